@@ -1,0 +1,106 @@
+"""Find the run that a user means: by path, kept name, `last`, or part of a run or trace id.
+
+A cassette in `cassettes/runs/` is named after its first run. Each later run in it has a small `ID.ref` file that
+names the cassette. Those only save a search, and nothing is lost without them.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from harness.cassette.reader import read
+from harness.cassette.recording import Recording
+from harness.errors import CassetteError
+from harness.home import Home
+
+_ID_PART = re.compile(r"[0-9A-Za-z_-]+")
+
+
+def locate(reference: str | os.PathLike[str], home: Home) -> Recording:
+    """Where a file holds several runs, its last."""
+    return locate_all(reference, home)[-1]
+
+
+def locate_all(reference: str | os.PathLike[str], home: Home) -> list[Recording]:
+    """All the runs of a file or kept name, or the one run of an id. `FILE#N` is the Nth run of a file."""
+    text = os.fspath(reference)
+    name, _, ordinal = text.rpartition("#")
+    if text == "last":
+        return [_last(home)]
+    if path := _file(text, home):
+        return _runs_in(path)
+    if ordinal.isdecimal() and (path := _file(name, home)):
+        runs = _runs_in(path)
+        if not 1 <= int(ordinal) <= len(runs):
+            raise CassetteError(f"{path} holds {len(runs)} runs, so there is no #{ordinal}.")
+        return [runs[int(ordinal) - 1]]
+    if not _ID_PART.fullmatch(text):
+        raise CassetteError(f"There is no cassette at {text!r}, and none kept under that name in {home.kept}.")
+    return [_by_id(text, home)]
+
+
+def note_later_run(home: Home, run_id: str, cassette: Path) -> None:
+    with suppress(OSError):
+        (home.runs / f"{run_id}.ref").write_text(cassette.name)
+
+
+def _file(text: str, home: Home) -> Path | None:
+    candidates = (Path(text).expanduser(), home.kept / f"{text}.jsonl")
+    return next((path.absolute() for path in candidates if os.path.isfile(path)), None)  # noqa: PTH113 (never raises)
+
+
+def _runs_in(path: Path) -> list[Recording]:
+    if runs := read(path).runs:
+        return runs
+    raise CassetteError(f"{path} holds no run.")
+
+
+def _names(home: Home) -> list[str]:
+    names = os.listdir(home.runs) if home.runs.is_dir() else []  # noqa: PTH208 (100,000 Paths are slow)
+    return [name for name in names if name.endswith((".jsonl", ".ref"))]
+
+
+def _runs_behind(name: str, home: Home) -> list[Recording]:
+    path = home.runs / name
+    if path.suffix == ".ref":
+        path = home.runs / Path(path.read_text().strip()).name
+    return read(path).runs if path.is_file() else []
+
+
+def _named(name: str, home: Home) -> Recording | None:
+    """The run that a file is named after. If someone renamed the file, its last."""
+    runs = _runs_behind(name, home)
+    return next((run for run in runs if run.id == Path(name).stem), runs[-1] if runs else None)
+
+
+def _last(home: Home) -> Recording:
+    for name in sorted(_names(home), reverse=True):
+        if run := _named(name, home):
+            return run
+    raise CassetteError(f"There are no runs in {home.runs} yet. Try `harness demo` or `harness run`.")
+
+
+def _by_id(part: str, home: Home) -> Recording:
+    for name in (f"{part}.jsonl", f"{part}.ref"):
+        if len(part) <= 64 and (home.runs / name).is_file() and (run := _named(name, home)):
+            return run
+    names = _names(home)
+    by_name = [name for name in names if part in name.rpartition(".")[0]]
+    found = [run for name in sorted(by_name)[-6:] if (run := _named(name, home))] or _search(part, names, home)
+    if not found:
+        raise CassetteError(f"No run in {home.runs} matches {part!r}. `harness runs` lists them.")
+    if len(found) > 1:
+        some = ", ".join(run.id for run in found[:5])
+        raise CassetteError(f"{part!r} matches several runs, such as {some}. Give more of the id.")
+    return found[0]
+
+
+def _search(part: str, names: list[str], home: Home) -> list[Recording]:
+    """Look inside the files, for a trace id or a run that has lost its .ref file."""
+    mention = re.compile(rb'"(?:run|trace)_id": ?"[\w-]*' + re.escape(part.encode()))
+    paths = (home.runs / name for name in names if name.endswith(".jsonl"))
+    runs = (run for path in paths if mention.search(path.read_bytes()) for run in read(path).runs)
+    return [run for run in runs if part in run.id or part in run.started.trace_id]

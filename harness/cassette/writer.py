@@ -1,0 +1,110 @@
+"""Write a cassette: one writer at a time, under an OS lock, and each event in the file before `write` returns."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from harness.cassette.codec import HEADER
+from harness.cassette.reader import Cassette, parse
+from harness.errors import CassetteError
+from harness.events import Event
+from harness.ids import new_id
+
+_LOCK_PATIENCE = 0.25  # seconds; a reader holds the lock for an instant, to see whether anyone writes
+
+
+class CassetteBusy(CassetteError):
+    """Another writer has it."""
+
+
+class Writer:
+    """Appends to a new or existing cassette. `before` is what it held when the lock was won."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._mutex = threading.Lock()  # spans end on tools' threads
+        self._broken: CassetteError | None = None
+        try:
+            self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
+        except OSError as error:
+            raise self._cannot_write(error) from None
+        try:
+            self._lock()
+            self.before = self._catch_up()
+        except BaseException as error:
+            self.close()
+            raise self._cannot_write(error) if isinstance(error, OSError) else error from None
+
+    def write(self, event: Event) -> None:
+        with self._mutex:
+            if self._broken:
+                raise self._broken
+            try:
+                self._append(self.before.codec.encode(event))
+            except (OSError, ValueError, TypeError) as error:
+                # Later lines would refer to this one, so there can be none.
+                self._broken = self._cannot_write(error)
+                raise self._broken from None
+
+    def close(self) -> None:
+        with self._mutex:
+            if self._fd >= 0:
+                self._broken = CassetteError(f"{self.path} is closed.")
+                fcntl.flock(self._fd, fcntl.LOCK_UN)  # a forked child may share the descriptor
+                os.close(self._fd)
+                self._fd = -1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    def _lock(self) -> None:
+        give_up = time.monotonic() + _LOCK_PATIENCE
+        while time.monotonic() < give_up:
+            with suppress(BlockingIOError):
+                return fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.005)
+        raise CassetteBusy(f"Another run is writing {self.path}. Wait for it to end.")
+
+    def _catch_up(self) -> Cassette:
+        with os.fdopen(self._fd, "rb", closefd=False) as file:
+            before = parse(file, self.path)
+        os.ftruncate(self._fd, before.size)  # a torn last line goes
+        if not before.size:
+            self._append(HEADER)
+        elif os.pread(self._fd, 1, before.size - 1) != b"\n":
+            self._append(b"\n")
+        return before
+
+    def _append(self, data: bytes) -> None:
+        while data:
+            data = data[os.write(self._fd, data) :]
+
+    def _cannot_write(self, error: Exception) -> CassetteError:
+        return CassetteError(f"Cannot write {self.path}: {getattr(error, 'strerror', None) or error}.")
+
+
+def save(path: Path, events: Iterable[Event]) -> None:
+    """Write a whole cassette. Whatever was at `path` stays until the new one is complete."""
+    draft = path.with_name(f".{new_id()}.draft")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with Writer(draft) as writer:
+                for event in events:
+                    writer.write(event)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise CassetteError(f"Cannot write {path}: {error.strerror}.") from None

@@ -1,0 +1,291 @@
+"""The vocabulary that everything shares: a run is a sequence of these events.
+
+A cassette stores all but the `Transient` ones, a line each. Names and fields are therefore part of its format:
+add to them, and never rename or remove.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, convert
+
+from harness.history import EMPTY, History, Shared
+from harness.jsonio import Json
+from harness.values import (
+    AgentSpec,
+    Api,
+    Charge,
+    Content,
+    Failure,
+    Limits,
+    Status,
+    Tokens,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+)
+
+Address = Annotated[str, Meta(pattern=r"\A([0-9]{1,9}(\.[0-9]{1,9})*)?\Z")]
+RunId = Annotated[str, Meta(pattern=r"\A[0-9A-Za-z_-]{0,64}\Z")]  # it becomes a file name
+Time = Annotated[float, Meta(ge=0, lt=1e11)]
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+
+
+class Event(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, tag=_snake_case):
+    at: Address = ""  # see harness.address
+    copied: bool = False  # taken from another run by a fork, so not spent again
+    masked: bool = False  # something in it was hidden before it was stored
+    run_id: RunId = ""
+    time: Time = 0.0  # Unix seconds
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+Sink = Callable[[Event], None]
+
+
+# Runs and agents
+
+
+class AgentStarted(Event):
+    """A sub-agent began."""
+
+    agent: str
+    prompt: Content
+    span_id: str = ""
+
+
+class RunStarted(AgentStarted):
+    history: History = EMPTY  # what came before the prompt
+    tags: dict[str, str] = {}
+    origin: Literal["live", "proxy", "import", "test"] = "live"
+    foreign: bool = False  # another program's traffic, which our loop cannot drive
+    conversation_id: str = ""
+    release: str | None = None
+    source: str | None = None  # the imported file
+    parent_run_id: str | None = None  # what it was forked from
+    forked_at: str | None = None
+    outer_run_id: str | None = None  # the run whose tool started this one
+    untried: bool = False  # a change was accepted into it that no live model has seen
+    trace_id: str = ""
+    parent_span_id: str | None = None
+
+
+class RunResumed(Event):
+    limits: Limits
+    span_id: str = ""
+
+
+class AgentConfigured(Event, dict=True):
+    setup: Shared
+
+    @cached_property
+    def spec(self) -> AgentSpec:
+        return convert(self.setup.value, AgentSpec)
+
+
+class AgentEnded(Event):
+    """A sub-agent gave its answer or gave up."""
+
+    status: Status
+    reason: str
+    detail: str = ""
+    output: Any = None
+
+
+class RunEnded(AgentEnded):
+    history: History = EMPTY  # ready to be continued: every tool call has its result
+    abrupt: bool = False  # ended from outside the loop, so a replay ends where the recording does
+
+
+# Model calls
+
+
+class ModelRequested(Event):
+    """One attempt is about to be sent."""
+
+    id: str
+    api: Api
+    provider: str
+    params: Shared  # all but the history; its own "messages", if any, lead
+    history: History
+    purpose: Literal["turn", "summary"] = "turn"
+    slot: int = 0  # how many other requests this step made before
+    attempt: int = 1
+    url: str | None = None  # of foreign traffic
+    span_id: str = ""
+
+    @property
+    def model(self) -> str:
+        return str(self.params.value.get("model") or "")
+
+    def body(self) -> Json:
+        """The request as it was sent."""
+        params = self.params.value
+        return {**params, "messages": [*params.get("messages", ()), *self.history.messages()]}
+
+
+class ModelFinished(Event, kw_only=True):
+    """The provider's response, whole or as far as it came: `message`, and the `envelope` around it."""
+
+    message: Json = {}
+    envelope: Json = {}
+    model: str = ""
+    charges: list[Charge] = []
+    cost_usd: float | None = None
+    streamed: bool = False
+    ttft_ms: float | None = None
+    headers: dict[str, str] = {}
+    id: str  # of the request
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens.sum(self.charges)
+
+
+class ModelReplied(ModelFinished):
+    stop_reason: str | None
+
+
+class ModelFailed(ModelFinished):
+    failure: Failure
+    retry_in: float | None = None  # seconds, if another attempt follows
+
+
+# Tool calls
+
+
+class ApprovalAsked(Event):
+    call: ToolCall
+
+
+class ApprovalDecided(Event):
+    approved: bool
+    note: str = ""
+
+
+class ToolStarted(Event):
+    call: ToolCall
+    id: str
+    attempt: int = 1
+    span_id: str = ""
+
+
+class ToolFinished(Event):
+    result: ToolResult
+    id: str  # of the start
+    retry_in: float | None = None
+    edited: bool = False  # by a fork
+
+
+# Decisions that could come out otherwise another time, and so are recorded
+
+
+class ToolsListed(Event):
+    name: str
+    tools: list[ToolSpec]
+
+
+class ValueRecorded(Event):
+    name: str
+    value: Any
+
+
+class LimitHit(Event):
+    """The step at `at` was not taken, because of a limit of the agent at `scope`."""
+
+    limit: str
+    detail: str
+    scope: Address = ""
+    afresh: bool = False  # it follows from the recording alone, so a replay works it out again
+
+
+class Nudged(Event):
+    """Sent with the request of the step at `at`."""
+
+    text: str
+
+
+class AnswerJudged(Event):
+    """`feedback` goes back to the model. Without any, the answer stands."""
+
+    feedback: str | None = None
+    cause: Literal["format", "output_type", "check"] | None = None
+
+
+class Compacted(Event):
+    """The history was shortened before a request. The last `keep` turns stay whole."""
+
+    cause: Literal["window", "overflow"]
+    keep: int
+    summarise: bool  # the older turns; if not, only their tool results are cleared
+    tokens_before: int  # both estimated
+    tokens_after: int
+    dropped: list[str] = []  # the ids of the tool calls whose results went
+    cap: int | None = None  # characters left of each kept result, where those alone were too long
+    slot: int = 0
+
+
+class ThinkingDropped(Event):
+    """Earlier thinking was signed against a prefix that has since changed."""
+
+    why: str
+
+
+# Asides, which no replay depends on
+
+
+class Warned(Event):
+    kind: str
+    message: str
+
+
+class SpanRecorded(Event):
+    """A span that a tool's own code opened. It ended at `time`."""
+
+    name: str
+    span_id: str
+    parent_span_id: str | None
+    started: Time
+    status: Literal["ok", "error"] = "ok"
+    attributes: Json = {}
+
+
+class Unknown(Event):
+    """An event from a later release. It is kept as it is, and otherwise skipped."""
+
+    line: Json
+
+
+class Transient(Event):
+    """For the caller's stream only."""
+
+
+class TextDelta(Transient):
+    text: str
+
+
+class ThinkingDelta(Transient):
+    text: str
+
+
+class TextDiscarded(Transient):
+    """The attempt that sent this step's latest deltas failed: drop them."""
+
+
+Stored = (
+    RunStarted | RunResumed | RunEnded | AgentStarted | AgentConfigured | AgentEnded
+    | ModelRequested | ModelReplied | ModelFailed
+    | ApprovalAsked | ApprovalDecided | ToolStarted | ToolFinished
+    | ToolsListed | ValueRecorded | LimitHit | Nudged | AnswerJudged | Compacted | ThinkingDropped
+    | Warned | SpanRecorded
+)  # fmt: skip

@@ -1,0 +1,65 @@
+"""The home folder, under which everything is stored."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def find(cls, given: str | os.PathLike[str] | None = None) -> Home:
+        """`given`, else HARNESS_HOME, else the nearest project folder upwards, else the working directory."""
+        if named := given or os.environ.get("HARNESS_HOME"):
+            return cls(Path(named).expanduser().absolute())
+        here = Path.cwd()
+        projects = (p for p in (here, *here.parents) if (p / "pyproject.toml").exists() or (p / ".git").exists())
+        return cls(next(projects, here))
+
+    @property
+    def kept(self) -> Path:
+        return self.root / "cassettes"
+
+    @property
+    def runs(self) -> Path:
+        return self.kept / "runs"
+
+    @property
+    def traces(self) -> Path:
+        return self.root / "traces"
+
+    @property
+    def database(self) -> Path:
+        return self.traces / "traces.duckdb"
+
+    @property
+    def logs(self) -> Path:
+        return self.traces / "logs"
+
+    @property
+    def ledger(self) -> Path:
+        return self.traces / "spend"
+
+    @property
+    def dashboards(self) -> Path:
+        return self.root / "dashboards"
+
+    @property
+    def prices(self) -> Path:
+        return self.root / "prices.toml"
+
+    def cassette(self, run_id: str) -> Path:
+        return self.runs / f"{run_id}.jsonl"
+
+    def prepare(self, folder: Path) -> Path:
+        """Create a folder for transcripts or traces, and keep it out of the user's git repository."""
+        private = self.runs if folder.is_relative_to(self.runs) else self.traces
+        if not private.is_dir():
+            private.mkdir(parents=True, exist_ok=True)
+            (private / ".gitignore").write_text("*\n")
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder

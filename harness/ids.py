@@ -1,0 +1,20 @@
+"""Identifiers of our own making."""
+
+from __future__ import annotations
+
+import secrets
+import time
+
+
+def new_run_id() -> str:
+    """Sorts by time: 13 hex digits of microseconds, then 9 random ones."""
+    return f"{time.time_ns() // 1000:013x}{secrets.randbits(36):09x}"
+
+
+def new_id() -> str:
+    """For an attempt or a span."""
+    return secrets.token_hex(8)
+
+
+def new_trace_id() -> str:
+    return secrets.token_hex(16)

@@ -1,0 +1,54 @@
+"""JSON as the whole package reads and writes it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+MAX_DEPTH = 100
+
+encode = msgspec.json.Encoder().encode
+canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+def dumps(value: Any, *, indent: int | None = None) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=indent)
+
+
+def loads(text: str | bytes) -> Any:
+    """Parse JSON from outside. Raises ValueError if it is malformed or nested too deeply."""
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise ValueError(f"JSON is nested deeper than {MAX_DEPTH} levels") from None
+    if len(text) > 2 * MAX_DEPTH:
+        check_depth(value, MAX_DEPTH)
+    return value
+
+
+def check_depth(value: Any, limit: int) -> None:
+    level = [value]
+    for _ in range(limit + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return
+        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
+    raise ValueError(f"JSON is nested deeper than {limit} levels")
+
+
+def well_formed(value: Any) -> Any:
+    """The same JSON with split surrogate pairs joined and lone ones replaced, since UTF-8 cannot hold them."""
+    try:
+        encode(value)
+    except UnicodeEncodeError:
+        return json.loads(dumps(value).encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
+    return value
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.blake2b(canonical(value), digest_size=6).hexdigest()
