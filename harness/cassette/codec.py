@@ -117,12 +117,12 @@ class Codec:
     def _unpack(self, kind: type, stored: Any) -> Any:
         try:
             return self._unpack_history(stored) if kind is History else self._unpack_shared(stored)
-        except (LookupError, AttributeError):
+        except (LookupError, AttributeError, TypeError):
             raise ValueError("it refers to something that no earlier line holds") from None
 
     def _unpack_shared(self, stored: Any) -> Shared:
         if not isinstance(stored, dict):
-            return self._shared[stored]
+            return self._shared[int(stored)]
         if not isinstance(stored.get("messages", []), list):
             raise ValueError("its messages are no list")
         self._shared.append(Shared(stored))

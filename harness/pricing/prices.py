@@ -116,7 +116,7 @@ def _catalogue_price(info: ModelInfo, when: float, charge: Charge) -> Price | No
     listed = info.get_prices(datetime.fromtimestamp(when, UTC), charge.mode or None)
     rates = {ours: _rate(getattr(listed, theirs, None), charge) for ours, theirs in _CATALOGUE_FIELDS.items()}
     if all(rate is None for rate in rates.values()):
-        return Price(0.0, 0.0) if listed.is_free() else None
+        return Price(0.0, 0.0) if not any(vars(listed).values()) else None
     input_rate, output_rate = rates.pop("input"), rates.pop("output")
     return None if input_rate is None or output_rate is None else Price(input_rate, output_rate, **rates)
 

@@ -83,8 +83,8 @@ def stream_frames(body: Json, complete: bool, error: Json | None) -> Iterator[by
 
 def _events(body: Json, complete: bool) -> Iterator[Json]:
     late = {field: body[field] for field in _DELTA_FIELDS if field in body}
-    start = {key: value for key, value in body.items() if key != CUT_OFF} | dict.fromkeys(late) | {"content": []}
-    yield {"type": "message_start", "message": start}
+    start = {key: value for key, value in body.items() if key != CUT_OFF} | dict.fromkeys(late)
+    yield {"type": "message_start", "message": {**start, "content": []}}
     for index, block in enumerate(as_blocks(body.get("content"))):
         cut_off = as_object(body.get(CUT_OFF)).get(str(index))
         empty, deltas = _take_apart(block, cut_off)

@@ -1,0 +1,157 @@
+"""What events are called in OpenTelemetry's GenAI conventions. Names that those lack start with `harness.`."""
+
+from __future__ import annotations
+
+from harness import address
+from harness.events import (
+    AgentEnded,
+    AgentStarted,
+    Event,
+    ModelFailed,
+    ModelFinished,
+    ModelReplied,
+    ModelRequested,
+    RunStarted,
+    ToolFinished,
+    ToolStarted,
+)
+from harness.jsonio import Json, dumps
+from harness.providers import WIRES
+from harness.providers.wire import Part, Wire, as_text
+from harness.values import Tokens
+
+OPERATION = "gen_ai.operation.name"
+ERROR_TYPE = "error.type"
+TOKEN_TYPE = "gen_ai.token.type"
+TOKEN_METRIC = "gen_ai.client.token.usage"
+DURATION_METRIC = "gen_ai.client.operation.duration"
+METRIC_ATTRIBUTES = (OPERATION, "gen_ai.provider.name", "gen_ai.request.model", "gen_ai.response.model", ERROR_TYPE)
+
+_PROVIDERS = {"aws": "aws.bedrock", "google": "gcp.vertex_ai", "azure": "azure.ai.openai", "mistral": "mistral_ai"}
+_REQUEST_SETTINGS = ("max_tokens", "temperature", "top_p", "top_k", "seed", "stream")
+
+
+def of_run(run: RunStarted) -> Json:
+    """What every span of a run carries."""
+    return {"harness.run.id": run.run_id, "gen_ai.conversation.id": run.conversation_id or run.run_id}
+
+
+def of_agent(agent: AgentStarted) -> Json:
+    attributes = {OPERATION: "invoke_agent", "gen_ai.agent.name": agent.agent}
+    if isinstance(agent, RunStarted):
+        attributes |= {f"harness.tag.{name}": value for name, value in agent.tags.items()}
+        attributes |= _known({"harness.release": agent.release, "harness.parent_run.id": agent.parent_run_id})
+    return attributes
+
+
+def of_agent_end(end: AgentEnded, tokens: Tokens, cost_usd: float | None, unpriced_calls: int) -> Json:
+    """Totals have names of their own, so that a backend which adds up gen_ai.usage counts each token once."""
+    return _known(
+        {
+            "harness.status": end.status,
+            "harness.reason": end.reason,
+            "harness.total.input_tokens": None if tokens.input is None else tokens.all_input,
+            "harness.total.output_tokens": tokens.output,
+            "harness.total.cost_usd": cost_usd,
+            "harness.total.unpriced_calls": unpriced_calls,
+            ERROR_TYPE: None if end.status in ("completed", "waiting") else end.reason,
+        }
+    )
+
+
+def of_request(request: ModelRequested) -> Json:
+    params = request.params.value
+    return {
+        OPERATION: "chat",
+        "gen_ai.provider.name": _PROVIDERS.get(request.provider, request.provider),
+        "gen_ai.request.model": request.model,
+        "harness.step": request.at,
+        "harness.attempt": request.attempt,
+        "harness.purpose": request.purpose,
+    } | {f"gen_ai.request.{key}": params[key] for key in _REQUEST_SETTINGS if isinstance(params.get(key), int | float)}
+
+
+def of_response(result: ModelFinished) -> Json:
+    attributes: Json = {
+        "gen_ai.response.model": result.model or None,
+        "gen_ai.response.id": str(result.envelope.get("id") or "") or None,
+        "gen_ai.response.time_to_first_chunk": result.ttft_ms and result.ttft_ms / 1e3,
+    }
+    if isinstance(result, ModelReplied) and result.stop_reason:
+        attributes["gen_ai.response.finish_reasons"] = [result.stop_reason]
+    if isinstance(result, ModelFailed):
+        attributes[ERROR_TYPE] = result.failure.kind
+    if not result.copied:
+        tokens = result.tokens
+        attributes |= {
+            "gen_ai.usage.input_tokens": None if tokens.input is None else tokens.all_input,
+            "gen_ai.usage.cache_read.input_tokens": tokens.cache_read,
+            "gen_ai.usage.cache_write.input_tokens": tokens.cache_write,
+            "gen_ai.usage.output_tokens": tokens.output,
+            "harness.cost_usd": result.cost_usd,
+        }
+    return _known(attributes)
+
+
+def of_tool(start: ToolStarted) -> Json:
+    return {
+        OPERATION: "execute_tool",
+        "gen_ai.tool.name": start.call.name,
+        "gen_ai.tool.call.id": start.call.id,
+        "gen_ai.tool.type": "function",
+        "harness.step": address.step_of(start.at),
+        "harness.attempt": start.attempt,
+    }
+
+
+def of_tool_end(finish: ToolFinished) -> Json:
+    return _known({ERROR_TYPE: finish.result.error, "harness.tool.cut_from": finish.result.cut_from})
+
+
+def of_moment(event: Event) -> Json:
+    """For an event inside a span. Free text stays out, since it may quote the transcript."""
+    facts = ("limit", "cause", "keep", "summarise", "tokens_before", "tokens_after", "approved", "kind", "name")
+    return _known({"harness.at": event.at} | {f"harness.{fact}": getattr(event, fact, None) for fact in facts})
+
+
+def content(start: Event, end: Event | None) -> Json:
+    """The transcript's part in a span, which is exported only on request."""
+    attributes: Json = {}
+    if isinstance(start, ToolStarted):
+        attributes["gen_ai.tool.call.arguments"] = start.call.raw_input or dumps(start.call.input)
+        if isinstance(end, ToolFinished):
+            attributes["gen_ai.tool.call.result"] = as_text(end.result.output)
+    elif isinstance(start, ModelRequested):
+        wire, body = WIRES[start.api], start.body()
+        attributes["gen_ai.input.messages"] = dumps([_message(wire, message) for message in body["messages"]])
+        if body.get("system"):
+            attributes["gen_ai.system_instructions"] = dumps([{"type": "text", "content": as_text(body["system"])}])
+        if isinstance(end, ModelReplied):
+            reply = _message(wire, end.message) | {"finish_reason": end.stop_reason}
+            attributes["gen_ai.output.messages"] = dumps([reply])
+    elif isinstance(start, AgentStarted):
+        attributes["gen_ai.input.messages"] = _text_message("user", as_text(start.prompt))
+        if isinstance(end, AgentEnded) and end.output is not None:
+            text = end.output if isinstance(end.output, str) else dumps(end.output)
+            attributes["gen_ai.output.messages"] = _text_message("assistant", text)
+    return attributes
+
+
+def _text_message(role: str, text: str) -> str:
+    return dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+
+
+def _message(wire: Wire, message: Json) -> Json:
+    return {"role": message.get("role"), "parts": [_part(part) for part in wire.parts(message)]}
+
+
+def _part(part: Part) -> Json:
+    if part.call:
+        return {"type": "tool_call", "id": part.call.id, "name": part.call.name, "arguments": part.call.input}
+    if part.result:
+        return {"type": "tool_call_response", "id": part.call_id, "response": part.text}
+    return {"type": "reasoning" if part.kind == "thinking" else "text", "content": part.text}
+
+
+def _known(attributes: Json) -> Json:
+    return {name: value for name, value in attributes.items() if value is not None}

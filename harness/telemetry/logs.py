@@ -1,0 +1,114 @@
+"""A structlog line for each thing that happens in a run. Lines hold facts and figures, never the transcript."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import Any, TextIO
+
+import structlog
+
+from harness import events as ev
+from harness.errors import SetupError
+from harness.home import Home
+from harness.jsonio import Json
+from harness.telemetry import conventions
+from harness.telemetry.spans import Span
+from harness.values import Tokens
+
+_DESTINATIONS = ("file", "stdout", "stderr", "off")
+_PROCESSORS: list[Any] = [
+    structlog.contextvars.merge_contextvars,
+    structlog.processors.add_log_level,
+    structlog.processors.TimeStamper(fmt="iso"),
+    structlog.processors.JSONRenderer(),
+]
+
+
+class Logs:
+    def __init__(self, home: Home, run_id: str, trace_id: str = "") -> None:
+        self._destination = os.environ.get("HARNESS_LOG", "").lower()
+        if self._destination not in ("", *_DESTINATIONS):
+            raise SetupError(f"HARNESS_LOG is {self._destination!r}. Use one of {', '.join(_DESTINATIONS)}.")
+        self._home, self._run_id, self._trace_id = home, run_id, trace_id
+        self._file: TextIO | None = None
+        self._logger: Any = None
+
+    def observe(self, event: ev.Event, span: Span) -> None:
+        if isinstance(event, ev.RunStarted):
+            self._trace_id = event.trace_id
+        if self._destination == "off" or event.copied or not (line := _line(event, span)):
+            return
+        name, is_trouble, facts = line
+        self._logger = self._logger or self._open()
+        log = self._logger.warning if is_trouble else self._logger.info
+        log(name, run_id=self._run_id, trace_id=self._trace_id, span_id=span.span_id, **facts)
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _open(self) -> Any:
+        if not self._destination and structlog.is_configured():
+            return structlog.get_logger("harness")
+        stream = {"stdout": sys.stdout, "stderr": sys.stderr}.get(self._destination)
+        if stream is None:
+            path = self._home.prepare(self._home.logs) / f"{self._run_id}.jsonl"
+            stream = self._file = path.open("a", encoding="utf-8")
+        logger = structlog.make_filtering_bound_logger("info")
+        return structlog.wrap_logger(_Lines(stream), _PROCESSORS, logger, dict).bind()
+
+
+class _Lines:
+    """structlog's own writers keep a lock for every file that they have seen, and we open a file for each run."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def info(self, line: str) -> None:
+        self._stream.write(line + "\n")
+        self._stream.flush()
+
+    warning = info
+
+
+def _line(event: ev.Event, span: Span) -> tuple[str, bool, Json] | None:
+    """The line's name, whether it tells of trouble, and its facts."""
+    start, took = span.start, round(span.duration_ms or 0.0, 1)
+    if isinstance(event, ev.ModelFinished) and isinstance(start, ev.ModelRequested):
+        facts = {"step": event.at, "attempt": start.attempt, "purpose": start.purpose, "provider": start.provider}
+        facts |= {"model": event.model or start.model, "duration_ms": took, **_spend(event.tokens, event.cost_usd)}
+        if isinstance(event, ev.ModelFailed):
+            facts |= {"error": event.failure.kind, "http_status": event.failure.status, "retry_in": event.retry_in}
+            return "model_call" if event.retry_in is None else "model_retry", True, facts
+        return "model_call", False, facts | {"stop_reason": getattr(event, "stop_reason", None)}
+    if isinstance(event, ev.ToolFinished) and isinstance(start, ev.ToolStarted):
+        facts = {"step": span.attributes["harness.step"], "attempt": start.attempt, "tool": start.call.name}
+        facts |= {"duration_ms": took, "error": event.result.error, "retry_in": event.retry_in}
+        return "tool_call" if event.retry_in is None else "tool_retry", bool(event.result.error), facts
+    if span.kind != "agent":
+        return None
+    facts = {"agent": span.attributes["gen_ai.agent.name"]}
+    if isinstance(event, ev.RunStarted):
+        facts |= {"conversation_id": event.conversation_id or event.run_id, "tags": event.tags}
+    elif isinstance(event, ev.AgentEnded):
+        facts |= {"status": event.status, "reason": event.reason, "duration_ms": took}
+        facts |= _spend(span.tokens, span.cost_usd)
+    elif event is not start:
+        facts |= {name.removeprefix("harness."): fact for name, fact in conventions.of_moment(event).items()}
+    if isinstance(event, ev.LimitHit):
+        facts |= {"detail": event.detail, **_spend(span.tokens, span.cost_usd)}
+    if isinstance(event, ev.Warned):
+        facts["message"] = event.message
+    ended_badly = isinstance(event, ev.AgentEnded) and span.error is not None
+    return event.type, ended_badly or isinstance(event, ev.LimitHit | ev.Warned), facts
+
+
+def _spend(tokens: Tokens, cost_usd: float | None) -> Json:
+    return {
+        "input_tokens": tokens.input,
+        "cache_read_tokens": tokens.cache_read,
+        "cache_write_tokens": tokens.cache_write,
+        "output_tokens": tokens.output,
+        "cost_usd": cost_usd,
+    }

@@ -1,0 +1,167 @@
+"""A run's events as a tree of spans. Live tracing, the database, `show` and exports all get theirs from here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from harness import address
+from harness import events as ev
+from harness.jsonio import Json
+from harness.telemetry import conventions
+from harness.values import Tokens, sum_known
+
+Kind = Literal["agent", "model", "tool", "own"]  # "own" is opened by a tool's own code
+
+_MOMENTS = (
+    ev.ApprovalAsked | ev.ApprovalDecided | ev.LimitHit | ev.Nudged | ev.AnswerJudged | ev.Compacted
+    | ev.ThinkingDropped | ev.ToolsListed | ev.Warned
+)  # fmt: skip
+
+
+@dataclass(slots=True, eq=False)
+class Span:
+    kind: Kind
+    name: str
+    span_id: str
+    parent_span_id: str | None
+    started: float
+    attributes: Json
+    start: ev.Event = field(repr=False)
+    end: ev.Event | None = field(default=None, repr=False)  # None if it is under way, or the process died in it
+    ended: float | None = None
+    moments: list[ev.Event] = field(default_factory=list, repr=False)  # decisions made during an agent's span
+    results: list[ev.ModelFinished] = field(default_factory=list, repr=False)  # spent in it or below it
+
+    @property
+    def status(self) -> Literal["ok", "error", "unfinished"]:
+        if self.end is None:
+            return "unfinished"
+        failed = self.end.status == "error" if isinstance(self.end, ev.SpanRecorded) else self.error is not None
+        return "error" if failed else "ok"
+
+    @property
+    def error(self) -> str | None:
+        return self.attributes.get(conventions.ERROR_TYPE)
+
+    @property
+    def duration_ms(self) -> float | None:
+        return None if self.ended is None else (self.ended - self.started) * 1e3
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens.sum(result.tokens for result in self.results)
+
+    @property
+    def cost_usd(self) -> float | None:
+        known: float | None = sum_known(result.cost_usd for result in self.results)
+        return known and round(known, 12)
+
+
+class SpanTree:
+    """Takes one run's events in order."""
+
+    def __init__(self, events: Iterable[ev.Event] = ()) -> None:
+        self.spans: list[Span] = []  # the first is the run's own
+        self._agents: dict[str, Span] = {}  # the open ones, by address
+        self._tools: dict[str, Span] = {}
+        self._calls: dict[str, Span] = {}  # open model and tool attempts, by id
+        self._common: Json = {}
+        for event in events:
+            self.add(event)
+
+    def add(self, event: ev.Event) -> Span | None:
+        """The span that the event opens, closes or happens in."""
+        match event:
+            case ev.ModelRequested():
+                span = self._open("model", f"chat {event.model}", event, conventions.of_request(event))
+                self._calls[event.id] = span
+                return span
+            case ev.ModelFinished() if event.id in self._calls:
+                span = self._calls.pop(event.id)
+                for payer in () if event.copied else (span, *self._around(event.at)):
+                    payer.results.append(event)
+                return _close(span, event, conventions.of_response(event))
+            case ev.ToolStarted():
+                span = self._open("tool", f"execute_tool {event.call.name}", event, conventions.of_tool(event))
+                self._calls[event.id] = self._tools[event.at] = span
+                return span
+            case ev.ToolFinished() if event.id in self._calls:
+                self._tools.pop(event.at, None)
+                return _close(self._calls.pop(event.id), event, conventions.of_tool_end(event))
+            case ev.AgentStarted() | ev.RunResumed():
+                return self._open_agent(event)
+            case ev.AgentEnded() if event.at in self._agents:
+                span = self._agents.pop(event.at)
+                unpriced = sum(result.cost_usd is None for result in span.results)
+                return _close(span, event, conventions.of_agent_end(event, span.tokens, span.cost_usd, unpriced))
+            case ev.SpanRecorded():
+                ids = event.span_id, event.parent_span_id
+                self.spans.append(
+                    Span("own", event.name, *ids, event.started, event.attributes, event, event, event.time)
+                )
+                return self.spans[-1]
+        if isinstance(event, _MOMENTS) and (inside := self._innermost_agent(event.at)):
+            inside.moments.append(event)
+            return inside
+        return None
+
+    def walk(self) -> Iterator[tuple[int, Span]]:
+        """Each span with its depth, parents first and siblings by start."""
+        known = {span.span_id for span in self.spans}
+        children: dict[str | None, list[Span]] = {}
+        for span in sorted(self.spans[1:], key=lambda span: span.started):
+            parent = span.parent_span_id if span.parent_span_id in known else self.spans[0].span_id
+            children.setdefault(parent, []).append(span)
+        stack = [(0, span) for span in self.spans[:1]]
+        while stack:
+            depth, span = stack.pop()
+            yield depth, span
+            stack += [(depth + 1, child) for child in reversed(children.pop(span.span_id, []))]
+
+    def _open_agent(self, event: ev.AgentStarted | ev.RunResumed) -> Span:
+        if isinstance(event, ev.RunStarted):
+            self._common = conventions.of_run(event)
+        if isinstance(event, ev.AgentStarted):
+            span = self._open("agent", f"invoke_agent {event.agent}", event, conventions.of_agent(event))
+        else:
+            first = self.spans[0]
+            assert isinstance(first.start, ev.RunStarted)
+            self._agents, self._tools = {"": first}, {}  # whatever was open died with its process
+            span = self._open("agent", first.name, event, conventions.of_agent(first.start) | {"harness.resumed": True})
+        self._agents[event.at] = span
+        return span
+
+    def _open(
+        self,
+        kind: Kind,
+        name: str,
+        event: ev.AgentStarted | ev.RunResumed | ev.ModelRequested | ev.ToolStarted,
+        attributes: Json,
+    ) -> Span:
+        if isinstance(event, ev.RunStarted):
+            parent_id = event.parent_span_id
+        else:
+            around = self._around(event.at) if kind == "agent" else self._around(address.parent(event.at))
+            parent_id = next(around, self.spans[0]).span_id
+        attributes |= self._common | ({"harness.copied": True} if event.copied else {})
+        self.spans.append(Span(kind, name, event.span_id, parent_id, event.time, attributes, event))
+        return self.spans[-1]
+
+    def _around(self, at: str) -> Iterator[Span]:
+        """The open agent and tool spans that hold an address, innermost first."""
+        while True:
+            yield from (spans[at] for spans in (self._agents, self._tools) if at in spans)
+            if not at:
+                return
+            at = address.parent(at)
+
+    def _innermost_agent(self, at: str) -> Span | None:
+        return next((span for span in self._around(at) if span.kind == "agent"), None)
+
+
+def _close(span: Span, event: ev.Event, attributes: Json) -> Span:
+    span.end, span.ended = event, event.time
+    span.attributes |= attributes
+    return span

@@ -1,0 +1,82 @@
+"""Mirror a run's spans in OpenTelemetry as they happen. Its ids become ours, so they are the same everywhere."""
+
+from __future__ import annotations
+
+import os
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+
+from harness.events import Event, RunStarted
+from harness.telemetry import conventions, providers
+from harness.telemetry.spans import Span
+from harness.telemetry.tool_spans import SCOPE
+
+
+def content_is_wanted() -> bool:
+    setting = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
+    return setting.lower() in ("true", "1", "span_only", "span_and_event")
+
+
+class Tracer:
+    def __init__(self, trace_id: str = "") -> None:
+        """`trace_id` is that of a run which goes on."""
+        self._tracer = providers.tracer_provider().get_tracer(SCOPE)
+        self._with_content = content_is_wanted()
+        self._trace_id = trace_id
+        self._open: dict[str, trace.Span] = {}
+
+    def observe(self, event: Event, span: Span) -> None:
+        if span.kind == "own":
+            return  # its code has exported it already
+        if event is span.start:
+            self._start(span)
+        elif live := self._open.get(span.span_id):
+            if event is span.end:
+                self._end(span, live)
+            else:
+                live.add_event(f"harness.{event.type}", conventions.of_moment(event), _nanoseconds(event.time))
+
+    def context_of(self, span_id: str) -> Context:
+        """A context in which that span is the current one."""
+        return trace.set_span_in_context(self._open.get(span_id) or self._by_id(span_id))
+
+    def close(self) -> None:
+        while self._open:
+            self._open.popitem()[1].end()
+
+    def _start(self, span: Span) -> None:
+        event = span.start
+        context = None if isinstance(event, RunStarted) else self.context_of(span.parent_span_id or "")
+        outer = trace.get_current_span(context).get_span_context()
+        kind = trace.SpanKind.CLIENT if span.kind == "model" else trace.SpanKind.INTERNAL
+        live = self._tracer.start_span(span.name, context, kind, span.attributes, start_time=_nanoseconds(span.started))
+        ids = live.get_span_context()
+        has_own_id = ids.is_valid and ids.span_id != outer.span_id  # a tracer that is off hands back the parent
+        if has_own_id:
+            span.span_id = event.span_id = trace.format_span_id(ids.span_id)  # type: ignore[attr-defined]
+            self._open[span.span_id] = live
+        if isinstance(event, RunStarted):
+            if ids.is_valid:
+                event.trace_id = trace.format_trace_id(ids.trace_id)
+            if outer.is_valid:
+                span.parent_span_id = event.parent_span_id = trace.format_span_id(outer.span_id)
+            self._trace_id = event.trace_id
+
+    def _end(self, span: Span, live: trace.Span) -> None:
+        del self._open[span.span_id]
+        live.set_attributes(span.attributes)
+        if self._with_content:
+            live.set_attributes(conventions.content(span.start, span.end))
+        if span.error:
+            live.set_status(trace.StatusCode.ERROR, span.error)
+        live.end(_nanoseconds(span.ended or span.started))
+
+    def _by_id(self, span_id: str) -> trace.Span:
+        """A span that has ended, or that another process opened."""
+        flags = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+        return trace.NonRecordingSpan(trace.SpanContext(int(self._trace_id, 16), int(span_id, 16), True, flags))
+
+
+def _nanoseconds(seconds: float) -> int:
+    return round(seconds * 1e6) * 1000
