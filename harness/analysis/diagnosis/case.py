@@ -1,0 +1,121 @@
+"""What every check reads, and what it reports."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, TypeVar
+
+from harness import address
+from harness.analysis.diagnosis.commands import Commands, Suggestion
+from harness.analysis.transcript import Step, steps
+from harness.cassette.recording import Recording, ToolAttempt
+from harness.events import Event, RunResumed
+from harness.values import ToolCall, ToolResult
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+# An error ended the run or spoilt its answer. A warning may have. A note was got over, or is for information.
+Severity = Literal["error", "warning", "note"]
+
+_EVIDENCE_CHARS = 3000
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: str
+    severity: Severity
+    step: str  # where it began; "" if before the first
+    agent: str
+    subject: str  # the tool, limit or kind of error
+    occurrences: int
+    summary: str
+    evidence: list[str]
+    suggestions: list[Suggestion]
+
+
+@dataclass(frozen=True, slots=True)
+class Called:
+    """A tool call with the result that the model got."""
+
+    at: str
+    call: ToolCall
+    result: ToolResult
+
+
+@dataclass
+class Case:
+    run: Recording
+    commands: Commands
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return list(steps(self.run).values())
+
+    @cached_property
+    def called(self) -> list[Called]:
+        return [each for step in self.steps for each in finished(step.outcomes)]
+
+    @cached_property
+    def last_step(self) -> str:
+        """Of the run's own agent."""
+        return self.steps[-1].at.partition(".")[0] if self.steps else ""
+
+    @cached_property
+    def _before_resume(self) -> set[int]:
+        events = self.run.events
+        resumed = max((number for number, event in enumerate(events) if isinstance(event, RunResumed)), default=0)
+        return set(map(id, events[:resumed]))
+
+    def was_resumed_after(self, event: Event) -> bool:
+        return id(event) in self._before_resume
+
+    def ended_by(self, at: str, *reasons: str) -> bool:
+        """Whether the run ended for one of these reasons in the step that holds `at`."""
+        return self.run.reason in reasons and address.is_within(at, self.last_step)
+
+    def finding(
+        self,
+        cause: str,
+        severity: Severity,
+        places: Sequence[str],
+        summary: str,
+        evidence: Iterable[str | None] = (),
+        suggestions: Iterable[Suggestion | None] = (),
+        subject: str = "",
+    ) -> Finding:
+        """`places` holds the address of each occurrence, the first first."""
+        at = places[0]
+        shown = [_clip(each) for each in evidence if each]
+        if len(where := list(dict.fromkeys(map(address.step_of, places)))) > 1:
+            shown.append(f"At steps {listed(where)}.")
+        offered = [each for each in suggestions if each]
+        agent = self.run.agent_name(at)
+        return Finding(cause, severity, address.step_of(at), agent, subject, len(places), summary, shown, offered)
+
+
+def finished(tools: Iterable[ToolAttempt]) -> list[Called]:
+    return [Called(tool.start.at, tool.start.call, tool.finish.result) for tool in tools if tool.finish]
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def listed(words: Sequence[str], most: int = 8) -> str:
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def times(number: int) -> str:
+    return {1: "once", 2: "twice"}.get(number, f"{number:,} times")
+
+
+def _clip(text: str) -> str:
+    """Both ends stay: a traceback's last lines matter most."""
+    half = _EVIDENCE_CHARS // 2
+    return text.rstrip() if len(text) <= _EVIDENCE_CHARS else f"{text[:half]}\n[…]\n{text[-half:].rstrip()}"

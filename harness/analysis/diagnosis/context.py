@@ -1,0 +1,101 @@
+"""Checks on the size of the context, and on what was dropped to make it fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from heapq import nlargest
+
+from harness import address
+from harness.analysis.diagnosis.case import Called, Case, Finding, Severity, grouped, listed, times
+from harness.analysis.transcript import Step, describe, signature
+from harness.events import Compacted, ModelFailed
+from harness.formatting import count
+from harness.jsonio import canonical
+from harness.providers.wire import as_text
+
+# Growth is worth a word once the context is both this large and this many times its first size.
+_LARGE_TOKENS = 50_000
+_LARGE_FACTOR = 4
+
+
+def overflow(case: Case) -> Iterator[Finding]:
+    refused = [event for event in case.run.all(ModelFailed) if event.failure.overflow]
+    full = [step.at for step in case.steps if step.turn and step.turn.stop == "model_context_window_exceeded"]
+    places = sorted([event.at for event in refused] + full, key=address.numbers)
+    if not places and case.run.reason == "context_overflow":
+        places = [case.last_step]
+    if not places:
+        return
+    at = places[-1]
+    answered = {step.at for step in case.steps if step.attempt.reply}
+    decisive = case.run.reason == "context_overflow" or case.ended_by(at, "provider_error")
+    recovered = not (decisive or full) and answered.issuperset(places)
+    severity: Severity = "error" if decisive else "note" if recovered else "warning"
+    summary = "The context outgrew the model's window" + (", and fitted once shortened." if recovered else ".")
+    own = [step for step in case.steps if address.agent_of(step.at) == address.agent_of(at)]
+    largest = _largest_results(case, address.agent_of(at), before=at)
+    evidence = [refused[-1].failure.message if refused else case.run.detail, _sizes(own), *map(_weight, largest)]
+    suggestions = [
+        case.commands.fork_with_result(largest[0].at, "Try with the largest result shortened") if largest else None,
+        case.commands.fork(at, "Try a model with a larger window", "--model", "MODEL"),
+    ]
+    yield case.finding("context_overflow", severity, places, summary, evidence, suggestions)
+
+
+def growth(case: Case) -> Iterator[Finding]:
+    for agent, steps in grouped(case.steps, lambda step: address.agent_of(step.at)).items():
+        first = next(filter(None, map(_size, steps)), 0)
+        large = max(_LARGE_TOKENS, first * _LARGE_FACTOR)
+        if crossed := next((step for step in steps if _size(step) >= large), None):
+            summary = f"The context grew from {first:,} to {max(map(_size, steps)):,} tokens, paid for at every step."
+            evidence = map(_weight, _largest_results(case, agent, before=steps[-1].at))
+            yield case.finding("context_growth", "note", [crossed.at], summary, evidence, [case.commands.cost()])
+
+
+def compaction(case: Case) -> Iterator[Finding]:
+    for agent, events in grouped(case.run.all(Compacted), lambda event: address.agent_of(event.at)).items():
+        dropped_at = {call_id: event.at for event in reversed(events) for call_id in event.dropped}
+        own = [each for each in case.called if address.agent_of(each.at) == agent]
+        dropped = [each for each in own if each.call.id in dropped_at]
+        gone_since = {_asked(each): address.numbers(dropped_at[each.call.id]) for each in reversed(dropped)}
+        again = [each for each in own if gone_since.get(_asked(each), (float("inf"),)) < address.numbers(each.at)]
+        summary = f"The history was compacted {times(len(events))}, dropping {count(len(dropped_at), 'tool result')}."
+        evidence = [describe(events[0])]
+        if dropped:
+            evidence.append(f"Dropped: {listed([signature(each.call, 40) for each in dropped])}.")
+        if again:
+            summary += f" The model then asked again for {len(again):,} of them."
+            evidence.append(f"Asked for again: {listed([signature(each.call, 40) for each in again])}.")
+        places = [event.at for event in events]
+        look = case.commands.show(places[0], "See what was left")
+        yield case.finding("compaction", "warning" if again else "note", places, summary, evidence, [look])
+
+
+def _asked(called: Called) -> bytes:
+    return canonical([called.call.name, called.call.input])
+
+
+def _size(step: Step) -> int:
+    """A call that ran several iterations on the server bills its context in each."""
+    result = step.attempt.result
+    return max((charge.all_input for charge in result.charges), default=0) if result else 0
+
+
+def _sizes(steps: list[Step]) -> str | None:
+    known = [step for step in steps if _size(step)]
+    if len(known) < 2:
+        return None
+    first, peak = known[0], max(known, key=_size)
+    return f"Input went from {_size(first):,} tokens at step {first.at} to {_size(peak):,} at step {peak.at}."
+
+
+def _largest_results(case: Case, agent: str, before: str) -> list[Called]:
+    limit = address.numbers(before)
+    own = (each for each in case.called if address.agent_of(each.at) == agent)
+    earlier = (each for each in own if address.numbers(address.step_of(each.at)) <= limit)
+    return nlargest(3, earlier, key=lambda each: len(as_text(each.result.output)))
+
+
+def _weight(called: Called) -> str:
+    size = count(len(as_text(called.result.output)), "character")
+    return f"{signature(called.call, 60)} added {size} at step {address.step_of(called.at)}."

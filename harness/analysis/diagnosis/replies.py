@@ -1,0 +1,111 @@
+"""Checks on what the provider and the model sent back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from harness.analysis.diagnosis.case import Case, Finding, Severity, grouped, times
+from harness.analysis.diagnosis.history import is_about_history
+from harness.analysis.transcript import Step, reply_parts, signature
+from harness.events import AnswerJudged, ModelFailed
+from harness.formatting import shorten
+from harness.values import Failure
+
+_STATUS_HINTS = {
+    401: "Check the API key.",
+    403: "Check what the API key may use.",
+    404: "Check the model's name and the base URL.",
+    429: "Run fewer agents at once, or ask the provider for a higher limit.",
+}
+
+
+def provider_errors(case: Case) -> Iterator[Finding]:
+    answered = {step.at for step in case.steps if step.attempt.reply}
+    failures = (event for event in case.run.all(ModelFailed) if _is_the_providers(event.failure))
+    for kind, events in grouped(failures, lambda event: event.failure.kind).items():
+        failure, at = events[-1].failure, events[-1].at
+        recovered = all(event.at in answered for event in events)
+        severity: Severity = "note" if recovered else "error" if case.ended_by(at, "provider_error") else "warning"
+        summary = f"A model call failed {times(len(events))} with {shorten(kind, 60)}"
+        summary += ", and a retry worked." if recovered else f": {shorten(failure.message, 160)}"
+        told = f"HTTP {failure.status}: {failure.message}" if failure.status else failure.message
+        retry = case.commands.fork(at, "Send that step again, without paying for those before it")
+        yield case.finding(
+            "provider_error",
+            severity,
+            [event.at for event in events],
+            summary,
+            [told, _STATUS_HINTS.get(failure.status or 0)],
+            [] if recovered else [None if failure.retryable else case.commands.show(at), retry],
+            kind,
+        )
+
+
+def cut_off(case: Case) -> Iterator[Finding]:
+    if not (steps := _stopped_by(case, "max_tokens")):
+        return
+    first = steps[0]
+    params = first.attempt.request.params.value
+    allowed = params.get("max_tokens") or params.get("max_completion_tokens")
+    torn = next((call for call in first.calls if call.input is None), None)
+    summary = "The reply was cut off at " + (f"max_tokens={allowed}" if allowed else "the server's output limit")
+    summary += f", inside a call to {shorten(torn.name, 60)}." if torn else "."
+    ending = signature(torn, 300) if torn else f"It ends: …{_text(first)[-300:]}"
+    retry = case.commands.fork(first.at, "Go live from there, once the agent has a higher max_tokens")
+    severity = _severity(case, steps, "max_tokens")
+    yield case.finding("cut_off", severity, [step.at for step in steps], summary, [ending], [retry])
+
+
+def refusals(case: Case) -> Iterator[Finding]:
+    if not (steps := _stopped_by(case, "refusal")):
+        return
+    first = steps[0]
+    suggestions = [case.commands.show(first.at), case.commands.fork(first.at, "Try other wording", "--system", "TEXT")]
+    places, severity = [step.at for step in steps], _severity(case, steps, "refusal")
+    summary = f"{shorten(first.attempt.model, 60)} refused to answer."
+    yield case.finding("refusal", severity, places, summary, [_text(first)], suggestions)
+
+
+def sent_back(case: Case) -> Iterator[Finding]:
+    """Replies that broke the text protocol, and answers that failed their type or their check."""
+    steps = {step.at: step for step in case.steps}
+    rejected = (event for event in case.run.all(AnswerJudged) if event.feedback is not None and event.at in steps)
+    for cause, events in grouped(rejected, lambda event: event.cause or "check").items():
+        first, places = steps[events[0].at], [event.at for event in events]
+        decisive = case.ended_by(places[-1], "format_errors" if cause == "format" else "answer_rejected")
+        severity: Severity = "error" if decisive else "warning" if len(events) > 1 else "note"
+        evidence = [f"It wrote: {shorten(_text(first), 600)}", f"It was told: {events[0].feedback}"]
+        if cause == "format":
+            model = first.attempt.model
+            summary = f"{shorten(model, 60)} broke the text protocol {times(len(events))}"
+            summary += "." if severity == "note" else ", and may be too weak for it. Native tool calls are easier."
+            retry = case.commands.fork(first.at, "Try a stronger model", "--model", "MODEL")
+            yield case.finding("text_protocol", severity, places, summary, evidence, [retry], model)
+        else:
+            summary = f"The answer failed its {cause.replace('_', ' ')} {times(len(events))}."
+            retry = case.commands.fork(first.at, "Try a prompt that says what is expected", "--system", "TEXT")
+            yield case.finding("answer_rejected", severity, places, summary, evidence, [retry], cause)
+
+
+def empty_answer(case: Case) -> Iterator[Finding]:
+    last = next((step for step in case.steps if step.at == case.last_step), None)
+    if case.run.status == "completed" and last and last.turn and last.turn.message is None:
+        summary = "The model ended its turn without a word, so the answer is empty."
+        yield case.finding("empty_answer", "warning", [last.at], summary, [], [case.commands.show(last.at)])
+
+
+def _is_the_providers(failure: Failure) -> bool:
+    """Other checks explain the rest."""
+    return not (failure.overflow or failure.kind in ("interrupted", "deadline") or is_about_history(failure))
+
+
+def _stopped_by(case: Case, stop: str) -> list[Step]:
+    return [step for step in case.steps if step.turn and step.turn.stop == stop]
+
+
+def _severity(case: Case, steps: list[Step], reason: str) -> Severity:
+    return "error" if case.ended_by(steps[-1].at, reason) else "warning"
+
+
+def _text(step: Step) -> str:
+    return "".join(part.text for part in reply_parts(step.attempt) if part.kind == "text")

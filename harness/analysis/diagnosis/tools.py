@@ -1,0 +1,118 @@
+"""Checks on tool calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from harness import address
+from harness.analysis.diagnosis.case import Called, Case, Finding, Severity, grouped, listed, times
+from harness.analysis.diagnosis.commands import Suggestion
+from harness.analysis.transcript import signature
+from harness.events import AgentEnded
+from harness.formatting import count, shorten
+from harness.jsonio import canonical
+from harness.providers.wire import as_text
+
+_TOLD_ELSEWHERE = ("cut_off", "unknown_outcome", "interrupted")
+_ERRORS = {
+    "invalid_input": ("invalid_arguments", "The model called {tool} with invalid arguments {times}"),
+    "unknown_tool": ("unknown_tool", "The model called {tool}, which does not exist, {times}"),
+    "denied": ("denied", "{tool} was denied {times}"),
+    "agent_stopped": ("sub_agent_stopped", "The sub-agent {tool} gave no answer {times}"),
+    "timeout": ("tool_error", "{tool} timed out {times}"),
+}
+
+
+def errors(case: Case) -> Iterator[Finding]:
+    last_success = {each.call.name: address.numbers(each.at)[:-1] for each in case.called if not each.result.error}
+    failed = (each for each in case.called if each.result.error and each.result.error not in _TOLD_ELSEWHERE)
+    for (tool, kind), calls in grouped(failed, lambda each: (each.call.name, each.result.error or "")).items():
+        first, last = calls[0], calls[-1]
+        decisive = case.ended_by(last.at, "tool_errors") or (case.ended_by(last.at, "tool_fatal") and last.result.fatal)
+        recovered = not decisive and last_success.get(tool, ()) > address.numbers(last.at)[:-1]
+        severity: Severity = "error" if decisive else "note" if recovered or kind == "denied" else "warning"
+        cause, wording = _ERRORS.get(kind, ("tool_error", "{tool} failed {times}"))
+        summary = wording.format(tool=shorten(tool, 60), times=times(len(calls)))
+        summary += ", and later worked" if recovered else ""
+        summary += f": {shorten(as_text(first.result.output), 160)}"
+        evidence = [_exchange(first), first.result.traceback]
+        if last.result.output != first.result.output:
+            evidence += [_exchange(last), last.result.traceback]
+        if cause == "unknown_tool" and (spec := case.run.specs.get(address.agent_of(first.at))):
+            evidence.append(f"Its tools: {listed([known.name for known in spec.tools], 30) or 'none'}.")
+        places = [each.at for each in calls]
+        yield case.finding(cause, severity, places, summary, evidence, _remedies(case, cause, first), tool)
+
+
+def repeats(case: Case) -> Iterator[Finding]:
+    def sameness(each: Called) -> bytes:
+        call = each.call
+        return canonical([address.agent_of(each.at), call.name, call.input, call.raw_input, each.result.output])
+
+    for calls in grouped(case.called, sameness).values():
+        first = calls[0]
+        if len(calls) < 2 or address.parent(first.at) == address.parent(calls[-1].at):
+            continue
+        decisive = case.ended_by(calls[-1].at, "repeats")
+        if first.result.error and not decisive:
+            continue  # it is reported as that error
+        severity: Severity = "error" if decisive else "warning" if len(calls) > 2 else "note"
+        summary = f"The model called {signature(first.call, 60)} {times(len(calls))}, with the same result."
+        suggestions = [
+            case.commands.show(calls[1].at, "See why the first result did not satisfy it"),
+            case.commands.fork_with_result(first.at, "Try a result that says what to do next"),
+        ]
+        places = [each.at for each in calls]
+        yield case.finding("repeated_call", severity, places, summary, [_exchange(first)], suggestions, first.call.name)
+
+
+def answered_blind(case: Case) -> Iterator[Finding]:
+    by_agent = grouped(case.called, lambda each: address.agent_of(each.at))
+    for end in case.run.all(AgentEnded):
+        calls = by_agent.get(end.at)
+        if not (end.status == "completed" and end.output and calls and all(each.result.error for each in calls)):
+            continue
+        if all(each.result.error == "denied" for each in calls):
+            continue  # someone chose that
+        first = calls[0]
+        which = "its only tool call" if len(calls) == 1 else f"all {len(calls):,} of its tool calls"
+        yield case.finding(
+            "unsupported_answer",
+            "warning" if end.at else "error",
+            [each.at for each in calls],
+            f"The model answered although {which} failed, so the answer rests on no tool's result.",
+            [_exchange(first), f"Answer: {shorten(str(end.output), 400)}"],
+            [case.commands.fork_with_result(first.at, "See what it answers when the call works")],
+            first.call.name,
+        )
+
+
+def cut_results(case: Case) -> Iterator[Finding]:
+    cut = (each for each in case.called if each.result.cut_from)
+    for tool, calls in grouped(cut, lambda each: each.call.name).items():
+        first = calls[0]
+        kept = len(as_text(first.result.output))
+        yield case.finding(
+            "result_cut",
+            "note",
+            [each.at for each in calls],
+            f"The model saw only part of {count(len(calls), 'result')} of {shorten(tool, 60)}.",
+            [f"{signature(first.call)} gave {first.result.cut_from:,} characters, cut to {kept:,}."],
+            [case.commands.show(first.at, "See what was left")],
+            tool,
+        )
+
+
+def _exchange(called: Called) -> str:
+    return f"{signature(called.call, 300)}\n→ {shorten(as_text(called.result.output), 600)}"
+
+
+def _remedies(case: Case, cause: str, first: Called) -> list[Suggestion | None]:
+    commands = case.commands
+    if cause in ("invalid_arguments", "unknown_tool"):
+        retry = commands.fork(first.at, "Try again with clearer tool descriptions")
+        return [commands.show(first.at, "See the tools as the model saw them"), retry]
+    edit = commands.fork_with_result(first.at, "Go on as if the call had worked")
+    if cause == "tool_error":
+        return [commands.debug(first.call.name), commands.fork(first.at, "Go live from there, once it is fixed"), edit]
+    return [commands.show(first.at), edit]

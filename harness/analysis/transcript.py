@@ -1,0 +1,145 @@
+"""A run as the steps that a person reads: what was asked, what came back, and what the tools did."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from harness import address
+from harness import events as ev
+from harness.cassette.recording import ModelAttempt, Recording, ToolAttempt
+from harness.errors import SetupError
+from harness.formatting import count, shorten
+from harness.jsonio import Json, dumps
+from harness.providers import WIRES
+from harness.providers.wire import Part, Turn
+from harness.values import Tokens, ToolCall, sum_known
+
+
+@dataclass
+class Step:
+    at: str
+    agent: str
+    attempts: list[ModelAttempt] = field(default_factory=list)  # retries and summaries too
+    tools: list[ToolAttempt] = field(default_factory=list)  # in call order, retries too
+    notes: list[str] = field(default_factory=list)  # what the loop decided on the way
+    previous: Step | None = field(default=None, repr=False, compare=False)  # of the same agent
+
+    @cached_property
+    def attempt(self) -> ModelAttempt:
+        """The one that stands for the step: its last try at the turn."""
+        return next((a for a in reversed(self.attempts) if a.request.purpose == "turn"), self.attempts[-1])
+
+    @cached_property
+    def turn(self) -> Turn | None:
+        reply = self.attempt.reply
+        return WIRES[self.attempt.request.api].turn(reply.message, reply.envelope) if reply else None
+
+    @cached_property
+    def outcomes(self) -> list[ToolAttempt]:
+        """The last try of each tool call."""
+        return list({tool.start.at: tool for tool in self.tools}.values())
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        """Also those that never started, and those that the text protocol read out of the reply."""
+        asked = self.turn.calls if self.turn else []
+        return asked or [tool.start.call for tool in self.outcomes]
+
+    @property
+    def copied(self) -> bool:
+        return self.attempt.request.copied
+
+    @property
+    def tokens(self) -> Tokens:
+        return Tokens.sum(attempt.tokens for attempt in self.attempts)
+
+    @property
+    def cost_usd(self) -> float | None:
+        known: float | None = sum_known(attempt.cost_usd for attempt in self.attempts)
+        return None if self.unpriced_calls and not known else known
+
+    @property
+    def unpriced_calls(self) -> int:
+        return sum(attempt.cost_usd is None for attempt in self.attempts)
+
+    @cached_property
+    def said(self) -> list[Part]:
+        """What the model was told since its last reply, apart from the results of tools."""
+        request, parts = self.attempt.request, []
+        node = request.history
+        while node.parent is not None and node.message.get("role") != "assistant":
+            parts = WIRES[request.api].parts(node.message) + parts
+            node = node.parent
+        return [part for part in parts if part.kind != "result" and part.role == "user"]
+
+
+def steps(run: Recording) -> dict[str, Step]:
+    """By address, in reading order: a sub-agent's steps follow the step that called it."""
+    found: dict[str, Step] = {}
+    latest: dict[str, Step] = {}
+    for attempt in sorted(run.model_attempts, key=lambda attempt: address.numbers(attempt.request.at)):
+        at = attempt.request.at
+        if at not in found:
+            agent = address.agent_of(at)
+            found[at] = latest[agent] = Step(at, run.agent_name(at), previous=latest.get(agent))
+        found[at].attempts.append(attempt)
+    for tool in sorted(run.tool_attempts, key=lambda tool: address.numbers(tool.start.at)):
+        if step := found.get(address.step_of(tool.start.at)):
+            step.tools.append(tool)
+    for event in run.events:
+        if (note := describe(event)) and (step := found.get(address.step_of(event.at))):
+            step.notes.append(note)
+    return found
+
+
+def step_at(run: Recording, at: str) -> Step:
+    known = steps(run)
+    if at in known:
+        return known[at]
+    nested = next((each for each in known if "." in each), None)
+    listed = f"It has {count(run.steps, 'step')}" + (f", and sub-agents' steps such as {nested}" if nested else "")
+    raise SetupError(f"Run {run.id} has no step {at!r}. {listed}.")
+
+
+def describe(event: ev.Event) -> str | None:
+    """A decision of the loop, in a sentence. None for any other event."""
+    match event:
+        case ev.Compacted():
+            how = "summarised old turns" if event.summarise else f"cleared {count(len(event.dropped), 'tool result')}"
+            return f"Compaction {how}: about {event.tokens_before:,} tokens became {event.tokens_after:,}."
+        case ev.Nudged():
+            return f"Nudged: {event.text}"
+        case ev.AnswerJudged() if event.feedback is not None:
+            return f"Sent back ({event.cause}): {event.feedback}"
+        case ev.LimitHit():
+            return f"Limit on {event.limit}: {event.detail}"
+        case ev.ApprovalAsked():
+            return f"Approval asked for {event.call.name}."
+        case ev.ApprovalDecided():
+            return ("Approved" if event.approved else "Denied") + (f": {event.note}" if event.note else ".")
+        case ev.ThinkingDropped():
+            return f"Earlier thinking was dropped: {event.why}"
+        case ev.Warned():
+            return f"Warning: {event.message}"
+    return None
+
+
+def arguments(call: ToolCall) -> str:
+    return dumps(call.input) if call.raw_input is None else call.raw_input
+
+
+def signature(call: ToolCall, width: int = 100) -> str:
+    """A call on one line, as in `get_weather(city="Austin")`."""
+    named = (f"{name}={dumps(value)}" for name, value in (call.input or {}).items())
+    return f"{shorten(call.name, width)}({shorten(call.raw_input or ', '.join(named), width)})"
+
+
+def reply_parts(attempt: ModelAttempt) -> list[Part]:
+    """Of a failed attempt, as much as arrived."""
+    return WIRES[attempt.request.api].parts(attempt.result.message) if attempt.result else []
+
+
+def response_body(attempt: ModelAttempt) -> Json | None:
+    result = attempt.result
+    return WIRES[attempt.request.api].join(result.message, result.envelope) if result else None
