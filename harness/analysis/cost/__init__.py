@@ -1,0 +1,1 @@
+"""What runs cost, why, and what would make them cheaper."""

@@ -1,0 +1,172 @@
+"""A run's model calls as paths in a tree of pieces, so that what many requests repeat is looked at once.
+
+A call has two paths: its `head` (tools and system) and its `tail` (the history). They are apart so that a change of
+tools leaves the history known.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from harness import address
+from harness.analysis.cost.pieces import Piece, head_pieces, marker_seconds, message_pieces, reply_key, server_tool
+from harness.cassette.recording import ModelAttempt, Recording
+from harness.events import ModelRequested
+from harness.history import History
+from harness.providers import WIRES
+from harness.providers.wire import Part
+from harness.values import Charge
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """A piece, with all that came before it in a request."""
+
+    piece: Piece
+    parent: Node | None
+    first: Call | None = None  # the first call that carried it
+    origin: Call | None = None  # the call whose reply it is, or follows
+    message: int = -1  # its place in the history, if it is in one
+    depth: int = 0
+    before_prompt: bool = False  # it came with the history that the run was given
+    tokens: float = 0.0
+    end: float = 0.0  # the tokens of the whole path
+    measured: bool = False
+    last: Call | None = None  # the latest call whose path ended here
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    attempt: ModelAttempt
+    agent: str
+    spent: bool  # by this run
+    usage: Charge | None  # of the request itself, apart from what the server went on to do
+    reply: list[Part]
+    head: Node
+    tail: Node
+    earlier: bool = False  # it was made by the conversation's previous run
+    new: list[Node] = field(default_factory=list)  # what no call had sent yet
+    previous: Call | None = None  # the call that it continues or repeats
+    sibling: Call | None = None  # the latest call with the same head
+    extends: bool = False  # the previous call's history is the start of its own
+    head_marker: int = 0  # the cache lifetime asked for, in seconds, within the head
+    marker: int = 0  # and anywhere
+
+    @property
+    def request(self) -> ModelRequested:
+        return self.attempt.request
+
+    @property
+    def tokens(self) -> int:
+        return self.usage.all_input if self.usage else 0
+
+    @property
+    def server_tools(self) -> list[Part]:
+        return [part for part in self.reply if server_tool(part)]
+
+    @property
+    def inflated(self) -> bool:
+        """Its input tokens include what the server's own tools fetched."""
+        return bool(self.server_tools and self.attempt.result and len(self.attempt.result.charges) == 1)
+
+
+def trace_calls(recording: Recording, earlier: Recording | None = None) -> list[Call]:
+    """The attempts that a model worked on, led by the last of the conversation's `earlier` run."""
+    tree = _Tree(recording)
+    before = [a for a in earlier.model_attempts if a.reply and "." not in a.request.at] if earlier else []
+    calls = [tree.add(attempt, earlier=True) for attempt in before[-1:]]
+    return calls + [tree.add(attempt) for attempt in recording.model_attempts if attempt.reply or _usage(attempt)]
+
+
+def _usage(attempt: ModelAttempt) -> Charge | None:
+    charges = attempt.result.charges if attempt.result else []
+    return charges[0] if charges and charges[0].input is not None else None
+
+
+class _Tree:
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._head_root, self._tail_root = (Node(Piece("fee", "", 0, 0), None) for _ in range(2))
+        self._children: dict[tuple[Node, int], Node] = {}
+        self._paths: dict[int, tuple[Node, int]] = {}  # by id() of params or a history: its end and its marker
+        self._replies: dict[int, Call] = {}
+        self._latest: dict[str, Call] = {}  # by the agent's address
+        self._tool_names: dict[str, str] = {}  # by call id
+        self._step_tools = {address.parent(a.start.at): a.start.call for a in recording.tool_attempts}
+
+    def add(self, attempt: ModelAttempt, *, earlier: bool = False) -> Call:
+        request = attempt.request
+        reply = WIRES[request.api].parts(attempt.result.message | {"role": "assistant"}) if attempt.result else []
+        agent, spent = self._recording.agent_name(request.at), not (earlier or request.copied)
+        call = Call(attempt, agent, spent, _usage(attempt), reply, self._head_root, self._tail_root, earlier)
+        call.head, call.head_marker = self._head(call)
+        call.tail, tail_marker = self._tail(call, request.history)
+        call.marker = max(call.head_marker, tail_marker, marker_seconds(request.params.value))
+
+        lane = address.agent_of(request.at)
+        call.previous = call.tail.last or call.tail.origin
+        if not self._recording.started.foreign:
+            call.previous = self._latest.get(lane)
+        call.extends = call.previous is not None and _starts_with(call.tail, call.previous.tail)
+        call.sibling = call.head.last
+        call.head.last = call.tail.last = call
+        if request.purpose == "turn":
+            self._latest[lane] = call
+        if attempt.reply:
+            self._replies[reply_key(reply)] = call
+        return call
+
+    def _head(self, call: Call) -> tuple[Node, int]:
+        params = call.request.params
+        if id(params) not in self._paths:
+            node = self._head_root
+            for piece in head_pieces(params.value, WIRES[call.request.api]):
+                node = self._child(node, piece, call)
+            self._paths[id(params)] = node, marker_seconds(*map(params.value.get, ("tools", "system", "messages")))
+        return self._paths[id(params)]
+
+    def _tail(self, call: Call, history: History) -> tuple[Node, int]:
+        unseen = []
+        while history.parent is not None and id(history) not in self._paths:
+            unseen.append(history)
+            history = history.parent
+        node, marker = self._paths.get(id(history), (self._tail_root, 0))
+        for history in reversed(unseen):
+            node, marker = self._message(node, history, call), max(marker, marker_seconds(history.message))
+            self._paths[id(history)] = node, marker
+        return node, marker
+
+    def _message(self, node: Node, history: History, call: Call) -> Node:
+        parts = WIRES[call.request.api].parts(history.message)
+        self._tool_names.update((part.call.id, part.call.name) for part in parts if part.call)
+        origin = node.origin
+        if history.message.get("role") == "assistant":
+            key = reply_key(parts)
+            if origin := self._replies.get(key) or node.last:
+                self._replies[key] = origin
+        for piece in message_pieces(parts):
+            self._name(piece, node)
+            node = self._child(node, piece, call, origin, history.length - 1)
+        return node
+
+    def _name(self, piece: Piece, before: Node) -> None:
+        asked = before.origin if before.piece.kind == "output" else None
+        ran = asked and not asked.earlier and self._step_tools.get(asked.request.at)
+        if piece.kind == "tool result" and not piece.name:
+            piece.name = self._tool_names.get(piece.call_id or "", "unknown")
+        elif piece.kind == "prompt" and ran:  # under the text protocol, a result is a user message
+            piece.kind, piece.name, piece.call_id = "tool result", ran.name, ran.id
+
+    def _child(self, parent: Node, piece: Piece, call: Call, origin: Call | None = None, message: int = -1) -> Node:
+        key = parent, piece.content
+        if key not in self._children:
+            given = call.request.at == "1" and 0 <= message < self._recording.started.history.length
+            self._children[key] = Node(piece, parent, call, origin, message, parent.depth + 1, given)
+            call.new.append(self._children[key])
+        return self._children[key]
+
+
+def _starts_with(node: Node, start: Node) -> bool:
+    while node.parent and node.depth > start.depth:
+        node = node.parent
+    return node is start

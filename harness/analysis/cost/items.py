@@ -1,0 +1,182 @@
+"""Lifetime cost: each piece is charged its share of every request that carried it.
+
+A request is read from the cache up to one point, written to it up to a second, and plain input after that. So a call
+is three rates, each laid on a start of its path, and one pass from the leaves adds them all up.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+from harness import address
+from harness.analysis.cost.calls import Call, Node
+from harness.analysis.cost.pieces import Kind, server_tool
+from harness.values import Charge, sum_known
+
+_INPUT_BUCKETS = ("cache_read", "cache_write", "input")
+
+
+@dataclass(slots=True)
+class CostItem:
+    """One thing that a run paid for, with all that it cost over the run."""
+
+    run_id: str
+    kind: Kind
+    name: str
+    agent: str
+    step: int | None  # where it arose; None if in an earlier run of the conversation
+    at: str | None  # that step's dotted address
+    call_id: str | None  # of a tool result
+    tokens: int = 0
+    calls: int = 0  # the requests that carried it
+    cost_usd: float | None = None
+    unpriced_calls: int = 0
+    estimated: bool = False
+
+
+@dataclass(slots=True)
+class _Tally:
+    """All but `dollars` holds for every piece on the path up to a node."""
+
+    rate: float = 0.0
+    calls: int = 0
+    unpriced: int = 0
+    stretched: bool = False  # a call's reported size was not the sum of its pieces
+    dollars: float = 0.0
+
+
+def cost_items(calls: list[Call]) -> list[CostItem]:
+    bill = _Bill(calls)
+    for call in calls:
+        if call.spent:
+            bill.charge(call)
+    return bill.items()
+
+
+class _Bill:
+    def __init__(self, calls: list[Call]) -> None:
+        self._run_id = calls[-1].request.run_id if calls else ""
+        self._nodes = [node for call in calls for node in call.new]
+        self._tallies: dict[Node, _Tally] = defaultdict(_Tally)
+        self._items: dict[Hashable, CostItem] = {}
+        self._jumps: dict[Node, Node] = {}  # skew-binary pointers, to find a place on a path in logarithmic time
+        for node in self._nodes:
+            parent = node.parent or node
+            near = self._jumps.get(parent, parent)
+            far = self._jumps.get(near, near)
+            self._jumps[node] = far if parent.depth - near.depth == near.depth - far.depth else parent
+            self._item_of(node)
+
+    def charge(self, call: Call) -> None:
+        charges = call.attempt.result.charges if call.attempt.result else []
+        priced = call.attempt.cost_usd is not None
+        size = call.head.end + call.tail.end
+        sent = min(call.tokens, size) if call.inflated or not size else call.tokens
+        for node in (call.head, call.tail):
+            tally = self._tallies[node]
+            tally.calls += 1
+            tally.unpriced += not priced
+            tally.stretched |= abs(sent - size) > size / 100
+        for charge in charges or [Charge()]:
+            costs = (charge.costs() or {}) if call.attempt.cost_usd else {}
+            dollars = sum(costs.get(bucket, 0) for bucket in _INPUT_BUCKETS)
+            if charge is call.usage:
+                dollars -= self._charge_input(call, charge, costs, sent)
+                if call.tokens > sent:
+                    first = next(iter(call.server_tools), None)
+                    name, call_id = (server_tool(first), str(first.block.get("tool_use_id"))) if first else (None, None)
+                    item = self._item("tool result", name or "unknown", call, call, call_id)
+                    item.estimated = True
+                    _add(item, call.tokens - round(sent), dollars, priced)
+            elif charge.all_input:
+                name = f"server iterations: {charge.model or call.attempt.model}"
+                _add(self._item("fee", name, call, call), charge.all_input, dollars, priced)
+            _add(self._output_item(call, call), charge.output or 0, costs.get("output", 0), priced)
+            if charge.searches:
+                _add(self._item("fee", "web_search", call, call), 0, costs.get("searches", 0), priced)
+
+    def _charge_input(self, call: Call, usage: Charge, costs: dict[str, float], sent: float) -> float:
+        """Returns the dollars that it laid on the first `sent` tokens."""
+        start, total = 0.0, 0.0
+        for bucket in _INPUT_BUCKETS:
+            tokens = getattr(usage, bucket) or 0
+            if (end := min(start + tokens, sent)) > start:
+                stretch = (call.head.end + call.tail.end) / sent
+                rate = costs.get(bucket, 0) / tokens
+                for point, sign in ((end, 1), (start, -1)):
+                    self._lay(call.head, point * stretch, sign * rate / stretch)
+                    self._lay(call.tail, point * stretch - call.head.end, sign * rate / stretch)
+                start, total = end, total + rate * (end - start)
+        return total
+
+    def _lay(self, node: Node, tokens: float, rate: float) -> None:
+        """Charge `rate` for the first `tokens` of the path to a node."""
+        if tokens <= 0:
+            return
+        while node.parent and node.parent.end >= tokens:
+            node = self._jumps[node] if self._jumps[node].end >= tokens else node.parent
+        if node.parent:
+            self._tallies[node].dollars += (min(tokens, node.end) - node.parent.end) * rate
+            self._tallies[node.parent].rate += rate
+
+    def items(self) -> list[CostItem]:
+        for node in reversed(self._nodes):
+            tally, above, item = self._tallies[node], self._tallies[node.parent or node], self._item_of(node)
+            above.rate += tally.rate
+            above.calls += tally.calls
+            above.unpriced += tally.unpriced
+            above.stretched |= tally.stretched
+            if tally.calls:
+                item.tokens = max(item.tokens, round(node.tokens))
+                item.calls += tally.calls
+                item.unpriced_calls += tally.unpriced
+                item.estimated |= tally.stretched or not node.measured
+            if tally.calls > tally.unpriced:
+                item.cost_usd = (item.cost_usd or 0) + tally.dollars + tally.rate * node.tokens
+        paid = [item for item in self._items.values() if item.cost_usd is not None or item.unpriced_calls]
+        return _merge_earlier_turns(paid)
+
+    def _item_of(self, node: Node) -> CostItem:
+        piece, origin, first = node.piece, node.origin, node.first
+        assert first is not None
+        if piece.kind == "output" and origin:
+            return self._output_item(origin, first)
+        if piece.kind == "tool result":
+            return self._item(piece.kind, piece.name, origin, first, piece.call_id)
+        arose = None if piece.kind == "output" or node.before_prompt else first
+        return self._item(piece.kind, piece.name, arose, first, key=(origin, piece.content))
+
+    def _output_item(self, origin: Call, payer: Call) -> CostItem:
+        name = "reply" if origin.request.purpose == "turn" else "summary"
+        return self._item("output", name if origin.attempt.reply else "failed attempt", origin, payer)
+
+    def _item(
+        self, kind: Kind, name: str, arose: Call | None, payer: Call, call_id: str | None = None, key: Hashable = None
+    ) -> CostItem:
+        key = (kind, name, payer.agent, key or (arose, call_id))
+        if key not in self._items:
+            at = arose.request.at if arose and not arose.earlier else None
+            step = address.step_number(at) if at else None
+            self._items[key] = CostItem(self._run_id, kind, name, payer.agent, step, at, call_id)
+        return self._items[key]
+
+
+def _add(item: CostItem, tokens: int, dollars: float, priced: bool) -> None:
+    item.tokens += tokens
+    item.unpriced_calls = int(not priced)
+    item.cost_usd = (item.cost_usd or 0) + dollars if priced else None
+
+
+def _merge_earlier_turns(items: list[CostItem]) -> list[CostItem]:
+    """A long conversation would otherwise list all its turns again in every run."""
+    merged: dict[Hashable, CostItem] = {}
+    for item in items:
+        is_old_turn = item.at is None and item.kind in ("prompt", "output")
+        key = (item.kind, item.name, item.agent) if is_old_turn else id(item)
+        if other := merged.get(key):
+            cost, estimated = sum_known([other.cost_usd, item.cost_usd]), other.estimated or item.estimated
+            item = replace(other, tokens=other.tokens + item.tokens, cost_usd=cost, estimated=estimated)
+        merged[key] = item
+    return list(merged.values())
