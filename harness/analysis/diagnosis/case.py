@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 from harness import address
 from harness.analysis.diagnosis.commands import Commands, Suggestion
 from harness.analysis.transcript import Step, steps
-from harness.cassette.recording import Recording, ToolAttempt
+from harness.cassette.recording import Recording
 from harness.events import Event, RunResumed
 from harness.values import ToolCall, ToolResult
 
@@ -56,7 +56,16 @@ class Case:
 
     @cached_property
     def called(self) -> list[Called]:
-        return [each for step in self.steps for each in finished(step.outcomes)]
+        tools = (tool for step in self.steps for tool in step.outcomes)
+        return [Called(tool.start.at, tool.start.call, tool.finish.result) for tool in tools if tool.finish]
+
+    @cached_property
+    def steps_by_agent(self) -> dict[str, list[Step]]:
+        return grouped(self.steps, lambda step: address.agent_of(step.at))
+
+    @cached_property
+    def called_by_agent(self) -> dict[str, list[Called]]:
+        return grouped(self.called, lambda each: address.agent_of(each.at))
 
     @cached_property
     def last_step(self) -> str:
@@ -94,10 +103,6 @@ class Case:
         offered = [each for each in suggestions if each]
         agent = self.run.agent_name(at)
         return Finding(cause, severity, address.step_of(at), agent, subject, len(places), summary, shown, offered)
-
-
-def finished(tools: Iterable[ToolAttempt]) -> list[Called]:
-    return [Called(tool.start.at, tool.start.call, tool.finish.result) for tool in tools if tool.finish]
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -8,12 +8,18 @@ from dataclasses import dataclass
 
 from harness import address
 from harness.cassette.recording import Recording
+from harness.home import Home
 
 
 @dataclass(frozen=True)
 class Suggestion:
     purpose: str
     command: str
+
+
+def reference_to(run: Recording, home: Home, typed: str) -> str:
+    """What will name this run in a later command: its id where that finds it, else what the user typed."""
+    return run.id if run.path and run.path.parent == home.runs else typed
 
 
 class Commands:

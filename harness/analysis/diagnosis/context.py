@@ -32,7 +32,7 @@ def overflow(case: Case) -> Iterator[Finding]:
     recovered = not (decisive or full) and answered.issuperset(places)
     severity: Severity = "error" if decisive else "note" if recovered else "warning"
     summary = "The context outgrew the model's window" + (", and fitted once shortened." if recovered else ".")
-    own = [step for step in case.steps if address.agent_of(step.at) == address.agent_of(at)]
+    own = case.steps_by_agent.get(address.agent_of(at), [])
     largest = _largest_results(case, address.agent_of(at), before=at)
     evidence = [refused[-1].failure.message if refused else case.run.detail, _sizes(own), *map(_weight, largest)]
     suggestions = [
@@ -43,7 +43,7 @@ def overflow(case: Case) -> Iterator[Finding]:
 
 
 def growth(case: Case) -> Iterator[Finding]:
-    for agent, steps in grouped(case.steps, lambda step: address.agent_of(step.at)).items():
+    for agent, steps in case.steps_by_agent.items():
         first = next(filter(None, map(_size, steps)), 0)
         large = max(_LARGE_TOKENS, first * _LARGE_FACTOR)
         if crossed := next((step for step in steps if _size(step) >= large), None):
@@ -55,7 +55,7 @@ def growth(case: Case) -> Iterator[Finding]:
 def compaction(case: Case) -> Iterator[Finding]:
     for agent, events in grouped(case.run.all(Compacted), lambda event: address.agent_of(event.at)).items():
         dropped_at = {call_id: event.at for event in reversed(events) for call_id in event.dropped}
-        own = [each for each in case.called if address.agent_of(each.at) == agent]
+        own = case.called_by_agent.get(agent, [])
         dropped = [each for each in own if each.call.id in dropped_at]
         gone_since = {_asked(each): address.numbers(dropped_at[each.call.id]) for each in reversed(dropped)}
         again = [each for each in own if gone_since.get(_asked(each), (float("inf"),)) < address.numbers(each.at)]
@@ -91,7 +91,7 @@ def _sizes(steps: list[Step]) -> str | None:
 
 def _largest_results(case: Case, agent: str, before: str) -> list[Called]:
     limit = address.numbers(before)
-    own = (each for each in case.called if address.agent_of(each.at) == agent)
+    own = case.called_by_agent.get(agent, [])
     earlier = (each for each in own if address.numbers(address.step_of(each.at)) <= limit)
     return nlargest(3, earlier, key=lambda each: len(as_text(each.result.output)))
 

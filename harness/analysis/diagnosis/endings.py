@@ -74,7 +74,7 @@ def limits(case: Case) -> Iterator[Finding]:
         summary = f"{whose} reached its limit on {limit}" + (", and was resumed." if resumed else ".")
         # The step that was refused does not exist, so the finding points to the last one taken.
         agent = address.agent_of(hit.at)
-        own = [step for step in case.steps if address.agent_of(step.at) == agent]
+        own = case.steps_by_agent.get(agent, [])
         taken = [step for step in own if address.numbers(step.at) <= address.numbers(hit.at)]
         at = taken[-1].at if taken else agent
         used = Counter(call.name for step in taken for call in step.calls).most_common()

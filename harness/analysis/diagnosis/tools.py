@@ -67,9 +67,8 @@ def repeats(case: Case) -> Iterator[Finding]:
 
 
 def answered_blind(case: Case) -> Iterator[Finding]:
-    by_agent = grouped(case.called, lambda each: address.agent_of(each.at))
     for end in case.run.all(AgentEnded):
-        calls = by_agent.get(end.at)
+        calls = case.called_by_agent.get(end.at)
         if not (end.status == "completed" and end.output and calls and all(each.result.error for each in calls)):
             continue
         if all(each.result.error == "denied" for each in calls):

@@ -1,0 +1,84 @@
+"""What differs between two requests to a model."""
+
+from __future__ import annotations
+
+import difflib
+from dataclasses import dataclass
+from typing import Any
+
+from harness.events import ModelRequested
+from harness.history import History
+from harness.jsonio import Json, dumps
+from harness.providers.wire import as_blocks, as_object, as_text
+
+_SYSTEM_ROLES = ("system", "developer")
+_MAX_ALIGNED_LINES = 2000  # aligning takes quadratic time
+
+
+@dataclass(frozen=True)
+class Change:
+    field: str
+    a: Any  # None where that side has no such thing
+    b: Any
+
+    @property
+    def diff(self) -> str:
+        """The lines that differ, marked - and +, with one line around them."""
+        a, b = _lines(self.a), _lines(self.b)
+        same = next((n for n, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]), 0)
+        window = slice(max(same - 1, 0), same + _MAX_ALIGNED_LINES)
+        lines = list(difflib.unified_diff(a[window], b[window], n=1, lineterm=""))[3:]
+        beyond = ["@ more lines follow, not compared"] if max(len(a), len(b)) > window.stop else []
+        return "\n".join(["@ …" if line.startswith("@@") else line for line in lines] + beyond)
+
+
+@dataclass(frozen=True)
+class RequestChange:
+    settings: list[Change]
+    shared: int  # messages that both start with
+    removed: list[Json]  # the earlier request's messages after those
+    added: list[Json]
+
+
+def request_change(before: ModelRequested | None, after: ModelRequested) -> RequestChange:
+    if before is None:
+        return RequestChange([], 0, [], after.history.messages())
+    shared = _shared_start(before.history, after.history)
+    removed, added = before.history.messages(shared), after.history.messages(shared)
+    # A client that moves its cache marker along changes no message that the model reads.
+    while removed and added and _unmarked(removed[0]) == _unmarked(added[0]):
+        shared, removed, added = shared + 1, removed[1:], added[1:]
+    return RequestChange(changes(settings(before), settings(after)), shared, removed, added)
+
+
+def changes(a: Json, b: Json) -> list[Change]:
+    return [Change(field, a.get(field), b.get(field)) for field in a | b if a.get(field) != b.get(field)]
+
+
+def settings(request: ModelRequested) -> Json:
+    """A request without its conversation, under the same names for every API: `system`, `tool NAME` and the rest."""
+    params = dict(request.params.value)
+    leading = as_blocks(params.pop("messages", []))
+    system = [
+        params.pop("system", None),
+        *(each.get("content") for each in leading if each.get("role") in _SYSTEM_ROLES),
+    ]
+    tools = [as_object(tool.get("function")) or tool for tool in as_blocks(params.pop("tools", []))]
+    named = {f"tool {tool.get('name') or tool.get('type')}": tool for tool in tools}
+    text = "\n".join(as_text(each) for each in system if each)
+    return {"model": params.pop("model", None)} | ({"system": text} if text else {}) | named | params
+
+
+def _shared_start(a: History, b: History) -> int:
+    while a.parent is not None and b.parent is not None and a is not b and a != b:
+        a, b = (a.parent, b) if a.length > b.length else (a, b.parent)
+    return min(a.length, b.length)
+
+
+def _unmarked(message: Json) -> Json:
+    blocks = [{k: v for k, v in block.items() if k != "cache_control"} for block in as_blocks(message.get("content"))]
+    return message | {"content": blocks}
+
+
+def _lines(value: Any) -> list[str]:
+    return [] if value is None else (value if isinstance(value, str) else dumps(value, indent=2)).split("\n")

@@ -1,0 +1,179 @@
+"""Two runs, aligned step by step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
+
+from harness.analysis.changes import Change, changes, settings
+from harness.analysis.timeline import Overview, overview
+from harness.analysis.transcript import Step, signature, steps
+from harness.cassette.recording import Recording
+from harness.formatting import dollars, duration, shorten
+from harness.jsonio import Json, canonical, fingerprint
+from harness.providers.wire import as_blocks, as_text
+from harness.values import Tokens, ToolResult
+
+_WORDING = "text"  # what a model says beside its calls, which seldom comes out the same twice
+
+
+@dataclass(frozen=True)
+class StepOutline:
+    at: str
+    agent: str
+    action: str  # on one line: its calls, else its answer or failure
+    failed: bool  # it, or one of its tools
+    tokens: Tokens
+    cost_usd: float | None
+    unpriced_calls: int
+
+
+@dataclass(frozen=True)
+class StepPair:
+    a: StepOutline | None  # None where only the other run has the step
+    b: StepOutline | None
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class RunDiff:
+    a: Overview
+    b: Overview
+    same: bool  # in all but tokens, cost and time
+    parting: StepPair | None  # the first step at which they act differently
+    inputs: list[Change]  # the prompt, system prompt, model, tools and parameters
+    steps: list[StepPair]
+    outcome: list[Change]  # status and answer
+
+
+def diff_runs(a: Recording, b: Recording) -> RunDiff:
+    aligned = list(_align(list(steps(a).values()), list(steps(b).values())))
+    pairs = [_pair(left, right) for left, right in aligned]
+    differing = [pair for pair in pairs if pair.changes]
+    acting = (pair for pair in differing if any(change.field != _WORDING for change in pair.changes))
+    inputs = changes(_opening(a), _opening(b)) + _changed_settings(aligned)
+    outcome = changes(_ending(a), _ending(b))
+    same = not (differing or inputs or outcome)
+    return RunDiff(overview(a), overview(b), same, next(acting, next(iter(differing), None)), inputs, pairs, outcome)
+
+
+def verdict(diff: RunDiff) -> str:
+    if diff.same:
+        return "The runs did the same."
+    if not diff.parting:
+        return f"The runs took the same steps, but differ in {', '.join(c.field for c in diff.inputs + diff.outcome)}."
+    a, b = diff.parting.a, diff.parting.b
+    if a and b:
+        return f"The runs part at step {a.at}" + ("." if a.at == b.at else f" of A, which is step {b.at} of B.")
+    only = a or b
+    return f"The runs part at step {only and only.at}, which only {'A' if a else 'B'} took."
+
+
+def measures(diff: RunDiff) -> list[tuple[str, str, str, str]]:
+    """For each total its name, A's, B's and the change. A fork's totals leave out the calls that it copied."""
+    a, b = diff.a, diff.b
+    counted = {
+        "steps": (a.steps, b.steps),
+        "tool calls": (a.tool_calls, b.tool_calls),
+        "input tokens": (a.tokens.all_input, b.tokens.all_input),
+        "output tokens": (a.tokens.output or 0, b.tokens.output or 0),
+    }
+    priced = not (a.unpriced_calls or b.unpriced_calls)
+    return [
+        *((name, f"{left:,}", f"{right:,}", _growth(left, right)) for name, (left, right) in counted.items()),
+        ("cost", _cost(a), _cost(b), _growth(a.cost_usd or 0, b.cost_usd or 0) if priced else ""),
+        ("time", duration(a.duration_ms), duration(b.duration_ms), _growth(a.duration_ms, b.duration_ms)),
+    ]
+
+
+def _cost(run: Overview) -> str:
+    return dollars(run.cost_usd, run.unpriced_calls) + (f" from step {run.forked_at}" if run.forked_at else "")
+
+
+def _growth(a: float, b: float) -> str:
+    return f"{(b - a) / a:+,.0%}" if a and a != b else ""
+
+
+def _align(a: list[Step], b: list[Step]) -> Iterator[tuple[Step | None, Step | None]]:
+    """Steps that make the same calls go together, and so do those between them."""
+    keys_a, keys_b = list(map(_key, a)), list(map(_key, b))
+    shortest = min(len(a), len(b))
+    start = next((n for n in range(shortest) if keys_a[n] != keys_b[n]), shortest)
+    yield from zip(a[:start], b[:start], strict=True)
+    a, b = a[start:], b[start:]
+    for _, a_from, a_to, b_from, b_to in SequenceMatcher(None, keys_a[start:], keys_b[start:]).get_opcodes():
+        yield from zip_longest(a[a_from:a_to], b[b_from:b_to])
+
+
+def _key(step: Step) -> bytes:
+    return canonical([step.at.count("."), [[call.name, call.input, call.raw_input] for call in step.calls]])
+
+
+def _pair(a: Step | None, b: Step | None) -> StepPair:
+    return StepPair(a and _outline(a), b and _outline(b), changes(_facts(a) if a else {}, _facts(b) if b else {}))
+
+
+def _outline(step: Step) -> StepOutline:
+    failed = step.attempt.failed
+    if step.calls:
+        action = ", ".join(signature(call, 60) for call in step.calls)
+    elif step.turn:
+        action = f"says “{shorten(step.turn.text, 80)}”"
+    else:
+        action = f"fails with {shorten(failed.failure.kind, 60)}" if failed else "gets no reply"
+    erred = not step.turn or any(tool.finish and tool.finish.result.error for tool in step.outcomes)
+    return StepOutline(step.at, step.agent, action, erred, step.tokens, step.cost_usd, step.unpriced_calls)
+
+
+def _facts(step: Step) -> Json:
+    """What is compared. Ids, signatures and thinking differ between any two live runs, so they are not."""
+    facts: Json = {}
+    if step.previous and step.said:
+        facts["told"] = _content([part.block for part in step.said])
+    if failed := step.attempt.failed:
+        facts["failure"] = f"{failed.failure.kind}: {failed.failure.message}"
+    if step.turn and step.turn.text:
+        facts[_WORDING if step.calls else "reply"] = step.turn.text
+    if step.turn and step.turn.stop not in ("end_turn", "tool_use"):
+        facts["stop reason"] = step.turn.stop
+    for position, call in enumerate(step.calls, 1):
+        facts[f"call {position}"] = {call.name: call.raw_input or call.input}
+    for position, tool in enumerate(step.outcomes, 1):
+        facts[f"result {position}"] = _result(tool.finish.result) if tool.finish else "[unfinished]"
+    return facts
+
+
+def _result(result: ToolResult) -> str:
+    return ("[error] " if result.error else "") + _content(result.output)
+
+
+def _content(content: object) -> str:
+    """As text, with a fingerprint for each image or other block, so that a change in one shows."""
+    blocks = as_blocks(content)
+    return "\n".join(as_text([b]) + ("" if "text" in b else f" {fingerprint(b)}") for b in blocks)
+
+
+def _opening(run: Recording) -> Json:
+    return {"prompt": _content(run.started.prompt), "earlier messages": run.started.history.messages() or None}
+
+
+def _ending(run: Recording) -> Json:
+    return {"status": f"{run.status} ({run.reason})", "answer": run.output}
+
+
+def _changed_settings(aligned: list[tuple[Step | None, Step | None]]) -> list[Change]:
+    """Each difference once, however many steps have it."""
+    found: dict[bytes, Change] = {}
+    compared: set[tuple[int, int]] = set()
+    for a, b in aligned:
+        if not (a and b) or a.at.count(".") != b.at.count("."):
+            continue
+        left, right = a.attempt.request, b.attempt.request
+        if (pair := (id(left.params), id(right.params))) not in compared:
+            compared.add(pair)
+            for change in changes(settings(left), settings(right)):
+                field = change.field + ("" if a.at == "1" else f", from step {a.at}")
+                found.setdefault(canonical([change.field, change.a, change.b]), Change(field, change.a, change.b))
+    return list(found.values())

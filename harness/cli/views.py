@@ -1,0 +1,168 @@
+"""A run's span tree and its single steps, as the terminal shows them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from harness.analysis.changes import request_change, settings
+from harness.analysis.timeline import Overview, SpanRow, overview, timeline
+from harness.analysis.transcript import Step, arguments, reply_parts
+from harness.cassette.recording import ModelAttempt, Recording, ToolAttempt
+from harness.cli.output import STATUS_STYLES, diff_text, text
+from harness.formatting import count, dollars, duration, shorten
+from harness.jsonio import Json, dumps
+from harness.providers import WIRES
+from harness.providers.wire import Part, as_text
+from harness.values import Tokens
+
+_KIND_STYLES = {"agent": "bold", "model": "blue", "tool": "magenta", "own": "dim"}
+_ROLE_STYLES = {"user": "green", "assistant": "blue"}
+_BESIDE_LABEL = 62  # the columns that the figures of a span take
+
+
+def run_view(run: Recording, width: int = 120) -> Text:
+    """The run's outcome, prompt, span tree and answer."""
+    facts = overview(run)
+    answer = facts.output if isinstance(facts.output, str | None) else dumps(facts.output)
+    return lines(
+        [
+            headline(facts),
+            text(totals(facts), "dim"),
+            text(f"Forked from {facts.parent_run_id} at step {facts.forked_at}", "dim") if facts.forked_at else None,
+            _labelled("Prompt", shorten(facts.prompt, 400)),
+            Text(),
+            span_tree(run, width),
+            Text(),
+            _labelled("Answer", answer) if answer else None,
+            _labelled("Ended", facts.detail) if facts.detail else None,
+        ]
+    )
+
+
+def headline(facts: Overview) -> Text:
+    status = text(f"{facts.status} ({facts.reason})", STATUS_STYLES[facts.status])
+    return Text("  ").join([text(facts.agent, "bold"), text(facts.run_id), status])
+
+
+def totals(facts: Overview) -> str:
+    cost = dollars(facts.cost_usd, facts.unpriced_calls)
+    counts = [count(facts.steps, "step"), count(facts.tool_calls, "tool call"), usage(facts.tokens)]
+    return " · ".join(filter(None, [*counts, cost, duration(facts.duration_ms)]))
+
+
+def usage(tokens: Tokens) -> str:
+    return "" if tokens.input is None else f"{tokens.all_input:,} in, {tokens.output or 0:,} out"
+
+
+def span_tree(run: Recording, width: int = 120) -> Text:
+    """A line for each span. Laid out by hand, since a table of 2,000 rows takes Rich a second."""
+    rows = timeline(run)
+    labels = [
+        Text.assemble(
+            (branch, "dim"), text(f"{row.at} " if row.at else "", "dim"), text(row.label, _KIND_STYLES[row.kind])
+        )
+        for row, branch in zip(rows, _branches(rows), strict=True)
+    ]
+    label_width = min(max(label.cell_len for label in labels), max(width - _BESIDE_LABEL, 36))
+    figures = [_figures(row) for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*figures, strict=True)]
+    for row, label, cells in zip(rows, labels, figures, strict=True):
+        label.truncate(label_width, overflow="ellipsis", pad=True)
+        label.append("".join(f"  {cell:>{size}}" for cell, size in zip(cells, widths, strict=True) if size))
+        label.append(text(f"  {shorten(row.outcome, 40)}", "red" if row.status == "error" else "dim"))
+        label.rstrip()
+    return lines(labels)
+
+
+def step_view(step: Step, *, whole: bool = True) -> Text:
+    """What a step sent and got back. Unless `whole`, the request is cut to what is new since the step before."""
+    request = step.attempt.request
+    before = None if whole or not step.previous else step.previous.attempt.request
+    change = request_change(before, request)
+    shown: list[Text | None] = [text(f"Step {step.at} of {step.agent}" + (", copied" if step.copied else ""), "bold")]
+    shown += [text(note, "yellow") for note in step.notes]
+    shown.append(_heading(f"Sent to {request.model}"))
+    if before is None:
+        shown += [_labelled(name, value, "dim") for name, value in settings(request).items() if name != "model"]
+    for setting in change.settings:
+        shown += [text(f"{setting.field} changed:", "yellow"), diff_text(setting.diff)]
+    if change.shared or change.removed:
+        gone = f", {len(change.removed):,} rewritten or dropped" if change.removed else ""
+        shown.append(text(f"[{count(change.shared, 'message')} as before{gone}]", "dim"))
+    shown += [_part(part) for message in change.added for part in WIRES[request.api].parts(message)]
+    for attempt in step.attempts:
+        shown += _answer(attempt)
+    for tool in step.tools:
+        shown += _tool(tool)
+    return lines(shown)
+
+
+def lines(parts: Iterable[Text | None]) -> Text:
+    joined = Text("\n").join(part for part in parts if part is not None)
+    joined.rstrip()
+    return joined
+
+
+def _branches(rows: Sequence[SpanRow]) -> list[str]:
+    """The lines of the tree. Worked out from the bottom, where it is known which siblings are still to come."""
+    branches: list[str] = []
+    continues: list[bool] = []  # by depth
+    for row in reversed(rows):
+        continues = (continues + [False] * row.depth)[: row.depth]
+        trunk = "".join("│  " if more else "   " for more in continues[:-1])
+        branches.append(trunk + ("├─ " if continues[-1] else "└─ ") if continues else "")
+        continues[-1:] = [True]
+    return branches[::-1]
+
+
+def _figures(row: SpanRow) -> tuple[str, str, str]:
+    cost = dollars(row.cost_usd) + ("+" if row.unpriced_calls else "") if row.cost_usd is not None else ""
+    unpriced = "no price" if row.unpriced_calls else ""
+    return duration(row.duration_ms), usage(row.tokens), "copied" if row.copied else cost or unpriced
+
+
+def _answer(attempt: ModelAttempt) -> Iterator[Text]:
+    what = "Summary" if attempt.request.purpose == "summary" else "Reply"
+    if attempt.failed:
+        outcome = f"failed with {attempt.failed.failure.kind}"
+    else:
+        outcome = (attempt.reply.stop_reason or "") if attempt.reply else "none came"
+    figures = [outcome, usage(attempt.tokens), dollars(attempt.cost_usd), duration(attempt.duration_ms)]
+    yield _heading(f"{what} from {attempt.model}", figures)
+    yield from map(_part, reply_parts(attempt))
+    if attempt.failed:
+        yield text(attempt.failed.failure.message, "red")
+
+
+def _tool(tool: ToolAttempt) -> Iterator[Text]:
+    result = tool.finish.result if tool.finish else None
+    yield _heading(
+        f"Tool {tool.start.at} {tool.start.call.name}", [result and result.error, duration(tool.duration_ms)]
+    )
+    if result:
+        yield text(as_text(result.output), "red" if result.error else "")
+    if result and result.traceback:
+        yield text(result.traceback.rstrip(), "dim")
+
+
+def _part(part: Part) -> Text:
+    style = _ROLE_STYLES.get(part.role, "cyan")
+    if part.call:
+        return _labelled(f"{part.role} calls {part.call.name} [{part.call.id}]", arguments(part.call), style)
+    if part.result:
+        return _labelled(f"{'error' if part.result.error else 'result'} [{part.call_id}]", part.text, "magenta")
+    body = part.text if part.kind in ("text", "thinking") else shorten(dumps(part.block), 300)
+    return _labelled(part.role + (" thinks" if part.kind == "thinking" else ""), body, style)
+
+
+def _labelled(label: str, value: str | Json, style: str = "bold") -> Text:
+    """Later lines are indented, so that recorded text cannot pass for a label."""
+    body = value if isinstance(value, str) else dumps(value)
+    return Text.assemble(text(f"{label}: ", style), text(body.replace("\n", "\n  ")))
+
+
+def _heading(title: str, figures: Iterable[str | None] = ()) -> Text:
+    return Text.assemble("\n", text(title, "bold underline"), text("".join(f" · {f}" for f in figures if f), "dim"))
