@@ -122,6 +122,8 @@ class ModelRequested(Event):
     slot: int = 0  # how many other requests this step made before
     attempt: int = 1
     url: str | None = None  # of foreign traffic
+    cache_marks: list[tuple[list[int], Any]] = []  # lifted out of a foreign history: message and block numbers, value
+    thread: Json | None = None  # of foreign traffic: what was "sent", and the "messages" and "params" the server held
     span_id: str = ""
 
     @property

@@ -1,0 +1,65 @@
+"""`harness import`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.progress import track
+
+from harness.cli.options import FormatOption, HomeOption, TagOption, parse_pairs, use_home
+from harness.cli.output import complain, err, print_rows, text
+from harness.errors import CassetteError
+from harness.formatting import count
+from harness.importing import Imported, Importer, UnknownFormat, files_under
+
+_COLUMNS = ("run_id", "new", "model_calls", "other_requests", "source")
+
+
+def command(
+    sources: Annotated[list[str], typer.Argument(metavar="FILE...", help="vcrpy or harness cassettes, or folders.")],
+    tag: TagOption = None,
+    style: FormatOption = "table",
+    home: HomeOption = None,
+) -> None:
+    """Import cassettes. A vcrpy file becomes one run, and importing it again adds nothing."""
+    folder = use_home(home)
+    paths = [Path(source).expanduser() for source in sources]
+    importer, files = Importer(folder, parse_pairs(tag)), list(files_under(paths))
+    imported: list[Imported] = []
+    failed = 0
+    for file in track(files, "Importing", console=err(), transient=True, disable=not err().is_terminal):
+        try:
+            imported.append(importer.add(file))
+        except CassetteError as error:
+            if isinstance(error, UnknownFormat) and file not in paths:
+                err().print(text(f"Skipped {file}: it is not a cassette.", "dim"))
+            else:
+                complain(error)
+                failed += 1
+    if not (imported or failed):
+        raise CassetteError(f"There are no cassettes in {', '.join(sources)}.")
+    _report(imported, failed, style)
+    raise typer.Exit(2 if failed else 0)
+
+
+def _report(imported: list[Imported], failed: int, style: str) -> None:
+    rows = [
+        (next(iter(each.run_ids), None), each.is_new, each.model_calls, each.other_traffic.total(), str(each.source))
+        for each in imported
+    ]
+    if rows or style == "json":
+        print_rows(_COLUMNS, rows, style)
+    new = [each for each in imported if each.is_new]
+    left = {
+        "already here": sum(bool(each.run_ids) for each in imported) - len(new),
+        "with no model call": sum(not each.run_ids for each in imported),
+        "failed": failed,
+    }
+    summary = f"Imported {count(len(new), 'file')} with {count(sum(each.model_calls for each in new), 'model call')}"
+    err().print("; ".join([summary, *(f"{number:,} {what}" for what, number in left.items() if number)]) + ".")
+    if others := sum((each.other_traffic for each in imported), Counter[str]()):
+        commonest = ", ".join(f"{endpoint} ({number:,})" for endpoint, number in others.most_common(5))
+        err().print(text(f"Left out {count(others.total(), 'other HTTP request')}, most often to {commonest}."))
