@@ -1,0 +1,71 @@
+"""The cassettes of a home folder, as the index sees them."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.cassette.reader import is_being_written, read
+from harness.cassette.recording import Recording
+from harness.errors import CassetteError
+from harness.home import Home
+
+
+@dataclass
+class File:
+    name: str
+    stamp: int | None = None  # None if it is gone
+    size: int = 0
+    runs: list[Recording] = field(default_factory=list)
+    problem: str | None = None
+
+    def ids(self) -> list[tuple[str, bool]]:
+        """Of its runs and the attempts that they sent, each with whether it is a run's."""
+        return [(run.id, True) for run in self.runs] + [(a.request.id, False) for run in self.runs for a in run.spent]
+
+
+def stamps(home: Home) -> dict[str, int]:
+    """For each cassette, a number that changes when it does."""
+    found: dict[str, int] = {}
+    try:
+        folder = os.open(home.runs, os.O_RDONLY | os.O_DIRECTORY)
+    except (FileNotFoundError, NotADirectoryError):
+        return found
+    except OSError as error:
+        raise CassetteError(f"Cannot read {home.runs}: {error.strerror}.") from None
+    try:
+        for name in os.listdir(folder):  # noqa: PTH208 (this loop is most of the cost of a query)
+            if name.endswith(".jsonl") and name[0] != "." and name.isprintable():
+                try:
+                    found[name] = _stamp(os.stat(name, dir_fd=folder))
+                except OSError:
+                    continue  # pruned just now
+    finally:
+        os.close(folder)
+    return found
+
+
+def load(home: Home, name: str) -> File:
+    path = home.runs / name
+    try:
+        status = path.stat()  # first, so that whatever is appended from now on counts as a change
+    except OSError:
+        return File(name)
+    file = File(name, _stamp(status), status.st_size)
+    try:
+        file.runs = read(path).runs
+    except CassetteError as error:
+        file.problem = str(error)
+    return file
+
+
+def is_live(path: Path) -> bool:
+    with suppress(OSError):
+        return is_being_written(path)
+    return False
+
+
+def _stamp(status: os.stat_result) -> int:
+    return status.st_ctime_ns + status.st_size  # both only grow, and the clock may be coarse

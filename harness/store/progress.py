@@ -1,0 +1,28 @@
+"""A counter on stderr for a job that turns out to be long."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+QUIET_SECONDS = 2.0
+
+
+def counted(items: Sequence[T], doing: str) -> Iterator[T]:
+    """A terminal gets one line that is redrawn, and a log gets a new one now and then."""
+    in_terminal = sys.stderr.isatty()
+    due, drawn = time.monotonic() + QUIET_SECONDS, False
+    try:
+        for done, item in enumerate(items):
+            if time.monotonic() >= due:
+                line = f"{doing}: {done:,} of {len(items):,}. It is safe to stop with Ctrl-C."
+                print(line, end="\r" if in_terminal else "\n", file=sys.stderr, flush=True)
+                due, drawn = time.monotonic() + (0.2 if in_terminal else 10), True
+            yield item
+    finally:
+        if drawn and in_terminal:
+            print("\x1b[K", end="", file=sys.stderr, flush=True)

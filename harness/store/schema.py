@@ -1,0 +1,50 @@
+"""The tables, as `sql/schema.sql` defines and describes them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+_TABLE = re.compile(r"^CREATE TABLE (\w+) \((.*?)^\);", re.MULTILINE | re.DOTALL)
+_COLUMN = re.compile(r"^ +(\w+) (.+?), +-- (.+)$", re.MULTILINE)
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+    comment: str
+
+
+@cache
+def sql(name: str) -> str:
+    return (Path(__file__).parent / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+
+
+@cache
+def tables() -> dict[str, list[Column]]:
+    """The public tables, `runs` first."""
+    return {name: [Column(*parts) for parts in _COLUMN.findall(body)] for name, body in _TABLE.findall(sql("schema"))}
+
+
+def create(db: DuckDBPyConnection) -> None:
+    comments = (
+        f"COMMENT ON COLUMN {table}.{column.name} IS {literal(column.comment)};"
+        for table, columns in tables().items()
+        for column in columns
+    )
+    db.execute("\n".join([sql("schema"), sql("bookkeeping"), *comments]))
+
+
+def literal(text: object) -> str:
+    """For the few places where DuckDB takes no parameter."""
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def delete(db: DuckDBPyConnection, table: str, column: str, values: Iterable[str]) -> None:
+    if doomed := list(values):
+        db.execute(f"DELETE FROM {table} WHERE {column} IN (SELECT unnest(?))", [doomed])

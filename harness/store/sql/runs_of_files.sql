@@ -1,0 +1,1 @@
+SELECT id FROM internal.ids WHERE is_run AND file IN (SELECT unnest($files))
