@@ -45,9 +45,6 @@ def request_change(before: ModelRequested | None, after: ModelRequested) -> Requ
         return RequestChange([], 0, [], after.history.messages())
     shared = _shared_start(before.history, after.history)
     removed, added = before.history.messages(shared), after.history.messages(shared)
-    # A client that moves its cache marker along changes no message that the model reads.
-    while removed and added and _unmarked(removed[0]) == _unmarked(added[0]):
-        shared, removed, added = shared + 1, removed[1:], added[1:]
     return RequestChange(changes(settings(before), settings(after)), shared, removed, added)
 
 
@@ -73,11 +70,6 @@ def _shared_start(a: History, b: History) -> int:
     while a.parent is not None and b.parent is not None and a is not b and a != b:
         a, b = (a.parent, b) if a.length > b.length else (a, b.parent)
     return min(a.length, b.length)
-
-
-def _unmarked(message: Json) -> Json:
-    blocks = [{k: v for k, v in block.items() if k != "cache_control"} for block in as_blocks(message.get("content"))]
-    return message | {"content": blocks}
 
 
 def _lines(value: Any) -> list[str]:

@@ -78,7 +78,7 @@ def steps(run: Recording) -> dict[str, Step]:
     """By address, in reading order: a sub-agent's steps follow the step that called it."""
     found: dict[str, Step] = {}
     latest: dict[str, Step] = {}
-    for attempt in sorted(run.model_attempts, key=lambda attempt: address.numbers(attempt.request.at)):
+    for attempt in sorted(run.model_attempts, key=lambda attempt: _reading_order(attempt.request.at)):
         at = attempt.request.at
         if at not in found:
             agent = address.agent_of(at)
@@ -91,6 +91,11 @@ def steps(run: Recording) -> dict[str, Step]:
         if (note := describe(event)) and (step := found.get(address.step_of(event.at))):
             step.notes.append(note)
     return found
+
+
+def _reading_order(at: str) -> tuple[bool, tuple[int, ...]]:
+    """Another program's further conversations are at 0.2, 0.3 and so on, and follow its first."""
+    return at.startswith("0."), address.numbers(at)
 
 
 def step_at(run: Recording, at: str) -> Step:

@@ -12,6 +12,7 @@ from harness.cassette.locate import locate
 from harness.cli.options import FormatOption, HomeOption, RunArgument, use_home
 from harness.cli.output import out, print_json
 from harness.cli.views import run_view, step_view
+from harness.foreign.requests import Request
 from harness.jsonio import Json
 
 StepOption = Annotated[
@@ -37,7 +38,7 @@ def _as_json(step: Step) -> Json:
     attempts = {
         attempt.request.id: {
             "purpose": attempt.request.purpose,
-            "request": attempt.request.body(),
+            "request": Request.of(attempt.request).body(),
             "response": response_body(attempt),
             "failure": attempt.failed and attempt.failed.failure,
             "tokens": attempt.tokens,

@@ -69,7 +69,9 @@ class Case:
 
     @cached_property
     def last_step(self) -> str:
-        """Of the run's own agent."""
+        """Of the run's own agent. Another program's run ends with its last call, in whichever conversation."""
+        if self.run.started.foreign and self.steps:
+            return self.run.model_attempts[-1].request.at
         return self.steps[-1].at.partition(".")[0] if self.steps else ""
 
     @cached_property

@@ -28,7 +28,7 @@ def overflow(case: Case) -> Iterator[Finding]:
         return
     at = places[-1]
     answered = {step.at for step in case.steps if step.attempt.reply}
-    decisive = case.run.reason == "context_overflow" or case.ended_by(at, "provider_error")
+    decisive = case.run.reason in ("context_overflow", "model_context_window_exceeded")
     recovered = not (decisive or full) and answered.issuperset(places)
     severity: Severity = "error" if decisive else "note" if recovered else "warning"
     summary = "The context outgrew the model's window" + (", and fitted once shortened." if recovered else ".")

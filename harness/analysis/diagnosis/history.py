@@ -54,9 +54,8 @@ def malformed(case: Case) -> Iterator[Finding]:
 
 
 def _fault(request: ModelRequested, states: dict[int, _State]) -> str | None:
-    params = request.params.value
-    if params.get("thread") or params.get("previous_message_id"):
-        return None  # the server holds the start of the history
+    if request.thread:
+        return None  # the server holds the start of the history, which we may never have seen
     unread, node = [], request.history
     while node.parent is not None and id(node) not in states:
         unread.append(node)

@@ -89,7 +89,7 @@ def sent_back(case: Case) -> Iterator[Finding]:
 
 def empty_answer(case: Case) -> Iterator[Finding]:
     last = next((step for step in case.steps if step.at == case.last_step), None)
-    if case.run.status == "completed" and last and last.turn and last.turn.message is None:
+    if case.run.status == "completed" and last and last.turn and last.turn.stop == "end_turn" and not last.turn.message:
         summary = "The model ended its turn without a word, so the answer is empty."
         yield case.finding("empty_answer", "warning", [last.at], summary, [], [case.commands.show(last.at)])
 
