@@ -16,6 +16,8 @@ from harness.store.rows import Row, Rows, moment, place
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+    from harness.store.parquet import Exported
+
 _PROBLEMS_SHOWN = 5
 
 log = logging.getLogger("harness")
@@ -40,6 +42,14 @@ def refresh(home: Home) -> None:
         _open(home, wait=False).close()
     except HarnessError as error:
         log.warning(f"The next query will index the latest runs. {error}")
+
+
+def export_parquet(home: Home, dest: str) -> Exported:
+    """Add the runs that a folder or an object store's URL lacks."""
+    from harness.store.parquet import export
+
+    with connect(home) as db:
+        return export(db, home, dest)
 
 
 def _open(home: Home, *, wait: bool) -> DuckDBPyConnection:

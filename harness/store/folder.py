@@ -39,7 +39,7 @@ def stamps(home: Home) -> dict[str, int]:
         for name in os.listdir(folder):  # noqa: PTH208 (this loop is most of the cost of a query)
             if name.endswith(".jsonl") and name[0] != "." and name.isprintable():
                 try:
-                    found[name] = _stamp(os.stat(name, dir_fd=folder))
+                    found[name] = stamp_of(os.stat(name, dir_fd=folder))
                 except OSError:
                     continue  # pruned just now
     finally:
@@ -53,7 +53,7 @@ def load(home: Home, name: str) -> File:
         status = path.stat()  # first, so that whatever is appended from now on counts as a change
     except OSError:
         return File(name)
-    file = File(name, _stamp(status), status.st_size)
+    file = File(name, stamp_of(status), status.st_size)
     try:
         file.runs = read(path).runs
     except CassetteError as error:
@@ -67,5 +67,5 @@ def is_live(path: Path) -> bool:
     return False
 
 
-def _stamp(status: os.stat_result) -> int:
+def stamp_of(status: os.stat_result) -> int:
     return status.st_ctime_ns + status.st_size  # both only grow, and the clock may be coarse

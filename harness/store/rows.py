@@ -14,7 +14,7 @@ from harness.cassette.recording import Recording
 from harness.jsonio import encode, fingerprint
 from harness.providers.wire import as_text
 from harness.telemetry.spans import SpanTree
-from harness.values import Tokens
+from harness.values import Charge, Tokens
 
 Row = dict[str, Any]
 Rows = dict[str, Iterable[Row]]  # by table
@@ -98,7 +98,7 @@ def model_calls(run: Recording) -> Iterator[Row]:
             **_tokens(attempt.tokens),
             "cache_write_1h_tokens": sum(charge.cache_write_1h for charge in charges) if charges else None,
             "searches": sum(charge.searches for charge in charges) if charges else None,
-            "cost_usd": attempt.cost_usd,
+            **_costs(attempt.cost_usd, charges),
         }
 
 
@@ -194,6 +194,16 @@ def _tokens(tokens: Tokens) -> Row:
         "cache_write_tokens": tokens.cache_write,
         "output_tokens": tokens.output,
     }
+
+
+def _costs(cost_usd: float | None, charges: list[Charge]) -> Row:
+    output = fee = uncached = None if cost_usd is None else 0.0
+    if cost_usd:
+        billed = [(charge, charge.price) for charge in charges if charge.price]
+        output = sum((charge.output or 0) * price.output for charge, price in billed) / 1e6
+        fee = sum(charge.searches * (price.searches or 0) for charge, price in billed) / 1e3
+        uncached = sum(charge.all_input * price.input for charge, price in billed) / 1e6
+    return {"cost_usd": cost_usd, "output_usd": output, "fee_usd": fee, "uncached_input_usd": uncached}
 
 
 def _json(value: Any) -> str | None:

@@ -65,6 +65,9 @@ CREATE TABLE model_calls (
     cache_write_1h_tokens BIGINT, -- The part of cache_write_tokens that lives for an hour.
     searches BIGINT,            -- Web searches that the provider ran and billed.
     cost_usd DOUBLE,            -- NULL if the price or the usage is unknown, and 0 for a rejected request.
+    output_usd DOUBLE,          -- The part of cost_usd that paid for output.
+    fee_usd DOUBLE,             -- The part that paid for web searches.
+    uncached_input_usd DOUBLE,  -- What all its input would have cost with no cache.
 );
 
 CREATE TABLE tool_calls (

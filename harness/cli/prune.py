@@ -1,0 +1,51 @@
+"""harness prune"""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Annotated
+
+import typer
+
+from harness.cli.options import FormatOption, HomeOption, TagOption, parse_pairs, use_home
+from harness.cli.output import err, out, print_json
+from harness.database import connect, refresh
+from harness.errors import SetupError
+from harness.formatting import count, dollars
+from harness.store import prune
+from harness.store.times import parse_time
+from harness.values import sum_known
+
+
+def command(
+    older_than: Annotated[str | None, typer.Option(metavar="TIME", help="An age such as 30d, or a date.")] = None,
+    tag: TagOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would go, and remove nothing.")] = False,
+    style: FormatOption = "table",
+    home: HomeOption = None,
+) -> None:
+    """Remove the runs that match every option given, from cassettes, logs and index.
+
+    Kept, waiting and running ones stay. Cost history goes with a run, unless `harness export --parquet` has saved it.
+    """
+    if not older_than and not tag:
+        raise SetupError("Say which runs to remove: --older-than 30d, --tag NAME=VALUE or both. Try --dry-run first.")
+    folder, cutoff = use_home(home), parse_time(older_than) if older_than else None
+    with connect(folder) as db:
+        plan = prune.plan(db, folder, cutoff, parse_pairs(tag))
+    if not dry_run:
+        prune.carry_out(plan, folder)
+        refresh(folder)
+    gone = [run for run in plan.runs.values() if not run.spared]
+    spared = {run.run_id: run.spared for run in plan.runs.values() if run.spared}
+    if style == "json":
+        print_json({"dry_run": dry_run, "removed": [run.run_id for run in gone], "spared": spared})
+    else:
+        if dry_run:
+            print(*(f"{run.run_id}\n" for run in gone), sep="", end="")
+        out().print(f"{'Would remove' if dry_run else 'Removed'} {count(len(gone), 'run')}.")
+        for reason, number in Counter(spared.values()).items():
+            out().print(f"Spared {count(number, 'run')}: {reason}.")
+    if gone:
+        cost = dollars(sum_known(run.cost_usd for run in gone), sum(run.unpriced_calls for run in gone))
+        err().print(f"Their cost history ({cost}) goes too, unless `harness export --parquet DEST` has saved it.")

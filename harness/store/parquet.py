@@ -1,0 +1,86 @@
+"""Export the tables as Parquet: DEST/TABLE/day=2026-03-01/14.parquet, by the UTC hour at which each run began.
+
+A run's rows can only be in one file of each table, and a file is replaced only if nobody changed it meanwhile. So no
+repeat, crash or race between machines duplicates a row. `runs` is written last, and so says what has been exported.
+"""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from harness.home import Home
+from harness.jsonio import encode, fingerprint
+from harness.store import schema
+from harness.store.destination import Destination, DestinationError, open_destination, write_whole
+from harness.store.progress import counted
+
+
+@dataclass
+class Exported:
+    runs: int = 0  # new at the destination, or newer than they were
+    files: int = 0
+
+
+def export(db: DuckDBPyConnection, home: Home, url: str) -> Exported:
+    destination, exported = open_destination(url), Exported()
+    # The memo only saves downloads: an hour is skipped if neither side has changed since it was last in step.
+    memo_file = home.traces / "exports" / f"{fingerprint(ascii(url))}.json"
+    memo, before = _read_memo(memo_file), _versions(destination)
+    ours = dict(db.execute(schema.sql("export_hours")).fetchall())
+    due = [part for part in ours if memo.get(part) != [ours[part], before.get(part, "absent")]]
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in counted(due, "Exporting hours"):
+            try:
+                _Part(db, destination, Path(scratch), part).export(exported, is_there=part in before)
+            except duckdb.Error as error:
+                raise DestinationError(f"Cannot merge into the files {part} in {url}: {error}") from None
+    after = _versions(destination) if due else before
+    with suppress(OSError):
+        write_whole(memo_file, encode({part: [ours[part], after.get(part)] for part in ours}))
+    return exported
+
+
+@dataclass
+class _Part:
+    db: DuckDBPyConnection
+    destination: Destination
+    scratch: Path
+    name: str
+
+    def export(self, exported: Exported, *, is_there: bool) -> None:
+        theirs = self._as_relation(self.destination.get(f"runs/{self.name}") if is_there else None)
+        self.db.execute("DELETE FROM fresh")
+        [(fresh,)] = self.db.execute(schema.sql("export_fresh").format(theirs=theirs), {"part": self.name}).fetchall()
+        exported.runs += fresh
+        for table in reversed(schema.tables()) if fresh else ():
+            exported.files += self.destination.merge(f"{table}/{self.name}", partial(self._merged, table))
+
+    def _merged(self, table: str, there: bytes | None) -> bytes | None:
+        merged = self.scratch / "merged.parquet"
+        names = {"table": table, "theirs": self._as_relation(there), "merged": schema.literal(merged)}
+        [(rows,)] = self.db.execute(schema.sql("export_merge").format(**names)).fetchall()
+        return merged.read_bytes() if rows or there else None
+
+    def _as_relation(self, parquet: bytes | None) -> str:
+        if parquet is None:
+            return "(FROM fresh LIMIT 0)"
+        (self.scratch / "theirs.parquet").write_bytes(parquet)
+        return f"read_parquet({schema.literal(self.scratch / 'theirs.parquet')}, hive_partitioning = false)"
+
+
+def _versions(destination: Destination) -> dict[str, str]:
+    return {entry.key.removeprefix("runs/"): entry.version for entry in destination.entries("runs")}
+
+
+def _read_memo(path: Path) -> dict[str, object]:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}

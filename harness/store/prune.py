@@ -1,0 +1,86 @@
+"""Remove runs. A cassette goes whole or not at all, since a later run in it may be built on an earlier one."""
+
+from __future__ import annotations
+
+import fcntl
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from duckdb import DuckDBPyConnection
+
+from harness.cassette.reader import read
+from harness.errors import CassetteError
+from harness.home import Home
+from harness.store import folder, outbox, schema
+from harness.store.progress import counted
+from harness.store.queries import RunFilter
+
+
+@dataclass
+class Candidate:
+    run_id: str
+    status: str
+    cost_usd: float | None
+    unpriced_calls: int
+    spared: str | None = None  # why
+
+
+@dataclass
+class Plan:
+    runs: dict[str, Candidate]
+    files: list[tuple[str, int, list[str]]]  # those to remove: name, stamp and run ids
+
+
+def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict[str, str]) -> Plan:
+    query = schema.sql("prunable").format(matching_runs=schema.sql("matching_runs"))
+    rows = db.execute(query, RunFilter(tags=tags).parameters() | {"cutoff": cutoff}).fetchall()
+    runs = {row[0]: Candidate(*row) for row in rows}
+    files = db.execute(schema.sql("holdings")).fetchall()
+    kept, unsent = set(_kept_ids(home)), outbox.unsent(home)
+    unshipped = {run_id for name, _, run_ids in files if name in unsent for run_id in run_ids}
+    for run in runs.values():
+        reasons = {run.status: run.status in ("waiting", "running"), "kept": run.run_id in kept}
+        reasons["not yet shipped"] = run.run_id in unshipped
+        run.spared = next((reason for reason, holds in reasons.items() if holds), None)
+    while staying := {name: ids for name, _, ids in files if any(i not in runs or runs[i].spared for i in ids)}:
+        files = [file for file in files if file[0] not in staying]
+        for run in (runs[i] for ids in staying.values() for i in ids if i in runs):
+            run.spared = run.spared or "in a cassette with a run that stays"
+    return Plan(runs, sorted(files))
+
+
+def carry_out(doomed: Plan, home: Home) -> None:
+    for name, stamp, run_ids in counted(doomed.files, "Removing cassettes"):
+        try:
+            _remove(home, name, stamp, run_ids)
+        except BlockingIOError:
+            for run_id in run_ids:
+                doomed.runs[run_id].spared = "in use"
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            raise CassetteError(f"Cannot remove {error.filename}: {error.strerror}.") from None
+
+
+def _remove(home: Home, name: str, stamp: int, run_ids: list[str]) -> None:
+    """The cassette goes last, so that pruning again finishes what was interrupted."""
+    path = home.runs / name
+    with path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if folder.stamp_of(path.stat()) != stamp:
+            raise BlockingIOError
+        for run_id in run_ids:
+            (home.logs / f"{run_id}.jsonl").unlink(missing_ok=True)
+            (home.runs / f"{run_id}.ref").unlink(missing_ok=True)
+        path.unlink()
+
+
+def _kept_ids(home: Home) -> Iterator[str]:
+    beside_runs = (entry for entry in home.kept.glob("*") if entry != home.runs)
+    for path in (path for entry in beside_runs for path in (entry, *entry.rglob("*")) if path.suffix == ".jsonl"):
+        try:
+            yield from (run.id for run in read(path).runs)
+        except CassetteError as error:
+            logging.getLogger("harness").warning(f"This kept cassette spares no run: {error}")
