@@ -16,7 +16,7 @@ from harness.errors import HarnessError, SetupError
 from harness.ids import new_id
 
 if TYPE_CHECKING:
-    from obstore import PutMode
+    from obstore import PutMode, UpdateVersion
 
 Merge = Callable[[bytes | None], bytes | None]  # from what is there to what should be, or None to leave it
 
@@ -132,7 +132,9 @@ class Bucket:
             found = self._store.get(key)
         except FileNotFoundError:
             return None, "create"
-        version: PutMode = {"e_tag": found.meta["e_tag"], "version": found.meta["version"]}
+        version: UpdateVersion = {"e_tag": found.meta["e_tag"] or ""}
+        if found.meta["version"]:
+            version["version"] = found.meta["version"]
         return bytes(found.bytes()), version
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -37,11 +38,15 @@ def stamps(home: Home) -> dict[str, int]:
         raise CassetteError(f"Cannot read {home.runs}: {error.strerror}.") from None
     try:
         for name in os.listdir(folder):  # noqa: PTH208 (this loop is most of the cost of a query)
-            if name.endswith(".jsonl") and name[0] != "." and name.isprintable():
-                try:
-                    found[name] = stamp_of(os.stat(name, dir_fd=folder))
-                except OSError:
-                    continue  # pruned just now
+            if not name.endswith(".jsonl") or name[0] == ".":
+                continue
+            if not name.isprintable():
+                logging.getLogger("harness").warning(f"Left out of the index until it is renamed: {name!r}")
+                continue
+            try:
+                found[name] = stamp_of(os.stat(name, dir_fd=folder))
+            except OSError:
+                continue  # pruned just now
     finally:
         os.close(folder)
     return found

@@ -2,6 +2,7 @@
 
 from harness import events as ev
 from harness.cassette.writer import save
+from harness.database import connect
 from harness.history import History, Shared
 from harness.values import Charge, Price, ToolCall, ToolResult
 
@@ -38,3 +39,8 @@ def events_of(run_id, *, at=NOON, calls=1, model="small", priced=True, status="c
 def store(home, run_id, **how):
     save(home.cassette(run_id), events_of(run_id, **how))
     return home.cassette(run_id)
+
+
+def ask(home, query):
+    with connect(home) as db:
+        return db.execute(query).fetchall()

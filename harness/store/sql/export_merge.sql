@@ -4,7 +4,7 @@ COPY (
         FROM fresh
         WHERE NOT EXISTS (FROM {theirs} AS theirs WHERE theirs.run_id = fresh.run_id AND theirs.revision > fresh.revision)
     )
-    SELECT * FROM {theirs} ANTI JOIN winners USING (run_id)
-    UNION ALL BY NAME
     SELECT * FROM {table} JOIN winners USING (run_id)
+    UNION ALL BY NAME
+    SELECT * FROM {theirs} ANTI JOIN winners USING (run_id)
 ) TO {merged} (FORMAT parquet, COMPRESSION zstd)

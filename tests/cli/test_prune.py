@@ -1,0 +1,71 @@
+import json
+import shutil
+import time
+
+from harness.cassette.locate import note_later_run
+from harness.cassette.writer import Writer, save
+from harness.database import connect
+from harness.store import outbox, prune
+from tests.store.made import ask, events_of, store
+
+
+def remaining(home):
+    return [run_id for (run_id,) in ask(home, "SELECT DISTINCT run_id FROM spans ORDER BY 1")]
+
+
+def test_old_runs_go_from_cassettes_logs_and_index(cli, home):
+    save(home.cassette("a"), events_of("a") + events_of("a2"))
+    note_later_run(home, "a2", home.cassette("a"))
+    shutil.copy(home.cassette("a"), home.runs / "a copy.jsonl")
+    store(home, "new", at=time.time())
+    for run_id in ("a", "a2", "new"):
+        (home.prepare(home.logs) / f"{run_id}.jsonl").touch()
+    result = cli("prune", "--older-than", "30d")
+    assert result.stdout == "Removed 2 runs.\n"
+    assert "cost history ($0.0040) goes too" in result.stderr
+    assert [path.name for folder in (home.runs, home.logs) for path in folder.glob("[!.]*")] == ["new.jsonl"] * 2
+    assert remaining(home) == ["new"]
+
+
+def test_a_dry_run_lists_what_matches_every_option_and_removes_nothing(cli, home):
+    store(home, "a", tags={"customer": "acme"})
+    store(home, "b", tags={"customer": "other"})
+    store(home, "c", tags={"customer": "acme"}, at=time.time())
+    result = cli("prune", "--tag", "customer=acme", "--older-than", "1w", "--dry-run")
+    assert result.stdout == "a\nWould remove 1 run.\n"
+    assert remaining(home) == ["a", "b", "c"]
+
+
+def test_what_is_spared_and_why(cli, home):
+    store(home, "old")
+    store(home, "asked", status="waiting")
+    save(home.kept / "suite" / "golden.jsonl", events_of("gold"))
+    store(home, "gold")
+    outbox.add(home, store(home, "unsent").name)
+    save(home.cassette("turn1"), events_of("turn1") + events_of("turn2", at=time.time()))
+    with Writer(store(home, "busy", status=None)):
+        report = json.loads(cli("prune", "--older-than", "1d", "--format", "json").stdout)
+    assert report["removed"] == ["old"]
+    assert report["spared"] == {
+        "asked": "waiting",
+        "busy": "running",
+        "gold": "kept",
+        "unsent": "not yet shipped",
+        "turn1": "in a cassette with a run that stays",
+    }
+    assert remaining(home) == ["asked", "busy", "gold", "turn1", "turn2", "unsent"]
+
+
+def test_a_run_that_is_continued_meanwhile_stays(home):
+    store(home, "a")
+    with connect(home) as db:
+        plan = prune.plan(db, home, None, {})
+    save(home.cassette("a"), events_of("a") + events_of("a2"))
+    prune.carry_out(plan, home)
+    assert (plan.runs["a"].spared, remaining(home)) == ("in use", ["a", "a2"])
+
+
+def test_it_never_removes_everything_by_default(cli, home):
+    store(home, "a")
+    assert [cli("prune", *options).exit_code for options in ((), ("--older-than", "30"))] == [2, 2]
+    assert remaining(home) == ["a"]

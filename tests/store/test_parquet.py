@@ -1,0 +1,117 @@
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import pytest
+
+from harness.cassette.writer import Writer
+from harness.database import export_parquet
+from harness.errors import HarnessError
+from harness.home import Home
+from harness.store.destination import Bucket, DestinationError, Folder
+from tests.store.made import NOON, ask, store
+
+DAY = 86_400
+
+
+@pytest.fixture
+def lake(tmp_path_factory):
+    return tmp_path_factory.mktemp("lake") / "new folder"
+
+
+def exported(lake, table, columns="run_id"):
+    return duckdb.connect().sql(f"SELECT {columns} FROM '{lake}/{table}/*/*.parquet' ORDER BY ALL").fetchall()
+
+
+def test_rows_are_partitioned_by_the_utc_day_of_their_run(home, lake):
+    store(home, "a", calls=2, tags={"customer": "acme"})
+    store(home, "b", at=NOON + DAY)
+    assert export_parquet(home, str(lake)).runs == 2
+    assert exported(lake, "runs", "day::VARCHAR, tags") == [("2026-03-01", {"customer": "acme"}), ("2026-03-02", {})]
+    assert exported(lake, "spans", "* EXCLUDE (day, revision)") == ask(home, "FROM spans ORDER BY ALL")
+
+
+def test_a_repeat_touches_only_the_hours_with_something_new(home, lake, monkeypatch):
+    store(home, "a")
+    export_parquet(home, str(lake))
+    store(home, "b", at=NOON + DAY)
+    monkeypatch.setattr(Folder, "get", None)
+    assert [export_parquet(home, str(lake)).runs for _ in range(2)] == [1, 0]
+    assert exported(lake, "model_calls") == [("a",), ("b",)]
+
+
+def test_an_emptied_destination_is_filled_again(home, lake):
+    store(home, "a")
+    export_parquet(home, str(lake))
+    shutil.rmtree(lake)
+    assert export_parquet(home, lake.as_uri()).runs == 1
+    assert exported(lake, "runs") == [("a",)]
+
+
+def test_a_run_is_replaced_by_a_later_copy_and_never_by_an_earlier(home, lake, tmp_path_factory):
+    other = Home(tmp_path_factory.mktemp("other"))
+    for machine in (home, other):
+        store(machine, "a", status=None, priced=False)
+    export_parquet(home, str(lake))
+    assert exported(lake, "findings", "cause") == [("killed",)]
+    store(home, "a", calls=2, priced=False)
+    export_parquet(home, str(lake))
+    home.prices.write_text("[small]\ninput = 1\noutput = 0\n")
+    assert [export_parquet(machine, str(lake)).runs for machine in (home, other)] == [1, 0]
+    assert exported(lake, "model_calls", "seq, cost_usd") == [(1, 0.001), (2, 0.001)]
+    assert ("killed",) not in exported(lake, "findings", "cause")
+
+
+def test_a_running_run_waits_and_a_pruned_one_stays(home, lake):
+    store(home, "a")
+    with Writer(store(home, "b", status=None)):
+        assert export_parquet(home, str(lake)).runs == 1
+    home.cassette("a").unlink()
+    export_parquet(home, str(lake))
+    assert exported(lake, "runs") == [("a",), ("b",)]
+
+
+def test_an_export_that_died_half_way_is_finished_by_the_next(home, lake, monkeypatch):
+    def put(self, key, data):
+        if key.startswith("model_calls"):
+            raise KeyboardInterrupt
+        real_put(self, key, data)
+
+    store(home, "a")
+    real_put = Folder.put
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Folder, "put", put)
+        export_parquet(home, str(lake))
+    export_parquet(home, str(lake))
+    assert (exported(lake, "spans"), exported(lake, "model_calls")) == ([("a",), ("a",)], [("a",)])
+
+
+def test_machines_that_export_at_once_duplicate_and_lose_nothing(lake, tmp_path_factory):
+    homes = {name: Home(tmp_path_factory.mktemp(name)) for name in "abc"}
+    for name, home in homes.items():
+        store(home, name), store(home, "shared")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda home: export_parquet(home, str(lake)), homes.values()))
+    assert exported(lake, "runs") == exported(lake, "model_calls") == [("a",), ("b",), ("c",), ("shared",)]
+
+
+def test_a_merge_into_a_bucket_starts_again_if_another_machine_wrote_first():
+    def merge(there):
+        if rivals:
+            bucket.put("key", (there or b"") + rivals.pop())
+        return (there or b"") + b"ours"
+
+    bucket, rivals = Bucket("memory:///"), [b"second ", b"first "]
+    assert bucket.merge("key", merge)
+    assert bucket.get("key") == b"first second ours"
+
+
+def test_bad_destinations_are_named(home, lake):
+    store(home, "a")
+    with pytest.raises(HarnessError, match="Cannot use nowhere://x"):
+        export_parquet(home, "nowhere://x")
+    with pytest.raises(DestinationError, match=r"Cannot use .*a\.jsonl"):
+        export_parquet(home, str(home.cassette("a")))
+    Folder(lake).put("runs/day=2026-03-01/12.parquet", b"not Parquet")
+    with pytest.raises(DestinationError, match=r"day=2026-03-01/12\.parquet"):
+        export_parquet(home, str(lake))
