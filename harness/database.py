@@ -53,10 +53,11 @@ def export_parquet(home: Home, dest: str) -> Exported:
 
 
 def _open(home: Home, *, wait: bool) -> DuckDBPyConnection:
+    from harness.analysis.cost.queries import sql
     from harness.store.access import open_current
     from harness.store.indexer import Indexer
 
-    return open_current(Indexer(home, Prices.load(home), _analyse), wait=wait)
+    return open_current(Indexer(home, Prices.load(home), _analyse, sql("macros")), wait=wait)
 
 
 def _analyse(run: Recording, earlier: Recording | None) -> Rows:

@@ -28,6 +28,7 @@ _CATALOGUE_FIELDS = {
     "cache_write_1h": "cache_write_1h_mtok",
     "searches": "web_searches_kcount",
 }
+_UNCOUNTED_FIELDS = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")  # our total would be too low
 
 
 class Prices:
@@ -54,12 +55,12 @@ class Prices:
         return _catalogue_price(info, when, charge or Charge()) if info else None
 
     def bill(self, request: ModelRequested, result: ModelFinished) -> ModelFinished:
-        """The result with the rates that apply and its cost. Rates that it already has stay."""
+        """The result with the rates that apply and its cost. Rates that already price a charge stay."""
         charges = []
         for charge in result.charges:
             models = (charge.model,) if charge.model not in ("", result.model) else (result.model, request.model)
-            price = charge.price or self.find(request.provider, *models, when=request.time, charge=charge)
-            charges.append(structs.replace(charge, price=price))
+            price = None if charge.costs() else self.find(request.provider, *models, when=request.time, charge=charge)
+            charges.append(structs.replace(charge, price=price or charge.price))
         free = isinstance(result, ModelFailed) and not result.failure.billed
         return structs.replace(result, charges=charges, cost_usd=0.0 if free else cost_of(charges))
 
@@ -114,6 +115,8 @@ def _catalogue_model(provider: str, model: str) -> ModelInfo | None:
 
 def _catalogue_price(info: ModelInfo, when: float, charge: Charge) -> Price | None:
     listed = info.get_prices(datetime.fromtimestamp(when, UTC), charge.mode or None)
+    if any(getattr(listed, field) for field in _UNCOUNTED_FIELDS):
+        return None
     rates = {ours: _rate(getattr(listed, theirs, None), charge) for ours, theirs in _CATALOGUE_FIELDS.items()}
     if all(rate is None for rate in rates.values()):
         return Price(0.0, 0.0) if not any(vars(listed).values()) else None

@@ -101,12 +101,13 @@ class _Tree:
         call = Call(attempt, agent, spent, _usage(attempt), reply, self._head_root, self._tail_root, earlier)
         call.head, call.head_marker = self._head(call)
         call.tail, tail_marker = self._tail(call, request.history)
-        call.marker = max(call.head_marker, tail_marker, marker_seconds(request.params.value))
+        lifted = ({"cache_control": marker} for _, marker in request.cache_marks)
+        call.marker = max(call.head_marker, tail_marker, marker_seconds(request.params.value, *lifted))
 
         lane = address.agent_of(request.at)
-        call.previous = call.tail.last or call.tail.origin
-        if not self._recording.started.foreign:
-            call.previous = self._latest.get(lane)
+        call.previous = self._latest.get(lane)
+        if self._recording.started.foreign:  # another program may go back to any earlier turn
+            call.previous = call.tail.last or call.tail.origin or call.previous
         call.extends = call.previous is not None and _starts_with(call.tail, call.previous.tail)
         call.sibling = call.head.last
         call.head.last = call.tail.last = call

@@ -28,7 +28,7 @@ class Piece:
 def head_pieces(params: Json, wire: Wire) -> list[Piece]:
     """What comes before the history, in the order that providers cache it."""
     tools = as_blocks(params.get("tools") or params.get("functions"))
-    pieces = [_piece("tool schema", _tool_name(tool), tool) for tool in tools]
+    pieces = [_piece("tool schema", _tool_name(tool), tool) for tool in tools if not tool.get("defer_loading")]
     pieces += [_piece("system", "system", block) for block in as_blocks(params.get("system"))]
     for message in as_blocks(params.get("messages")):
         pieces += message_pieces(wire.parts(message))

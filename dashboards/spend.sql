@@ -1,0 +1,52 @@
+-- title: Spend
+-- What the runs cost, and where it went. Calls with no known price are counted, and left out of the dollars.
+
+-- panel: All runs
+-- chart: stats
+SELECT
+    sum(cost_usd) AS spend_usd,
+    coalesce(sum(unpriced_calls), 0) AS unpriced_calls,
+    count(*) AS runs,
+    median(cost_usd) AS median_run_usd,
+    quantile_cont(cost_usd, 0.95) AS p95_run_usd,
+    sum(cost_usd) / nullif(count(*) FILTER (status = 'completed' AND cost_usd IS NOT NULL), 0) AS per_completed_run_usd
+FROM runs;
+
+-- panel: By day and agent
+-- chart: bar
+-- The last 60 days with runs, by when each run began.
+SELECT started_at::DATE AS day, agent, sum(cost_usd) AS cost_usd, sum(unpriced_calls) AS unpriced_calls
+FROM runs
+GROUP BY ALL
+QUALIFY dense_rank() OVER (ORDER BY day DESC) <= 60
+ORDER BY day, agent;
+
+-- panel: Cost of a run
+-- chart: line
+SELECT * FROM (
+    SELECT started_at::DATE AS day, median(cost_usd) AS median_usd, quantile_cont(cost_usd, 0.95) AS p95_usd,
+        sum(unpriced_calls) AS unpriced_calls
+    FROM runs GROUP BY day ORDER BY day DESC LIMIT 60
+) ORDER BY day;
+
+-- panel: By model
+-- chart: hbar
+SELECT model, sum(cost_usd) AS cost_usd, count(*) - count(cost_usd) AS unpriced_calls
+FROM model_calls
+GROUP BY model
+ORDER BY cost_usd DESC NULLS LAST;
+
+-- panel: By what was paid for
+-- chart: hbar
+-- Each is charged for every request that carried it. The unpriced calls above are left out.
+SELECT kind, sum(cost_usd) AS cost_usd
+FROM cost_items
+GROUP BY kind
+ORDER BY cost_usd DESC NULLS LAST;
+
+-- panel: Dearest runs
+SELECT run_id, agent, status, started_at, steps, cost_usd, unpriced_calls
+FROM runs
+WHERE cost_usd > 0
+ORDER BY cost_usd DESC
+LIMIT 10;

@@ -1,0 +1,106 @@
+"""Spend over a period, and why it differs from the period before. The arithmetic is in sql/macros.sql."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from harness.errors import SetupError
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+_GROUPINGS = ("day", "model", "agent", "tool", "conversation", "release", "tag", "total")
+
+
+@dataclass(frozen=True, slots=True)
+class SpendRow:
+    key: str | None  # None for what has no such tag, release or tool
+    runs: int
+    calls: int
+    input_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = 0.0
+    unpriced_calls: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    by: str
+    rows: list[SpendRow]
+    total: SpendRow
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """The six parts from `runs_usd` on sum to `change_usd`."""
+
+    key: str | None = None
+    before_usd: float = 0.0
+    after_usd: float = 0.0
+    change_usd: float = 0.0
+    runs_usd: float = 0.0
+    steps_usd: float = 0.0
+    tokens_usd: float = 0.0
+    cache_usd: float = 0.0
+    fees_usd: float = 0.0
+    model_usd: float = 0.0
+    unpriced_calls: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Onset:
+    """The first run after which an agent's runs cost clearly more or less, and what was new in it."""
+
+    agent: str
+    run_id: str
+    started_at: datetime
+    release: str | None
+    changed: list[str]
+    before_usd: float  # a run, on average
+    after_usd: float
+    runs_after: int
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    by: str
+    before: datetime  # the periods are [before, since) and [since, until)
+    since: datetime
+    until: datetime
+    total: Change
+    rows: list[Change]
+    onsets: list[Onset]
+
+
+def spend_by(db: DuckDBPyConnection, by: str, since: datetime | None, until: datetime | None, zone: str) -> Spend:
+    def rows(grouping: str) -> list[SpendRow]:
+        found = db.execute("FROM cost_by(?, ?, ?, ?)", [_checked(grouping), since, until, zone]).fetchall()
+        return [SpendRow(*row) for row in found]
+
+    return Spend(by, rows(by), next(iter(rows("total")), SpendRow(None, 0, 0)))
+
+
+def compare_with_previous(db: DuckDBPyConnection, by: str, since: datetime, until: datetime, zone: str) -> Comparison:
+    """`since` and `until` are in `zone`, so the earlier period begins at the same time of day across a clock change."""
+    try:
+        before = since - (until - since)
+    except OverflowError:
+        raise SetupError("The period before that one would begin before the year 1. Choose a shorter one.") from None
+
+    def rows(grouping: str) -> list[Change]:
+        found = db.execute("FROM cost_change(?, ?, ?, ?, ?)", [_checked(grouping), before, since, until, zone])
+        return [Change(*row) for row in found.fetchall()]
+
+    onsets = [Onset(*row) for row in db.execute("FROM cost_change_onsets(?, ?)", [before, until]).fetchall()]
+    total = next(iter(rows("total")), Change())
+    return Comparison(by, before, since, until, total, [] if by == "total" else rows(by), onsets)
+
+
+def _checked(by: str) -> str:
+    if by not in _GROUPINGS and not (by.startswith("tag:") and by != "tag:"):
+        raise SetupError(f"Cost cannot be grouped by {by!r}. Choose {', '.join(_GROUPINGS)} or tag:NAME.")
+    return by

@@ -1,0 +1,176 @@
+-- Table macros that are stored in the index. A period is [since, until), and NULL leaves an end open.
+
+CREATE MACRO internal.within(moment, since, until) AS
+    moment >= coalesce(since::TIMESTAMPTZ, '-infinity') AND moment < coalesce(until::TIMESTAMPTZ, 'infinity');
+
+-- What each run spent under each key of a grouping. Days are moved by `shift`, to line two periods up.
+CREATE MACRO internal.cost_facts(grouped_by, since, until, time_zone, shift) AS TABLE
+WITH by_run AS (
+    SELECT
+        run_id,
+        CASE grouped_by WHEN 'model' THEN model WHEN 'agent' THEN agent END AS key,
+        -- Every time zone's days begin on a quarter hour, and converting each call's time is slow.
+        CASE grouped_by WHEN 'day' THEN epoch_ms(started_at) // 900000 END AS quarter,
+        count(*) AS calls,
+        count(*) - count(cost_usd) AS unpriced_calls,
+        count(cost_usd) FILTER (error IS NULL) AS steps,
+        sum(input_tokens) AS input_tokens,
+        sum(cache_read_tokens) AS cache_read_tokens,
+        sum(cache_write_tokens) AS cache_write_tokens,
+        sum(output_tokens) AS output_tokens,
+        sum(input_tokens + coalesce(cache_read_tokens, 0) + coalesce(cache_write_tokens, 0))
+            FILTER (cost_usd IS NOT NULL) AS priced_input,
+        sum(output_tokens) FILTER (cost_usd IS NOT NULL) AS priced_output,
+        sum(uncached_input_usd) AS uncached_input_usd,
+        sum(output_usd) AS output_usd,
+        sum(fee_usd) AS fee_usd,
+        sum(cost_usd) AS cost_usd
+    FROM model_calls
+    WHERE internal.within(started_at, since, until)
+    GROUP BY ALL
+), by_tool AS (
+    SELECT
+        run_id,
+        CASE WHEN kind IN ('tool schema', 'tool result') THEN name END AS key,
+        max(calls) AS calls,
+        max(unpriced_calls) AS unpriced_calls,
+        sum(tokens * (calls - unpriced_calls)) FILTER (calls > 0) AS priced_input,
+        sum(cost_usd) AS cost_usd
+    FROM cost_items
+    WHERE grouped_by = 'tool' AND internal.within(started_at, since, until)
+    GROUP BY ALL
+)
+SELECT c.* EXCLUDE (quarter) REPLACE (unnest(CASE
+    WHEN grouped_by IN ('total', 'model', 'agent') THEN [c.key]
+    WHEN grouped_by = 'day' THEN [(timezone(time_zone, to_timestamp(quarter * 900)) + shift)::DATE::VARCHAR]
+    WHEN grouped_by = 'conversation' THEN [r.conversation_id]
+    WHEN grouped_by = 'release' THEN [r.release]
+    WHEN grouped_by LIKE 'tag:%' THEN [r.tags[substr(grouped_by, 5)]]
+    WHEN grouped_by = 'tag' AND cardinality(r.tags) > 0 THEN [tag.key || '=' || tag.value FOR tag IN map_entries(r.tags)]
+    WHEN grouped_by = 'tag' THEN [NULL]
+    ELSE error('Group by total, day, model, agent, tool, conversation, release, tag or tag:NAME.')
+END) AS key)
+FROM by_run c JOIN runs r USING (run_id)
+WHERE grouped_by != 'tool'
+UNION ALL BY NAME
+SELECT
+    t.*,
+    c.steps,
+    c.uncached_input_usd * t.priced_input / nullif(c.priced_input, 0) AS uncached_input_usd,
+    CASE WHEN t.key IS NULL THEN c.priced_output END AS priced_output,
+    CASE WHEN t.key IS NULL THEN c.output_usd END AS output_usd,
+    CASE WHEN t.key IS NULL THEN c.fee_usd END AS fee_usd
+FROM by_tool t LEFT JOIN by_run c USING (run_id);
+
+CREATE MACRO cost_by(grouped_by, since := NULL, until := NULL, time_zone := 'UTC') AS TABLE
+SELECT
+    key,
+    count(DISTINCT run_id) AS runs,
+    coalesce(sum(calls), 0)::BIGINT AS calls,
+    sum(input_tokens)::BIGINT AS input_tokens,
+    sum(cache_read_tokens)::BIGINT AS cache_read_tokens,
+    sum(cache_write_tokens)::BIGINT AS cache_write_tokens,
+    sum(output_tokens)::BIGINT AS output_tokens,
+    CASE WHEN sum(cost_usd) > 0 OR sum(unpriced_calls) = 0 THEN round(sum(cost_usd), 12) END AS cost_usd,
+    coalesce(sum(unpriced_calls), 0)::BIGINT AS unpriced_calls
+FROM internal.cost_facts(grouped_by, since, until, time_zone, INTERVAL 0 DAY)
+GROUP BY key
+ORDER BY CASE grouped_by WHEN 'day' THEN key END, cost_usd DESC NULLS LAST, key;
+
+-- One factor's part in the change of a product, by the logarithmic mean (LMDI): the parts leave no remainder.
+CREATE MACRO internal.effect(cost_before, cost_after, factor_before, factor_after) AS CASE
+    WHEN cost_before > 0 AND cost_after > 0 AND factor_before > 0 AND factor_after > 0
+    THEN ln(factor_after / factor_before) * CASE
+        WHEN abs(cost_after / cost_before - 1) < 1e-9 THEN cost_after
+        ELSE (cost_after - cost_before) / ln(cost_after / cost_before)
+    END
+    ELSE 0
+END;
+
+-- Input costs runs x steps a run x tokens a step x list price x the share of it left after caching. Output is the
+-- same without the cache, and fees without the price.
+CREATE MACRO cost_change(grouped_by, before, since, until, time_zone := 'UTC') AS TABLE
+WITH facts AS (
+    SELECT 'before' AS period, * FROM internal.cost_facts(grouped_by, before, since, time_zone,
+        timezone(time_zone, since::TIMESTAMPTZ) - timezone(time_zone, before::TIMESTAMPTZ))
+    UNION ALL
+    SELECT 'after', * FROM internal.cost_facts(grouped_by, since, until, time_zone, INTERVAL 0 DAY)
+), periods AS (
+    SELECT
+        key,
+        period,
+        count(DISTINCT run_id) FILTER (steps > 0 OR cost_usd > 0) AS runs,
+        greatest(sum(steps), 1) AS steps,
+        sum(unpriced_calls) AS unpriced_calls,
+        coalesce(sum(cost_usd), 0) AS cost,
+        coalesce(sum(output_usd), 0) AS output_usd,
+        coalesce(sum(fee_usd), 0) AS fees,
+        coalesce(sum(cost_usd), 0) - coalesce(sum(output_usd), 0) - coalesce(sum(fee_usd), 0) AS input_usd,
+        sum(uncached_input_usd) AS list_usd,
+        sum(priced_input) AS input,
+        sum(priced_output) AS output
+    FROM facts
+    GROUP BY ALL
+), pairs AS (
+    SELECT key, any_value(p) FILTER (period = 'before') AS b, any_value(p) FILTER (period = 'after') AS a
+    FROM periods p
+    GROUP BY key
+), effects AS (
+    SELECT
+        key,
+        coalesce(b.cost, 0) AS before_usd,
+        coalesce(a.cost, 0) AS after_usd,
+        after_usd - before_usd AS change_usd,
+        CASE WHEN coalesce(a.runs, 0) = 0 OR coalesce(b.runs, 0) = 0 THEN change_usd ELSE
+            internal.effect(b.input_usd, a.input_usd, b.runs, a.runs)
+            + internal.effect(b.output_usd, a.output_usd, b.runs, a.runs)
+            + internal.effect(b.fees, a.fees, b.runs, a.runs)
+        END AS runs_usd,
+        internal.effect(b.input_usd, a.input_usd, b.steps / b.runs, a.steps / a.runs)
+            + internal.effect(b.output_usd, a.output_usd, b.steps / b.runs, a.steps / a.runs)
+            + internal.effect(b.fees, a.fees, b.steps / b.runs, a.steps / a.runs) AS steps_usd,
+        internal.effect(b.input_usd, a.input_usd, b.input / b.steps, a.input / a.steps)
+            + internal.effect(b.output_usd, a.output_usd, b.output / b.steps, a.output / a.steps) AS tokens_usd,
+        internal.effect(b.input_usd, a.input_usd, b.input_usd / b.list_usd, a.input_usd / a.list_usd) AS cache_usd,
+        CASE
+            WHEN coalesce(a.runs, 0) = 0 OR coalesce(b.runs, 0) = 0 THEN 0
+            WHEN a.fees = 0 OR b.fees = 0 THEN a.fees - b.fees
+            ELSE internal.effect(b.fees, a.fees, b.fees / b.steps, a.fees / a.steps)
+        END AS fees_usd,
+        change_usd - runs_usd - steps_usd - tokens_usd - cache_usd - fees_usd AS model_usd,
+        (coalesce(b.unpriced_calls, 0) + coalesce(a.unpriced_calls, 0))::BIGINT AS unpriced_calls
+    FROM pairs
+)
+SELECT key, round(COLUMNS('_usd$'), 10) + 0, unpriced_calls
+FROM effects
+ORDER BY CASE grouped_by WHEN 'day' THEN key END, abs(change_usd) DESC, key;
+
+-- For each agent, the new release, prompt, tools or model that best splits its runs into cheaper and dearer ones.
+CREATE MACRO cost_change_onsets(before, until) AS TABLE
+WITH versions AS (
+    SELECT
+        agent, run_id, started_at, release, cost_usd,
+        list_filter([
+            CASE WHEN row_number() OVER (PARTITION BY agent, release ORDER BY started_at) = 1 THEN 'release' END,
+            CASE WHEN row_number() OVER (PARTITION BY agent, system_hash ORDER BY started_at) = 1 THEN 'system prompt' END,
+            CASE WHEN row_number() OVER (PARTITION BY agent, tools_hash ORDER BY started_at) = 1 THEN 'tools' END,
+            CASE WHEN row_number() OVER (PARTITION BY agent, model ORDER BY started_at) = 1 THEN 'model' END
+        ], lambda what: what IS NOT NULL) AS changed,
+        count(*) OVER earlier AS runs_before,
+        count(*) OVER every - runs_before AS runs_after,
+        sum(cost_usd) OVER earlier / runs_before AS before_usd,
+        (sum(cost_usd) OVER every - sum(cost_usd) OVER earlier) / runs_after AS after_usd,
+        var_pop(cost_usd) OVER every * count(*) OVER every AS variation,
+        runs_before * runs_after / (runs_before + runs_after) * (after_usd - before_usd) ** 2 AS explained
+    FROM runs
+    WHERE internal.within(started_at, before, until) AND unpriced_calls = 0 AND cost_usd > 0
+    WINDOW every AS (PARTITION BY agent),
+        earlier AS (PARTITION BY agent ORDER BY started_at ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+)
+SELECT agent, run_id, started_at, release, changed, before_usd, after_usd, runs_after
+FROM versions
+WHERE runs_before > 0 AND len(changed) > 0
+    AND abs(after_usd / before_usd - 1) >= 0.1
+    AND explained * (runs_before + runs_after - 2) >= 9 * (variation - explained) - 1e-18 -- three standard errors
+QUALIFY row_number() OVER (PARTITION BY agent ORDER BY explained DESC) = 1
+ORDER BY abs(after_usd - before_usd) * runs_after DESC;

@@ -1,0 +1,109 @@
+"""harness dashboard"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.analysis.charts import cell, heading, is_number, numeric_columns
+from harness.analysis.dashboard_page import dashboard_page
+from harness.analysis.dashboards import Dashboard, PanelData, find_dashboards, load_dashboard, run_panel
+from harness.cli.options import FormatOption, HomeOption, use_home
+from harness.cli.output import complain, err, out, print_json, print_rows, table, text
+from harness.database import connect
+from harness.errors import HarnessError, SetupError
+
+_MOST_ROWS = 40
+_BAR_WIDTH = 24
+
+
+def command(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Without one, list the dashboards.")] = None,
+    html: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write one self-contained page: of NAME, or of them all.")
+    ] = None,
+    style: FormatOption = "table",
+    home: HomeOption = None,
+) -> None:
+    """Print a dashboard, or write it as a page."""
+    folder = use_home(home)
+    paths = find_dashboards(folder)
+    if name is not None and name not in paths:
+        raise SetupError(
+            f"There is no dashboard {name!r}. Choose {', '.join(paths)}, or add one in {folder.dashboards}."
+        )
+    dashboards = [load_dashboard(paths[name])] if name else _readable(paths)
+    if not (name or html):
+        print_rows(["name", "title", "description"], [(d.name, d.title, d.description) for d in dashboards], style)
+        return
+    with connect(folder) as db:
+        pages = [(dashboard, [run_panel(db, panel) for panel in dashboard.panels]) for dashboard in dashboards]
+    if html:
+        _write(html, dashboard_page(pages))
+    elif style == "json":
+        print_json([_as_json(data) for data in pages[0][1]])
+    else:
+        _show(*pages[0])
+    failed = [(dashboard, data) for dashboard, panels in pages for data in panels if data.error]
+    for dashboard, data in failed:
+        complain(SetupError(f"{paths[dashboard.name]}, panel {data.panel.title!r}: {data.error}"))
+    if failed or (not name and len(dashboards) < len(paths)):
+        raise typer.Exit(2)
+
+
+def _readable(paths: dict[str, Path]) -> list[Dashboard]:
+    dashboards = []
+    for path in paths.values():
+        try:
+            dashboards.append(load_dashboard(path))
+        except SetupError as error:
+            complain(error)
+    return dashboards
+
+
+def _write(path: Path, page: str) -> None:
+    try:
+        path.write_text(page, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise HarnessError(f"Cannot write {path}: {error.strerror}. Choose another place for --html.") from None
+    err().print(text(f"Wrote {path}"))
+
+
+def _as_json(data: PanelData) -> dict[str, object]:
+    rows = [dict(zip(data.columns, row, strict=True)) for row in data.rows]
+    return {"title": data.panel.title, "chart": data.panel.chart, "rows": rows, "cut": data.cut, "error": data.error}
+
+
+def _show(dashboard: Dashboard, panels: list[PanelData]) -> None:
+    out().print(text(dashboard.title, "bold underline"), text(dashboard.description, "dim"), sep="\n")
+    for data in panels:
+        if data.error:
+            continue
+        out().print(text(f"\n{data.panel.title}", "bold"))
+        if data.panel.description:
+            out().print(text(data.panel.description, "dim"))
+        if data.rows:
+            _show_rows(data)
+        else:
+            out().print("Nothing to show.")
+
+
+def _show_rows(data: PanelData) -> None:
+    """Of a long series over time, the end; of any other panel, the start."""
+    rows = data.rows[-_MOST_ROWS:] if data.panel.chart in ("bar", "line") else data.rows[:_MOST_ROWS]
+    columns, numeric = list(map(heading, data.columns)), numeric_columns(data)
+    cells = [list(map(cell, data.columns, row)) for row in rows]
+    drawn = next((index for index in range(1, len(columns)) if numeric[index]), None)
+    if drawn and data.panel.chart in ("bar", "hbar", "line"):
+        sizes = [float(row[drawn]) if is_number(row[drawn]) else 0 for row in rows]
+        columns.append("")
+        for line, size in zip(cells, sizes, strict=True):
+            line.append("█" * round(_BAR_WIDTH * size / max(sizes)) if size > 0 else "")
+    grid = table(columns, cells)
+    for column, right in zip(grid.columns, numeric, strict=False):
+        column.justify = "right" if right else "left"
+    out().print(grid, soft_wrap=False)
+    if len(data.rows) > len(rows):
+        out().print(f"{len(rows)} of {'over ' * data.cut}{len(data.rows):,} rows. --html shows more.", style="dim")
