@@ -16,7 +16,7 @@ FROM (SELECT *, status IN ('failed', 'stopped', 'interrupted') AS bad FROM runs)
 SELECT r.started_at::DATE AS day, coalesce(f.cause, r.reason) AS cause, count(*) AS runs
 FROM runs r LEFT JOIN (FROM findings WHERE rank = 1) f USING (run_id)
 WHERE r.status IN ('failed', 'stopped', 'interrupted')
-GROUP BY ALL
+GROUP BY 1, 2
 QUALIFY dense_rank() OVER (ORDER BY day DESC) <= 60
 ORDER BY day, cause;
 

@@ -17,7 +17,7 @@ FROM runs;
 -- The last 60 days with runs, by when each run began.
 SELECT started_at::DATE AS day, agent, sum(cost_usd) AS cost_usd, sum(unpriced_calls) AS unpriced_calls
 FROM runs
-GROUP BY ALL
+GROUP BY day, agent
 QUALIFY dense_rank() OVER (ORDER BY day DESC) <= 60
 ORDER BY day, agent;
 
@@ -38,7 +38,7 @@ ORDER BY cost_usd DESC NULLS LAST;
 
 -- panel: By what was paid for
 -- chart: hbar
--- Each is charged for every request that carried it. The unpriced calls above are left out.
+-- Each counts in every priced request that carried it.
 SELECT kind, sum(cost_usd) AS cost_usd
 FROM cost_items
 GROUP BY kind

@@ -35,6 +35,11 @@ def numeric_columns(data: PanelData) -> list[bool]:
     return [any(is_number(row[index]) for row in data.rows) for index in range(len(data.columns))]
 
 
+def value_columns(data: PanelData) -> list[int]:
+    """Those that a chart draws."""
+    return [i for i, found in enumerate(numeric_columns(data)) if i and found and data.columns[i] != "unpriced_calls"]
+
+
 def cell(column: str, value: Any) -> str:
     if value is None:
         return "–"
@@ -98,7 +103,7 @@ def _plain(text: str) -> str:
 
 def _series(data: PanelData) -> tuple[list[str], Series, str]:
     columns, rows = data.columns, data.rows
-    numeric = [i for i, found in enumerate(numeric_columns(data)) if i and found and columns[i] != "unpriced_calls"]
+    numeric = value_columns(data)
     is_long = len(columns) > 2 and any(isinstance(row[1], str) for row in rows)
     series: Series = defaultdict(lambda: defaultdict(float))
     for row in rows:

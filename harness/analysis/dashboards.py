@@ -46,11 +46,12 @@ class PanelData:
 
 
 def find_dashboards(home: Home) -> dict[str, Path]:
-    """By name: ours, then the user's own. One of theirs replaces ours of the same name."""
+    """By name: spend, the rest of ours, then the user's own. One of theirs replaces ours of the same name."""
     in_wheel = _PACKAGE / "dashboards"
     folders = (in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "dashboards", home.dashboards)
     files = (path for folder in folders for path in sorted(folder.glob("*")) if path.suffix.lower() == ".sql")
-    return {path.stem: path for path in files if not path.name.startswith(".")}
+    found = {path.stem: path for path in files if not path.name.startswith(".")}
+    return {"spend": found["spend"]} | found
 
 
 def load_dashboard(path: Path) -> Dashboard:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from harness.analysis.charts import cell, heading, is_number, numeric_columns
+from harness.analysis.charts import cell, heading, is_number, numeric_columns, value_columns
 from harness.analysis.dashboard_page import dashboard_page
 from harness.analysis.dashboards import Dashboard, PanelData, find_dashboards, load_dashboard, run_panel
 from harness.cli.options import FormatOption, HomeOption, use_home
@@ -95,9 +95,9 @@ def _show_rows(data: PanelData) -> None:
     rows = data.rows[-_MOST_ROWS:] if data.panel.chart in ("bar", "line") else data.rows[:_MOST_ROWS]
     columns, numeric = list(map(heading, data.columns)), numeric_columns(data)
     cells = [list(map(cell, data.columns, row)) for row in rows]
-    drawn = next((index for index in range(1, len(columns)) if numeric[index]), None)
+    drawn = value_columns(data)[: None if data.panel.chart == "bar" else 1]
     if drawn and data.panel.chart in ("bar", "hbar", "line"):
-        sizes = [float(row[drawn]) if is_number(row[drawn]) else 0 for row in rows]
+        sizes = [sum(float(row[index]) for index in drawn if is_number(row[index])) for row in rows]
         columns.append("")
         for line, size in zip(cells, sizes, strict=True):
             line.append("█" * round(_BAR_WIDTH * size / max(sizes)) if size > 0 else "")

@@ -143,9 +143,9 @@ class _Bill:
         assert first is not None
         if piece.kind == "output" and origin:
             return self._output_item(origin, first)
+        arose = None if node.before_prompt else first
         if piece.kind == "tool result":
-            return self._item(piece.kind, piece.name, origin, first, piece.call_id)
-        arose = None if piece.kind == "output" or node.before_prompt else first
+            return self._item(piece.kind, piece.name, origin or arose, first, piece.call_id, (origin, piece.call_id))
         return self._item(piece.kind, piece.name, arose, first, key=(origin, piece.content))
 
     def _output_item(self, origin: Call, payer: Call) -> CostItem:

@@ -113,7 +113,7 @@ def _cache_savings(runs: ChosenRuns) -> Iterator[Saving]:
         yield Saving("cache", f"Run {agent} with {_POLICIES[policy]}", dollars)
     for group in miss_groups(runs):
         if group.cause == "changed" and group.cost_usd:
-            what = "earlier messages" if group.field == "messages" else group.field
+            what = {"messages": "earlier messages", "system": "the system prompt"}.get(group.field or "", group.field)
             yield Saving("prefix", f"Keep {what} the same between the calls of {group.agent}", group.cost_usd)
 
 

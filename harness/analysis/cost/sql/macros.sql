@@ -160,7 +160,8 @@ WITH versions AS (
         count(*) OVER every - runs_before AS runs_after,
         sum(cost_usd) OVER earlier / runs_before AS before_usd,
         (sum(cost_usd) OVER every - sum(cost_usd) OVER earlier) / runs_after AS after_usd,
-        var_pop(cost_usd) OVER every * count(*) OVER every AS variation,
+        var_pop(cost_usd) OVER earlier AS variance_before,
+        (sum(cost_usd ** 2) OVER every - sum(cost_usd ** 2) OVER earlier) / runs_after - after_usd ** 2 AS variance_after,
         runs_before * runs_after / (runs_before + runs_after) * (after_usd - before_usd) ** 2 AS explained
     FROM runs
     WHERE internal.within(started_at, before, until) AND unpriced_calls = 0 AND cost_usd > 0
@@ -171,6 +172,6 @@ SELECT agent, run_id, started_at, release, changed, before_usd, after_usd, runs_
 FROM versions
 WHERE runs_before > 0 AND len(changed) > 0
     AND abs(after_usd / before_usd - 1) >= 0.1
-    AND explained * (runs_before + runs_after - 2) >= 9 * (variation - explained) - 1e-18 -- three standard errors
+    AND explained >= 9 * greatest(variance_before, variance_after) -- three standard errors, going by the noisier side
 QUALIFY row_number() OVER (PARTITION BY agent ORDER BY explained DESC) = 1
 ORDER BY abs(after_usd - before_usd) * runs_after DESC;
