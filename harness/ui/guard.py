@@ -1,0 +1,40 @@
+"""Transcripts are private, and any site that the user has open can send requests to a loopback port."""
+
+from __future__ import annotations
+
+import re
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)  # any port, for SSH tunnels
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cache-Control": "no-cache",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-DNS-Prefetch-Control": "off",
+}
+
+
+@web.middleware
+async def only_our_own_pages(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Host stops a name that was rebound to loopback. Origin and fetch metadata stop other sites, but for links."""
+    headers = request.headers
+    host = headers.get("Host", "")
+    if not _LOOPBACK.fullmatch(host):
+        raise web.HTTPForbidden(text="The viewer answers only to 127.0.0.1 and localhost.")
+    is_link = request.method == "GET" and headers.get("Sec-Fetch-Dest") == "document"
+    from_elsewhere = headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not is_link
+    if from_elsewhere or headers.get("Origin", f"http://{host}") != f"http://{host}":
+        raise web.HTTPForbidden(text="The viewer answers only to its own pages.")
+    return await handler(request)
+
+
+async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

@@ -1,0 +1,54 @@
+"""The list of runs."""
+
+from __future__ import annotations
+
+from typing import get_args
+
+from aiohttp import web
+
+from harness.database import connect
+from harness.errors import SetupError
+from harness.store.queries import Order, RunFilter, count_runs, list_runs, problems
+from harness.store.times import parse_time
+from harness.ui.rendering import Visit, sql
+from harness.values import Status
+
+PAGE_SIZE = 50
+
+
+def runs(visit: Visit) -> web.Response:
+    where = _filter(visit)
+    order: Order = next((each for each in get_args(Order) if each == visit.get("sort")), "newest")
+    with connect(visit.home) as db:
+        pager = visit.pager(count_runs(db, where), PAGE_SIZE)
+        rows = list_runs(db, where, order, pager.size, pager.offset)
+        found = db.execute(sql("first_findings"), {"run_ids": [row["run_id"] for row in rows]}).fetchall()
+        [(agents, models)] = db.execute(sql("choices")).fetchall()
+        unreadable = problems(db)
+    return visit.render(
+        "runs",
+        runs=rows,
+        findings={run_id: {"severity": severity, "summary": summary} for run_id, severity, summary in found},
+        pager=pager,
+        order=order,
+        is_filtered=where != RunFilter(),
+        choices={"status": list(get_args(Status)), "agent": agents or [], "model": models or []},
+        unreadable=unreadable,
+    )
+
+
+def _filter(visit: Visit) -> RunFilter:
+    name, equals, value = visit.get("tag").partition("=")
+    if name and not equals:
+        raise SetupError(f"A tag is NAME=VALUE, such as customer=acme, not {name!r}.")
+    since, until = (parse_time(text) if text else None for text in (visit.get("since"), visit.get("until")))
+    return RunFilter(
+        status=visit.get("status") or None,
+        agent=visit.get("agent") or None,
+        model=visit.get("model") or None,
+        conversation=visit.get("conversation") or None,
+        tags={name: value} if name else {},
+        since=since,
+        until=until,
+        search=visit.get("q") or None,
+    )

@@ -1,0 +1,151 @@
+"""The pages of one run, and of two side by side. They read cassettes, and never wait for the index."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from aiohttp import web
+from msgspec.structs import astuple
+
+from harness.analysis.changes import request_change, settings
+from harness.analysis.cost.run import analyse_cost
+from harness.analysis.dashboards import Panel, PanelData
+from harness.analysis.diagnosis import diagnose
+from harness.analysis.diagnosis.commands import Commands, reference_to
+from harness.analysis.diff import diff_runs, measures, verdict
+from harness.analysis.timeline import overview, timeline
+from harness.analysis.transcript import Step, step_at, steps
+from harness.cassette.locate import locate
+from harness.cassette.recording import Recording
+from harness.errors import CassetteError
+from harness.foreign.requests import Request
+from harness.formatting import printable
+from harness.home import Home
+from harness.jsonio import dumps
+from harness.pricing.prices import Prices
+from harness.providers import WIRES
+from harness.store.batch import priced
+from harness.ui.rendering import Visit
+from harness.values import Tokens
+
+STEPS_PER_PAGE = 50
+ITEMS_PER_PAGE = 25
+
+_NAME = re.compile(r"[\w-]{1,200}")  # of a run, and never a path
+
+
+def trace(visit: Visit) -> web.Response:
+    run = _load(visit.home, visit.get("run"))
+    frame, known = _frame(visit, run), steps(run)
+    blamed = (each.step for each in frame["diagnosis"].findings if each.severity != "note" and each.step in known)
+    at = visit.get("step") or next(blamed, next(iter(known), ""))
+    inspected = _inspection(visit, run, step_at(run, at)) if at else {"step": None}
+    return visit.render("trace", **frame | inspected, spans=timeline(run))
+
+
+def inspector(visit: Visit) -> web.Response:
+    """The part of the trace page that changes from step to step."""
+    run = _load(visit.home, visit.get("run"))
+    return visit.render("inspector", **_inspection(visit, run, step_at(run, visit.get("step"))))
+
+
+def request_body(visit: Visit) -> web.Response:
+    step = step_at(_load(visit.home, visit.get("run")), visit.get("step"))
+    return web.json_response(text=printable(dumps(Request.of(step.attempt.request).body(), indent=2), as_json=True))
+
+
+def transcript(visit: Visit) -> web.Response:
+    run = _load(visit.home, visit.get("run"))
+    known = steps(run)
+    wanted = list(known).index(visit.get("step")) if visit.get("step") in known else 0
+    pager = visit.pager(len(known), STEPS_PER_PAGE, holding=wanted)
+    shown = list(known.values())[pager.offset :][: pager.size]
+    systems = {step.at: settings(step.attempt.request).get("system") for step in shown if not step.previous}
+    return visit.render("transcript", **_frame(visit, run), steps=shown, systems=systems, pager=pager)
+
+
+def cost(visit: Visit) -> web.Response:
+    run = _load(visit.home, visit.get("run"))
+    analysis = analyse_cost(run)
+    items = sorted(analysis.items, key=lambda item: (item.cost_usd or 0, item.tokens * item.calls), reverse=True)
+    pager = visit.pager(len(items), ITEMS_PER_PAGE)
+    spent = [step for step in steps(run).values() if not step.copied]
+    costs = [(step.at, step.cost_usd) for step in spent]
+    sizes = [(step.at, *astuple(step.tokens)) for step in spent]
+    return visit.render(
+        "cost",
+        **_frame(visit, run),
+        by_step=[
+            PanelData(Panel("Cost by step", "bar"), ["path", "cost_usd"], costs if run.cost_usd else []),
+            PanelData(Panel("Tokens by step", "bar"), ["path", *Tokens.__struct_fields__], sizes),
+        ],
+        items=items[pager.offset :][: pager.size],
+        misses=analysis.misses,
+        pager=pager,
+    )
+
+
+def version(visit: Visit) -> web.Response:
+    """A page of a run in progress asks for this, and loads itself again when it changes."""
+    return web.Response(text=_version(_load(visit.home, visit.get("run"))))
+
+
+def compare(visit: Visit) -> web.Response:
+    names = [name.strip() for name in visit.url.query.getall("run", []) if name.strip()]
+    if len(names) != 2:
+        return visit.render("compare", names=names, diff=None)
+    a, b = (_load(visit.home, name) for name in names)
+    diff = diff_runs(a, b)
+    names = [reference_to(run, visit.home, name) for run, name in zip((a, b), names, strict=True)]
+    return visit.render("compare", names=names, diff=diff, verdict=verdict(diff), measures=measures(diff))
+
+
+def _load(home: Home, name: str) -> Recording:
+    if not _NAME.fullmatch(name):
+        raise CassetteError(f"{name!r} is no run id or kept name. To view a file, `harness import` it first.")
+    return priced(locate(name, home), Prices.load(home))
+
+
+def _version(run: Recording) -> str:
+    return f"{len(run.events)} {run.status}"
+
+
+def _name(visit: Visit, run: Recording) -> str:
+    return reference_to(run, visit.home, visit.get("run"))
+
+
+def _reference(visit: Visit, run: Recording) -> list[str]:
+    """A command is pasted into another shell, which may lack our HARNESS_HOME."""
+    elsewhere = ["--home", str(visit.home.root)] if os.environ.get("HARNESS_HOME") else []
+    return [_name(visit, run), *elsewhere]
+
+
+def _frame(visit: Visit, run: Recording) -> dict[str, Any]:
+    """What every page of a run shows at its top."""
+    return {
+        "name": _name(visit, run),
+        "run": overview(run),
+        "started": run.started,
+        "diagnosis": diagnose(run, _reference(visit, run)),
+        "version": _version(run),
+    }
+
+
+def _inspection(visit: Visit, run: Recording, step: Step) -> dict[str, Any]:
+    request, order = step.attempt.request, list(steps(run))
+    view = visit.get("view") if visit.get("view") in ("sent", "changes") else "step"
+    before = step.previous.attempt.request if step.previous and view != "sent" else None
+    position, commands = order.index(step.at), Commands(run, _reference(visit, run))
+    return {
+        "name": _name(visit, run),
+        "step": step,
+        "view": view,
+        "earlier": order[position - 1] if position else None,
+        "later": order[position + 1] if position + 1 < len(order) else None,
+        "settings": settings(request),
+        "change": request_change(before, request),
+        "parts_of": WIRES[request.api].parts,
+        "suggestions": [commands.fork(step.at, "Go live from this step"), commands.keep()],
+    }
