@@ -24,7 +24,7 @@ from harness.database import connect
 from harness.errors import SetupError
 from harness.home import Home
 from harness.pricing.prices import Prices
-from harness.store.indexer import priced
+from harness.store.batch import priced
 from harness.store.times import parse_time
 
 if TYPE_CHECKING:
@@ -128,7 +128,10 @@ def _zone(db: DuckDBPyConnection, name: str | None) -> ZoneInfo:
 
 
 def _period(since: When, until: When, zone: ZoneInfo) -> tuple[datetime | None, datetime | None]:
-    start, end = (parse_time(str(when), zone).astimezone(zone) if when else None for when in (since, until))
+    try:
+        start, end = (parse_time(str(when), zone).astimezone(zone) if when else None for when in (since, until))
+    except OverflowError:
+        raise SetupError(f"In {zone.key}, the period goes beyond the years 1 to 9999. Choose a shorter one.") from None
     if start and end and start >= end:
         raise SetupError(f"The period is empty: it begins at {start:%Y-%m-%d %H:%M} and ends at {end:%Y-%m-%d %H:%M}.")
     return start, end

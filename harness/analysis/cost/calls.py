@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from harness import address
 from harness.analysis.cost.pieces import Piece, head_pieces, marker_seconds, message_pieces, reply_key, server_tool
 from harness.cassette.recording import ModelAttempt, Recording
-from harness.events import ModelRequested
 from harness.history import History
 from harness.providers import WIRES
 from harness.providers.wire import Part
@@ -35,7 +34,7 @@ class Node:
     last: Call | None = None  # the latest call whose path ended here
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Call:
     attempt: ModelAttempt
     agent: str
@@ -52,22 +51,17 @@ class Call:
     head_marker: int = 0  # the cache lifetime asked for, in seconds, within the head
     marker: int = 0  # and anywhere
 
-    @property
-    def request(self) -> ModelRequested:
-        return self.attempt.request
+    def __post_init__(self) -> None:
+        result = self.attempt.result
+        self.request, self.tokens = self.attempt.request, self.usage.all_input if self.usage else 0
+        self.server_tools = [part for part in self.reply if server_tool(part)]
+        self.inflated = bool(self.server_tools and result and len(result.charges) == 1)
 
     @property
-    def tokens(self) -> int:
-        return self.usage.all_input if self.usage else 0
-
-    @property
-    def server_tools(self) -> list[Part]:
-        return [part for part in self.reply if server_tool(part)]
-
-    @property
-    def inflated(self) -> bool:
-        """Its input tokens include what the server's own tools fetched."""
-        return bool(self.server_tools and self.attempt.result and len(self.attempt.result.charges) == 1)
+    def sent(self) -> float:
+        """The request's own tokens. Where it is `inflated`, its usage includes what the server's tools fetched."""
+        size = self.head.end + self.tail.end
+        return min(self.tokens, size) if self.inflated or not size else self.tokens
 
 
 def trace_calls(recording: Recording, earlier: Recording | None = None) -> list[Call]:

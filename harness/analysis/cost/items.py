@@ -58,22 +58,20 @@ def cost_items(calls: list[Call]) -> list[CostItem]:
 class _Bill:
     def __init__(self, calls: list[Call]) -> None:
         self._run_id = calls[-1].request.run_id if calls else ""
-        self._nodes = [node for call in calls for node in call.new]
         self._tallies: dict[Node, _Tally] = defaultdict(_Tally)
         self._items: dict[Hashable, CostItem] = {}
         self._jumps: dict[Node, Node] = {}  # skew-binary pointers, to find a place on a path in logarithmic time
+        self._nodes = {node: self._item_of(node) for call in calls for node in call.new}
         for node in self._nodes:
             parent = node.parent or node
             near = self._jumps.get(parent, parent)
             far = self._jumps.get(near, near)
             self._jumps[node] = far if parent.depth - near.depth == near.depth - far.depth else parent
-            self._item_of(node)
 
     def charge(self, call: Call) -> None:
         charges = call.attempt.result.charges if call.attempt.result else []
         priced = call.attempt.cost_usd is not None
-        size = call.head.end + call.tail.end
-        sent = min(call.tokens, size) if call.inflated or not size else call.tokens
+        size, sent = call.head.end + call.tail.end, call.sent
         for node in (call.head, call.tail):
             tally = self._tallies[node]
             tally.calls += 1
@@ -105,16 +103,19 @@ class _Bill:
             if (end := min(start + tokens, sent)) > start:
                 stretch = (call.head.end + call.tail.end) / sent
                 rate = costs.get(bucket, 0) / tokens
-                for point, sign in ((end, 1), (start, -1)):
-                    self._lay(call.head, point * stretch, sign * rate / stretch)
-                    self._lay(call.tail, point * stretch - call.head.end, sign * rate / stretch)
+                self._lay(call, end * stretch, rate / stretch)
+                self._lay(call, start * stretch, -rate / stretch)
                 start, total = end, total + rate * (end - start)
         return total
 
-    def _lay(self, node: Node, tokens: float, rate: float) -> None:
-        """Charge `rate` for the first `tokens` of the path to a node."""
+    def _lay(self, call: Call, tokens: float, rate: float) -> None:
+        """Charge `rate` for the first `tokens` of a request."""
         if tokens <= 0:
             return
+        node = call.head
+        if tokens > node.end:
+            self._tallies[node].rate += rate
+            node, tokens = call.tail, tokens - node.end
         while node.parent and node.parent.end >= tokens:
             node = self._jumps[node] if self._jumps[node].end >= tokens else node.parent
         if node.parent:
@@ -122,8 +123,8 @@ class _Bill:
             self._tallies[node.parent].rate += rate
 
     def items(self) -> list[CostItem]:
-        for node in reversed(self._nodes):
-            tally, above, item = self._tallies[node], self._tallies[node.parent or node], self._item_of(node)
+        for node, item in reversed(self._nodes.items()):
+            tally, above = self._tallies[node], self._tallies[node.parent or node]
             above.rate += tally.rate
             above.calls += tally.calls
             above.unpriced += tally.unpriced
@@ -155,7 +156,7 @@ class _Bill:
     def _item(
         self, kind: Kind, name: str, arose: Call | None, payer: Call, call_id: str | None = None, key: Hashable = None
     ) -> CostItem:
-        key = (kind, name, payer.agent, key or (arose, call_id))
+        key = (kind, name, payer.agent, key or arose)
         if key not in self._items:
             at = arose.request.at if arose and not arose.earlier else None
             step = address.step_number(at) if at else None

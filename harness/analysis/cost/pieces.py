@@ -48,6 +48,8 @@ def message_pieces(parts: list[Part]) -> list[Piece]:
 
 def server_tool(part: Part) -> str | None:
     """The name of the provider's own tool whose result this is."""
+    if part.kind != "other":
+        return None
     name, found, _ = str(part.block.get("type")).partition("_tool_result")
     return name if found else None
 
@@ -67,7 +69,8 @@ def marker_seconds(*holders: Any) -> int:
         elif isinstance(holder, dict):
             if marker := holder.get("cache_control"):
                 seconds = max(seconds, ONE_HOUR if as_object(marker).get("ttl") == "1h" else FIVE_MINUTES)
-            seconds = max(seconds, marker_seconds(holder.get("content")))
+            if isinstance(content := holder.get("content"), list):
+                seconds = max(seconds, marker_seconds(*content))
     return seconds
 
 
@@ -82,17 +85,21 @@ def _part_piece(part: Part) -> Piece:
 
 
 def _piece(kind: Kind, name: str, block: Json, call_id: str | None = None) -> Piece:
-    encoded = canonical(_unmarked(block))
-    inner = [block, *as_blocks(block.get("content"))]
-    media = [b for b in inner if as_object(b.get("source")).get("type") in ("base64", "url", "file")]
-    size = len(encoded) - sum(len(canonical(_unmarked(b))) for b in media)
-    return Piece(kind, name, hash(encoded), size / _BYTES_PER_TOKEN + len(media) * _MEDIA_TOKENS, call_id, bool(media))
+    plain = _unmarked(block)
+    encoded = canonical(plain)
+    piece = Piece(kind, name, hash(encoded), len(encoded) / _BYTES_PER_TOKEN, call_id)
+    for inner in (plain, *as_blocks(plain.get("content"))):
+        if "source" in inner and as_object(inner["source"]).get("type") in ("base64", "url", "file"):
+            piece.guess += _MEDIA_TOKENS - len(canonical(inner)) / _BYTES_PER_TOKEN
+            piece.media = True
+    return piece
 
 
 def _unmarked(block: Json) -> Json:
     """Text becomes a block too, since programs make it one to put a marker on it."""
-    plain = {key: value for key, value in block.items() if key != "cache_control"}
-    if isinstance(plain.get("content"), str | list):
+    plain = block.copy()
+    plain.pop("cache_control", None)
+    if plain.get("content") and isinstance(plain["content"], str | list):
         plain["content"] = [_unmarked(inner) for inner in as_blocks(plain["content"])]
     return plain
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from harness import address
-from harness.analysis.cost.cache import LIFETIMES, CacheMiss, Policy, cache_misses, cost_under
+from harness.analysis.cost.cache import CacheMiss, Policy, cache_misses, policy_savings
 from harness.analysis.cost.calls import trace_calls
 from harness.analysis.cost.items import CostItem, cost_items
+from harness.analysis.cost.reuse import reuses
 from harness.analysis.cost.sizes import size_pieces
 from harness.cassette.recording import Recording
 from harness.values import Tokens
@@ -69,8 +70,8 @@ def analyse_cost(recording: Recording, earlier: Recording | None = None) -> Cost
     """`earlier` is the run that this one continues, without which its first call is compared with nothing."""
     calls = trace_calls(recording, earlier)
     size_pieces(calls)
-    policies = []
+    reused, policies = reuses(calls), []
     if cost := recording.cost_usd:
-        changes = {policy: round(cost_under(policy, calls), 12) for policy in LIFETIMES}
-        policies = [CachePolicyCost(recording.id, name, cost + change, 0 - change) for name, change in changes.items()]
-    return CostAnalysis(cost_items(calls), cache_misses(calls), policies)
+        for policy, saving in policy_savings(reused).items():
+            policies.append(CachePolicyCost(recording.id, policy, round(cost - saving, 12), round(saving, 12) or 0.0))
+    return CostAnalysis(cost_items(calls), list(cache_misses(reused)), policies)

@@ -1,0 +1,97 @@
+"""What each call could have read from the prompt cache, beside what it did read."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+from harness.analysis.cost.calls import Call, Node
+from harness.values import Charge
+
+# The shortest prefix that a model caches. No API tells, so these are assumed only where usage does not show it.
+LARGEST_MINIMUM = 4096
+_MINIMUMS = ((r"opus-4[-.][56]|haiku-4[-.]5|4\.[56]-opus|4\.5-haiku", LARGEST_MINIMUM), ("haiku", 2048), ("", 1024))
+_SETTINGS = ("tool_choice", "thinking", "output_config", "response_format", "speed")  # these are part of the prefix
+
+
+@dataclass(slots=True)
+class Reuse:
+    call: Call
+    usage: Charge
+    sent: int  # the request's tokens, without what a server's tools added
+    read: int
+    cached: int  # read or written
+    minimum: int
+    needs_markers: bool  # its provider caches only on request
+    before: Reuse | None = None  # the call whose cache it could have used
+    wait: float = 0.0  # seconds since that call
+    changed: str | None = None  # the first field that differs from that call
+    shared: int = 0  # the tokens at its start that the call before had sent alike
+
+    @property
+    def cacheable(self) -> bool:
+        if self.cached:
+            return True
+        return self.sent >= self.minimum and not self.call.request.params.value.get("cache_control")
+
+
+def reuses(calls: list[Call]) -> list[Reuse]:
+    """For the calls that the run paid for, and that reported their usage."""
+    found: dict[Call | None, Reuse] = {}
+    for call in calls:
+        if usage := call.usage:
+            model, read = call.attempt.model, usage.cache_read or 0
+            needs_markers = call.request.api == "anthropic" or "claude" in model or bool(call.marker)
+            cached = read + (usage.cache_write or 0)
+            found[call] = Reuse(call, usage, round(call.sent), read, cached, _minimum(model), needs_markers)
+            if before := found.get(call.previous or call.sibling):
+                _compare(found[call], before)
+    return [reuse for reuse in found.values() if reuse.call.spent]
+
+
+def _compare(reuse: Reuse, before: Reuse) -> None:
+    call = reuse.call
+    changed = _changed_field(call, before.call)
+    if changed and not call.previous:
+        return  # two conversations that only have their head in common
+    reuse.before, reuse.wait, reuse.changed = before, call.request.time - before.call.request.time, changed
+    if not call.previous:
+        known = next((node.parent for node in call.new if node.message >= 0), None) or call.tail
+        reuse.shared = min(round(call.head.end + known.end), reuse.sent)
+    elif not changed:
+        reuse.shared = min(before.sent, reuse.sent)
+
+
+def _changed_field(call: Call, before: Call) -> str | None:
+    """The first difference, in the order that a prefix is built."""
+    params, old_params = call.request.params.value, before.request.params.value
+    if params is not old_params:
+        if params.get("model") != old_params.get("model"):
+            return "model"
+        if call.head is not before.head:
+            first = min(_parting(call.head, before.head), key=lambda node: node.piece.kind != "tool schema")
+            return f"tools[{first.piece.name}]" if first.piece.kind == "tool schema" else "system"
+        if setting := next((name for name in _SETTINGS if params.get(name) != old_params.get(name)), None):
+            return setting
+    if call.previous and not call.extends:
+        first = _parting(call.tail, before.tail)[0]
+        index = first.message + len(params.get("messages", ()))
+        return "system" if first.piece.kind == "system" else f"messages[{index}]"
+    return None
+
+
+def _parting(one: Node, other: Node) -> list[Node]:
+    """The first node of each path that the other lacks."""
+    firsts: list[Node | None] = [None, None]
+    while one is not other:
+        if one.depth >= other.depth:
+            firsts[0], one = one, one.parent or other
+        else:
+            firsts[1], other = other, other.parent or one
+    return [node for node in firsts if node]
+
+
+@lru_cache(maxsize=256)
+def _minimum(model: str) -> int:
+    return next(tokens for pattern, tokens in _MINIMUMS if re.search(pattern, model))

@@ -1,0 +1,110 @@
+import csv
+import json
+import shutil
+
+import pytest
+
+from tests.analysis.cost.simulated import NOON, record
+
+
+def lines(result):
+    assert result.exit_code == 0, result.stderr
+    return [" ".join(line.split()) for line in result.stdout.splitlines() if line.strip(" ─")]
+
+
+def test_spend_by_tag_says_what_it_leaves_out(home, cli):
+    record(home, [3000], tags={"customer": "acme"})
+    record(home, provider="localhost:8080", params={})
+    result = cli("cost", "--by", "tag:customer")
+    assert lines(result) == [
+        "tag:customer runs calls input cache read cache write output cost share unpriced calls",
+        "acme 1 2 0 2,100 5,120 70 $0.0139 100% 0",
+        "(untagged) 1 1 2,100 0 0 50 no price 1",
+        "Total: $0.0139 + 1 unpriced call in 2 runs",
+    ]
+    assert "prices.toml" in result.stderr
+
+
+def test_text_stays_text_in_a_spreadsheet_and_a_terminal(home, cli):
+    record(home, agent="=1+1\x1b[2J[bold]")
+    [row] = csv.DictReader(cli("cost", "--by", "agent", "--format", "csv").stdout.splitlines())
+    assert (row["agent"], row["cost_usd"]) == ("'=1+1\\x1b[2J[bold]", "0.00575")
+    assert lines(cli("cost", "--by", "agent"))[1].startswith("=1+1\\x1b[2J[bold] 1")
+
+
+def test_one_run_shows_its_items_its_growth_and_its_misses(home, cli):
+    run = record(home, [3000, 500], wait=400)
+    shown = lines(cli("cost", run.id))
+    assert "tool result lookup 1 3,000 2 $0.0150 45%" in shown
+    assert "2 claude-sonnet-5 ███████████ 5,120 +3,020 0 20 $0.0130" in shown
+    assert "step 2, 2,100 tokens, $0.0048: It came 6 min 40 s after step 1, and the cache lasts 5 min." in shown
+
+
+def test_a_long_run_is_cut_to_a_screenful_but_not_in_json(home, cli):
+    run = record(home, [5] * 40 + [9000] + [5] * 40)
+    shown = lines(cli("cost", run.id))
+    assert len(shown) < 70
+    assert any("+9,020" in line for line in shown)
+    assert len(json.loads(cli("cost", run.id, "--format", "json").stdout)["calls"]) == 82
+
+
+def test_a_comparison_names_the_factor_and_the_release(home, cli):
+    record(home, params={}, time=NOON - 86_400, release="v1")
+    record(home, params={}, system=7000, release="v2")
+    shown = lines(cli("cost", "--compare", "previous", "--since", "2026-09-14", "--until", "2026-09-15", "--tz", "UTC"))
+    assert {"Change: +$0.0100", "tokens per step +$0.0100", "New in that run: release v2, system prompt."} <= set(shown)
+
+
+def test_a_what_if_states_its_assumption(home, cli):
+    record(home, [3000], params={})
+    shown = lines(cli("cost", "--what-if", "model=claude-opus-5", "--what-if", "tool-output=1000"))
+    assert shown[1:3] == [
+        "the prices of claude-opus-5 $0.0151 $0.0379 -$0.0227 -150%",
+        "tool output capped at 1,000 tokens $0.0151 $0.0111 $0.0040 26%",
+    ]
+    assert shown[3].startswith("The model's behaviour is held fixed")
+
+
+@pytest.mark.parametrize("with_runs", [False, True])
+@pytest.mark.parametrize(
+    "report", ["", "--compare previous --by tool", "--cache-misses", "--what-if cache=1h", "--advice"]
+)
+def test_every_report_prints_in_every_format(home, cli, report, with_runs):
+    if with_runs:
+        record(home, [3000, 10], params={})
+    table, as_csv, as_json = (cli("cost", *report.split(), "--format", style) for style in ("table", "csv", "json"))
+    assert (table.exit_code, as_csv.exit_code, as_json.exit_code) == (0, 0, 0)
+    assert table.stdout or table.stderr
+    assert len({len(row) for row in csv.reader(as_csv.stdout.splitlines())}) == 1
+    assert isinstance(json.loads(as_json.stdout), dict | list)
+
+
+def test_a_kept_run_can_be_shown_but_is_no_spend(home, cli):
+    shutil.move(record(home, [3000]).path, home.kept / "golden.jsonl")
+    assert "$0.0139" in cli("cost", "golden").stdout
+    assert "No model calls" in cli("cost").stderr
+    assert "harness import" in cli("cost", "golden", "--advice").stderr
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("--by colour", "tag:NAME"),
+        ("--since yesterday-ish", "is not a time"),
+        ("--since 2026-02-01 --until 2026-01-01", "period is empty"),
+        ("--since 0001-01-01 --tz America/New_York --compare previous", "year 1"),
+        ("--until 9999-12-31T23:00Z --tz Asia/Tokyo", "year"),
+        ("--tz Mars/Olympus", "is no time zone"),
+        ("--tz Europe", "is no time zone"),
+        ("--compare previous --until 1d", "needs a start"),
+        ("--what-if model=nonesuch", "prices.toml"),
+        ("--what-if cache=2h", "off, 5m, 1h"),
+        ("--what-if tool-output=lots", "tool-output=TOKENS"),
+        ("--advice --cache-misses", "does not go with"),
+        ("last --by day", "does not go with"),
+    ],
+)
+def test_bad_usage_gets_one_clear_error(cli, words, complaint):
+    result = cli("cost", *words.split())
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert complaint in result.stderr

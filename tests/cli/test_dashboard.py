@@ -1,0 +1,135 @@
+import json
+import shutil
+
+import duckdb
+import pytest
+
+from harness.analysis.charts import chart_svg
+from harness.analysis.dashboards import Panel, PanelData, find_dashboards, load_dashboard
+from harness.database import refresh
+from harness.formatting import dollars
+from tests.analysis.cost.simulated import NOON, record
+
+SHIPPED = ["spend", "cache", "context", "failures", "latency", "tools"]
+OWN = "-- title: Mine\n-- About it.\n\n-- panel: Runs\n-- chart: hbar\n-- Of each.\nSELECT agent, count(*) AS n FROM runs GROUP BY 1;\n"
+MARKUP = "<img src=x onerror=alert(1)>\x00\uffff</svg>"
+
+
+def write(home, name, content):
+    home.dashboards.mkdir(exist_ok=True)
+    (home.dashboards / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def panels(cli, name):
+    result = cli("dashboard", name, "--format", "json")
+    assert result.exit_code == 0, result.stderr
+    return {panel["title"]: panel["rows"] for panel in json.loads(result.stdout)}
+
+
+def test_the_shipped_dashboards_show_the_runs(home, cli):
+    run = record(home, [3000, 500], wait=400)
+    killed = record(home, provider="localhost:8080", params={})
+    killed.path.write_bytes(b"".join(killed.path.read_bytes().splitlines(keepends=True)[:-1]))
+    [spend] = panels(cli, "spend")["All runs"]
+    assert (spend["spend_usd"], spend["unpriced_calls"]) == (pytest.approx(run.cost_usd), 1)
+    assert [row["cause"] for row in panels(cli, "cache")["What misses cost, by cause"]] == ["expired"]
+    [tool] = panels(cli, "tools")["Every tool"]
+    assert (tool["calls"], tool["p95_ms"], tool["lifetime_cost_usd"]) == (2, 250, pytest.approx(6500 * 2.5 / 1e6))
+    assert panels(cli, "latency")["Model calls"][0]["p50_ms"] == 500
+    assert [row["run_id"] for row in panels(cli, "failures")["By cause"]] == [killed.id]
+    assert [row["p50"] for row in panels(cli, "context")["Input tokens by step"]] == [2100, 5120, 5640]
+    assert dollars(run.cost_usd) in cli("dashboard", "spend").stdout
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_each_file_runs_as_it_is_in_a_plain_client_and_on_no_runs(home, cli, name):
+    assert cli("dashboard", name).exit_code == 0
+    record(home, [3000])
+    refresh(home)
+    path = find_dashboards(home)[name]
+    with duckdb.connect(home.database, read_only=True) as db:
+        results = [db.execute(statement).fetchall() for statement in db.extract_statements(path.read_text())]
+    assert len(results) == len(load_dashboard(path).panels)
+    assert results[0]
+
+
+@pytest.mark.parametrize("content", [OWN, "\ufeff" + OWN.replace("\n", "\r\n"), OWN.replace("-- panel:", "--Panel :")])
+def test_a_users_own_file_appears_beside_ours(home, cli, content):
+    record(home)
+    write(home, "mine.sql", content)
+    listed = json.loads(cli("dashboard", "--format", "json").stdout)
+    assert [row["name"] for row in listed] == [*SHIPPED, "mine"]
+    assert listed[-1] == {"name": "mine", "title": "Mine", "description": "About it."}
+    assert panels(cli, "mine") == {"Runs": [{"agent": "clerk", "n": 1}]}
+
+
+def test_a_bare_query_is_a_dashboard_and_may_replace_one_of_ours(home, cli):
+    write(home, "spend.sql", "SELECT 42 AS answer")
+    assert panels(cli, "spend") == {"spend": [{"answer": 42}]}
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        ("", "holds no query"),
+        ("-- panel: A\n-- chart: pie\nSELECT 1", "line 2"),
+        ("-- panel: A\nSELECT nope", "nope"),
+        ("-- panel: A\nSELECT 1; SELECT 2", "one SELECT"),
+        ("-- panel: A\nCOPY runs TO 'runs.csv'", "one SELECT"),
+        ("SELECT 1".encode("utf-16"), "UTF-8"),
+        pytest.param(" " * 2**21, "1 MiB", id="huge"),
+    ],
+)
+def test_a_bad_file_is_named_and_spoils_no_other(home, cli, content, complaint):
+    write(home, "bad.sql", content)
+    result = cli("dashboard", "--html", str(home.root / "page.html"))
+    assert result.exit_code == 2
+    assert "bad.sql" in result.stderr
+    assert complaint in result.stderr
+    assert "Context growth" in (home.root / "page.html").read_text()
+
+
+def test_an_unknown_name_or_an_unwritable_page_is_one_error(home, cli):
+    assert "Choose spend, cache" in cli("dashboard", "nope").stderr
+    assert "Cannot write" in cli("dashboard", "--html", str(home.root / "absent" / "page.html")).stderr
+
+
+@pytest.mark.parametrize("chart", ["bar", "hbar", "line"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("a", 0)],
+        [("a", -1), ("b", None), (None, 2), ("c", float("nan"))],
+        [(step, step * 1e-9) for step in range(1000)],
+        [("a", f"series {n}", n) for n in range(20)],
+        [(MARKUP, MARKUP, 1), ("", "b", 1e18)],
+    ],
+)
+def test_any_rows_make_a_chart_with_no_script_or_style(chart, rows):
+    svg = chart_svg(PanelData(Panel(MARKUP, chart), ["x", "y", "z"][: len(rows[0])], rows))
+    assert "series" in svg
+    assert not [word for word in ("<script", "<style", "style=", "<img", "href") if word in svg]
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_the_page_stands_alone_in_light_and_dark(home, cli):
+    from playwright.sync_api import sync_playwright
+
+    for day in range(3):
+        record(home, [3000], agent="<img src=x onerror=alert(1)>", time=NOON + day * 86_400)
+    path = home.root / "page.html"
+    assert cli("dashboard", "--html", str(path)).exit_code == 0
+    backgrounds, noise = set(), []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.on("console", lambda message: noise.append(message.text))  # where a refused style would show
+        page.on("request", lambda request: noise.append(request.url))
+        page.goto(path.as_uri())
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+        bar = page.locator(".chart .series rect").first
+        assert bar.evaluate("bar => getComputedStyle(bar).fill") == "rgb(76, 126, 243)"
+        assert bar.bounding_box()["height"] > 100
+        assert (page.locator("h1").count(), page.locator("img, script").count()) == (6, 0)
+    assert (len(backgrounds), noise) == (2, [path.as_uri()])
