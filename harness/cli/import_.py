@@ -10,24 +10,55 @@ import typer
 from rich.progress import track
 
 from harness.cli.options import FormatOption, HomeOption, TagOption, parse_pairs, use_home
-from harness.cli.output import complain, err, print_rows, text
-from harness.errors import CassetteError
+from harness.cli.output import complain, err, print_json, print_rows, text
+from harness.database import refresh
+from harness.errors import CassetteError, SetupError
 from harness.formatting import count
+from harness.home import Home
 from harness.importing import Imported, Importer, UnknownFormat, files_under
+from harness.shipping import fetch
+from harness.store.times import parse_time
 
 _COLUMNS = ("run_id", "new", "model_calls", "other_requests", "source")
 
 
 def command(
-    sources: Annotated[list[str], typer.Argument(metavar="FILE...", help="vcrpy or harness cassettes, or folders.")],
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="FILE...", help="vcrpy or harness cassettes, folders, or URLs of shipped cassettes."),
+    ],
+    since: Annotated[
+        str | None, typer.Option(help="From a URL, only what was shipped since: 7d, 12h or a date.")
+    ] = None,
     tag: TagOption = None,
     style: FormatOption = "table",
     home: HomeOption = None,
 ) -> None:
     """Import cassettes. A vcrpy file becomes one run, and importing it again adds nothing."""
-    folder = use_home(home)
-    paths = [Path(source).expanduser() for source in sources]
-    importer, files = Importer(folder, parse_pairs(tag)), list(files_under(paths))
+    folder, urls = use_home(home), [source for source in sources if "://" in source]
+    paths = [Path(source).expanduser() for source in sources if source not in urls]
+    if since and not urls:
+        raise SetupError("--since applies to a URL of shipped cassettes, and none is given.")
+    failed = sum(_fetch(folder, url, since, "table" if paths else style) for url in urls)
+    failed += _import(paths, Importer(folder, parse_pairs(tag)), style) if paths else 0
+    refresh(folder)
+    raise typer.Exit(2 if failed else 0)
+
+
+def _fetch(home: Home, url: str, since: str | None, style: str) -> int:
+    """How many files failed."""
+    fetched = fetch(home, url, parse_time(since) if since else None)
+    for problem in fetched.problems:
+        complain(CassetteError(problem))
+    if style == "json":
+        print_json(fetched)
+    err().print(f"Fetched {count(len(fetched.new), 'cassette')}; {fetched.unchanged:,} already here.")
+    return len(fetched.problems)
+
+
+def _import(paths: list[Path], importer: Importer, style: str) -> int:
+    """How many files failed."""
+    files = list(files_under(paths))
     imported: list[Imported] = []
     failed = 0
     for file in track(files, "Importing", console=err(), transient=True, disable=not err().is_terminal):
@@ -40,9 +71,9 @@ def command(
                 complain(error)
                 failed += 1
     if not (imported or failed):
-        raise CassetteError(f"There are no cassettes in {', '.join(sources)}.")
+        raise CassetteError(f"There are no cassettes in {', '.join(map(str, paths))}.")
     _report(imported, failed, style)
-    raise typer.Exit(2 if failed else 0)
+    return failed
 
 
 def _report(imported: list[Imported], failed: int, style: str) -> None:

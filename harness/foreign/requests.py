@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ _PATHS: dict[Api, re.Pattern[str]] = {
     ),
     "openai": re.compile(r"/chat/completions/?\Z"),
 }
+_BASE_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 _CREDENTIAL = re.compile(r"auth|key|token|secret|password|sig|credential|cookie|^code=", re.IGNORECASE)
 _MARK = "cache_control"
 _MAX_REMEMBERED_BYTES = 128 * 2**20
@@ -36,6 +38,11 @@ def api_of(method: str, url: str) -> Api | None:
     """None for whatever is not a model call."""
     path = urlsplit(url).path
     return next((api for api, pattern in _PATHS.items() if method.upper() == "POST" and pattern.search(path)), None)
+
+
+def base_url(api: Api) -> str:
+    """Where the SDK of an API goes, unless it is told otherwise in code."""
+    return os.environ.get(f"{api.upper()}_BASE_URL") or _BASE_URLS[api]
 
 
 def without_credentials(url: str) -> str:

@@ -6,6 +6,7 @@ The first conversation is the run's own agent. Each further one is a sub-agent t
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from msgspec import structs, to_builtins
@@ -46,7 +47,7 @@ class ForeignRun:
         self._latest: Step | None = None
 
     def requested(
-        self, step: Step, url: str, provider: str, attempt_id: str, *, time: float = 0, copied: bool = False
+        self, step: Step, url: str | None, provider: str, attempt_id: str, *, time: float = 0, copied: bool = False
     ) -> None:
         request, after = step.request, step.after
         params, history, thread = _with_thread(request, after)
@@ -61,7 +62,7 @@ class ForeignRun:
             params=params,
             history=history,
             attempt=step.attempt,
-            url=without_credentials(url),
+            url=url and without_credentials(url),
             cache_marks=request.cache_marks,
             thread=thread,
             at=address.child(self.addresses[step.conversation], step.number),
@@ -71,7 +72,7 @@ class ForeignRun:
         self.recorder.emit(step.event)
         self._latest = step
 
-    def finished(self, step: Step, result: ev.ModelFinished, headers: dict[str, str], *, time: float = 0) -> None:
+    def finished(self, step: Step, result: ev.ModelFinished, headers: Mapping[str, str], *, time: float = 0) -> None:
         assert step.event
         sent = step.event
         result = structs.replace(

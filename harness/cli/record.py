@@ -1,0 +1,20 @@
+"""`harness record`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from harness.cli.options import HomeOption, TagOption, parse_pairs, use_home
+from harness.cli.programs import NameOption, record_program
+
+
+def command(
+    program: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")],
+    name: NameOption = None,
+    tag: TagOption = None,
+    home: HomeOption = None,
+) -> None:
+    """Run a program with ANTHROPIC_BASE_URL and OPENAI_BASE_URL set to a proxy that records its model calls."""
+    raise typer.Exit(record_program(program, use_home(home), parse_pairs(tag), name))

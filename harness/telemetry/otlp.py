@@ -1,0 +1,63 @@
+"""Send a stored run's spans to a collector, with the ids and times that they had."""
+
+from __future__ import annotations
+
+from opentelemetry import trace
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import Event, ReadableSpan
+from opentelemetry.sdk.trace.export import SpanExportResult
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+
+from harness.cassette.recording import Recording
+from harness.errors import CassetteError, HarnessError
+from harness.telemetry import conventions, providers
+from harness.telemetry.spans import Span, SpanTree
+from harness.telemetry.tool_spans import SCOPE
+from harness.telemetry.tracing import _nanoseconds, content_is_wanted
+
+_BATCH = 256
+
+
+def export_spans(run: Recording) -> int:
+    """To where the OTEL_EXPORTER_OTLP_ variables say, over HTTP. Returns the number of spans."""
+    resource, last_seen = providers.resource(), max(event.time for event in run.events)
+    try:
+        spans = [_readable(span, run, resource, last_seen) for span in SpanTree(run.events).spans]
+    except ValueError:
+        raise CassetteError(f"Run {run.id} has trace or span ids that are not hexadecimal.") from None
+    exporter = OTLPSpanExporter()
+    try:
+        for start in range(0, len(spans), _BATCH):
+            if exporter.export(spans[start : start + _BATCH]) is not SpanExportResult.SUCCESS:
+                raise HarnessError(
+                    f"The collector took {start:,} of the {len(spans):,} spans of run {run.id}. Check that "
+                    "OTEL_EXPORTER_OTLP_ENDPOINT names its OTLP/HTTP port, and OTEL_EXPORTER_OTLP_HEADERS."
+                )
+    finally:
+        exporter.shutdown()
+    return len(spans)
+
+
+def _readable(span: Span, run: Recording, resource: Resource, last_seen: float) -> ReadableSpan:
+    """A span that never ended ends with the recording."""
+
+    def context(span_id: str) -> trace.SpanContext:
+        sampled = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+        return trace.SpanContext(int(run.started.trace_id, 16), int(span_id, 16), False, sampled)
+
+    content = conventions.content(span.start, span.end) if content_is_wanted() else {}
+    failed = span.status == "error"
+    return ReadableSpan(
+        span.name,
+        context(span.span_id),
+        context(span.parent_span_id) if span.parent_span_id else None,
+        resource,
+        span.attributes | content,
+        [Event(f"harness.{m.type}", conventions.of_moment(m), _nanoseconds(m.time)) for m in span.moments],
+        kind=trace.SpanKind.CLIENT if span.kind == "model" else trace.SpanKind.INTERNAL,
+        status=trace.Status(trace.StatusCode.ERROR, span.error) if failed else trace.Status(),
+        start_time=_nanoseconds(span.started),
+        end_time=_nanoseconds(span.ended or last_seen),
+        instrumentation_scope=InstrumentationScope(SCOPE),
+    )

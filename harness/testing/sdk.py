@@ -1,0 +1,89 @@
+"""A cassette for a test whose code calls an SDK directly. The pytest plugin offers it as `cassette_proxy`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from harness.cassette.locate import locate
+from harness.cassette.recording import Recording
+from harness.cassette.writer import save
+from harness.errors import CassetteError
+from harness.events import RunStarted
+from harness.home import Home
+from harness.proxy.capture import Capture
+from harness.proxy.playback import Playback
+from harness.proxy.server import Proxy
+from harness.proxy.upstreams import Upstreams, pointing_at
+
+_BAD_ENDS = ("failed", "interrupted")
+
+
+@dataclass
+class CassetteProxy:
+    url: str  # Anthropic's base URL, and OpenAI's with "/v1" after it
+    failed: bool = False  # set it where a failure is no exception, so that the cassette stays as it was
+
+
+@contextmanager
+def cassette_proxy(path: Path, record: Literal["missing", "diverged", "all"] | None = None) -> Iterator[CassetteProxy]:
+    """Point both SDKs' variables at a proxy that replays the cassette, or records it if `record` calls for that.
+
+    A divergence is raised on the way out, even if the code inside caught the SDK's error.
+    """
+    home, runs = Home.find(), list[Recording]()
+    if not (record or path.exists()):
+        raise CassetteError(f"There is no cassette at {path}. Record it with `pytest --harness-record=missing`.")
+    playback = Playback(locate(path, home)) if path.exists() and record != "all" else None
+    proxy = Proxy(playback)
+    if not playback or record == "diverged":
+        proxy.upstreams = Upstreams.from_environment()
+        proxy.capture = Capture(home, RunStarted(path.stem, "", origin="test"), runs.append)
+    try:
+        with proxy.serving() as url, _variables(pointing_at(url, offline=not proxy.upstreams)):
+            yield (handle := CassetteProxy(url))
+    finally:
+        if proxy.capture:
+            proxy.capture.close()
+        if proxy.stopped_by:
+            raise proxy.stopped_by
+    if handle.failed:
+        return
+    if not runs:
+        if not playback:
+            raise CassetteError(f"No model call came through the proxy for {path}. Create the client inside the test.")
+        playback.require_all_used()
+    elif not playback or playback.unused or runs[0].spent:
+        _keep(runs[0], path, home)
+
+
+def _keep(run: Recording, path: Path, home: Home) -> None:
+    """Code that swallows errors can pass its test on a recording of nothing but a refused key."""
+    if run.status in _BAD_ENDS and path.exists() and _last_status(path, home) not in _BAD_ENDS:
+        raise CassetteError(f"{path} stays as it was, since the new recording ended as {run.status}: {run.detail}")
+    save(path, run.events)
+
+
+def _last_status(path: Path, home: Home) -> str:
+    try:
+        return locate(path, home).status
+    except CassetteError:
+        return "failed"
+
+
+@contextmanager
+def _variables(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
