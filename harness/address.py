@@ -38,5 +38,9 @@ def step_number(at: str) -> int:
     return numbers(step_of(at))[-1]
 
 
+def next_step(step: str) -> str:
+    return child(parent(step), step_number(step) + 1)
+
+
 def is_within(at: str, outer: str) -> bool:
     return not outer or at == outer or at.startswith(outer + ".")

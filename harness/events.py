@@ -118,6 +118,7 @@ class ModelRequested(Event):
     provider: str
     params: Shared  # all but the history; its own "messages", if any, lead
     history: History
+    protocol: Literal["native", "text"] = "native"
     purpose: Literal["turn", "summary"] = "turn"
     slot: int = 0  # how many other requests this step made before
     attempt: int = 1

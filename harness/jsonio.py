@@ -16,8 +16,8 @@ encode = msgspec.json.Encoder().encode
 canonical = msgspec.json.Encoder(order="sorted").encode
 
 
-def dumps(value: Any, *, indent: int | None = None) -> str:
-    return json.dumps(value, ensure_ascii=False, indent=indent)
+def dumps(value: Any, **options: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, **options)
 
 
 def loads(text: str | bytes) -> Any:
@@ -52,3 +52,12 @@ def well_formed(value: Any) -> Any:
 
 def fingerprint(value: Any) -> str:
     return hashlib.blake2b(canonical(value), digest_size=6).hexdigest()
+
+
+def to_json(value: Any) -> Any:
+    """A Python value as JSON: models and dataclasses become objects, and what has no JSON form becomes text."""
+    from pydantic_core import to_jsonable_python
+
+    plain = to_jsonable_python(value, fallback=str, inf_nan_mode="strings")
+    check_depth(plain, MAX_DEPTH)
+    return well_formed(plain)

@@ -44,14 +44,16 @@ class Recorder:
         """The writer stays its opener's to close. `earlier` holds the events so far of a run that is being resumed."""
         self.run_id, self.masker = run_id, masker
         self.events = list(earlier)  # as stored, so masked
-        self.path = writer.path if writer else None
         self.broken: CassetteError | None = None  # set once the cassette cannot be written: start no further effect
-        self._writer = writer
+        self.write_to(writer)
         self._listeners = list(listeners)
         self._ledger = Ledger(home) if home else None
         self._observer = _observer(home, run_id, earlier) if home else None
         self._mutex = threading.RLock()  # a tool's own spans end on its thread
         self._closed = False
+
+    def write_to(self, writer: Writer | None) -> None:
+        self._writer, self.path = writer, writer.path if writer else None
 
     def emit(self, event: E) -> E:
         """Fills in the run's id, and the time and span ids where they are empty. Returns the event as stored."""

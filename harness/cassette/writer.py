@@ -38,6 +38,8 @@ class Writer:
             raise self._cannot_write(error) from None
         try:
             self._lock()
+            if not os.fstat(self._fd).st_nlink:
+                raise CassetteError(f"{path} was removed just now.")
             self.before = self._catch_up()
         except BaseException as error:
             self.close()

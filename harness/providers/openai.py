@@ -107,7 +107,7 @@ class OpenAIWire:
                 cache_read=read,
                 cache_write=written,
                 output=as_count(usage.get("completion_tokens")),
-                mode={"service_tier": tier} if tier in ("flex", "priority") else {},
+                mode={"service_tier": tier} if isinstance(tier, str) and tier not in ("default", "auto") else {},
             )
         ]
 

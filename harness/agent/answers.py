@@ -1,0 +1,59 @@
+"""Decide whether a reply stands as the answer, or goes back with feedback."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from harness.agent.config import AgentConfig
+from harness.agent.effects import Effects
+from harness.agent.schemas import Invalid
+from harness.agent.set_up import resolved
+from harness.errors import SetupError
+from harness.events import AnswerJudged
+from harness.jsonio import Json, dumps, loads, well_formed
+from harness.providers.wire import Turn
+
+_FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL)
+
+
+def instructions(schema: Json) -> str:
+    return f"Your final answer must be JSON that fits this schema, and nothing else:\n{dumps(schema)}"
+
+
+async def judge(agent: AgentConfig, effects: Effects, at: str, turn: Turn) -> tuple[AnswerJudged, Any, Any]:
+    """The verdict, the answer as JSON, and the answer as its type if that had to be worked out."""
+    output: Any = turn.text
+    if agent.output:
+        output = _json_in(turn.text)
+    if verdict := effects.recall(AnswerJudged, at):
+        return verdict, output, None
+    if not (turn.format_error or agent.output or agent.check):
+        return AnswerJudged(at=at), output, None
+    verdict, typed = await _examine(agent, turn, output)
+    verdict.at = at
+    effects.emit(verdict)
+    return verdict, output, None if verdict.feedback else typed
+
+
+async def _examine(agent: AgentConfig, turn: Turn, output: Any) -> tuple[AnswerJudged, Any]:
+    if turn.format_error:
+        return AnswerJudged(turn.format_error, "format"), None
+    try:
+        typed = agent.output.validate(output) if agent.output else output
+    except Invalid as error:
+        return AnswerJudged(f"Your answer does not fit the schema: {error}. Send only the JSON.", "output_type"), None
+    feedback = await resolved(agent.check(typed)) if agent.check else None
+    if not isinstance(feedback, str | None):
+        raise SetupError(f"check= must return None to accept an answer, or text that says what is wrong: {feedback!r}.")
+    return AnswerJudged(feedback, "check") if feedback else AnswerJudged(), typed
+
+
+def _json_in(text: str) -> Any:
+    """Models wrap JSON in fences and prose. Where there is none, the text itself."""
+    bracketed = (text[text.find(opening) : text.rfind(closing) + 1] for opening, closing in ("{}", "[]"))
+    for candidate in (text, *_FENCED.findall(text)[:10], *sorted(bracketed, key=len, reverse=True)):
+        with suppress(ValueError):
+            return well_formed(loads(candidate))
+    return text.strip()

@@ -1,0 +1,164 @@
+"""Keep a long history inside the context window: clear old tool results, and if that is not enough, summarise.
+
+Each compaction breaks the prompt cache, so one comes late and frees a lot. A turn is an assistant message with all
+that follows it up to the next, so calls and their results are never parted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from harness.agent.dialects import Native
+from harness.agent.outputs import cut
+from harness.events import Compacted
+from harness.history import History
+from harness.jsonio import Json, dumps
+from harness.providers.wire import Wire, as_blocks
+from harness.values import Charge, Content
+
+# Shares of the window.
+_TRIGGER = 0.75
+_TARGET = 0.5
+_RECENT = 0.2
+
+_BYTES_PER_TOKEN = 3.5
+_MEDIA_TOKENS = 1600  # a large image; a long PDF takes more, and then the provider's error tells us
+_MIN_CAP = 200
+
+_CLEARED = "[This result was cleared to save space. Call the tool again if you need it.]"
+_SUMMARY_REQUEST = (
+    "Below is the earlier part of an agent's work. Summarise it so that the agent can go on without it: what was "
+    "asked, what was done, the facts and figures found, and what is left to do. Reply with the summary alone.\n\n"
+)
+
+
+class Gauge:
+    """The size of the next request: what the provider last reported, plus an estimate for the messages since."""
+
+    def __init__(self, params: Json) -> None:
+        self.params = params
+        self.overflowed_at: int | None = None  # the provider has shown that the window is no larger
+        self.forget()
+
+    def note(self, history: History, charges: list[Charge]) -> None:
+        last = charges[-1] if charges else Charge()
+        if last.input is not None:
+            self._tokens, self._length = last.total, history.length
+
+    def forget(self) -> None:
+        self._tokens: float | None = None
+        self._length = 0
+
+    def tokens(self, history: History) -> int:
+        known = estimate(self.params) if self._tokens is None else self._tokens
+        self._tokens, self._length = known + estimate(history.messages(skip=self._length)), history.length
+        return round(self._tokens)
+
+
+def estimate(value: Any) -> float:
+    if isinstance(value, dict):
+        is_media = value.get("type") in ("base64", "image_url", "file")
+        return _MEDIA_TOKENS if is_media else len(value) + sum(map(estimate, value.values()))
+    if isinstance(value, list):
+        return sum(map(estimate, value))
+    return len(value.encode()) / _BYTES_PER_TOKEN if isinstance(value, str) else 1
+
+
+def plan(history: History, gauge: Gauge, window: int | None, dialect: Native, *, overflowed: bool) -> Compacted | None:
+    """None if there is no need, or nothing to gain."""
+    before = gauge.tokens(history)
+    if overflowed:
+        gauge.overflowed_at = before
+    window = min(filter(None, (window, gauge.overflowed_at)), default=None)
+    if window is None or before <= _TRIGGER * window:
+        return None
+    messages = history.messages()
+    scale = before / (estimate(gauge.params) + estimate(messages))  # from our estimate to the provider's tokens
+
+    def size(some: list[Json]) -> int:
+        return round(scale * (estimate(gauge.params) + estimate(some)))
+
+    keep = _turns_within(messages, _RECENT * window / scale)
+    choice = Compacted("overflow" if overflowed else "window", keep, False, before, 0)
+    cleared, kept = split(messages, choice, dialect)
+    choice.tokens_after = size(cleared + kept)
+    if_summarised = size(cleared[:1] + kept) + summary_tokens(before)
+    if choice.tokens_after > _TARGET * window and if_summarised < choice.tokens_after:
+        choice.summarise, choice.tokens_after = True, if_summarised
+    if choice.tokens_after > _TRIGGER * window:
+        choice.cap = _cap(kept, (choice.tokens_after - _TARGET * window) / scale, dialect)
+        choice.tokens_after -= size(kept) - size(split(messages, choice, dialect)[1])
+    choice.dropped = _dropped(messages, cleared, choice, dialect.wire)
+    return choice if choice.tokens_after < 0.9 * before else None
+
+
+def split(messages: list[Json], plan: Compacted, dialect: Native) -> tuple[list[Json], list[Json]]:
+    """The old messages, with their results cleared unless they are to be summarised, and the kept ones."""
+    starts = _turn_starts(messages)[-plan.keep :] if plan.keep else []
+    boundary = starts[0] if starts else len(messages)
+    old, kept, cap = messages[:boundary], messages[boundary:], plan.cap
+    if not plan.summarise:
+        old = _edit(old, lambda output: _CLEARED if estimate(output) > estimate(_CLEARED) else output, dialect)
+    return old, kept if cap is None else _edit(kept, lambda output: cut(output, cap), dialect)
+
+
+def summary_tokens(tokens_before: int) -> int:
+    return max(64, min(2000, tokens_before // 10))
+
+
+def summary_request(old: list[Json], plan: Compacted, wire: Wire) -> str:
+    """Plain text, cut to fit where the history itself did not."""
+    parts = [part for message in old for part in wire.parts(message) if part.kind != "thinking"]
+    lines = [
+        f"called {p.call.name}: {dumps(p.call.input)}" if p.call else f"{'result' if p.result else p.role}: {p.text}"
+        for p in parts
+    ]
+    room = plan.tokens_before * 2
+    longest = room
+    while longest > _MIN_CAP and sum(min(len(line), longest) for line in lines) > room:
+        longest = longest * 3 // 4
+    return _SUMMARY_REQUEST + str(cut("\n".join(str(cut(line, longest)) for line in lines), room))
+
+
+def recap(task: Content, summary: str) -> Content:
+    """The message that takes the place of the old turns."""
+    text = f"[The earlier turns were summarised to save space.]\n{summary}"
+    return as_blocks(task) + as_blocks(text) if isinstance(task, list) else f"{task}\n\n{text}".lstrip()
+
+
+def _turn_starts(messages: list[Json]) -> list[int]:
+    """A paused turn goes on in the next assistant message, which may hold its server tools' results."""
+    roles = [message.get("role") for message in messages]
+    return [i for i, role in enumerate(roles) if role == "assistant" and (i == 0 or roles[i - 1] != "assistant")]
+
+
+def _turns_within(messages: list[Json], tokens: float) -> int:
+    """How many of the last turns fit. The very last is kept whatever its size."""
+    turns, end = 0, len(messages)
+    for start in reversed(_turn_starts(messages)):
+        tokens -= estimate(messages[start:end])
+        if tokens < 0 and turns:
+            break
+        turns, end = turns + 1, start
+    return turns
+
+
+def _cap(kept: list[Json], excess_tokens: float, dialect: Native) -> int:
+    cap, goal = round(estimate(kept) * _BYTES_PER_TOKEN), estimate(kept) - excess_tokens
+    while cap > _MIN_CAP and estimate(_edit(kept, lambda output: cut(output, cap), dialect)) > goal:  # noqa: B023
+        cap = cap * 3 // 4
+    return max(cap, _MIN_CAP)
+
+
+def _edit(messages: list[Json], edit: Callable[[Content], Content], dialect: Native) -> list[Json]:
+    return [dialect.edit_results(message, edit) for message in messages]
+
+
+def _dropped(messages: list[Json], cleared: list[Json], plan: Compacted, wire: Wire) -> list[str]:
+    old, after = ([part for m in some for part in wire.parts(m)] for some in (messages[: len(cleared)], cleared))
+    return [
+        was.call_id
+        for was, now in zip(old, after, strict=False)
+        if was.result and was.text != _CLEARED and (plan.summarise or now.text == _CLEARED)
+    ]

@@ -1,0 +1,106 @@
+"""The one seam. Whatever can differ between two runs comes to the loop through `Effects`, and is recorded.
+
+An effect is known by its address, never by when it arrives. Run, replay, resume and fork are one loop with different
+sources behind this seam.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeVar
+
+from harness.agent.config import AgentConfig
+from harness.agent.context import Context
+from harness.agent.tools import Tool, Toolset
+from harness.events import Event, LimitHit, ModelFinished, ModelRequested
+from harness.history import History, Shared
+from harness.values import Status, ToolCall, ToolResult, ToolSpec
+
+E = TypeVar("E", bound=Event)
+
+UNFINISHED = ("interrupted", "suspended")  # kinds of tool error that close an attempt, and are not its result
+
+
+@dataclass(eq=False)
+class Halt(Exception):
+    """Ends the agent at `scope`, and every agent below it, short of an answer."""
+
+    status: Status
+    reason: str
+    detail: str = ""
+    scope: str = ""
+    abrupt: bool = False  # from outside the loop
+
+    @classmethod
+    def at_limit(cls, hit: LimitHit) -> Halt:
+        return cls("stopped", hit.limit, hit.detail, hit.scope)
+
+
+@dataclass(frozen=True, slots=True)
+class Deadline:
+    when: float  # on the monotonic clock
+    seconds: float
+    scope: str
+
+    def hit(self, at: str) -> LimitHit:
+        return LimitHit("seconds", f"Reached the limit of {self.seconds:g} seconds.", self.scope, at=at)
+
+
+@dataclass(slots=True)
+class Question:
+    at: str
+    slot: int
+    agent: AgentConfig
+    params: Shared
+    history: History
+    deadline: Deadline | None
+    purpose: Literal["turn", "summary"] = "turn"
+
+
+@dataclass(slots=True)
+class Answer:
+    """The last attempt at a question."""
+
+    request: ModelRequested
+    result: ModelFinished
+    history: History  # to build on: a recording may put its own in place of the question's
+
+
+@dataclass(slots=True)
+class ToolJob:
+    at: str
+    call: ToolCall
+    agent: AgentConfig
+    offered: dict[str, Tool | Toolset]
+    context: Context[Any]
+    deadline: Deadline | None
+    delegate: Callable[[], Awaitable[ToolResult]] | None  # runs the sub-agent, if the tool is one
+
+
+class Effects(Protocol):
+    def emit(self, event: Event) -> None: ...
+
+    def recall(self, kind: type[E], at: str, name: str = "") -> E | None:
+        """An event that is on record, which the loop then need not work out and emit."""
+
+    def decide(self, kind: type[E], at: str, slot: int, produce: Callable[[], E | None]) -> E | None:
+        """A decision before a request. Usually there is none, and then nothing is recorded."""
+
+    def limit(self, at: str, counted: LimitHit | None, observe: Callable[[], LimitHit | None]) -> LimitHit | None:
+        """What stops a step: a limit that follows from the transcript, or one that depends on the world."""
+
+    def insists(self, at: str) -> bool:
+        """Whether a resume or a fork takes this step although the agent seemed to have nothing more to give."""
+
+    def why_thinking_is_stale(self, at: str) -> str | None: ...
+
+    def context_window(self, agent: AgentConfig) -> int | None: ...
+
+    async def list_tools(self, at: str, toolset: Toolset) -> list[ToolSpec]: ...
+
+    async def ask(self, question: Question) -> Answer:
+        """With its retries."""
+
+    async def call_tool(self, job: ToolJob) -> ToolResult:
+        """With its approval and retries."""

@@ -1,0 +1,1 @@
+"""Effects that really happen: provider SDKs, real tools and the clock."""

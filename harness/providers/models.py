@@ -1,0 +1,43 @@
+"""What a live run needs of a model, and which model a name stands for."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol
+
+from harness.errors import SetupError
+from harness.events import ModelRequested
+from harness.providers.response import Response
+from harness.values import Api, Price
+
+TRIAL = "test"
+
+
+class Model(Protocol):
+    name: str
+    api: Api
+    price: Price | None  # where it is no provider's to set
+    is_real: bool
+    takes_temperature: bool
+
+    def provider(self) -> str:
+        """Whose prices apply."""
+
+    def credentials(self) -> list[str]:
+        """The secrets that its requests carry. Raises a SetupError if it needs some and has none."""
+
+    async def send(self, request: ModelRequested, response: Response) -> None:
+        """Make one attempt, and feed whatever comes of it to `response`."""
+
+
+def find_model(model: str | Model, base_url: str | None, client: Any) -> Model:
+    if model == TRIAL:
+        from harness.providers.trial import TrialModel
+
+        return TrialModel()
+    if isinstance(model, str) and model.strip():
+        from harness.providers.sdk import SdkModel
+
+        return SdkModel(model.strip(), base_url, client)
+    if isinstance(model, str) or not hasattr(model, "send"):
+        raise SetupError(f'model= takes a name such as "claude-sonnet-5" or "openai:NAME", not {model!r}.')
+    return model

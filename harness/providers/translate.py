@@ -1,0 +1,34 @@
+"""Carry a history from one provider's format to the other's, for a fork or a conversation that changes model."""
+
+from __future__ import annotations
+
+from itertools import groupby
+
+from harness.history import History
+from harness.jsonio import Json
+from harness.providers.wire import Part, Wire, as_blocks
+from harness.values import ToolCall
+
+
+def translate(history: History, source: Wire, target: Wire) -> History:
+    """Text, media, calls and results carry over. Thinking and server tools belong to their provider."""
+    if source is target:
+        return history
+    messages: list[Json] = []
+    parts = (part for message in history.messages() for part in source.parts(message))
+    for by_model, group in groupby(parts, key=lambda part: part.role == "assistant"):
+        messages += (_assistant if by_model else _user)(list(group), target)
+    return History.of(messages)
+
+
+def _assistant(parts: list[Part], wire: Wire) -> list[Json]:
+    text, calls = "".join(p.text for p in parts if p.kind == "text"), [p.call for p in parts if p.call]
+    return [wire.assistant(text, calls)] if text or calls else []
+
+
+def _user(parts: list[Part], wire: Wire) -> list[Json]:
+    answered = [(ToolCall(p.call_id, "", {}), p.result) for p in parts if p.result]
+    said = [
+        b for p in parts if p.kind in ("text", "media") for b in (as_blocks(p.text) if p.kind == "text" else [p.block])
+    ]
+    return (wire.results(answered) if answered else []) + ([wire.user(said)] if said else [])

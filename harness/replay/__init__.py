@@ -1,0 +1,1 @@
+"""Effects that come from a cassette: replay, resume and fork."""

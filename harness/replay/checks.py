@@ -1,0 +1,90 @@
+"""What a replay compares: all that the user supplied, and the messages that the loop builds from it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from harness import address
+from harness.agent.schemas import tidy
+from harness.cassette.mask import Masker
+from harness.errors import Divergence
+from harness.events import AgentConfigured
+from harness.history import History
+from harness.jsonio import Json, canonical
+from harness.providers.models import TRIAL
+from harness.replay.difference import compare, explain
+
+
+class Checks:
+    def __init__(self, masker: Masker) -> None:
+        self._masker = masker
+
+    def same(self, step: str, field: str, recorded: Any, actual: Any) -> None:
+        """Today's value is masked as the recorded one was, but only if they differ as they stand."""
+        if recorded is not actual and canonical(recorded) != canonical(actual):
+            compare(step, field, recorded, self._masker.value(actual))
+
+    def agent(self, recorded: AgentConfigured, actual: AgentConfigured) -> None:
+        if recorded.setup.encoded == actual.setup.encoded:
+            return
+        step = address.child(actual.at, 1)
+        before, now = _comparable(recorded), _comparable(self._masker.event(actual))
+        if before["model"] == TRIAL:  # it stood in for whatever model the agent has
+            now |= {"model": before["model"], "api": before["api"]}
+        names = [list(side["tools"]) for side in (before, now)]
+        if names[0] != names[1]:
+            raise Divergence(step, "tools", names[0], names[1], explain(*names))
+        compare(step, "", before, now)
+
+    def messages(self, step: str, recorded: History, actual: History) -> None:
+        """Only those after the last that both share, so that a long run takes linear time."""
+        if recorded.length != actual.length:
+            self.same(step, "messages", recorded.messages(), actual.messages())
+        pairs = []
+        while recorded is not actual and recorded.parent is not None and actual.parent is not None:
+            pairs.append((recorded, actual))
+            recorded, actual = recorded.parent, actual.parent
+        for was, now in reversed(pairs):
+            if was.message != now.message:
+                self.same(step, f"messages[{was.length - 1}]", was.message, now.message)
+
+
+def _comparable(configured: AgentConfigured) -> Json:
+    spec = configured.spec
+    tools = {
+        tool.name: {
+            "description": tool.description,
+            "schema": _plain(tool.schema),
+            "strict": tool.strict,
+            "approval": tool.approval,
+            "agent": tool.agent,
+        }
+        for tool in spec.tools
+    }
+    fields = ("model", "api", "protocol", "system", "server_tools", "params", "cache")
+    return {name: getattr(spec, name) for name in fields} | {
+        "tools": tools,
+        "output_type": spec.output_schema and _plain(spec.output_schema),
+        "check": spec.checked,
+    }
+
+
+def _plain(schema: Json) -> Any:
+    """Without the differences in spelling that releases of pydantic have brought."""
+
+    def respell(node: Any) -> Any:
+        if isinstance(node, list):
+            return [respell(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        plain = {key: respell(value) for key, value in node.items()}
+        if isinstance(plain.get("allOf"), list) and len(plain["allOf"]) == 1:
+            plain = plain.pop("allOf")[0] | plain
+        if "const" in plain:
+            plain["enum"] = [plain.pop("const")]
+        if plain.get("additionalProperties") is True and "properties" not in plain:
+            del plain["additionalProperties"]
+        unordered = (key for key in ("required", "anyOf") if isinstance(plain.get(key), list))
+        return plain | {key: sorted(plain[key], key=canonical) for key in unordered}
+
+    return respell(tidy(schema))

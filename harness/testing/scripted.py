@@ -1,0 +1,89 @@
+"""A model that follows a script, in process or over loopback HTTP. It refuses what a provider would."""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+
+from harness.events import ModelRequested
+from harness.jsonio import Json, encode
+from harness.providers.response import Response
+from harness.testing import rules
+from harness.testing.rendering import BYTES_PER_TOKEN, Rendered, render
+from harness.testing.script import Fault, Move, Reply
+from harness.values import Api, Failure, Price
+
+
+class ScriptedModel:
+    """`script` holds a move for each request in turn, or is a function from a request's body to a move.
+
+    A move is text, a `call(...)`, a list of those, a `Reply` or a `Fault`. A request of more than `window` tokens is
+    refused as too long. In process it costs nothing, unless the agent has a `price=`.
+    """
+
+    price: Price | None = Price(0.0, 0.0)
+    is_real = False
+    takes_temperature = True
+
+    def __init__(
+        self,
+        script: Iterable[Move] | Callable[[Json], Move],
+        *,
+        name: str = "scripted",
+        api: Api = "anthropic",
+        window: int | None = None,
+    ) -> None:
+        self.name, self.api = name, api
+        self.requests: list[Json] = []  # the body of each, as it came
+        self._script = script if callable(script) else iter(script)
+        self._window = window
+        self._given_thinking: list[Json] = []
+        self._lock = threading.Lock()
+
+    def serve(self) -> AbstractContextManager[str]:
+        """Answer both APIs on loopback. Yields the base URL for Anthropic's; add /v1 for OpenAI's."""
+        from harness.testing.server import serve
+
+        return serve(self._respond)
+
+    def provider(self) -> str:
+        return "scripted"
+
+    def credentials(self) -> list[str]:
+        return []
+
+    async def send(self, request: ModelRequested, response: Response) -> None:
+        rendered = self._respond(request.body(), self.api)
+        await asyncio.sleep(rendered.delay)
+        if rendered.status is None:
+            response.failure = Failure("connection", "The scripted model dropped the connection.", retryable=True)
+            return
+        response.begin(rendered.status, rendered.headers)
+        for chunk in rendered.chunks:
+            response.feed(chunk)
+
+    def _respond(self, body: Json, api: Api) -> Rendered:
+        size = len(encode(body))
+        self.requests.append(body)
+        move = self._refusal(body, size, api) or self._next_move(body)
+        if isinstance(move, Reply):
+            self._given_thinking += [p for p in move.pieces if isinstance(p, dict) and "thinking" in p["type"]]
+        return render(move, body, size, api)
+
+    def _refusal(self, body: Json, size: int, api: Api) -> Fault | None:
+        if self._window and size // BYTES_PER_TOKEN > self._window:
+            return Fault(400, f"prompt is too long: {size // BYTES_PER_TOKEN} tokens > {self._window} maximum")
+        found = rules.openai_refusals(body) if api == "openai" else rules.anthropic_refusals(body, self._given_thinking)
+        return next((Fault(400, why) for why in found), None)
+
+    def _next_move(self, body: Json) -> Reply | Fault:
+        if callable(self._script):
+            move = self._script(body)
+        else:
+            with self._lock:
+                move = next(self._script, Fault(400, f"The script has no move for request {len(self.requests)}."))
+        if isinstance(move, Reply | Fault):
+            return move
+        return Reply(*move) if isinstance(move, list) else Reply(move)

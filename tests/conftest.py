@@ -1,0 +1,60 @@
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from harness.cli import main
+from harness.home import Home
+
+pytest_plugins = ["pytester"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+settings.load_profile("seeded")
+
+TRAFFIC = Path(__file__).parents[2] / "shared" / "traffic"
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory):
+    """An empty home folder, in an environment that names no provider, key or collector."""
+    before = dict(os.environ)
+    for name in before:
+        if re.match(r"(ANTHROPIC|OPENAI|DEEPSEEK|OTEL|HARNESS|AWS)_", name):
+            del os.environ[name]
+    root = tmp_path_factory.mktemp("home")
+    os.environ["HARNESS_HOME"] = str(root)
+    yield Home(root)
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@dataclass
+class Result:
+    exit_code: int
+    stdout: str
+    stderr: str
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs the command in this process."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(*args):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as ended:
+            main([str(arg) for arg in args])
+        return Result(ended.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def traffic():
+    if not TRAFFIC.is_dir():
+        pytest.skip("../shared/traffic is absent")
+    return TRAFFIC
