@@ -1,7 +1,7 @@
 """What `harness cost` prints, as typed values: `from harness import cost`.
 
-`since` and `until` are datetimes, or text such as "7d" or "2026-03-01". `run` is a Run's id, or anything else that the
-command line takes as RUN.
+`since` and `until` are datetimes, or text such as "7d" or "2026-03-01". `run` is a Run, or anything that the command
+line takes as RUN.
 """
 
 from __future__ import annotations
@@ -20,10 +20,12 @@ from harness.analysis.cost.run import RunCost, run_cost
 from harness.analysis.cost.savings import Advice, MissGroup, WhatIf
 from harness.cassette.locate import locate
 from harness.cassette.reader import read
+from harness.cassette.recording import Recording
 from harness.database import connect
 from harness.errors import SetupError
 from harness.home import Home
 from harness.pricing.prices import Prices
+from harness.run import Run, RunLike, recording_of
 from harness.store.batch import priced
 from harness.store.times import parse_time
 
@@ -58,10 +60,10 @@ def compare(
         return periods.compare_with_previous(db, by, start, end, zone.key)
 
 
-def of_run(run: str | os.PathLike[str], *, home: Place = None) -> RunCost:
+def of_run(run: RunLike, *, home: Place = None) -> RunCost:
     """One run's lifetime costs, input growth and cache misses, read from its cassette."""
     folder = Home.find(home)
-    recording, earlier = locate(run, folder), None
+    recording, earlier = _recording(run, folder), None
     if recording.path and recording.started.history.length:
         for other in read(recording.path).runs:
             if other.id == recording.id:
@@ -72,7 +74,12 @@ def of_run(run: str | os.PathLike[str], *, home: Place = None) -> RunCost:
 
 
 def cache_misses(
-    *, run: Place = None, since: When = None, until: When = None, time_zone: str | None = None, home: Place = None
+    *,
+    run: RunLike | None = None,
+    since: When = None,
+    until: When = None,
+    time_zone: str | None = None,
+    home: Place = None,
 ) -> list[MissGroup]:
     """By cause, agent and changed field, the dearest first."""
     with _chosen(run, since, until, time_zone, home) as runs:
@@ -84,7 +91,7 @@ def what_if(
     model: str | None = None,
     cache: Literal["off", "5m", "1h"] | None = None,
     tool_output: int | None = None,
-    run: Place = None,
+    run: RunLike | None = None,
     since: When = None,
     until: When = None,
     time_zone: str | None = None,
@@ -102,7 +109,12 @@ def what_if(
 
 
 def advice(
-    *, run: Place = None, since: When = None, until: When = None, time_zone: str | None = None, home: Place = None
+    *,
+    run: RunLike | None = None,
+    since: When = None,
+    until: When = None,
+    time_zone: str | None = None,
+    home: Place = None,
 ) -> Advice:
     """The changes that would have saved the most."""
     with _chosen(run, since, until, time_zone, home) as runs:
@@ -110,12 +122,16 @@ def advice(
 
 
 @contextmanager
-def _chosen(run: Place, since: When, until: When, time_zone: str | None, home: Place) -> Iterator[ChosenRuns]:
-    recording = locate(run, Home.find(home)) if run else None
+def _chosen(run: RunLike | None, since: When, until: When, time_zone: str | None, home: Place) -> Iterator[ChosenRuns]:
+    recording = _recording(run, Home.find(home)) if run else None
     with connect(home) as db:
         if recording and not db.execute("FROM runs WHERE run_id = ?", [recording.id]).fetchone():
             raise SetupError(f"{recording.path} is not among this home's runs. Add it with `harness import`.")
         yield ChosenRuns(db, *_period(since, until, _zone(db, time_zone)), recording.id if recording else None)
+
+
+def _recording(run: RunLike, home: Home) -> Recording:
+    return recording_of(run) if isinstance(run, Run) else locate(run, home)
 
 
 def _zone(db: DuckDBPyConnection, name: str | None) -> ZoneInfo:

@@ -51,7 +51,7 @@ def find_dashboards(home: Home) -> dict[str, Path]:
     folders = (in_wheel if in_wheel.is_dir() else _PACKAGE.parent / "dashboards", home.dashboards)
     files = (path for folder in folders for path in sorted(folder.glob("*")) if path.suffix.lower() == ".sql")
     found = {path.stem: path for path in files if not path.name.startswith(".")}
-    return {"spend": found["spend"]} | found
+    return dict(sorted(found.items(), key=lambda entry: entry[0] != "spend"))
 
 
 def load_dashboard(path: Path) -> Dashboard:

@@ -37,7 +37,8 @@ def show_spend(spend: Spend, style: str) -> None:
             [_key(spend.by, row.key), *map(_number, astuple(row)[1 : len(columns) + 1]), *_paid(row, total.cost_usd)]
             for row in spend.rows
         ]
-        _print([spend.by, *columns, "cost", "share", "unpriced calls"], rows)
+        end = None if total.unpriced_calls else -1
+        _print([spend.by, *columns, "cost", "share", "unpriced calls"][:end], [row[:end] for row in rows])
         _say(f"\nTotal: {dollars(total.cost_usd, total.unpriced_calls)} in {count(total.runs, 'run')}", "bold")
     _hint_at_prices(total.unpriced_calls)
 

@@ -11,7 +11,14 @@ from harness.formatting import dollars
 from tests.analysis.cost.simulated import NOON, record
 
 SHIPPED = ["spend", "cache", "context", "failures", "latency", "tools"]
-OWN = "-- title: Mine\n-- About it.\n\n-- panel: Runs\n-- chart: hbar\n-- Of each.\nSELECT agent, count(*) AS n FROM runs GROUP BY 1;\n"
+OWN = """-- title: Mine
+-- About it.
+
+-- panel: Runs
+-- chart: hbar
+-- Of each.
+SELECT agent, count(*) AS n FROM runs GROUP BY 1;
+"""
 MARKUP = "<img src=x onerror=alert(1)>\x00\uffff</svg>"
 
 

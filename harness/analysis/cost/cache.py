@@ -45,7 +45,8 @@ class _Miss(NamedTuple):
 def cache_misses(reuses: list[Reuse]) -> Iterator[CacheMiss]:
     for reuse in reuses:
         before, price, request = reuse.before, reuse.usage.price, reuse.call.request
-        if not before or (price and price.cache_read is None):
+        has_cache = (price or reuse.usage).cache_read is not None  # it has a rate for one, or else reports one
+        if not (before and has_cache):
             continue
         if miss := _marked_miss(reuse, before) if reuse.needs_markers else _automatic_miss(reuse, before):
             place = reuse.call.agent, address.step_number(request.at or "0"), request.at, request.span_id
@@ -86,6 +87,8 @@ def _automatic_miss(now: Reuse, before: Reuse) -> _Miss | None:
 
 def _lost(now: Reuse, before: Reuse, tokens: int) -> _Miss:
     earlier = "the run before" if before.call.earlier else f"step {before.call.request.at}"
+    if now.changed == "compaction":
+        return _Miss("changed", tokens, "The history was compacted, so the cache ends at the first change.")
     if now.changed:
         return _Miss("changed", tokens, f"{now.changed} differs from {earlier}, so the cache ends there.")
     if now.wait > (lifetime := before.call.marker or FIVE_MINUTES):

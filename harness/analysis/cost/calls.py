@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from harness import address
 from harness.analysis.cost.pieces import Piece, head_pieces, marker_seconds, message_pieces, reply_key, server_tool
 from harness.cassette.recording import ModelAttempt, Recording
+from harness.events import Compacted
 from harness.history import History
 from harness.providers import WIRES
 from harness.providers.wire import Part
@@ -48,12 +49,14 @@ class Call:
     previous: Call | None = None  # the call that it continues or repeats
     sibling: Call | None = None  # the latest call with the same head
     extends: bool = False  # the previous call's history is the start of its own
+    compacted: bool = False  # our loop shortened the history for this step
     head_marker: int = 0  # the cache lifetime asked for, in seconds, within the head
     marker: int = 0  # and anywhere
 
     def __post_init__(self) -> None:
         result = self.attempt.result
         self.request, self.tokens = self.attempt.request, self.usage.all_input if self.usage else 0
+        self.reply_key = reply_key(self.reply)
         self.server_tools = [part for part in self.reply if server_tool(part)]
         self.inflated = bool(self.server_tools and result and len(result.charges) == 1)
 
@@ -86,6 +89,7 @@ class _Tree:
         self._replies: dict[int, Call] = {}
         self._latest: dict[str, Call] = {}  # by the agent's address
         self._tool_names: dict[str, str] = {}  # by call id
+        self._compacted_steps = {event.at for event in recording.all(Compacted)}
         self._step_tools = {address.parent(a.start.at): a.start.call for a in recording.tool_attempts}
 
     def add(self, attempt: ModelAttempt, *, earlier: bool = False) -> Call:
@@ -99,7 +103,8 @@ class _Tree:
         call.marker = max(call.head_marker, tail_marker, marker_seconds(request.params.value, *lifted))
 
         lane = address.agent_of(request.at)
-        call.previous = self._latest.get(lane)
+        call.previous = self._latest.get(lane) if request.purpose == "turn" else None
+        call.compacted = request.at in self._compacted_steps
         if self._recording.started.foreign:  # another program may go back to any earlier turn
             call.previous = call.tail.last or call.tail.origin or call.previous
         call.extends = call.previous is not None and _starts_with(call.tail, call.previous.tail)
@@ -108,7 +113,7 @@ class _Tree:
         if request.purpose == "turn":
             self._latest[lane] = call
         if attempt.reply:
-            self._replies[reply_key(reply)] = call
+            self._replies[call.reply_key] = call
         return call
 
     def _head(self, call: Call) -> tuple[Node, int]:
@@ -134,12 +139,14 @@ class _Tree:
     def _message(self, node: Node, history: History, call: Call) -> Node:
         parts = WIRES[call.request.api].parts(history.message)
         self._tool_names.update((part.call.id, part.call.name) for part in parts if part.call)
-        origin = node.origin
+        origin, verbatim = node.origin, False
         if history.message.get("role") == "assistant":
             key = reply_key(parts)
-            if origin := self._replies.get(key) or node.last:
-                self._replies[key] = origin
+            alike = self._replies.get(key)  # which finds a reply again after the history before it has changed
+            if origin := alike if alike and alike.tail is node else node.last or alike:
+                self._replies[key], verbatim = origin, key == origin.reply_key
         for piece in message_pieces(parts):
+            piece.verbatim = verbatim and piece.kind == "output"
             self._name(piece, node)
             node = self._child(node, piece, call, origin, history.length - 1)
         return node

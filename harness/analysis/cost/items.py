@@ -147,7 +147,8 @@ class _Bill:
         arose = None if node.before_prompt else first
         if piece.kind == "tool result":
             return self._item(piece.kind, piece.name, origin or arose, first, piece.call_id, (origin, piece.call_id))
-        return self._item(piece.kind, piece.name, arose, first, key=(origin, piece.content))
+        name = piece.name if first.request.purpose == "turn" else "summary request"
+        return self._item(piece.kind, name, arose, first, key=(origin, piece.content))
 
     def _output_item(self, origin: Call, payer: Call) -> CostItem:
         name = "reply" if origin.request.purpose == "turn" else "summary"

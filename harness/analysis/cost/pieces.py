@@ -23,6 +23,7 @@ class Piece:
     guess: float  # tokens, going by its length
     call_id: str | None = None  # of a tool result
     media: bool = False
+    verbatim: bool = False  # a reply that is sent back just as it came
 
 
 def head_pieces(params: Json, wire: Wire) -> list[Piece]:

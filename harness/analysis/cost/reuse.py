@@ -75,6 +75,8 @@ def _changed_field(call: Call, before: Call) -> str | None:
         if setting := next((name for name in _SETTINGS if params.get(name) != old_params.get(name)), None):
             return setting
     if call.previous and not call.extends:
+        if call.compacted:
+            return "compaction"
         first = _parting(call.tail, before.tail)[0]
         index = first.message + len(params.get("messages", ()))
         return "system" if first.piece.kind == "system" else f"messages[{index}]"

@@ -112,7 +112,7 @@ def _cache_savings(runs: ChosenRuns) -> Iterator[Saving]:
     for agent, (policy, dollars) in best.items():
         yield Saving("cache", f"Run {agent} with {_POLICIES[policy]}", dollars)
     for group in miss_groups(runs):
-        if group.cause == "changed" and group.cost_usd:
+        if group.cause == "changed" and group.field != "compaction" and group.cost_usd:
             what = {"messages": "earlier messages", "system": "the system prompt"}.get(group.field or "", group.field)
             yield Saving("prefix", f"Keep {what} the same between the calls of {group.agent}", group.cost_usd)
 

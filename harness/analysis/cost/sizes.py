@@ -40,7 +40,7 @@ def _size(nodes: list[Node], call: Call) -> None:
         for node in nodes:
             node.tokens = node.piece.guess
         return
-    reply = next((node for node in nodes if node.piece.kind == "output" and node.origin), None)
+    reply = next((node for node in nodes if node.piece.verbatim), None)
     if reply and reply.origin and len(nodes) > 1 and 0 < (written := _resent_tokens(reply.origin)) < growth:
         exact = exact and all(part.kind != "thinking" for part in reply.origin.reply)  # which a server may strip
         reply.tokens, reply.measured = written, exact

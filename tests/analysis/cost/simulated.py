@@ -29,7 +29,9 @@ def blocks(content):
 def size(block):
     if block.get("type") == "tool_result":
         return sum(map(size, blocks(block["content"])))
-    return len((block.get("text") or block.get("description") or words(20)).split())
+    if block.get("type") == "tool_use":
+        return 20 + len(block["input"].get("note", "").split())
+    return len((block.get("text") or block["description"]).split())
 
 
 class Provider:

@@ -1,0 +1,50 @@
+"""Whether the cost analysis of a run takes the same time for each call, however long the run is."""
+
+import os
+import tempfile
+import time
+import timeit
+
+from harness import Agent, Limits, Price
+from harness.analysis.cost.run import analyse_cost
+from harness.cassette.reader import read
+from harness.testing import Reply, ScriptedModel, call
+
+STEPS = (10, 100, 1000)
+GROWTH = 520  # tokens a step
+
+
+def lookup(page: int) -> str:
+    """Read a page."""
+    return f"{page} " + "word " * 400
+
+
+def seconds_a_call(steps: int, *, hits: bool) -> float:
+    """Without `hits`, every call reads only its first tokens from the cache, which is the most work."""
+    replies = []
+    for step in range(1, steps + 1):
+        cached = 2000 + GROWTH * (step - 1) * hits
+        usage = {"input_tokens": 0, "output_tokens": 20, "cache_read_input_tokens": cached}
+        usage["cache_creation_input_tokens"] = 2000 + GROWTH * step - cached
+        replies.append(Reply(call("lookup", page=step) if step < steps else "Done.", usage=usage))
+    price = Price(2, 10, 0.2, 2.5, 4)
+    run = Agent(model=ScriptedModel(replies), tools=[lookup], price=price, limits=Limits(steps=steps)).run("Read.")
+    run.raise_for_status()
+    [recording] = read(run.cassette).runs
+    repeats = max(STEPS) // steps
+    timings = timeit.repeat(lambda: analyse_cost(recording), timer=time.process_time, number=repeats, repeat=7)
+    return min(timings) / repeats / steps
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["HARNESS_HOME"] = home
+        for name, hits in (("every call hits", True), ("every call misses", False)):
+            times = {steps: seconds_a_call(steps, hits=hits) for steps in STEPS}
+            print(
+                name, *(f"{n} steps: {t * 1e6:.0f} µs ({t / times[STEPS[0]]:.2f}x)" for n, t in times.items()), sep="\t"
+            )
+
+
+if __name__ == "__main__":
+    main()
