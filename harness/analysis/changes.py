@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from harness.jsonio import Json, dumps
 from harness.providers.wire import as_blocks, as_object, as_text
 
 _SYSTEM_ROLES = ("system", "developer")
+_WIDTH = 160
+_SENTENCE = re.compile(rf".{{1,{_WIDTH}}}?(?:[.!?] |。|$)|.{{1,{_WIDTH}}} |.{{1,{_WIDTH}}}")
 _MAX_ALIGNED_LINES = 2000  # aligning takes quadratic time
 
 
@@ -73,4 +76,6 @@ def _shared_start(a: History, b: History) -> int:
 
 
 def _lines(value: Any) -> list[str]:
-    return [] if value is None else (value if isinstance(value, str) else dumps(value, indent=2)).split("\n")
+    """A long line is broken into sentences, so that a change of one word in a paragraph can be seen."""
+    lines = [] if value is None else (value if isinstance(value, str) else dumps(value, indent=2)).split("\n")
+    return [piece for line in lines for piece in (_SENTENCE.findall(line) if len(line) > _WIDTH else [line])]

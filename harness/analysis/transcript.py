@@ -7,6 +7,7 @@ from functools import cached_property
 
 from harness import address
 from harness import events as ev
+from harness.agent.dialects import dialect_of
 from harness.cassette.recording import ModelAttempt, Recording, ToolAttempt
 from harness.errors import SetupError
 from harness.formatting import count, shorten
@@ -32,8 +33,8 @@ class Step:
 
     @cached_property
     def turn(self) -> Turn | None:
-        reply = self.attempt.reply
-        return WIRES[self.attempt.request.api].turn(reply.message, reply.envelope) if reply else None
+        request, reply = self.attempt.request, self.attempt.reply
+        return dialect_of(request.api, request.protocol).turn(reply.message, reply.envelope, self.at) if reply else None
 
     @cached_property
     def outcomes(self) -> list[ToolAttempt]:
@@ -42,9 +43,8 @@ class Step:
 
     @property
     def calls(self) -> list[ToolCall]:
-        """Also those that never started, and those that the text protocol read out of the reply."""
-        asked = self.turn.calls if self.turn else []
-        return asked or [tool.start.call for tool in self.outcomes]
+        """Also those that never started."""
+        return self.turn.calls if self.turn else []
 
     @property
     def copied(self) -> bool:

@@ -49,9 +49,10 @@ def _report(diff: RunDiff) -> Iterator[Text]:
     if diff.parting:
         yield text("\nSteps", "bold")
         yield from _steps(diff.steps)
-    if diff.outcome:
+    shown = [(change.a, change.b) for change in (diff.parting.changes if diff.parting else ())]
+    if outcome := [change for change in diff.outcome if (change.a, change.b) not in shown]:
         yield text("\nOutcome", "bold")
-        yield from _changes(diff.outcome)
+        yield from _changes(outcome)
 
 
 def _steps(pairs: list[StepPair]) -> Iterator[Text]:

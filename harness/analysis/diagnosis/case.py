@@ -12,7 +12,7 @@ from harness.analysis.diagnosis.commands import Commands, Suggestion
 from harness.analysis.transcript import Step, steps
 from harness.cassette.recording import Recording
 from harness.events import Event, RunResumed
-from harness.values import ToolCall, ToolResult
+from harness.values import Limits, ToolCall, ToolResult
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -68,11 +68,30 @@ class Case:
         return grouped(self.called, lambda each: address.agent_of(each.at))
 
     @cached_property
+    def answered(self) -> set[str]:
+        return {step.at for step in self.steps if step.attempt.reply}
+
+    @cached_property
     def last_step(self) -> str:
         """Of the run's own agent. Another program's run ends with its last call, in whichever conversation."""
         if self.run.started.foreign and self.steps:
             return self.run.model_attempts[-1].request.at
         return self.steps[-1].at.partition(".")[0] if self.steps else ""
+
+    @cached_property
+    def limits(self) -> Limits:
+        """Those of the run's own agent, as they stood at its end."""
+        resumes, spec = self.run.all(RunResumed), self.run.specs.get("")
+        return resumes[-1].limits if resumes else spec.limits if spec else Limits()
+
+    def stopped_by(self, stop: str) -> list[Step]:
+        return [step for step in self._not_plain_calls if step.turn and step.turn.stop == stop]
+
+    @cached_property
+    def _not_plain_calls(self) -> list[Step]:
+        """Most steps just call tools, and their replies need not be read."""
+        replies = ((step, step.attempt.reply) for step in self.steps)
+        return [step for step, reply in replies if reply and reply.stop_reason not in ("tool_use", "tool_calls")]
 
     @cached_property
     def _before_resume(self) -> set[int]:

@@ -48,7 +48,7 @@ class Commands:
 
     def fork_with_result(self, at: str, purpose: str) -> Suggestion | None:
         """Goes live from the step after the tool call at `at`."""
-        after = address.child(address.agent_of(at), address.step_number(at) + 1)
+        after = address.next_step(address.step_of(at))
         return None if self._foreign else self.fork(after, purpose, "--result", f"{at}=TEXT")
 
     def debug(self, tool: str) -> Suggestion | None:

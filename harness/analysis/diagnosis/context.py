@@ -20,16 +20,15 @@ _LARGE_FACTOR = 4
 
 def overflow(case: Case) -> Iterator[Finding]:
     refused = [event for event in case.run.all(ModelFailed) if event.failure.overflow]
-    full = [step.at for step in case.steps if step.turn and step.turn.stop == "model_context_window_exceeded"]
+    full = [step.at for step in case.stopped_by("model_context_window_exceeded")]
     places = sorted([event.at for event in refused] + full, key=address.numbers)
     if not places and case.run.reason == "context_overflow":
         places = [case.last_step]
     if not places:
         return
     at = places[-1]
-    answered = {step.at for step in case.steps if step.attempt.reply}
     decisive = case.run.reason in ("context_overflow", "model_context_window_exceeded")
-    recovered = not (decisive or full) and answered.issuperset(places)
+    recovered = not (decisive or full) and case.answered.issuperset(places)
     severity: Severity = "error" if decisive else "note" if recovered else "warning"
     summary = "The context outgrew the model's window" + (", and fitted once shortened." if recovered else ".")
     own = case.steps_by_agent.get(address.agent_of(at), [])

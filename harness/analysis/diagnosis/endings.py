@@ -9,7 +9,7 @@ from harness import address
 from harness.analysis.diagnosis.case import Case, Finding, Severity, grouped, listed
 from harness.analysis.diagnosis.commands import Suggestion
 from harness.analysis.transcript import signature
-from harness.events import ApprovalAsked, ApprovalDecided, Event, LimitHit, RunResumed
+from harness.events import ApprovalAsked, ApprovalDecided, Event, LimitHit
 from harness.formatting import shorten
 
 _RAISABLE = ("steps", "cost_usd", "tokens", "seconds", "daily_usd")
@@ -75,7 +75,7 @@ def limits(case: Case) -> Iterator[Finding]:
         # The step that was refused does not exist, so the finding points to the last one taken.
         agent = address.agent_of(hit.at)
         own = case.steps_by_agent.get(agent, [])
-        taken = [step for step in own if address.numbers(step.at) <= address.numbers(hit.at)]
+        taken = [step for step in own if step.attempts[0].request.time <= hit.time]
         at = taken[-1].at if taken else agent
         used = Counter(call.name for step in taken for call in step.calls).most_common()
         calls = f"Calls until then: {listed([f'{name} ×{number}' for name, number in used])}." if used else None
@@ -87,19 +87,18 @@ def unexplained(case: Case) -> Finding:
     """For an end that no check knows more about."""
     run, at = case.run, case.last_step
     summary = f"The run ended as {run.status} ({shorten(run.reason, 60)})"
-    summary += f": {shorten(run.detail, 160)}" if run.detail else "."
-    evidence = [run.detail if len(run.detail) > 160 else None]
+    gist = shorten(run.detail.rstrip().rpartition("\n")[2], 160)  # the last line, since it may be a traceback
+    summary += f": {gist}" if gist else "."
+    evidence = [run.detail if run.detail != gist else None]
     suggestions = [case.commands.show(at), case.commands.fork(at, "Go live from the last step")]
     return case.finding("other", "error", [at], summary, evidence, suggestions, run.reason)
 
 
 def _raised(case: Case, limit: str) -> Suggestion | None:
-    resumes, spec = case.run.all(RunResumed), case.run.specs.get("")
-    in_force = resumes[-1].limits if resumes else spec.limits if spec else None
-    if limit not in _RAISABLE or in_force is None:
+    if limit not in _RAISABLE:
         return None
     # One step can overshoot a limit by far, so twice the limit may not be enough.
     used = {"cost_usd": case.run.cost_usd, "tokens": case.run.tokens.total}.get(limit)
-    higher = 2 * max(getattr(in_force, limit) or 0, used or 0) or 1
+    higher = 2 * max(getattr(case.limits, limit) or 0, used or 0) or 1
     amount = f"{higher:.6f}".rstrip("0").rstrip(".")
     return case.commands.resume("Continue with a higher limit", f"--{limit.replace('_', '-')}", amount)

@@ -20,11 +20,10 @@ _STATUS_HINTS = {
 
 
 def provider_errors(case: Case) -> Iterator[Finding]:
-    answered = {step.at for step in case.steps if step.attempt.reply}
     failures = (event for event in case.run.all(ModelFailed) if _is_the_providers(event.failure))
     for kind, events in grouped(failures, lambda event: event.failure.kind).items():
         failure, at = events[-1].failure, events[-1].at
-        recovered = all(event.at in answered for event in events)
+        recovered = all(event.at in case.answered for event in events)
         severity: Severity = "note" if recovered else "error" if case.ended_by(at, "provider_error") else "warning"
         summary = f"A model call failed {times(len(events))} with {shorten(kind, 60)}"
         summary += ", and a retry worked." if recovered else f": {shorten(failure.message, 160)}"
@@ -42,7 +41,7 @@ def provider_errors(case: Case) -> Iterator[Finding]:
 
 
 def cut_off(case: Case) -> Iterator[Finding]:
-    if not (steps := _stopped_by(case, "max_tokens")):
+    if not (steps := case.stopped_by("max_tokens")):
         return
     first = steps[0]
     params = first.attempt.request.params.value
@@ -57,7 +56,7 @@ def cut_off(case: Case) -> Iterator[Finding]:
 
 
 def refusals(case: Case) -> Iterator[Finding]:
-    if not (steps := _stopped_by(case, "refusal")):
+    if not (steps := case.stopped_by("refusal")):
         return
     first = steps[0]
     suggestions = [case.commands.show(first.at), case.commands.fork(first.at, "Try other wording", "--system", "TEXT")]
@@ -97,10 +96,6 @@ def empty_answer(case: Case) -> Iterator[Finding]:
 def _is_the_providers(failure: Failure) -> bool:
     """Other checks explain the rest."""
     return not (failure.overflow or failure.kind in ("interrupted", "deadline") or is_about_history(failure))
-
-
-def _stopped_by(case: Case, stop: str) -> list[Step]:
-    return [step for step in case.steps if step.turn and step.turn.stop == stop]
 
 
 def _severity(case: Case, steps: list[Step], reason: str) -> Severity:

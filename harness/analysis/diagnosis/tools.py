@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from harness import address
 from harness.analysis.diagnosis.case import Called, Case, Finding, Severity, grouped, listed, times
@@ -13,6 +14,7 @@ from harness.formatting import count, shorten
 from harness.jsonio import canonical
 from harness.providers.wire import as_text
 
+_LOOP_STEPS = 6  # a call made again later than that is a fresh look
 _TOLD_ELSEWHERE = ("cut_off", "unknown_outcome", "interrupted")
 _ERRORS = {
     "invalid_input": ("invalid_arguments", "The model called {tool} with invalid arguments {times}"),
@@ -28,7 +30,8 @@ def errors(case: Case) -> Iterator[Finding]:
     failed = (each for each in case.called if each.result.error and each.result.error not in _TOLD_ELSEWHERE)
     for (tool, kind), calls in grouped(failed, lambda each: (each.call.name, each.result.error or "")).items():
         first, last = calls[0], calls[-1]
-        decisive = case.ended_by(last.at, "tool_errors") or (case.ended_by(last.at, "tool_fatal") and last.result.fatal)
+        tripped = case.ended_by(last.at, "tool_errors") and len(calls) >= (case.limits.tool_errors or 0)
+        decisive = tripped or (case.ended_by(last.at, "tool_fatal") and last.result.fatal)
         recovered = not decisive and last_success.get(tool, ()) > address.numbers(last.at)[:-1]
         severity: Severity = "error" if decisive else "note" if recovered or kind == "denied" else "warning"
         cause, wording = _ERRORS.get(kind, ("tool_error", "{tool} failed {times}"))
@@ -49,10 +52,10 @@ def repeats(case: Case) -> Iterator[Finding]:
         call = each.call
         return canonical([address.agent_of(each.at), call.name, call.input, call.raw_input, each.result.output])
 
-    for calls in grouped(case.called, sameness).values():
+    loops = [loop for calls in grouped(case.called, sameness).values() if len(calls) > 1 for loop in _loops(calls)]
+    for of_tool in grouped(loops, lambda loop: loop[0].call.name).values():
+        calls = max(of_tool, key=lambda loop: (case.ended_by(loop[-1].at, "repeats"), len(loop)))
         first = calls[0]
-        if len(calls) < 2 or address.parent(first.at) == address.parent(calls[-1].at):
-            continue
         decisive = case.ended_by(calls[-1].at, "repeats")
         if first.result.error and not decisive:
             continue  # it is reported as that error
@@ -100,6 +103,16 @@ def cut_results(case: Case) -> Iterator[Finding]:
             [case.commands.show(first.at, "See what was left")],
             tool,
         )
+
+
+def _loops(calls: list[Called]) -> list[list[Called]]:
+    """Of identical calls, the streaks that span several steps."""
+    streaks = [calls[:1]]
+    for earlier, later in pairwise(calls):
+        if address.step_number(later.at) - address.step_number(earlier.at) > _LOOP_STEPS:
+            streaks.append([])
+        streaks[-1].append(later)
+    return [streak for streak in streaks if address.parent(streak[0].at) != address.parent(streak[-1].at)]
 
 
 def _exchange(called: Called) -> str:

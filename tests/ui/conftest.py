@@ -1,0 +1,47 @@
+import asyncio
+import shutil
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import pytest
+
+from harness.ui.server import serving
+
+
+@pytest.fixture
+def viewer(home):
+    """The URL of a viewer of the test's home folder."""
+    started, stop = Future(), Future()
+
+    async def serve():
+        async with serving(home) as url:
+            started.set_result(url)
+            await asyncio.wrap_future(stop)
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(asyncio.run, serve())
+        yield started.result(timeout=30)
+        stop.set_result(None)
+
+
+@pytest.fixture(scope="module")  # Playwright keeps an event loop running, which async tests elsewhere would trip over
+def browser():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    expect.set_options(timeout=20_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser, viewer):
+    """The test fails if the page breaks its security policy, raises an error or asks anyone but the viewer."""
+    context = browser.new_context(base_url=viewer, viewport={"width": 1280, "height": 720})
+    page, faults = context.new_page(), []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error.message))
+    page.on("request", lambda request: request.url.startswith(f"{viewer}/") or faults.append(request.url))
+    yield page
+    context.close()
+    assert [fault for fault in faults if "the server responded with a status of 4" not in fault] == []
