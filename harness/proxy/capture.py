@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -45,7 +46,8 @@ class Capture:
         self._prices, self._conversations = Prices.load(home), Conversations()
         self._open: dict[Conversation | None, _OpenRun] = {}
         self._asides: list[Event] = []
-        Masker()  # a mistake in HARNESS_MASK shows before the program starts
+        # So that a mistake in a setting shows now, and the first call does not wait for imports.
+        Recorder("", Masker(), home=home).close()
 
     def place(self, request: Request, headers: Mapping[str, str]) -> Step:
         """Raises a HarnessError if the call must not go ahead."""
@@ -107,7 +109,10 @@ class Capture:
         if opened.writer:
             opened.writer.close()
             ship(self._home, opened.writer.path)
-        self._on_end(opened.run.recorder.recording())
+        if broken := opened.run.recorder.broken:
+            logging.getLogger("harness").error("Run %s is incomplete. %s", opened.run.recorder.run_id, broken)
+        else:
+            self._on_end(opened.run.recorder.recording())
 
 
 class StandingCapture(Capture):

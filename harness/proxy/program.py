@@ -27,13 +27,14 @@ def program_name(command: Sequence[str]) -> str:
 
 def run_program(command: Sequence[str], variables: dict[str, str], must_stop: Callable[[], object]) -> int:
     """Its exit status, which is negative if a signal ended it."""
-    try:
-        process = subprocess.Popen(command, env=os.environ | variables)
-    except OSError as error:
-        raise SetupError(f"Cannot run {command[0]!r}: {error.strerror}.") from None
-    with _signals_going_to(process):
+    with _caught_signals() as caught:
+        try:
+            process = subprocess.Popen(command, env=os.environ | variables, close_fds=False)
+        except OSError as error:
+            raise SetupError(f"Cannot run {command[0]!r}: {error.strerror}.") from None
         while not (must_stop() or _ends(process, within=0.05)):
-            pass
+            while caught:
+                process.send_signal(caught.pop(0))
         for insist in (process.terminate, process.kill):
             if not _ends(process, within=PATIENCE):
                 insist()
@@ -51,15 +52,20 @@ def _ends(process: subprocess.Popen[bytes], within: float) -> bool:
 
 
 @contextmanager
-def _signals_going_to(process: subprocess.Popen[bytes]) -> Iterator[None]:
-    def pass_on(number: int, frame: object) -> None:
-        if not (number in _FROM_THE_KEYBOARD and _has_the_keyboard()):  # the terminal has signalled us both
-            process.send_signal(number)
+def _caught_signals() -> Iterator[list[int]]:
+    """The signals that the program has yet to get. Those that we ignore, as under nohup, it ignores too."""
+    caught: list[int] = []
 
-    can_handle = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, pass_on) for number in _PASSED_ON if can_handle}
+    def catch(number: int, frame: object) -> None:
+        if not (number in _FROM_THE_KEYBOARD and _has_the_keyboard()):  # the terminal has signalled us both
+            caught.append(number)
+
+    catchable = _PASSED_ON if threading.current_thread() is threading.main_thread() else ()
+    before = {
+        number: signal.signal(number, catch) for number in catchable if signal.getsignal(number) != signal.SIG_IGN
+    }
     try:
-        yield
+        yield caught
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

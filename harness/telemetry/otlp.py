@@ -14,7 +14,7 @@ from harness.errors import CassetteError, HarnessError
 from harness.telemetry import conventions, providers
 from harness.telemetry.spans import Span, SpanTree
 from harness.telemetry.tool_spans import SCOPE
-from harness.telemetry.tracing import _nanoseconds, content_is_wanted
+from harness.telemetry.tracing import content_is_wanted, nanoseconds
 
 _BATCH = 256
 
@@ -54,10 +54,10 @@ def _readable(span: Span, run: Recording, resource: Resource, last_seen: float) 
         context(span.parent_span_id) if span.parent_span_id else None,
         resource,
         span.attributes | content,
-        [Event(f"harness.{m.type}", conventions.of_moment(m), _nanoseconds(m.time)) for m in span.moments],
+        [Event(f"harness.{m.type}", conventions.of_moment(m), nanoseconds(m.time)) for m in span.moments],
         kind=trace.SpanKind.CLIENT if span.kind == "model" else trace.SpanKind.INTERNAL,
         status=trace.Status(trace.StatusCode.ERROR, span.error) if failed else trace.Status(),
-        start_time=_nanoseconds(span.started),
-        end_time=_nanoseconds(span.ended or last_seen),
+        start_time=nanoseconds(span.started),
+        end_time=nanoseconds(span.ended or last_seen),
         instrumentation_scope=InstrumentationScope(SCOPE),
     )

@@ -62,7 +62,7 @@ def parse(data: bytes) -> Any:
         return yaml.load(data, _Loader)
     except yaml.MarkedYAMLError as error:
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ValueError(f"its YAML is malformed{where}: {error.problem}") from None
+        raise ValueError(f"its YAML cannot be read{where}: {error.problem}") from None
     except (yaml.YAMLError, LookupError, TypeError, RecursionError) as error:
         raise ValueError(f"it is not YAML: {str(error).partition(chr(10))[0]}") from None
 
