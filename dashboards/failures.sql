@@ -1,5 +1,5 @@
 -- title: Failures
--- Runs that failed, were stopped or were interrupted, by the main cause that `harness why` gives.
+-- Runs that failed, were stopped or were interrupted, by the main cause that "harness why" gives.
 
 -- panel: All runs
 -- chart: stats

@@ -3,7 +3,7 @@
 
 -- panel: Every tool
 WITH used AS (
-    SELECT tool, count(*) AS calls, count(*) FILTER (is_error) AS errors,
+    SELECT tool, count(*) AS calls, count(*) FILTER (error_kind NOT IN ('interrupted', 'suspended')) AS errors,
         quantile_cont(duration_ms, [0.5, 0.95]) AS times
     FROM tool_calls GROUP BY tool
 ), paid AS (
@@ -31,7 +31,7 @@ ORDER BY sum(cost_usd) DESC NULLS LAST;
 -- chart: hbar
 SELECT tool || ': ' || error_kind AS error, count(*) AS calls
 FROM tool_calls
-WHERE is_error
+WHERE error_kind NOT IN ('interrupted', 'suspended') -- which are not the tool's fault
 GROUP BY ALL
 ORDER BY calls DESC;
 

@@ -83,6 +83,7 @@ def chart_svg(data: PanelData) -> str | None:
         include_x_axis=True,
         min_scale=2,
         max_scale=5,
+        order_min=0 if all(value.is_integer() for value in values) else None,
         dots_size=2.5 if len(labels) <= 60 else 1,
         x_labels=labels,
         x_labels_major=labels if across else labels[:: math.ceil(len(labels) * (max(map(len, labels)) + 3) / 66)],
