@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from harness.errors import ToolError as ToolError
     from harness.inspecting import diff as diff
     from harness.inspecting import why as why
+    from harness.keeping import keep as keep
     from harness.run import Run as Run
     from harness.run import load as load
     from harness.values import Limits as Limits
@@ -38,6 +39,7 @@ _MODULES = {
     "database": ["connect"],
     "errors": ["CassetteError", "Divergence", "HarnessError", "RunError", "SetupError", "ToolError"],
     "inspecting": ["diff", "why"],
+    "keeping": ["keep"],
     "run": ["Run", "load"],
     "values": ["Limits", "Price", "ToolCall"],
 }

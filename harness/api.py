@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
 from harness import continuing, replaying, starting
@@ -54,6 +55,19 @@ class ForkOptions(TypedDict, total=False):
     on_event: Sink | None
 
 
+@dataclass(frozen=True)
+class Runner:
+    """What runs, resumes and forks go through."""
+
+    start: Callable[..., Awaitable[Run]]
+    resume: Callable[..., Awaitable[Run]]
+    fork: Callable[..., Awaitable[Run]]
+
+
+# A test's cassette puts itself on top. It is no context variable, since applications start threads of their own.
+runners = [Runner(starting.start, continuing.resume, continuing.fork)]
+
+
 class Agent(AgentConfig):
     """A model with a prompt, tools and limits. It holds no state, so one serves many threads and tasks at once."""
 
@@ -63,7 +77,7 @@ class Agent(AgentConfig):
 
     async def arun(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run:
         caller = _caller(options, RunOptions)
-        return await starting.start(
+        return await runners[-1].start(
             self, await Task.of(self, prompt, options.get("after"), options.get("history")), caller
         )
 
@@ -103,7 +117,7 @@ class Agent(AgentConfig):
         approve = options.get("approve")
         verdict = options.pop("approve") if isinstance(approve, bool | str) else None
         assert isinstance(verdict, bool | str | None)
-        return await continuing.resume(
+        return await runners[-1].resume(
             recording_of(run), self, _caller(options, ResumeOptions), options.get("limits"), verdict
         )
 
@@ -135,7 +149,7 @@ async def _fork(run: RunLike, at: int | str, agent: Agent | None, options: ForkO
     changes = {name: options.get(name) for name in ("model", "base_url", "system")}
     forked = continuing.agent_for_fork(recording, agent, changes)
     recorded_tools = agent is None or options.get("recorded_tools", False)
-    return await continuing.fork(recording, at, forked, caller, options.get("results") or {}, recorded_tools)
+    return await runners[-1].fork(recording, at, forked, caller, options.get("results") or {}, recorded_tools)
 
 
 def _caller(options: Mapping[str, Any], allowed: type) -> Caller:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from harness import address
 from harness import events as ev
@@ -27,6 +27,8 @@ from harness.run import Run
 from harness.starting import Task, warn_of_masks
 from harness.values import Content, Limits, ToolCall
 from harness.wiring import Caller, live_run
+
+A = TypeVar("A", bound=AgentConfig)
 
 
 async def resume(
@@ -85,9 +87,9 @@ async def fork(
 
 def agent_for_fork(recording: Recording, agent: AgentConfig | None, changes: dict[str, Any]) -> AgentConfig:
     """Without an agent, the recorded one. A cassette is data, so it never chooses where a request goes."""
-    changes = {name: value for name, value in changes.items() if value is not None}
     if agent:
         return with_changes(agent, changes)
+    changes = _given(changes)
     require_our_loop(recording, "forked")
     elsewhere = {attempt.request.provider for attempt in recording.model_attempts} - {*VENDORS, TRIAL}
     if elsewhere and not changes.keys() & {"model", "base_url"}:
@@ -95,9 +97,10 @@ def agent_for_fork(recording: Recording, agent: AgentConfig | None, changes: dic
     return stand_in(recording, **changes)
 
 
-def with_changes(agent: AgentConfig, changes: dict[str, Any]) -> AgentConfig:
+def with_changes(agent: A, changes: dict[str, Any]) -> A:
     """Another model or base URL reaches sub-agents too, so that nothing goes to the old one by surprise."""
-    routing = {name: changes[name] for name in ("model", "base_url") if name in changes}
+    changes = _given(changes)
+    routing: dict[str, Any] = {name: changes[name] for name in ("model", "base_url") if name in changes}
     if not routing:
         return replace(agent, **changes) if changes else agent
     if "model" in routing:  # these belong to the old model
@@ -106,6 +109,10 @@ def with_changes(agent: AgentConfig, changes: dict[str, Any]) -> AgentConfig:
         id(tool): replace(tool, agent=with_changes(tool.agent, routing)) for tool in agent.own_tools if tool.agent
     }
     return replace(agent, **routing | changes, tools=[rerouted.get(id(tool), tool) for tool in agent.tools])
+
+
+def _given(changes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in changes.items() if value is not None}
 
 
 def _require_resumable(recording: Recording, agent: AgentConfig) -> None:

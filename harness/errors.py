@@ -28,6 +28,7 @@ class Divergence(HarnessError, AssertionError):
         super().__init__(step, field, recorded, actual, explanation)
         self.step, self.field, self.recorded, self.actual = step, field, recorded, actual
         self.explanation = explanation
+        self.fields = [field]  # with any others of the agent that differ too
 
     def __str__(self) -> str:
         return f"Diverged at step {self.step} in {self.field}\n{self.explanation}".rstrip()

@@ -12,11 +12,11 @@ class Home:
     root: Path
 
     @classmethod
-    def find(cls, given: str | os.PathLike[str] | None = None) -> Home:
+    def find(cls, given: str | os.PathLike[str] | None = None, *, near: Path | None = None) -> Home:
         """`given`, else HARNESS_HOME, else the nearest project folder upwards, else the working directory."""
         if named := given or os.environ.get("HARNESS_HOME"):
             return cls(Path(named).expanduser().absolute())
-        here = Path.cwd()
+        here = near or Path.cwd()
         projects = (p for p in (here, *here.parents) if (p / "pyproject.toml").exists() or (p / ".git").exists())
         return cls(next(projects, here))
 

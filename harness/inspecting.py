@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from harness.analysis.diagnosis import Diagnosis, diagnose
+from harness.analysis.diagnosis.commands import reference_to
 from harness.analysis.diff import RunDiff, diff_runs
+from harness.home import Home
 from harness.run import RunLike, recording_of
 
 
 def why(run: RunLike) -> Diagnosis:
     """What went wrong in a run, likeliest cause first."""
-    return diagnose(recording_of(run))
+    recording = recording_of(run)
+    return diagnose(recording, [reference_to(recording, Home.find(), str(recording.path))])
 
 
 def diff(a: RunLike, b: RunLike) -> RunDiff:

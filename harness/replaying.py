@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from msgspec import structs
 
@@ -28,6 +28,13 @@ class Manner:
     until: int | str | None = None
     on_tool_error: OnError | None = None
     accept: bool = False  # take changes in, where they would otherwise be a divergence
+
+    def among(self, recording: Recording) -> Manner:
+        """One list of live tools may serve a whole suite, in which each agent has only some of them."""
+        if isinstance(self.live_tools, bool):
+            return self
+        known = {tool.name for spec in recording.specs.values() for tool in spec.tools}
+        return replace(self, live_tools=known.intersection(self.live_tools))
 
 
 async def replay(

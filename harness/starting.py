@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -68,15 +68,7 @@ class Task:
         )
 
 
-# A test's cassette takes over every run while it is in use. Not a context variable: applications start threads.
-interceptor: Callable[[AgentConfig, Task, Caller], Awaitable[Run]] | None = None
-
-
 async def start(agent: AgentConfig, task: Task, caller: Caller) -> Run:
-    return await (interceptor or start_live)(agent, task, caller)
-
-
-async def start_live(agent: AgentConfig, task: Task, caller: Caller) -> Run:
     started = task.start(agent, caller)
     open_cassette = partial(_cassette_for, started.run_id, task.after, caller.home)
     async with live_run(agent, caller, started.run_id, agent.limits, open_cassette) as run:

@@ -66,6 +66,9 @@ class Tokens(Value, frozen=True):
 
     @classmethod
     def sum(cls, many: Iterable[Tokens]) -> Tokens:
+        many = list(many)
+        if len(many) == 1:  # as for nearly every call
+            return Tokens(many[0].input, many[0].cache_read, many[0].cache_write, many[0].output)
         columns = zip(*((t.input, t.cache_read, t.cache_write, t.output) for t in many), strict=True)
         return Tokens(*(sum_known(column) for column in columns))
 

@@ -39,7 +39,8 @@ class Gauge:
     def __init__(self, params: Json) -> None:
         self.params = params
         self.overflowed_at: int | None = None  # the provider has shown that the window is no larger
-        self.forget()
+        self._tokens: float | None = None  # of the first `_length` messages, with the parameters
+        self._length = 0
 
     def note(self, history: History, charges: list[Charge]) -> None:
         last = charges[-1] if charges else Charge()
@@ -47,8 +48,7 @@ class Gauge:
             self._tokens, self._length = last.total, history.length
 
     def forget(self) -> None:
-        self._tokens: float | None = None
-        self._length = 0
+        self._tokens, self._length = None, 0
 
     def tokens(self, history: History) -> int:
         known = estimate(self.params) if self._tokens is None else self._tokens

@@ -57,7 +57,7 @@ class Budget:
     def __post_init__(self) -> None:
         seconds = self.limits.seconds
         own = None if seconds is None else Deadline(time.monotonic() + seconds, seconds, self.at)
-        both = filter(None, (self.outer and self.outer.deadline, own))
+        both = filter(None, (self.outer.deadline if self.outer else None, own))
         self.deadline = min(both, key=lambda deadline: deadline.when, default=None)
 
     def within(self, at: str, limits: Limits) -> Budget:

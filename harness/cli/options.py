@@ -19,6 +19,9 @@ HomeOption = Annotated[
 RunArgument = Annotated[
     str, typer.Argument(metavar="RUN", help="A run or trace id, a unique part of one, 'last', a kept name or a path.")
 ]
+ProgramArgument = Annotated[
+    list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="A recorded program, to be served its recording.")
+]
 FormatOption = Annotated[Literal["table", "json"], typer.Option("--format", help="How to print the data.")]
 TabularFormatOption = Annotated[
     Literal["table", "csv", "json"], typer.Option("--format", help="How to print the data.")

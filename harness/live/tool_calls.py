@@ -60,7 +60,7 @@ class ToolCalls:
             if not decided.approved:
                 prepared = ToolResult(f"The user denied this call. {decided.note}".strip(), "denied")
         if tool is None or isinstance(prepared, ToolResult):
-            return await self.settle(job, prepared, past)  # type: ignore[arg-type]
+            return await self.settle(job, prepared, past)
         limit = min(tool.max_chars, window or tool.max_chars)  # about a quarter of the window, in tokens
         for attempt in count(1):
             timeout = None if self._on_error else _earliest(tool.timeout, seconds_left(job.deadline))

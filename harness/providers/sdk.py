@@ -110,9 +110,8 @@ class SdkModel:
 
 def _settings(request: ModelRequested) -> Json:
     params = request.params.value
-    return {name: value for name, value in params.items() if name not in _NOT_IN_THE_BODY} | params.get(
-        "extra_body", {}
-    )
+    settings = {name: value for name, value in params.items() if name not in _NOT_IN_THE_BODY}
+    return {**settings, **params.get("extra_body", {})}
 
 
 def _encoded(request: ModelRequested) -> bytes:

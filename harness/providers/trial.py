@@ -104,4 +104,4 @@ def _number(schema: Json) -> float:
     )
     if low is not None and high is not None:
         return float((low + high) / 2) if schema["type"] == "number" else int((low + high) // 2)
-    return int(schema.get("multipleOf", 1) if low is None and high is None else high - 1 if low is None else low + 1)
+    return int(low + 1 if low is not None else high - 1 if high is not None else schema.get("multipleOf", 1))

@@ -12,7 +12,9 @@ from harness.events import AgentConfigured
 from harness.history import History
 from harness.jsonio import Json, canonical
 from harness.providers.models import TRIAL
-from harness.replay.difference import compare, explain
+from harness.replay.difference import compare, explain, matches
+
+_OF_A_TOOL = ("description", "strict", "approval", "agent")
 
 
 class Checks:
@@ -31,10 +33,16 @@ class Checks:
         before, now = _comparable(recorded), _comparable(self._masker.event(actual))
         if before["model"] == TRIAL:  # it stood in for whatever model the agent has
             now |= {"model": before["model"], "api": before["api"]}
-        names = [list(side["tools"]) for side in (before, now)]
-        if names[0] != names[1]:
-            raise Divergence(step, "tools", names[0], names[1], explain(*names))
-        compare(step, "", before, now)
+        changed = [field for field in before if field in now and not matches(before[field], now[field])]
+        try:
+            if changed[:1] == ["tools"]:
+                raise Divergence(step, "tools", before["tools"], now["tools"], explain(before["tools"], now["tools"]))
+            for field in changed:
+                compare(step, field, before[field], now[field])
+        except Divergence as divergence:
+            divergence.fields = changed
+            divergence.explanation += f"\nAlso changed: {', '.join(changed[1:])}" if changed[1:] else ""
+            raise
 
     def messages(self, step: str, recorded: History, actual: History) -> None:
         """Only those after the last that both share, so that a long run takes linear time."""
@@ -51,22 +59,13 @@ class Checks:
 
 def _comparable(configured: AgentConfigured) -> Json:
     spec = configured.spec
-    tools = {
-        tool.name: {
-            "description": tool.description,
-            "schema": _plain(tool.schema),
-            "strict": tool.strict,
-            "approval": tool.approval,
-            "agent": tool.agent,
-        }
-        for tool in spec.tools
-    }
-    fields = ("model", "api", "protocol", "system", "server_tools", "params", "cache")
-    return {name: getattr(spec, name) for name in fields} | {
-        "tools": tools,
-        "output_type": spec.output_schema and _plain(spec.output_schema),
-        "check": spec.checked,
-    }
+    fields: Json = {name: getattr(spec, name) for name in ("model", "api", "protocol", "system")}
+    fields["tools"] = [tool.name for tool in spec.tools]
+    for tool in spec.tools:
+        fields |= {f"tools.{tool.name}.{key}": getattr(tool, key) for key in _OF_A_TOOL}
+        fields[f"tools.{tool.name}.schema"] = _plain(tool.schema)
+    fields |= {name: getattr(spec, name) for name in ("server_tools", "params", "cache")}
+    return fields | {"output_type": spec.output_schema and _plain(spec.output_schema), "check": spec.checked}
 
 
 def _plain(schema: Json) -> Any:

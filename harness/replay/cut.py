@@ -25,7 +25,9 @@ def step_address(given: int | str, option: str) -> str:
 def cut(recording: Recording, at: str, edits: Mapping[str, Content]) -> list[ev.Event]:
     """All that came before the step `at`, with the edited tool results in place."""
     tape = Tape(recording.events)
-    _require_step(recording, tape, at)
+    if not can_fork_at(recording, tape, at):
+        steps = [step for step in tape.steps if address.parent(step) == address.parent(at)] or [*tape.steps] or ["1"]
+        raise SetupError(f"Run {recording.id} has no step {at}. Its steps there go from {steps[0]} to {steps[-1]}.")
     events = [event for event in recording.events if _comes_before(event, at, recording, tape)]
     for call, output in edits.items():
         finish = tape.result(call)
@@ -37,14 +39,12 @@ def cut(recording: Recording, at: str, edits: Mapping[str, Content]) -> list[ev.
     return events
 
 
-def _require_step(recording: Recording, tape: Tape, at: str) -> None:
+def can_fork_at(recording: Recording, tape: Tape, at: str) -> bool:
+    """At a step that was taken, or at the one that an agent with no answer would have taken next."""
     number, agent = address.step_number(at), address.parent(at)
-    ended = recording.ended if not agent else tape.find(ev.AgentEnded, agent)
-    before = address.child(agent, number - 1)
-    could_go_on = agent in recording.agents and (number == 1 or tape.was_answered(before))
-    if not (tape.was_requested(at) or (could_go_on and not (ended and ended.status == "completed"))):
-        steps = [step for step in tape.steps if address.parent(step) == agent] or list(tape.steps) or ["1"]
-        raise SetupError(f"Run {recording.id} has no step {at}. Its steps there go from {steps[0]} to {steps[-1]}.")
+    ended = tape.find(ev.AgentEnded, agent) if agent else recording.ended
+    is_next = agent in recording.agents and (number == 1 or tape.was_answered(address.child(agent, number - 1)))
+    return tape.was_requested(at) or (is_next and not (ended and ended.status == "completed"))
 
 
 def _comes_before(event: ev.Event, cut_at: str, recording: Recording, tape: Tape) -> bool:

@@ -23,7 +23,7 @@ _VOLATILE = re.compile(
 _VOLATILE_ADVICE = (
     "This looks like a value that differs on every run. Record it, as in "
     "`system=lambda ctx: f\"Today is {ctx.recorded('today', date.today)}\"`, or hide it with `Agent(mask=[PATTERN])`. "
-    "Then record once more."
+    "For a program that calls an SDK itself, set HARNESS_MASK. Then record once more."
 )
 
 

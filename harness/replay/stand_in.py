@@ -20,8 +20,8 @@ def stand_in(recording: Recording, at: str = "", **changes: Any) -> AgentConfig:
     spec = recording.specs.get(at) or AgentSpec(TRIAL, "anthropic")  # killed before it was set up
     providers = {a.request.provider for a in recording.model_attempts if a.request.model == spec.model}
     vendor = "deepseek" if "deepseek" in providers else spec.api
-    routing = {name: changes[name] for name in ("model", "base_url") if name in changes}
-    settings = {
+    routing: dict[str, Any] = {name: changes[name] for name in ("model", "base_url") if name in changes}
+    settings: dict[str, Any] = {
         "model": TRIAL if spec.model == TRIAL else f"{vendor}:{spec.model or 'unnamed'}",
         "name": recording.agents[at].agent,
         "system": spec.system,

@@ -35,7 +35,7 @@ class Tracer:
             if event is span.end:
                 self._end(span, live)
             else:
-                live.add_event(f"harness.{event.type}", conventions.of_moment(event), _nanoseconds(event.time))
+                live.add_event(f"harness.{event.type}", conventions.of_moment(event), nanoseconds(event.time))
 
     def context_of(self, span_id: str) -> Context:
         """A context in which that span is the current one."""
@@ -50,7 +50,7 @@ class Tracer:
         context = None if isinstance(event, RunStarted) else self.context_of(span.parent_span_id or "")
         outer = trace.get_current_span(context).get_span_context()
         kind = trace.SpanKind.CLIENT if span.kind == "model" else trace.SpanKind.INTERNAL
-        live = self._tracer.start_span(span.name, context, kind, span.attributes, start_time=_nanoseconds(span.started))
+        live = self._tracer.start_span(span.name, context, kind, span.attributes, start_time=nanoseconds(span.started))
         ids = live.get_span_context()
         has_own_id = ids.is_valid and ids.span_id != outer.span_id  # a tracer that is off hands back the parent
         if has_own_id:
@@ -70,7 +70,7 @@ class Tracer:
             live.set_attributes(conventions.content(span.start, span.end))
         if span.error:
             live.set_status(trace.StatusCode.ERROR, span.error)
-        live.end(_nanoseconds(span.ended or span.started))
+        live.end(nanoseconds(span.ended or span.started))
 
     def _by_id(self, span_id: str) -> trace.Span:
         """A span that has ended, or that another process opened."""
@@ -78,5 +78,5 @@ class Tracer:
         return trace.NonRecordingSpan(trace.SpanContext(int(self._trace_id, 16), int(span_id, 16), True, flags))
 
 
-def _nanoseconds(seconds: float) -> int:
+def nanoseconds(seconds: float) -> int:
     return round(seconds * 1e6) * 1000

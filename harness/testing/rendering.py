@@ -91,7 +91,9 @@ def _blocks(piece: str | ToolCall | Json) -> list[Json]:
 
 
 def _completion(reply: Reply, text: str, calls: list[ToolCall], stop: str, usage: Json) -> Json:
-    message = WIRES["openai"].assistant(text, calls) | ({"reasoning_content": reply.thinking} if reply.thinking else {})
+    message: Json = WIRES["openai"].assistant(text, calls) | (
+        {"reasoning_content": reply.thinking} if reply.thinking else {}
+    )
     for given, written in zip(calls, message.get("tool_calls", ()), strict=True):
         written["function"]["arguments"] = given.raw_input or written["function"]["arguments"]
     cached, output = usage.get("cache_read_input_tokens", 0), usage.get("output_tokens", 0)

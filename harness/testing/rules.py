@@ -62,7 +62,8 @@ def anthropic_refusals(body: Json, given_thinking: Collection[Json] = ()) -> Ite
 def openai_refusals(body: Json) -> Iterator[str]:
     open_calls: list[str] = []
     results: list[str] = []
-    for index, message in enumerate([*body.get("messages", ()), {"content": "the end"}]):
+    messages: list[Json] = [*body.get("messages", ()), {"content": "the end"}]
+    for index, message in enumerate(messages):
         if message.get("role") == "tool":
             results.append(str(message.get("tool_call_id")))
             continue

@@ -1,0 +1,77 @@
+"""The agent that a command names, and the options that go with one."""
+
+from __future__ import annotations
+
+import inspect
+import pkgutil
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+from harness.api import Agent
+from harness.background import wait_for
+from harness.continuing import with_changes
+from harness.errors import SetupError
+from harness.loading import load_object
+from harness.values import Limits
+
+_AGENT_HELP = "file.py:name, module:name, or a shipped example such as weather."
+
+AgentArgument = Annotated[str, typer.Argument(metavar="AGENT", help=_AGENT_HELP)]
+AgentOption = Annotated[str | None, typer.Option("--agent", metavar="AGENT", help=_AGENT_HELP)]
+ModelOption = Annotated[
+    str | None, typer.Option("--model", help="In place of the agent's. 'test' needs no key, and makes up tool calls.")
+]
+BaseUrlOption = Annotated[str | None, typer.Option("--base-url", help="A local or other compatible server.")]
+DepsOption = Annotated[
+    str | None, typer.Option("--deps", metavar="MODULE:FACTORY", help="Makes the object that tools get as ctx.deps.")
+]
+LiveToolsOption = Annotated[
+    list[str] | None, typer.Option("--live-tools", metavar="NAME...", help="Run today's code of these tools, or 'all'.")
+]
+StepsOption = Annotated[int | None, typer.Option("--steps", help="Limit on steps.", rich_help_panel="Limits")]
+CostOption = Annotated[float | None, typer.Option("--cost-usd", help="Limit on dollars.", rich_help_panel="Limits")]
+TokensOption = Annotated[int | None, typer.Option("--tokens", help="Limit on tokens.", rich_help_panel="Limits")]
+SecondsOption = Annotated[float | None, typer.Option("--seconds", help="Limit on time.", rich_help_panel="Limits")]
+DailyOption = Annotated[float | None, typer.Option("--daily-usd", help="Daily cap.", rich_help_panel="Limits")]
+
+
+def load_agent(reference: str, model: str | None = None, base_url: str | None = None) -> Agent:
+    agent = load_object(qualified(reference))
+    if not isinstance(agent, Agent):
+        raise SetupError(f"{reference} is a {type(agent).__name__}, not a harness.Agent.")
+    return with_changes(agent, {"model": model, "base_url": base_url})
+
+
+def qualified(reference: str) -> str:
+    if ":" in reference:
+        return reference
+    modules = pkgutil.iter_modules(import_module("harness.examples").__path__)
+    examples = sorted(each.name.replace("_", "-") for each in modules if not (each.ispkg or each.name.startswith("_")))
+    if reference.replace("_", "-") not in examples:
+        raise SetupError(
+            f"{reference!r} is no agent. Write file.py:name, module:name, or one of {', '.join(examples)}."
+        )
+    return f"harness.examples.{reference.replace('-', '_')}:agent"
+
+
+def load_deps(reference: str | None) -> Any:
+    if reference is None:
+        return None
+    factory = load_object(reference)
+    try:
+        made = factory()
+        return wait_for(made) if inspect.iscoroutine(made) else made
+    except Exception as error:
+        raise SetupError(f"--deps {reference} failed: {type(error).__name__}: {error}") from error
+
+
+def with_limits(limits: Limits, **given: Any) -> Limits:
+    own = {name: getattr(limits, name) for name in limits.__struct_fields__}
+    return Limits(**own | {name: value for name, value in given.items() if value is not None})
+
+
+def live_tool_names(given: list[str] | None) -> list[str] | bool:
+    names = [name for each in given or () for name in each.split(",")]
+    return True if names == ["all"] else names

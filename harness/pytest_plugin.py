@@ -1,0 +1,150 @@
+"""`@pytest.mark.cassette`. pytest loads this for every suite, so it imports the rest only for a test that is marked."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from harness.testing.cassette_in_use import CassetteInUse
+    from harness.testing.sdk import CassetteProxy
+
+_CASSETTE = pytest.StashKey["CassetteInUse"]()
+_PASSED = pytest.StashKey[bool]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("harness", "replay of agent runs").addoption
+    add("--harness-record", choices=("missing", "diverged", "all"), help="Which cassettes to record live.")
+    add("--harness-accept", action="store_true", help="Take changed prompts and descriptions in, with no live call.")
+    add("--harness-live-tools", metavar="NAMES", help="Run today's code of these tools (a,b), or of 'all'.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    usage = "cassette(name=None, live_tools=False, mask=()): replay this test's agent runs from cassettes/NAME.jsonl"
+    config.addinivalue_line("markers", usage)
+
+
+@pytest.fixture
+def cassette_proxy(request: pytest.FixtureRequest) -> Iterator[CassetteProxy]:
+    """Replay or record for code that calls an SDK itself. Build its client after this has set the base URLs."""
+    from harness.testing import sdk
+
+    with sdk.cassette_proxy(_path_for(request.node), request.config.getoption("harness_record")) as proxy:
+        yield proxy
+        proxy.failed = not request.node.stash.get(_PASSED, False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
+    marker = item.get_closest_marker("cassette")
+    if marker and "cassette_proxy" not in getattr(item, "fixturenames", ()):
+        item.stash[_CASSETTE] = _cassette_for(item, **{k: v for k, v in marker.kwargs.items() if k != "name"})
+        item.stash[_CASSETTE].insert()  # before the fixtures, which may run agents too
+    yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
+    __tracebackhide__ = True
+    cassette = item.stash.get(_CASSETTE, None)
+    try:
+        yield
+        if cassette:
+            cassette.finish()
+        item.stash[_PASSED] = True
+    except Exception:
+        if cassette and cassette.error:  # whatever else went wrong followed from this
+            raise pytest.fail.Exception(str(cassette.error), pytrace=False) from None
+        raise
+    finally:
+        if cassette:
+            item.user_properties += _facts(cassette)  # reports carry these, also from pytest-xdist's workers
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Generator[None]:
+    try:
+        yield
+    finally:
+        if _CASSETTE in item.stash:
+            item.stash[_CASSETTE].eject()
+            del item.stash[_CASSETTE]
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    reports = (*terminalreporter.getreports("passed"), *terminalreporter.getreports("failed"))
+    facts = [fact for report in reports for fact in getattr(report, "user_properties", ())]
+    if not (names := [name for name, _ in facts if name.startswith("harness.")]):
+        return
+    from harness.formatting import count
+    from harness.testing.causes import NO_TOOL_CODE, grouped
+
+    lines = grouped(str(cause) for name, cause in facts if name == "harness.cause")
+    if lines:
+        lines.append("--harness-accept takes a change in with no live call; --harness-record=diverged tries it live.")
+    if untried := names.count("harness.untried"):
+        lines.append(f"{count(untried, 'cassette')} took in a change that no live model has seen yet.")
+    if "harness.without_tools" in names:
+        lines.append(f"{NO_TOOL_CODE} --harness-live-tools=all runs them.")
+    if lines:
+        terminalreporter.section("cassettes")
+        terminalreporter.line("\n".join(lines))
+
+
+def _cassette_for(item: pytest.Item, live_tools: Any = False, mask: Any = ()) -> CassetteInUse:
+    from harness.testing.cassette_in_use import CassetteInUse
+
+    option = item.config.getoption
+    if named := option("harness_live_tools"):
+        live_tools = named == "all" or named.split(",")
+    live_tools, masks = ([each] if isinstance(each, str) else each for each in (live_tools, mask))
+    file = os.path.relpath(item.path, item.config.invocation_params.dir)
+    command = "pytest " + shlex.quote(f"{file}::{item.nodeid.partition('::')[2]}")
+    return CassetteInUse(
+        _path_for(item), command, option("harness_record"), option("harness_accept"), live_tools, masks
+    )
+
+
+def _path_for(item: pytest.Item) -> Path:
+    """By default `cassettes/PATH_OF_THE_MODULE/TEST.jsonl`. Each set of parameters has a cassette of its own."""
+    from harness.home import Home
+    from harness.keeping import kept_path
+
+    marker = item.get_closest_marker("cassette")
+    given = marker and (marker.args[0] if marker.args else marker.kwargs.get("name"))
+    module, _, test = item.nodeid.partition("::")
+    test, _, parameters = test.removesuffix("]").partition("[")
+    folder = "/".join(map(_file_name, module.removesuffix(".py").removeprefix("tests/").split("/")))
+    name = given or f"{folder}/{_file_name(test.replace('::', '.'))}"
+    is_its_own = given and hasattr(item, "callspec") and marker in item.callspec.marks
+    if parameters and not is_its_own:
+        name = f"{name.removesuffix('.jsonl')}-{_file_name(parameters)}"
+    return kept_path(Home.find(near=item.config.rootpath), name)
+
+
+def _file_name(text: str) -> str:
+    """Two texts never share a name, even where the file system ignores case."""
+    safe = re.sub(r"[^A-Za-z0-9_.=-]+", "_", text).strip(".=-")[:60]
+    if safe == text and text == text.lower() and text:
+        return safe
+    return f"{safe or '_'}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def _facts(cassette: CassetteInUse) -> list[tuple[str, object]]:
+    from harness.errors import Divergence
+    from harness.testing.causes import cause_of
+
+    facts = {
+        "harness.cause": isinstance(cassette.error, Divergence) and cause_of(cassette.error),
+        "harness.untried": cassette.is_untried,
+        "harness.without_tools": cassette.was_used and not cassette.live_tools,
+    }
+    return [(name, fact) for name, fact in facts.items() if fact]

@@ -1,0 +1,203 @@
+"""A test's cassette. While it is in use, every agent run in the process is replayed from it or recorded into it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from harness import continuing, starting
+from harness.agent.config import AgentConfig
+from harness.api import Runner, runners
+from harness.cassette.mask import Mask
+from harness.cassette.reader import read
+from harness.cassette.recording import Recording
+from harness.errors import CassetteError, Divergence, HarnessError, SetupError
+from harness.events import RunResumed
+from harness.formatting import count, shorten
+from harness.keeping import store
+from harness.providers.wire import as_text
+from harness.replay.cut import can_fork_at
+from harness.replay.difference import matches
+from harness.replay.tape import Tape
+from harness.replaying import Manner, replay
+from harness.run import Run, recording_of
+from harness.starting import Task
+from harness.wiring import Caller, current_run
+
+Record = Literal["missing", "diverged", "all"]
+
+
+@dataclass
+class CassetteInUse:
+    path: Path
+    how_to_record: str  # a command, less its --harness-record
+    record: Record | None = None
+    accept: bool = False
+    live_tools: Collection[str] | bool = False
+    masks: Sequence[Mask] = ()
+    error: HarnessError | None = field(default=None, init=False)  # kept, since application code may swallow it
+
+    def __post_init__(self) -> None:
+        self._exists = self.path.is_file()
+        self._before = read(self.path).runs if self._exists and self.record != "all" else []
+        self._goes_live = self.record == "all" or (self.record is not None and not self._exists)
+        self._unused = list(self._before)
+        self._replayed: dict[str, tuple[Recording, int]] = {}  # by id: the run, and how often it has been resumed
+        self._after: dict[str, Recording] = {}  # what the cassette would hold now
+        self._has_changed = False
+        self._lock = threading.Lock()
+        self._runner = Runner(self._start, self._resume, self._fork)
+
+    @property
+    def is_untried(self) -> bool:
+        return any(recording.started.untried for recording in self._after.values())
+
+    @property
+    def was_used(self) -> bool:
+        return bool(self._replayed)
+
+    def insert(self) -> None:
+        runners.append(self._runner)
+
+    def eject(self) -> None:
+        runners.remove(self._runner)
+
+    def finish(self) -> None:
+        """For a test that has passed so far. Raises if it should not have, and saves what was recorded."""
+        if self.error:
+            raise self.error
+        unused = [each for each in self._unused if not (each.started.outer_run_id or each.started.foreign)]
+        unused += [whole for whole, resumes in self._replayed.values() if _sitting(whole, resumes + 1)]
+        if unused and self.record != "diverged":
+            prompts = ", ".join(repr(shorten(as_text(each.started.prompt), 60)) for each in unused)
+            why = f"The test left {count(len(unused), 'recorded run')} of {self.path} unused or unfinished: {prompts}"
+            self.error = Divergence("1", "runs", len(self._before), len(self._after), why)
+            raise self.error
+        if self._after and (self._has_changed or unused):
+            self._refuse_to_worsen()
+            inner = [each for each in self._unused if each.started.outer_run_id in self._after]
+            store(self.path, [*self._after.values(), *inner], self.masks)
+
+    async def _start(self, agent: AgentConfig, task: Task, caller: Caller) -> Run:
+        caller = replace(caller, masks=self.masks, under_test=True)
+        if self._goes_live:
+            return self._note(await starting.start(agent, task, caller))
+        recording = self._claim(agent, task)
+        if self.record != "diverged":
+            return await self._replay(recording, 0, agent, caller, task)
+        try:  # quietly first, so that a caller's listener sees one run and not two halves
+            run = await self._replay(recording, 0, agent, replace(caller, on_event=None), task, remember=False)
+        except Divergence as divergence:
+            return self._note(await self._go_live(recording, divergence.step, agent, caller, task))
+        return await replay(recording_of(run), agent, caller) if caller.on_event else run
+
+    async def _resume(self, recording: Recording, agent: AgentConfig, caller: Caller, *how: Any) -> Run:
+        if recording.id in self._replayed:
+            whole, resumes = self._replayed[recording.id]
+            return await self._replay(whole, resumes + 1, agent, replace(caller, masks=self.masks), None)
+        if self.record is None:
+            raise self._fail(SetupError(f"Run {recording.id} is not from {self.path}, so resuming it would go live."))
+        return self._note(await continuing.resume(recording, agent, replace(caller, masks=self.masks), *how))
+
+    async def _fork(self, *arguments: Any) -> Run:
+        raise self._fail(SetupError("A fork goes live, so it cannot be made under @pytest.mark.cassette."))
+
+    def _claim(self, agent: AgentConfig, task: Task) -> Recording | None:
+        """By agent and prompt where that settles it, since concurrent runs start in any order."""
+
+        def distance(recording: Recording) -> tuple[bool, ...]:
+            started = recording.started
+            is_nested = started.outer_run_id is not None
+            return (
+                is_nested != bool(current_run.get()),
+                started.agent != agent.name,
+                not matches(started.prompt, task.prompt),
+            )
+
+        with self._lock:
+            found = min(self._unused, key=distance, default=None)
+            self._unused = [each for each in self._unused if each is not found]
+        return found
+
+    async def _replay(
+        self,
+        whole: Recording | None,
+        resumes: int,
+        agent: AgentConfig,
+        caller: Caller,
+        task: Task | None,
+        *,
+        remember: bool = True,
+    ) -> Run:
+        try:
+            recording = whole and _sitting(whole, resumes)
+            if not (whole and recording):
+                raise self._nothing_to_replay(agent)
+            today = task.start(agent, caller) if task else None
+            run = await self._replay_or_accept(recording, agent, caller, today)
+        except HarnessError as error:
+            if isinstance(error, Divergence):
+                error.explanation += f"\nTo record from here on: {self.how_to_record} --harness-record=diverged"
+            raise self._fail(error) if remember else error from None
+        self._replayed[whole.id] = whole, resumes
+        self._after[whole.id] = recording_of(run) if recording_of(run).started is not recording.started else recording
+        return run
+
+    async def _replay_or_accept(self, recording: Recording, agent: AgentConfig, caller: Caller, today: Any) -> Run:
+        manner = Manner(self.live_tools).among(recording)
+        try:
+            return await replay(recording, agent, caller, manner, today)
+        except Divergence:
+            if not self.accept:
+                raise
+        self._has_changed = True
+        return await replay(recording, agent, caller, replace(manner, accept=True), today)
+
+    async def _go_live(
+        self, recording: Recording | None, at: str, agent: AgentConfig, caller: Caller, task: Task
+    ) -> Run:
+        if recording and at != "1" and can_fork_at(recording, Tape(recording.events), at):
+            return await continuing.fork(recording, at, agent, caller, {}, False, task)
+        return await starting.start(agent, task, caller)
+
+    def _nothing_to_replay(self, agent: AgentConfig) -> HarnessError:
+        if not self._exists:
+            return CassetteError(f"There is no {self.path}. Record it: {self.how_to_record} --harness-record=missing")
+        why = f"The test runs or resumes {agent.name} once more than {self.path} holds."
+        return Divergence("1", "runs", len(self._before), len(self._before) + 1, why)
+
+    def _note(self, run: Run) -> Run:
+        self._after[run.id], self._has_changed = recording_of(run), True
+        return run
+
+    def _fail(self, error: HarnessError) -> HarnessError:
+        self.error = self.error or error
+        return error
+
+    def _refuse_to_worsen(self) -> None:
+        """A test can pass on a run that only met an outage."""
+        bad = next(filter(_went_badly, self._after.values()), None)
+        try:
+            was_good = self._exists and not any(map(_went_badly, read(self.path).runs))
+        except CassetteError:
+            was_good = False
+        if bad and was_good:
+            raise CassetteError(
+                f"{self.path} stays as it was, since the new run {bad.id} is {bad.status}: {bad.detail} "
+                "If that is what the test is about, delete the file first."
+            )
+
+
+def _went_badly(recording: Recording) -> bool:
+    return recording.status in ("failed", "interrupted")
+
+
+def _sitting(recording: Recording, resumes: int) -> Recording | None:
+    """The run as it stood after so many resumes, if it had that many."""
+    ends = [index for index, event in enumerate(recording.events) if isinstance(event, RunResumed)]
+    if resumes >= len(ends):
+        return recording if resumes == len(ends) else None
+    return Recording(recording.started, recording.events[: ends[resumes]], recording.path)
