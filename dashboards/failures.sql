@@ -31,7 +31,7 @@ ORDER BY calls DESC;
 
 -- panel: By cause
 -- Each row names its latest run.
-SELECT coalesce(f.cause, r.reason) AS cause, r.agent, f.subject, count(*) AS runs, sum(r.cost_usd) AS cost_usd,
+SELECT coalesce(f.cause, r.reason) AS cause, f.subject, count(*) AS runs, sum(r.cost_usd) AS cost_usd,
     sum(r.unpriced_calls) AS unpriced_calls, arg_max(run_id, r.started_at) AS run_id,
     arg_max(coalesce(f.summary, r.detail), r.started_at) AS summary
 FROM runs r LEFT JOIN (FROM findings WHERE rank = 1) f USING (run_id)
