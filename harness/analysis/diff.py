@@ -14,7 +14,7 @@ from harness.cassette.recording import Recording
 from harness.formatting import dollars, duration, shorten
 from harness.jsonio import Json, canonical, fingerprint
 from harness.providers.wire import as_blocks, as_text
-from harness.values import Tokens, ToolResult
+from harness.values import Tokens, ToolResult, sum_known
 
 _WORDING = "text"  # what a model says beside its calls, which seldom comes out the same twice
 
@@ -72,28 +72,29 @@ def verdict(diff: RunDiff) -> str:
 
 
 def measures(diff: RunDiff) -> list[tuple[str, str, str, str]]:
-    """For each total its name, A's, B's and the change. A fork's totals leave out the calls that it copied."""
+    """For each total its name, A's, B's and the change. What a fork copied counts, to compare like with like."""
     a, b = diff.a, diff.b
+    sides = [pair.a for pair in diff.steps if pair.a], [pair.b for pair in diff.steps if pair.b]
+    tokens = [Tokens.sum(step.tokens for step in side) for side in sides]
+    costs = [sum_known(step.cost_usd for step in side) for side in sides]
+    unpriced = [sum(step.unpriced_calls for step in side) for side in sides]
     counted = {
-        "steps": (a.steps, b.steps),
-        "tool calls": (a.tool_calls, b.tool_calls),
-        "input tokens": (a.tokens.all_input, b.tokens.all_input),
-        "output tokens": (a.tokens.output or 0, b.tokens.output or 0),
+        "steps": [a.steps, b.steps],
+        "tool calls": [a.tool_calls, b.tool_calls],
+        "input tokens": [each.all_input for each in tokens],
+        "output tokens": [each.output or 0 for each in tokens],
     }
-    priced = not (a.unpriced_calls or b.unpriced_calls)
-    return [
-        *((name, f"{left:,}", f"{right:,}", _growth(left, right)) for name, (left, right) in counted.items()),
-        ("cost", _cost(a), _cost(b), _growth(a.cost_usd or 0, b.cost_usd or 0) if priced else ""),
-        ("time", duration(a.duration_ms), duration(b.duration_ms), _growth(a.duration_ms, b.duration_ms)),
-    ]
-
-
-def _cost(run: Overview) -> str:
-    return dollars(run.cost_usd, run.unpriced_calls) + (f" from step {run.forked_at}" if run.forked_at else "")
+    rows = [(name, f"{left:,}", f"{right:,}", _growth(left, right)) for name, (left, right) in counted.items()]
+    dearer = "" if any(unpriced) else _growth(costs[0] or 0, costs[1] or 0)
+    rows.append(("cost", dollars(costs[0], unpriced[0]), dollars(costs[1], unpriced[1]), dearer))
+    if has_fork := bool(a.forked_at or b.forked_at):
+        rows.append(("paid", dollars(a.cost_usd, a.unpriced_calls), dollars(b.cost_usd, b.unpriced_calls), ""))
+    slower = "" if has_fork else _growth(a.duration_ms, b.duration_ms)  # copying takes no time
+    return [*rows, ("time", duration(a.duration_ms), duration(b.duration_ms), slower)]
 
 
 def _growth(a: float, b: float) -> str:
-    return f"{(b - a) / a:+,.0%}" if a and a != b else ""
+    return f"{(b - a) / a:+,.0%}" if a and abs(b - a) >= a / 200 else ""
 
 
 def _align(a: list[Step], b: list[Step]) -> Iterator[tuple[Step | None, Step | None]]:
@@ -112,7 +113,8 @@ def _key(step: Step) -> bytes:
 
 
 def _pair(a: Step | None, b: Step | None) -> StepPair:
-    return StepPair(a and _outline(a), b and _outline(b), changes(_facts(a) if a else {}, _facts(b) if b else {}))
+    different = changes(_facts(a) if a else {}, _facts(b) if b else {})
+    return StepPair(_outline(a) if a else None, _outline(b) if b else None, different)
 
 
 def _outline(step: Step) -> StepOutline:

@@ -66,10 +66,10 @@ class Step:
     @cached_property
     def said(self) -> list[Part]:
         """What the user or their program said since the model's last reply."""
-        request, parts = self.attempt.request, []
+        request = self.attempt.request
         if self.previous and not request.url:
             return []  # whatever our own loop adds is among the tools and the notes
-        node = request.history
+        node, parts = request.history, list[Part]()
         while node.parent is not None and node.message.get("role") != "assistant":
             parts = WIRES[request.api].parts(node.message) + parts
             node = node.parent

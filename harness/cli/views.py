@@ -140,7 +140,7 @@ def _answer(attempt: ModelAttempt) -> Iterator[Text]:
 def _tool(tool: ToolAttempt) -> Iterator[Text]:
     result = tool.finish.result if tool.finish else None
     yield _heading(
-        f"Tool {tool.start.at} {tool.start.call.name}", [result and result.error, duration(tool.duration_ms)]
+        f"Tool {tool.start.at} {tool.start.call.name}", [result.error if result else None, duration(tool.duration_ms)]
     )
     if result:
         yield text(as_text(result.output), "red" if result.error else "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from typing import Any
@@ -28,10 +29,11 @@ from harness.pricing.prices import Prices
 from harness.providers import WIRES
 from harness.store.batch import priced
 from harness.ui.rendering import Visit
-from harness.values import Tokens
+from harness.values import Tokens, sum_known
 
 STEPS_PER_PAGE = 50
 ITEMS_PER_PAGE = 25
+MAX_BARS = 100
 
 _NAME = re.compile(r"[\w-]{1,200}")  # of a run, and never a path
 
@@ -71,16 +73,10 @@ def cost(visit: Visit) -> web.Response:
     analysis = analyse_cost(run)
     items = sorted(analysis.items, key=lambda item: (item.cost_usd or 0, item.tokens * item.calls), reverse=True)
     pager = visit.pager(len(items), ITEMS_PER_PAGE)
-    spent = [step for step in steps(run).values() if not step.copied]
-    costs = [(step.at, step.cost_usd) for step in spent]
-    sizes = [(step.at, *astuple(step.tokens)) for step in spent]
     return visit.render(
         "cost",
         **_frame(visit, run),
-        by_step=[
-            PanelData(Panel("Cost by step", "bar"), ["path", "cost_usd"], costs if run.cost_usd else []),
-            PanelData(Panel("Tokens by step", "bar"), ["path", *Tokens.__struct_fields__], sizes),
-        ],
+        by_step=_by_step([step for step in steps(run).values() if not step.copied]),
         items=items[pager.offset :][: pager.size],
         misses=analysis.misses,
         pager=pager,
@@ -100,6 +96,19 @@ def compare(visit: Visit) -> web.Response:
     diff = diff_runs(a, b)
     names = [reference_to(run, visit.home, name) for run, name in zip((a, b), names, strict=True)]
     return visit.render("compare", names=names, diff=diff, verdict=verdict(diff), measures=measures(diff))
+
+
+def _by_step(spent: list[Step]) -> tuple[PanelData, PanelData]:
+    """Cost and tokens. In a long run, each bar adds up several steps."""
+    size = math.ceil(len(spent) / MAX_BARS) or 1
+    bars = {spent[first].at: spent[first : first + size] for first in range(0, len(spent), size)}
+    costs = [(at, sum_known(step.cost_usd for step in bar)) for at, bar in bars.items()]
+    tokens = [(at, *astuple(Tokens.sum(step.tokens for step in bar))) for at, bar in bars.items()]
+    note = f"Each bar adds up {size} steps." if size > 1 else ""
+    return (
+        PanelData(Panel("Cost by step", "bar", note), ["path", "cost_usd"], costs if any(c for _, c in costs) else []),
+        PanelData(Panel("Tokens by step", "bar", note), ["path", *Tokens.__struct_fields__], tokens),
+    )
 
 
 def _load(home: Home, name: str) -> Recording:

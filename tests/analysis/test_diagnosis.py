@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 
@@ -198,6 +199,32 @@ def test_waiting_for_approval_and_denial():
     assert found(waiting) == [("error", "approval", "1")]
     assert commands(first(waiting))[0].endswith("--approve")
     assert found(stylist.resume(waiting, approve=False)) == [("note", "denied", "1")]
+
+
+def test_a_sub_agent_that_waits_is_no_failed_tool():
+    scout = agent(AUSTIN, "Sunny.", name="scout", tools=[tool(get_weather, approval=True)])
+    planner = agent(call("scout", task="Go"), "A hat.", tools=[scout.as_tool()])
+    waiting = planner.run("Hi")
+    assert found(waiting) == [("error", "approval", "1.1.1")]
+    assert found(planner.resume(waiting, approve=True)) == []
+
+
+async def test_a_cancelled_run_names_the_call_in_flight():
+    entered = asyncio.Event()
+
+    async def wait() -> str:
+        """Wait."""
+        entered.set()
+        return await asyncio.Future()
+
+    running = asyncio.create_task(agent(call("wait"), tools=[wait]).arun("Hi"))
+    await entered.wait()
+    running.cancel()
+    await asyncio.wait([running])
+    assert (found("last"), first("last").summary) == (
+        [("error", "cancelled", "1")],
+        "The run was cancelled during wait().",
+    )
 
 
 @pytest.mark.parametrize(

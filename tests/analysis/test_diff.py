@@ -1,10 +1,10 @@
 import harness
 from harness.analysis.changes import Change, request_change
-from harness.analysis.diff import verdict
+from harness.analysis.diff import measures, verdict
 from harness.analysis.transcript import steps
 from harness.cassette.locate import locate
 from harness.testing import Reply, call
-from tests.analysis.sample import AUSTIN, NOWHERE, TAIPEI, agent, get_weather, planner_run, reading_run, run
+from tests.analysis.sample import AUSTIN, NOWHERE, TAIPEI, agent, billed, get_weather, planner_run, reading_run, run
 
 
 def aligned(diff):
@@ -48,6 +48,12 @@ def test_a_fork_parts_at_its_edited_result():
     diff = harness.diff(parent, agent("Boots.").fork(parent, 3, results={"2.1": "Snow"}))
     assert diff.parting.changes == [Change("result 1", "24 C, rain", "Snow")]
     assert diff.outcome == [Change("answer", "A hat.", "Boots.")]
+
+
+def test_a_fork_is_not_cheaper_for_what_it_copied():
+    parent = run(billed(AUSTIN), billed("A hat."))
+    rows = {name: rest for name, *rest in measures(harness.diff(parent, agent(billed("Boots.")).fork(parent, 2)))}
+    assert (rows["cost"], rows["paid"]) == (["$0.0090", "$0.0090", ""], ["$0.0090", "$0.0045", ""])
 
 
 def test_both_protocols_and_apis_compare_by_what_they_did():

@@ -167,3 +167,36 @@ def test_all_three_work_on_real_traffic(cli, home, traffic):
         found = json.loads(cli("why", run_id, "--format", "json").stdout)["findings"]
         assert not {"malformed_history", "other"} & {each["cause"] for each in found}
         assert recording.status == "completed" or found[0]["severity"] == "error"
+
+
+AGENT_FILE = """
+from harness import Agent
+from harness.testing import ScriptedModel
+from tests.analysis.sample import PRICE, get_weather, read_page
+
+agent = Agent(ScriptedModel(lambda _: "A hat."), name="stylist", tools=[get_weather, read_page], price=PRICE)
+"""
+
+
+@pytest.mark.parametrize(
+    "go_wrong",
+    [
+        lambda: run(AUSTIN, NOWHERE, NOWHERE, NOWHERE).id,
+        lambda: run(NOWHERE, "It is sunny.").id,
+        lambda: run(AUSTIN, AUSTIN, AUSTIN).id,
+        lambda: run(AUSTIN, Fault(401)).id,
+        lambda: run(billed(AUSTIN), limits=Limits(cost_usd=0.001)).id,
+        lambda: kill_after(run(AUSTIN, TAIPEI, "A hat."), "tool_started", 2),
+    ],
+    ids=["tool errors", "unsupported answer", "repeats", "provider error", "limit", "killed"],
+)
+def test_the_suggested_forks_and_resumes_finish_the_run(cli, tmp_path, go_wrong):
+    (tmp_path / "fixed.py").write_text(AGENT_FILE)
+    found = json.loads(cli("why", go_wrong(), "--format", "json").stdout)["findings"]
+    commands = [
+        each["command"] for finding in found for each in finding["suggestions"] if "--pdb" not in each["command"]
+    ]
+    assert any(command.startswith(("harness fork", "harness resume")) for command in commands)
+    for command in commands:
+        result = cli(*shlex.split(command.replace("AGENT", f"{tmp_path}/fixed.py:agent"))[1:])
+        assert result.exit_code == 0, (command, result.stderr)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal, TypeVar
 
 from harness import address
+from harness.agent.effects import UNFINISHED
 from harness.analysis.diagnosis.commands import Commands, Suggestion
 from harness.analysis.transcript import Step, steps
 from harness.cassette.recording import Recording
@@ -57,7 +58,8 @@ class Case:
     @cached_property
     def called(self) -> list[Called]:
         tools = (tool for step in self.steps for tool in step.outcomes)
-        return [Called(tool.start.at, tool.start.call, tool.finish.result) for tool in tools if tool.finish]
+        closed = (Called(tool.start.at, tool.start.call, tool.finish.result) for tool in tools if tool.finish)
+        return [each for each in closed if each.result.error not in UNFINISHED]
 
     @cached_property
     def steps_by_agent(self) -> dict[str, list[Step]]:

@@ -23,7 +23,7 @@ def died(case: Case) -> Iterator[Finding]:
         if attempt.result is None or (attempt.failed and attempt.failed.failure.kind == "interrupted"):
             cut_short.append((attempt.request, attempt.model, f"a call to {shorten(attempt.model, 60)}"))
     for tool in run.tool_attempts:
-        if tool.finish is None or tool.finish.result.error in ("interrupted", "unknown_outcome"):
+        if tool.finish is None or tool.finish.result.error == "interrupted":
             cut_short.append((tool.start, tool.start.call.name, signature(tool.start.call, 60)))
     # The innermost first, since a call to a sub-agent only waits for that agent's own.
     cut_short.sort(key=lambda each: -each[0].at.count("."))

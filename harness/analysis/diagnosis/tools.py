@@ -15,7 +15,7 @@ from harness.jsonio import canonical
 from harness.providers.wire import as_text
 
 _LOOP_STEPS = 6  # a call made again later than that is a fresh look
-_TOLD_ELSEWHERE = ("cut_off", "unknown_outcome", "interrupted")
+_TOLD_ELSEWHERE = ("cut_off", "unknown_outcome")
 _ERRORS = {
     "invalid_input": ("invalid_arguments", "The model called {tool} with invalid arguments {times}"),
     "unknown_tool": ("unknown_tool", "The model called {tool}, which does not exist, {times}"),
