@@ -14,7 +14,7 @@ import msgspec
 
 from harness.events import ModelRequested
 from harness.history import EMPTY, History, Shared
-from harness.jsonio import Json, canonical, loads, well_formed
+from harness.jsonio import MAX_DEPTH, Json, canonical, encode, fingerprint, loads, well_formed
 from harness.providers.wire import as_blocks, as_object
 from harness.values import Api
 
@@ -30,6 +30,7 @@ _PATHS: dict[Api, re.Pattern[str]] = {
 }
 _BASE_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 _CREDENTIAL = re.compile(r"auth|key|token|secret|password|sig|credential|cookie|^code=", re.IGNORECASE)
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _MARK = "cache_control"
 _MAX_REMEMBERED_BYTES = 128 * 2**20
 
@@ -100,10 +101,13 @@ class RequestReader:
         try:
             return self._read(api, body) if body else Request(api, Shared({}))
         except (ValueError, RecursionError) as error:
-            return Request(api, Shared({"$unreadable": str(error)}))
+            return Request(api, Shared({"$unreadable": f"{error} (body {fingerprint(body)})"}))
 
     def _read(self, api: Api, body: bytes) -> Request:
-        fields = msgspec.json.decode(body, type=dict[str, msgspec.Raw])
+        try:
+            fields = _FIELDS.decode(body)
+        except msgspec.DecodeError:  # as when JavaScript has cut a string inside a surrogate pair
+            fields = _FIELDS.decode(encode(well_formed(loads(body))))
         raw_messages = msgspec.json.decode(fields.pop("messages", b"[]"), type=list[msgspec.Raw])
         params = {name: _parse(raw) for name, raw in fields.items()}
         thread = params.pop("thread") if as_object(params.get("thread")) else None
@@ -134,7 +138,8 @@ class RequestReader:
 
 
 def _parse(raw: bytes | msgspec.Raw) -> Any:
-    return well_formed(loads(bytes(raw)))
+    text = bytes(raw)
+    return loads(text) if text.count(b"{") + text.count(b"[") > MAX_DEPTH else msgspec.json.decode(text)
 
 
 def _lift_marks(holder: Json, path: list[int]) -> list[CacheMark]:

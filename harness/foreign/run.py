@@ -100,8 +100,8 @@ class ForeignRun:
                 last = conversation.steps[-1]
                 how, when = _outcome(last), last.result.time if last.result else time
                 self.recorder.emit(ev.AgentEnded(how.status, how.reason, how.detail, _answer(last), at=at, time=when))
-        how = outcome or _outcome(self._latest)
-        self.recorder.emit(ev.RunEnded(how.status, how.reason, how.detail, _answer(self._latest), time=time))
+        how, own = outcome or _outcome(self._latest), next(iter(self.addresses))
+        self.recorder.emit(ev.RunEnded(how.status, how.reason, how.detail, _answer(own.steps[-1]), time=time))
         self.recorder.close()
 
     def _begin(self, step: Step, time: float) -> None:

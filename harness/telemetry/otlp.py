@@ -35,7 +35,7 @@ def export_spans(run: Recording) -> int:
                     "OTEL_EXPORTER_OTLP_ENDPOINT names its OTLP/HTTP port, and OTEL_EXPORTER_OTLP_HEADERS."
                 )
     finally:
-        exporter.shutdown()
+        exporter.shutdown()  # type: ignore[no-untyped-call]
     return len(spans)
 
 

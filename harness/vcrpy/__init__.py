@@ -1,5 +1,11 @@
-"""vcrpy cassettes, in and out."""
+"""vcrpy cassettes, in and out. Only `Persister` is public."""
 
-from harness.vcrpy.writing import Persister
+from typing import Any
 
-__all__ = ["Persister"]
+
+def __getattr__(name: str) -> Any:
+    if name != "Persister":
+        raise AttributeError(name)
+    from harness.vcrpy.writing import Persister  # vcrpy is slow to import, and reading its files does not need it
+
+    return Persister

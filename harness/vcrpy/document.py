@@ -34,7 +34,7 @@ def _inner_data(loader: Any, tag: str, node: yaml.Node) -> Any:
 
 
 _Loader.add_multi_constructor("", _inner_data)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)  # JSON has no dates
 
 
 def decompress(data: bytes, encoding: str = "", limit: int = MAX_BYTES) -> bytes:

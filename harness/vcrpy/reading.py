@@ -52,8 +52,8 @@ def exchanges(document: Any) -> Iterator[Exchange]:
 def _exchange(interaction: dict[str, Any], room: int) -> Exchange:
     request, response = as_object(interaction.get("request")), as_object(interaction.get("response"))
     url, status = request.get("uri"), response.get("status", response.get("status_code"))
-    status = as_object(status).get("code", status)
-    if not isinstance(url, str) or not (str(status).isdecimal() and 100 <= int(status) < 1000):
+    status = str(as_object(status).get("code", status))
+    if not isinstance(url, str) or not (status.isdecimal() and 100 <= int(status) < 1000):
         raise ValueError("it needs a request with a `uri` and a response with a `status`")
     api = api_of(str(request.get("method")), url)
     sent, received = Message(_headers(request)), Message(_headers(response))

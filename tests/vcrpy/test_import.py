@@ -140,6 +140,14 @@ def test_a_conversation_is_followed_when_its_window_slides(run_of, interaction):
     assert [tool.finish and tool.finish.result.output for tool in run.tool_attempts] == ["0", "1", "2", None]
 
 
+def test_a_request_with_half_a_surrogate_pair_is_kept_and_a_malformed_one_still_counts(run_of, interaction):
+    cut, malformed = interaction(), interaction()
+    cut["request"]["body"] = cut["request"]["body"].replace("Hello", "Hello \\ud83d")
+    malformed["request"]["body"] = "{"
+    run = run_of(as_yaml(cut, malformed))
+    assert (run.started.prompt, run.tokens.output) == ("Hello \ufffd", 20)
+
+
 def test_python_tags_are_read_as_data(run_of, interaction, tmp_path):
     witness = tmp_path / "made"
     data = as_yaml(interaction()) + f"extra: !!python/object/apply:os.mkdir [{witness}]\n".encode()
