@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.resources import files
@@ -46,6 +46,9 @@ class Visit:
     def render(self, template: str, *, status: int = 200, **values: Any) -> web.Response:
         page = _TEMPLATES.get_template(f"{template}.html").render(visit=self, **values)
         return web.Response(text=printable(page), status=status, content_type="text/html")
+
+
+Page = Callable[[Visit], web.Response]
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 from aiohttp import web
@@ -28,7 +29,7 @@ from harness.jsonio import dumps
 from harness.pricing.prices import Prices
 from harness.providers import WIRES
 from harness.store.batch import priced
-from harness.ui.rendering import Visit
+from harness.ui.rendering import Page, Visit
 from harness.values import Tokens, sum_known
 
 STEPS_PER_PAGE = 50
@@ -38,8 +39,21 @@ MAX_BARS = 100
 _NAME = re.compile(r"[\w-]{1,200}")  # of a run, and never a path
 
 
-def trace(visit: Visit) -> web.Response:
-    run = _load(visit.home, visit.get("run"))
+def _of_run(page: Callable[[Visit, Recording], web.Response]) -> Page:
+    """`last` and parts of ids lead on to the run's own address, so that an open page never turns into another run's."""
+
+    def loading(visit: Visit) -> web.Response:
+        run = _load(visit.home, visit.get("run"))
+        if (name := reference_to(run, visit.home, visit.get("run"))) != visit.get("run"):
+            path = "/".join(["/runs", name, *visit.url.parts[3:]])
+            raise web.HTTPFound(visit.url.with_path(path, keep_query=True))
+        return page(visit, run)
+
+    return loading
+
+
+@_of_run
+def trace(visit: Visit, run: Recording) -> web.Response:
     frame, known = _frame(visit, run), steps(run)
     blamed = (each.step for each in frame["diagnosis"].findings if each.severity != "note" and each.step in known)
     at = visit.get("step") or next(blamed, next(iter(known), ""))
@@ -47,19 +61,20 @@ def trace(visit: Visit) -> web.Response:
     return visit.render("trace", **frame | inspected, spans=timeline(run))
 
 
-def inspector(visit: Visit) -> web.Response:
+@_of_run
+def inspector(visit: Visit, run: Recording) -> web.Response:
     """The part of the trace page that changes from step to step."""
-    run = _load(visit.home, visit.get("run"))
     return visit.render("inspector", **_inspection(visit, run, step_at(run, visit.get("step"))))
 
 
-def request_body(visit: Visit) -> web.Response:
-    step = step_at(_load(visit.home, visit.get("run")), visit.get("step"))
+@_of_run
+def request_body(visit: Visit, run: Recording) -> web.Response:
+    step = step_at(run, visit.get("step"))
     return web.json_response(text=printable(dumps(Request.of(step.attempt.request).body(), indent=2), as_json=True))
 
 
-def transcript(visit: Visit) -> web.Response:
-    run = _load(visit.home, visit.get("run"))
+@_of_run
+def transcript(visit: Visit, run: Recording) -> web.Response:
     known = steps(run)
     wanted = list(known).index(visit.get("step")) if visit.get("step") in known else 0
     pager = visit.pager(len(known), STEPS_PER_PAGE, holding=wanted)
@@ -68,8 +83,8 @@ def transcript(visit: Visit) -> web.Response:
     return visit.render("transcript", **_frame(visit, run), steps=shown, systems=systems, pager=pager)
 
 
-def cost(visit: Visit) -> web.Response:
-    run = _load(visit.home, visit.get("run"))
+@_of_run
+def cost(visit: Visit, run: Recording) -> web.Response:
     analysis = analyse_cost(run)
     items = sorted(analysis.items, key=lambda item: (item.cost_usd or 0, item.tokens * item.calls), reverse=True)
     pager = visit.pager(len(items), ITEMS_PER_PAGE)
@@ -83,9 +98,10 @@ def cost(visit: Visit) -> web.Response:
     )
 
 
-def version(visit: Visit) -> web.Response:
+@_of_run
+def version(visit: Visit, run: Recording) -> web.Response:
     """A page of a run in progress asks for this, and loads itself again when it changes."""
-    return web.Response(text=_version(_load(visit.home, visit.get("run"))))
+    return web.Response(text=_version(run))
 
 
 def compare(visit: Visit) -> web.Response:
@@ -121,23 +137,19 @@ def _version(run: Recording) -> str:
     return f"{len(run.events)} {run.status}"
 
 
-def _name(visit: Visit, run: Recording) -> str:
-    return reference_to(run, visit.home, visit.get("run"))
-
-
-def _reference(visit: Visit, run: Recording) -> list[str]:
+def _reference(visit: Visit) -> list[str]:
     """A command is pasted into another shell, which may lack our HARNESS_HOME."""
     elsewhere = ["--home", str(visit.home.root)] if os.environ.get("HARNESS_HOME") else []
-    return [_name(visit, run), *elsewhere]
+    return [visit.get("run"), *elsewhere]
 
 
 def _frame(visit: Visit, run: Recording) -> dict[str, Any]:
     """What every page of a run shows at its top."""
     return {
-        "name": _name(visit, run),
+        "name": visit.get("run"),
         "run": overview(run),
         "started": run.started,
-        "diagnosis": diagnose(run, _reference(visit, run)),
+        "diagnosis": diagnose(run, _reference(visit)),
         "version": _version(run),
     }
 
@@ -146,9 +158,9 @@ def _inspection(visit: Visit, run: Recording, step: Step) -> dict[str, Any]:
     request, order = step.attempt.request, list(steps(run))
     view = visit.get("view") if visit.get("view") in ("sent", "changes") else "step"
     before = step.previous.attempt.request if step.previous and view != "sent" else None
-    position, commands = order.index(step.at), Commands(run, _reference(visit, run))
+    position, commands = order.index(step.at), Commands(run, _reference(visit))
     return {
-        "name": _name(visit, run),
+        "name": visit.get("run"),
         "step": step,
         "view": view,
         "earlier": order[position - 1] if position else None,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.resources import files
@@ -14,11 +14,9 @@ from aiohttp import web
 from harness.errors import CassetteError, HarnessError, SetupError
 from harness.home import Home
 from harness.ui import guard, listing, queries, run
-from harness.ui.rendering import Visit
+from harness.ui.rendering import Page, Visit
 
 HOST = "127.0.0.1"
-
-Page = Callable[[Visit], web.Response]
 
 _PAGES: dict[str, Page] = {
     "/": listing.runs,

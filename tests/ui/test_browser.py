@@ -66,6 +66,7 @@ def test_a_failed_run_opens_where_it_went_wrong_with_commands_to_copy(page, home
     failed = run(AUSTIN, NOWHERE, NOWHERE, NOWHERE)
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.goto("/runs/last")
+    expect(page).to_have_url(f"/runs/{failed.id}")
     expect_step(page, "2")
     page.locator(".finding.error summary").first.click()
     expect(page.locator(".finding pre", has_text="Traceback")).to_be_visible()

@@ -22,7 +22,7 @@ def fetch(viewer, path, form=None, **headers):
     with connection.getresponse() as response:
         response.text = response.read().decode()
     connection.close()
-    return response
+    return fetch(viewer, response.headers["Location"]) if response.status == 302 else response
 
 
 def listed(viewer, query):
