@@ -7,7 +7,7 @@ import contextvars
 import inspect
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -52,21 +52,23 @@ async def call(function: Callable[[], Any]) -> Any:
     """Call sync or async code without blocking the event loop."""
     if inspect.iscoroutinefunction(function):
         return await function()
-    return await resolved(await asyncio.wrap_future(_in_a_thread(function)))
+    return await resolved(await _in_a_thread(function))
 
 
-def _in_a_thread(function: Callable[[], Any]) -> Future[Any]:
+def _in_a_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
     """A daemon thread of its own: code that never returns must neither fill a pool nor keep the process alive."""
-    future: Future[Any] = Future()
+    loop = asyncio.get_running_loop()
+    future = loop.create_future()
 
     def work() -> None:
         try:
-            future.set_result(function())
-        except StopIteration as error:  # which no asyncio future can hold
-            future.set_exception(RuntimeError(repr(error)).with_traceback(error.__traceback__))
+            settle = partial(future.set_result, function())
         except BaseException as error:
-            future.set_exception(error)
+            is_stop = isinstance(error, StopIteration)  # which no future can hold
+            held = RuntimeError(repr(error)).with_traceback(error.__traceback__) if is_stop else error
+            settle = partial(future.set_exception, held)
+        with suppress(RuntimeError):  # the loop has closed, long after a timeout
+            loop.call_soon_threadsafe(lambda: future.done() or settle())
 
-    future.set_running_or_notify_cancel()
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     return future

@@ -1,0 +1,69 @@
+import base64
+import os
+
+import pytest
+
+import harness
+from harness import Agent
+from harness.cassette.mask import MASKED, Masker
+from harness.testing import Fault, Reply, ScriptedModel, call
+from tests.scenes import echo, replays, requests, results, scripted
+
+KEY = "an-api-key-in-no-known-shape"
+
+
+def everything_written(home):
+    harness.connect().close()
+    return b"".join(path.read_bytes() for path in home.root.rglob("*") if path.is_file())
+
+
+def test_the_key_is_in_no_file_that_we_write_and_the_live_model_still_sees_it(home):
+    def leak() -> str:
+        raise ValueError(f"bad key {KEY}")
+
+    model = ScriptedModel([Fault(429, f"{KEY} is busy"), [call("echo", text=KEY), call("leak")], f"It is {KEY}."])
+    with model.serve() as url:
+        os.environ |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY}
+        agent = Agent(tools=[echo, leak], system=KEY, params={"extra_headers": {"x-key": KEY}})
+        run = agent.run(f"Use {KEY}", tags={"key": KEY})
+
+    assert KEY.encode() not in everything_written(home)
+    assert (run.output, model.requests[-1]["messages"][2]["content"][0]["content"]) == (f"It is {KEY}.", KEY)
+    del os.environ["ANTHROPIC_API_KEY"]
+    assert replays(agent, run) and agent.replay(run.id).output == f"It is {MASKED}."
+
+
+def test_headers_that_a_user_adds_are_not_stored(home):
+    with ScriptedModel(["Done."]).serve() as url:
+        agent = Agent(base_url=url, params={"extra_headers": {"x-gateway-auth": "opensesame"}})
+        replays(agent, agent.run("Go"))
+    assert b"opensesame" not in everything_written(home)
+
+
+def test_a_users_hook_applies_everywhere_and_its_replacements_replay(home):
+    def hide(text):
+        return text.replace("al@example.invalid", "[email]")
+
+    agent = scripted(call("echo", text="al@example.invalid"), "Sent.", mask=[hide], system="For al@example.invalid")
+    run = replays(agent, agent.run("Write to al@example.invalid"))
+    assert (b"al@example" in everything_written(home), results(run)[0].output) == (False, "[email]")
+
+
+@pytest.mark.parametrize("secret", ["sk-ant-api03-" + "a1" * 20, "AKIA" + "A" * 16, "ghp_" + "a" * 36])
+def test_keys_of_known_shapes_are_masked(secret):
+    assert Masker().text(f"key={secret};") == f"key={MASKED};"
+
+
+def test_ordinary_text_and_short_secrets_are_left_alone(monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "test")
+    text = "a test of risk-assessment-for-the-whole-building"
+    assert Masker().text(text) == text
+
+
+def test_signatures_and_base64_are_never_touched():
+    data = base64.b64encode(bytes(range(256))).decode()
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+    agent = scripted(Reply(call("echo", text="x"), thinking="Hm."), "Done.", mask=[r"[0-9]"])
+    text = replays(agent, agent.run(["Look", image])).cassette.read_text()
+    assert data in text
+    assert requests(agent)[1]["messages"][1]["content"][0]["signature"] in text

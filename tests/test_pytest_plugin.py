@@ -1,0 +1,196 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+import harness
+from harness.cassette.reader import read
+
+APP = """
+import os
+from concurrent.futures import ThreadPoolExecutor
+from harness import Agent, Limits, tool
+from harness.testing import Fault, ScriptedModel, call
+
+def move(body):
+    with open("live_calls", "a") as file:
+        file.write(".")
+    if os.environ.get("OUTAGE"):
+        return Fault(401)
+    turn = sum(message["role"] == "assistant" for message in body["messages"])
+    return call("search", query=str(turn)) if turn < 2 else "Done."
+
+@tool(description=os.environ.get("DESCRIPTION", "Search."), approval="GUARDED" in os.environ)
+def search(query: str) -> str:
+    return os.environ.get("RESULT_" + query, "found")
+
+agent = Agent(ScriptedModel(move), tools=[search], limits=Limits(steps=int(os.environ.get("STEPS", 10))))
+
+def handle(question):
+    with ThreadPoolExecutor() as pool:
+        try:
+            return pool.submit(agent.run, question).result().output
+        except Exception:
+            return "Done."
+"""
+ONE_TEST = """
+import os, pytest, app
+
+@pytest.mark.cassette
+def test_it():
+    for question in os.environ.get("QUESTIONS", "a").split():
+        assert app.handle(question) in ("Done.", None)
+    assert "BROKEN" not in os.environ
+"""
+
+
+@pytest.fixture
+def suite(pytester, monkeypatch):
+    monkeypatch.delenv("HARNESS_HOME")
+    pytester.makepyprojecttoml(
+        '[tool.pytest.ini_options]\nasyncio_mode = "auto"\nasyncio_default_fixture_loop_scope = "function"'
+    )
+    pytester.makepyfile(app=APP, test_app=ONE_TEST)
+    pytester.syspathinsert()
+
+    def run(*arguments, **environment):
+        """The result, with `.live` as the number of model calls made."""
+        calls = pytester.path / "live_calls"
+        calls.write_text("")
+        with monkeypatch.context() as patch:
+            for name, value in environment.items():
+                patch.setenv(name, value)
+            result = pytester.runpytest_inprocess("-p", "no:cacheprovider", *arguments)
+        result.live, result.text = len(calls.read_text()), result.stdout.str()
+        return result
+
+    # pytester forgets the modules that an inner run imported, and some of ours cannot be imported twice.
+    harness.Agent("test").run("Warm up", tags={})
+    import harness.testing.cassette_in_use as _  # noqa: F401
+
+    run.cassette = pytester.path / "cassettes" / "test_app" / "test_it.jsonl"
+    return run
+
+
+@pytest.fixture
+def recorded(suite):
+    assert (suite("--harness-record=missing").live, suite.cassette.exists()) == (3, True)
+    return suite
+
+
+def test_a_missing_cassette_fails_with_the_command_that_records_it(suite):
+    result = suite()
+    assert (result.ret, result.live) == (1, 0)
+    assert "pytest test_app.py::test_it --harness-record=missing" in result.text
+
+
+def test_a_run_deep_inside_the_application_is_replayed(recorded):
+    for result in (recorded(), recorded("--harness-record=missing"), recorded("--harness-record=diverged")):
+        assert (result.ret, result.live) == (0, 0)
+        assert "Replay alone runs no tool code" in result.text
+    assert recorded("--harness-record=all").live == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "shown"),
+    [
+        ({"QUESTIONS": "b"}, "Diverged at step 1 in prompt"),
+        ({"QUESTIONS": "a b"}, "once more than"),
+        ({"QUESTIONS": " "}, "1 recorded run of"),
+        ({"STEPS": "2"}, "The recording has step 3"),
+    ],
+)
+def test_a_divergence_or_an_unused_step_fails_even_if_the_application_swallows_it(recorded, change, shown):
+    result = recorded(**change)
+    assert (result.ret, result.live, shown in result.text) == (1, 0, True)
+
+
+def test_live_tools_catch_a_broken_refactor_and_diverged_pays_only_from_there(recorded):
+    assert recorded(RESULT_1="lost").ret == 0
+    assert "1 cassette differs in the result of `search`" in recorded("--harness-live-tools=all", RESULT_1="lost").text
+    assert recorded("--harness-live-tools=search", "--harness-record=diverged", RESULT_1="lost").live == 2
+    assert recorded("--harness-live-tools=search", RESULT_1="lost").ret == 0
+
+
+@pytest.mark.parametrize("trouble", ["BROKEN", "OUTAGE"])
+def test_a_failed_recording_never_replaces_a_good_one(recorded, trouble):
+    good = recorded.cassette.read_bytes()
+    assert recorded("--harness-record=all", **{trouble: "1"}).ret == 1
+    assert recorded.cassette.read_bytes() == good
+
+
+def test_accept_takes_a_change_in_with_a_small_diff_and_no_live_call(recorded):
+    before = recorded.cassette.read_text().splitlines()
+    result = recorded("--harness-accept", DESCRIPTION="Find.")
+    assert (result.ret, result.live, "no live model has seen" in result.text) == (0, 0, True)
+    assert sum(old != new for old, new in zip(before, recorded.cassette.read_text().splitlines(), strict=True)) == 3
+    assert (recorded(DESCRIPTION="Find.").ret, recorded().ret) == (0, 1)
+
+
+def test_async_parametrised_and_concurrent_runs_and_causes_under_xdist(suite, pytester):
+    pytester.makepyfile(
+        test_app="""
+        import asyncio, os, pytest, app
+
+        @pytest.mark.cassette("named")
+        @pytest.mark.parametrize("word", ["a/b", "a_b", "A_b"])
+        async def test_it(word):
+            prompts = [word, "second"][:: int(os.environ.get("ORDER", 1))]
+            runs = await asyncio.gather(*map(app.agent.arun, prompts))
+            assert [run.messages[0]["content"] for run in runs] == prompts
+        """
+    )
+    suite("--harness-record=missing").assert_outcomes(passed=3)
+    assert [len(read(path).runs) for path in (pytester.path / "cassettes").glob("named-*")] == [2, 2, 2]
+    suite(ORDER="-1").assert_outcomes(passed=3)
+
+    command = [sys.executable, "-m", "pytest", "-n", "2"]
+    printed = subprocess.run(command, env=os.environ | {"DESCRIPTION": "Find."}, capture_output=True, text=True).stdout
+    assert "3 cassettes differ only in the description of `search`" in printed
+
+
+def test_a_run_that_waits_and_is_resumed_replays_in_its_stages(suite, pytester):
+    pytester.makepyfile(
+        test_app="""
+        import pytest, app
+
+        @pytest.mark.cassette
+        def test_it():
+            run = app.agent.run("a")
+            assert run.status == "waiting"
+            assert app.agent.resume(run, approve=True).steps == 2
+            assert app.agent.resume(run, approve=True).output == "Done."
+        """
+    )
+    assert suite("--harness-record=missing", GUARDED="1").ret == 0
+    result = suite(GUARDED="1")
+    assert (result.ret, result.live) == (0, 0)
+
+
+def test_the_proxy_fixture_serves_code_that_calls_an_sdk(suite, pytester):
+    from harness.testing import ScriptedModel
+
+    pytester.makepyfile(
+        test_app="""
+        import anthropic
+
+        def test_it(cassette_proxy):
+            ask = [{"role": "user", "content": "Hi"}]
+            reply = anthropic.Anthropic(api_key="k").messages.create(model="m", max_tokens=9, messages=ask)
+            assert reply.content[0].text == "Hello."
+        """
+    )
+    command = [sys.executable, "-m", "pytest"]
+    with ScriptedModel(["Hello."]).serve() as url:
+        upstreams = {"ANTHROPIC_BASE_URL": url, "OPENAI_BASE_URL": f"{url}/v1"}
+        assert subprocess.run([*command, "--harness-record=missing"], env=os.environ | upstreams).returncode == 0
+    assert subprocess.run(command, env=os.environ | upstreams).returncode == 0
+
+
+def test_a_suite_that_does_not_use_it_imports_nothing_else_of_ours(pytester):
+    pytester.makepyfile(
+        "import sys\ndef test_it():\n"
+        "    assert {m for m in sys.modules if m.startswith('harness')} == {'harness', 'harness.pytest_plugin'}"
+    )
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
