@@ -1,7 +1,8 @@
 """What `harness proxy` adds to an SDK call, and whether it holds many streams at once.
 
 The upstream is a stand-in on loopback that answers at once and parses nothing, so a direct call's time is the SDK's
-own. Direct and proxied calls alternate. Exits with 1 if a figure misses its target.
+own. Direct and proxied calls alternate. The target holds for a step of a conversation that the proxy is following;
+the dearer first sight of a long history is reported beside it. Exits with 1 if a target is missed.
 """
 
 from __future__ import annotations

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from harness.cassette.recording import Recording
-from harness.cli.output import STATUS_STYLES, err, text
+from harness.cli.output import err
 from harness.events import RunStarted, ValueRecorded
 from harness.foreign.run import Outcome
-from harness.formatting import count, dollars
+from harness.formatting import count, dollars, printable
 from harness.home import Home
 from harness.proxy.capture import Capture
 from harness.proxy.playback import Fork, Playback
@@ -55,8 +57,8 @@ def replay_program(recording: Recording, command: Sequence[str]) -> int:
 
 def announce(run: Recording) -> None:
     facts = f"{count(len(run.spent), 'model call')}, {dollars(run.cost_usd, run.unpriced_calls)}"
-    status = text(run.status, STATUS_STYLES[run.status])
-    err().print(f"Recorded {run.id}:", status, text(f"({run.reason}), {facts}"))
+    with suppress(OSError):  # a standing proxy outlives its terminal
+        print(printable(f"Recorded {run.id}: {run.status} ({run.reason}), {facts}"), file=sys.stderr)
 
 
 def _run_live(command: Sequence[str], home: Home, started: RunStarted, playback: Playback | None = None) -> int:

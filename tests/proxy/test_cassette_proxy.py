@@ -81,3 +81,20 @@ def test_a_client_may_be_given_the_url(tmp_path, upstream):
             reply = client.chat.completions.create(model="m", messages=[{"role": "user", "content": "Hi in Oslo"}])
             assert "Oslo" in reply.choices[0].message.content
     assert [request.path for request, _ in upstream.seen] == ["/v1/chat/completions"]
+
+
+def test_the_fixture_records_and_then_replays(pytester, upstream):
+    pytester.makepyfile(
+        """
+        import httpx2
+
+        def test_weather(cassette_proxy):
+            body = {"model": "m", "messages": [{"role": "user", "content": "Weather in Oslo"}]}
+            assert httpx2.post(cassette_proxy.url + "/v1/messages", json=body).json()["stop_reason"] == "tool_use"
+        """
+    )
+    options = ("-p", "no:asyncio", "-p", "no:hypothesispytest")
+    pytester.runpytest(*options).assert_outcomes(errors=1)
+    pytester.runpytest(*options, "--harness-record=missing").assert_outcomes(passed=1)
+    upstream.stop()
+    pytester.runpytest(*options).assert_outcomes(passed=1)

@@ -18,7 +18,7 @@ from harness.events import RunStarted
 from harness.foreign.requests import Request
 from harness.providers import WIRES
 from harness.proxy.capture import Capture, StandingCapture
-from harness.proxy.playback import Playback
+from harness.proxy.playback import Fork, Playback
 from harness.proxy.server import Proxy
 from harness.proxy.upstreams import Upstream, Upstreams
 
@@ -283,3 +283,16 @@ def test_storage_stays_linear_while_cache_markers_move(recording, upstream, last
     assert run.steps == 60
     assert run.path.stat().st_size < 1.5 * sum(map(len, texts))
     assert [Request.of(a.request).body() for a in run.model_attempts] == [body for _, body in upstream.seen]
+
+
+def test_a_fork_of_interleaved_conversations_goes_live_in_the_recorded_order(recording, upstream, home, last_run):
+    cities = ["Oslo", "Lima", "Pune"]
+    with recording() as url:
+        interleave(url, cities)
+    parent, capture = last_run(), Capture(home, RunStarted("fork", ""), id)
+    first_second_step = parent.model_attempts[3].request.at
+    with Proxy(Fork(parent, first_second_step), Upstreams.from_environment(), capture).serving() as url:
+        assert [converse(client(url), city) for city in cities[::-1]] == [f"It is sunny in {c}." for c in cities[::-1]]
+    capture.close()
+    assert [attempt.request.copied for attempt in last_run().model_attempts] == [True, False] * 3
+    assert len(upstream.seen) == 6 + 3

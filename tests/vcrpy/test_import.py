@@ -12,6 +12,7 @@ import brotli
 import pytest
 import yaml
 
+from harness import shipping
 from harness.cassette.locate import locate
 from harness.cassette.reader import read
 from harness.cassette.writer import save
@@ -280,3 +281,14 @@ def test_imports_killed_at_random_lose_nothing_and_count_nothing_twice(cli, inte
     assert cli("import", str(folder)).exit_code == 0
     with connect(home) as db:
         assert db.sql("SELECT count(DISTINCT run_id), count(*) FROM model_calls").fetchall() == [(90, 900)]
+
+
+def test_a_url_brings_shipped_cassettes(cli, run_of, interaction, home, tmp_path, monkeypatch):
+    run, url = run_of(as_yaml(interaction())), (tmp_path / "bucket").as_uri()
+    (tmp_path / "bucket").mkdir()
+    monkeypatch.setenv("HARNESS_SHIP_TO", url)
+    shipping.ship(home, run.path)
+    assert shipping.flush()
+    result = cli("import", url, "--since", "1d", "--home", tmp_path / "elsewhere")
+    assert (result.exit_code, result.stderr) == (0, "Fetched 1 cassette; 0 already here.\n")
+    assert locate(run.id, Home(tmp_path / "elsewhere")).output == "Hi"
