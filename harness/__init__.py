@@ -1,7 +1,7 @@
 """An agent loop where every run can be replayed, queried with SQL and turned into a test.
 
-The names below, with `harness.events`, `harness.testing` and `harness.toolbox`, are the public interface. Each is
-imported when it is first used, so that the command line starts quickly.
+The names below are the public interface, with the modules that docs/architecture.md lists. Each is imported when it
+is first used, so that the command line starts quickly.
 """
 
 from importlib import import_module

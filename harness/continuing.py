@@ -9,9 +9,11 @@ from typing import Any, TypeVar
 from harness import address
 from harness import events as ev
 from harness.agent.config import AgentConfig
+from harness.cassette.mask import MASKED
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
 from harness.errors import SetupError
+from harness.jsonio import dumps
 from harness.live.effects import Live
 from harness.providers import WIRES
 from harness.providers.clients import VENDORS
@@ -48,7 +50,7 @@ async def resume(
             caller = _with_verdict(caller, recording, tape, verdict)
         async with live_run(agent, caller, started.run_id, limits, lambda: writer, recording.events) as run:
             run.live.emit(ev.RunResumed(limits))
-            _note_the_past(run.live, recording, recording.events)
+            _note_the_past(run.live, agent, recording, recording.events)
             effects = Continued(tape, run.live, copy=False, insist_at=_step_to_insist_on(recording, tape))
             return await run.finish(started, limits, effects)
 
@@ -73,7 +75,7 @@ async def fork(
     started.parent_run_id, started.forked_at = parent.run_id, at
     async with live_run(agent, caller, started.run_id, agent.limits) as run:
         run.live.emit(started)
-        _note_the_past(run.live, recording, events)
+        _note_the_past(run.live, agent, recording, events)
         for call in results:
             if address.next_step(address.parent(call)) != at:
                 run.live.stale[address.agent_of(call)] = "a tool result was edited"
@@ -94,7 +96,7 @@ def agent_for_fork(recording: Recording, agent: AgentConfig | None, changes: dic
     elsewhere = {attempt.request.provider for attempt in recording.model_attempts} - {*VENDORS, TRIAL}
     if elsewhere and not changes.keys() & {"model", "base_url"}:
         raise SetupError(f"Run {recording.id} went to {min(elsewhere)}. Say where to go now: --base-url or --model.")
-    return stand_in(recording, **changes)
+    return stand_in(recording, goes_live=True, **changes)
 
 
 def with_changes(agent: A, changes: dict[str, Any]) -> A:
@@ -154,8 +156,9 @@ def _step_to_insist_on(recording: Recording, tape: Tape) -> str | None:
     return str(sum("." not in at and tape.was_answered(at) for at in tape.steps) + 1)
 
 
-def _note_the_past(live: Live, recording: Recording, events: Sequence[ev.Event]) -> None:
+def _note_the_past(live: Live, agent: AgentConfig, recording: Recording, events: Sequence[ev.Event]) -> None:
     live.spec_before |= recording.specs
-    in_history = ev.RunStarted | ev.ModelReplied | ev.ToolFinished | ev.ModelRequested
-    if any(event.masked and isinstance(event, in_history) for event in events):
+    in_history = ev.RunStarted | ev.ModelReplied | ev.ToolFinished | ev.AnswerJudged
+    from_the_cassette = not callable(agent.system) and MASKED in dumps(agent.system)
+    if from_the_cassette or any(event.masked and isinstance(event, in_history) for event in events):
         warn_of_masks(live, list(recording.agents))

@@ -50,7 +50,9 @@ class Task:
         in_memory = after._history if isinstance(after, Run) else None
         known = in_memory or (earlier.ended.history if earlier.ended else (await replay(earlier))._history) or EMPTY
         api = earlier.specs[""].api if "" in earlier.specs else agent.endpoint.api
-        is_masked = not in_memory and any(event.masked for event in earlier.events)
+        is_masked = not in_memory and any(
+            event.masked for event in ([earlier.ended] if earlier.ended else earlier.events)
+        )
         return cls(_content(prompt), translate(known, WIRES[api], WIRES[agent.endpoint.api]), earlier, is_masked)
 
     def start(self, agent: AgentConfig, caller: Caller) -> RunStarted:

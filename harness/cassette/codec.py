@@ -51,7 +51,15 @@ class Codec:
         return line
 
     def decode(self, line: bytes) -> Event:
-        """Raises ValueError for a damaged line."""
+        """Raises ValueError for a damaged line, and is then as it was before."""
+        messages, shared = len(self._messages), len(self._shared)
+        try:
+            return self._decode(line)
+        except ValueError:
+            del self._messages[messages:], self._shared[shared:]
+            raise
+
+    def _decode(self, line: bytes) -> Event:
         try:
             if line.count(b"[") + line.count(b"{") > MAX_LINE_DEPTH:
                 check_depth(msgspec.json.decode(line), MAX_LINE_DEPTH)

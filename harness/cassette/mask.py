@@ -36,7 +36,7 @@ _KEY_PATTERNS = [
 ]
 _SECRET_NAME = re.compile(r"(?:^|_)(?:API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD)(?:_|$)", re.IGNORECASE)
 _NOT_SECRET_NAME = re.compile(r"_(?:FILE|PATH|DIR|URL|NAME)$", re.IGNORECASE)
-_HEADERS = re.compile(r"(x-)?request-id|retry-after(-ms)?|x-should-retry|(anthropic|x)-ratelimit-.*")
+_HEADERS = re.compile(r"anthropic-beta|(x-)?request-id|retry-after(-ms)?|x-should-retry|(anthropic|x)-ratelimit-.*")
 
 _CONTENT_FIELDS = frozenset({
     "prompt", "history", "tags", "source", "setup", "detail", "output", "params", "url", "message", "envelope",
@@ -117,6 +117,10 @@ class Masker:
                 key: item if _must_stay(value, key) else self.value(item, free_form=key in _FREE_FORM)
                 for key, item in value.items()
             }
+            if isinstance(headers := masked.get("extra_headers"), dict):
+                masked["extra_headers"] = {
+                    k: v if _HEADERS.fullmatch(k.lower()) else MASKED for k, v in headers.items()
+                }
         return value if masked == value else masked
 
     def _struct(self, value: Any) -> Any:

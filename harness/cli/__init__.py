@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -47,6 +48,8 @@ COMMANDS = {
 
 def main(args: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if args is None else args)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, for a terminal that lacks a character
     try:
         _app(words)(_repeat_list_options(words), prog_name="harness")
     except HarnessError as error:

@@ -15,12 +15,13 @@ from harness.providers.models import TRIAL
 from harness.values import AgentSpec, ToolSpec
 
 
-def stand_in(recording: Recording, at: str = "", **changes: Any) -> AgentConfig:
+def stand_in(recording: Recording, at: str = "", *, goes_live: bool = False, **changes: Any) -> AgentConfig:
     """`changes` apply to the run's own agent. Its model and base URL reach its sub-agents too."""
     spec = recording.specs.get(at) or AgentSpec(TRIAL, "anthropic")  # killed before it was set up
     providers = {a.request.provider for a in recording.model_attempts if a.request.model == spec.model}
     vendor = "deepseek" if "deepseek" in providers else spec.api
     routing: dict[str, Any] = {name: changes[name] for name in ("model", "base_url") if name in changes}
+    routing["goes_live"] = goes_live
     settings: dict[str, Any] = {
         "model": TRIAL if spec.model == TRIAL else f"{vendor}:{spec.model or 'unnamed'}",
         "name": recording.agents[at].agent,
@@ -29,7 +30,7 @@ def stand_in(recording: Recording, at: str = "", **changes: Any) -> AgentConfig:
         "limits": spec.limits,
         "output_type": spec.output_schema,
         "check": _accept_any if spec.checked else None,
-        "params": spec.params,
+        "params": {name: value for name, value in spec.params.items() if not (goes_live and name == "extra_headers")},
         "cache": spec.cache,
         "protocol": spec.protocol,
     }

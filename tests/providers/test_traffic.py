@@ -45,7 +45,7 @@ def test_every_call_decodes_to_its_expected_values(rows):
         turn, tokens = wire_of(row).turn(result.message, result.envelope), result.tokens
         found = {
             "model": result.model or None,
-            "stop_reason": getattr(result, "stop_reason", None),
+            "stop_reason": wire_of(row).stop_reason(result.envelope),
             "tool_calls": [{"name": call.name, "input": call.input} for call in turn.calls],
             "text_sha256": hashlib.sha256(turn.text.encode()).hexdigest() if row["status"] == 200 else None,
             "input_tokens": tokens.input,
@@ -105,7 +105,17 @@ def test_no_damage_to_a_response_makes_a_decoder_raise(rows):
     check()
 
 
-NOT_A_PLAIN_LOOP = {}
+ADDS_TOOLS = "The client adds a tool in mid-run, and announces it with messages of its own."
+NOT_A_PLAIN_LOOP = {
+    "anthropic-sdk-python/f59a9391-643b-422c-96dc-1f28bc7ea4d7.json": "The client drops the assistant's turn.",
+    "pydantic-ai/test_anthropic_deferred_capability_without_tool_search_across_models-claude-opus-5.yaml": ADDS_TOOLS,
+    "pydantic-ai/test_anthropic_fable_5_lazy_advertisement_live.yaml": ADDS_TOOLS,
+    "pydantic-ai/test_anthropic_lazy_advertisement_live.yaml": ADDS_TOOLS,
+    "pydantic-ai/test_anthropic_to_google_deferred_capability_history_replay.yaml": ADDS_TOOLS,
+    "pydantic-ai/test_live_tool_search_handoff_anthropic_openai_anthropic.yaml": "The client starts a second run.",
+    "pydantic-ai/test_text_plain_document_anthropic.yaml": "The prompt differs between the two requests.",
+    "pydantic-ai/test_tool_search_eval-anthropic.yaml": "The client adds tools in mid-run, and runs several tasks.",
+}
 
 
 def tool_loops(rows):
@@ -173,21 +183,6 @@ def test_recorded_tool_loops_drive_the_real_loop_to_their_end_and_then_replay(ro
         assert agent.replay(run.id).output == replay_run(run.id).output == run.output
         if [plain(body["messages"]) for body in sent] != [plain(call["request"]["messages"]) for call in calls]:
             parted.add(file)
-            print(
-                file,
-                run,
-                len(sent),
-                len(calls),
-                next(
-                    (
-                        (a, b)
-                        for s, c in zip(sent, calls)
-                        for a, b in zip(plain(s["messages"]), plain(c["request"]["messages"]))
-                        if a != b
-                    ),
-                    None,
-                ),
-            )
             continue
         assert run.reason == ("steps" if calls[-1]["expected"]["tool_calls"] else "answered")
         assert [body.get("container") for body in sent[1:]] == [call["request"].get("container") for call in calls[1:]]

@@ -100,7 +100,8 @@ def test_the_endpoint_alone_exports_spans_and_metrics_with_the_same_ids_everywhe
         ("harness.cost_usd", 0.13022),
         ("gen_ai.conversation.id", harness.load("last").id),
     }
-    assert attributes(spans[-1])["harness.total.cost_usd"] == harness.load("last").cost_usd
+    root = next(span for span in spans if not span.parent_span_id)
+    assert attributes(root)["harness.total.cost_usd"] == harness.load("last").cost_usd
 
     [logs] = home.logs.iterdir()
     logged = {(line["trace_id"], line["span_id"]) for line in map(json.loads, logs.read_text().splitlines())}
@@ -144,7 +145,8 @@ def test_spans_nest_under_the_hosts_and_use_its_provider_even_if_it_comes_late()
         with tracer.start_as_current_span("GET /"):
             agent.run("Go")
         spans = memory.get_finished_spans()
-        print(json.dumps([(0, f"{s.context.span_id:016x}", s.parent and f"{s.parent.span_id:016x}", s.name) for s in spans]))
+        hexed = lambda context: context and f"{context.span_id:016x}"
+        print(json.dumps([(0, hexed(span.context), hexed(span.parent), span.name) for span in spans]))
     """)
     spans = json.loads(printed.stdout)
     assert tree_of(spans) == TREE - {("invoke_agent stylist", None)} | {
