@@ -111,7 +111,7 @@ NOT_A_PLAIN_LOOP = {
     "pydantic-ai/test_anthropic_deferred_capability_without_tool_search_across_models-claude-opus-5.yaml": ADDS_TOOLS,
     "pydantic-ai/test_anthropic_fable_5_lazy_advertisement_live.yaml": ADDS_TOOLS,
     "pydantic-ai/test_anthropic_lazy_advertisement_live.yaml": ADDS_TOOLS,
-    "pydantic-ai/test_anthropic_to_google_deferred_capability_history_replay.yaml": ADDS_TOOLS,
+    "pydantic-ai/test_anthropic_to_google_deferred_capability_history_replay.yaml": "The client makes up a turn.",
     "pydantic-ai/test_live_tool_search_handoff_anthropic_openai_anthropic.yaml": "The client starts a second run.",
     "pydantic-ai/test_text_plain_document_anthropic.yaml": "The prompt differs between the two requests.",
     "pydantic-ai/test_tool_search_eval-anthropic.yaml": "The client adds tools in mid-run, and runs several tasks.",

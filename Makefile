@@ -1,0 +1,47 @@
+# Each target does its own set-up, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock
+
+.PHONY: demo test lint bench fleet-check lock
+
+demo: .venv/core
+	@$(BIN)/harness demo
+
+test: .venv/dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict
+	$(BIN)/lint-imports
+
+bench: .venv/bench
+	$(BIN)/python benchmarks/loop.py
+	$(BIN)/python benchmarks/start_up.py
+	$(BIN)/python benchmarks/proxy.py
+	$(BIN)/python benchmarks/cost_analysis.py
+	$(BIN)/python benchmarks/scale.py
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --all-extras --group dev --group bench --universal --python-version 3.11 \
+		--no-header --no-annotate pyproject.toml --output-file requirements.lock
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.lock uv
+
+.venv/core: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/dev: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --editable '.[mcp,web,ship]' --group dev
+	if command -v npm >/dev/null; then \
+		npm install --silent --prefix tests/proxy/programs --no-package-lock --no-audit --no-fund --ignore-scripts; fi
+	@touch $@
+
+.venv/bench: .venv/dev
+	$(INSTALL) --group bench
+	@touch $@

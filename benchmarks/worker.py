@@ -1,0 +1,64 @@
+"""One contender of `loop.py`, in a process of its own, since some of them patch libraries for good.
+
+It reads a number of steps from each line of stdin, makes one such run, and prints what `peers.measure` found.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+PEERS_FOLDER = Path(__file__).parents[2] / "shared" / "bench"
+sys.path.insert(0, str(PEERS_FOLDER))
+
+import peers  # noqa: E402
+
+
+def agent() -> Any:
+    from harness import Agent, Limits
+
+    return Agent(peers.MODEL, tools=[peers.lookup], limits=Limits(steps=None), params={"max_tokens": peers.MAX_TOKENS})
+
+
+def live(bench: Any) -> Callable[[str], str]:
+    """Streamed and priced, with its cassette, logs and ledger, and its spans batched into memory as the peers' are."""
+    from opentelemetry import trace
+
+    trace.set_tracer_provider(bench.tracing())
+    subject = agent()
+
+    def run(prompt: str) -> str:
+        done = subject.run(prompt)
+        bench.extras["cassette_bytes"] = done.cassette.stat().st_size
+        done.cassette.rename(bench.cassettes / f"{prompt}.jsonl")
+        return str(done.output)
+
+    return run
+
+
+def replayed(bench: Any) -> Callable[[str], str]:
+    """From the file, against today's agent. It runs no tool, unlike the peers, so it reports the recorded calls."""
+    subject = agent()
+
+    def run(prompt: str) -> str:
+        done = subject.replay(bench.cassettes / f"{prompt}.jsonl")
+        peers.calls.extend(call.input["key"] for call in done.tool_calls)
+        return str(done.output)
+
+    return run
+
+
+def main(name: str, url: str, folder: str) -> None:
+    os.environ |= peers.NO_UPLOADS | {"ANTHROPIC_BASE_URL": url, "HARNESS_HOME": folder}
+    bench = peers.Bench(url, Path(folder))
+    run = (peers.PEERS | {"harness": live, "harness-replay": replayed})[name](bench)
+    for line in sys.stdin:
+        print(json.dumps(peers.measure(bench, run, int(line))), flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
