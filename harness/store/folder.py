@@ -17,8 +17,7 @@ from harness.home import Home
 @dataclass
 class File:
     name: str
-    stamp: int | None = None  # None if it is gone
-    size: int = 0
+    stamp: int
     runs: list[Recording] = field(default_factory=list)
     problem: str | None = None
 
@@ -52,13 +51,27 @@ def stamps(home: Home) -> dict[str, int]:
     return found
 
 
-def load(home: Home, name: str) -> File:
+def in_groups(home: Home, names: list[str], group_bytes: int) -> list[list[str]]:
+    groups: list[list[str]] = []
+    room = 0
+    for name in names:
+        if room <= 0:
+            groups.append([])
+            room = group_bytes
+        groups[-1].append(name)
+        with suppress(OSError):
+            room -= (home.runs / name).stat().st_size
+    return groups
+
+
+def load(home: Home, name: str) -> File | None:
+    """None if it is gone."""
     path = home.runs / name
     try:
         status = path.stat()  # first, so that whatever is appended from now on counts as a change
     except OSError:
-        return File(name)
-    file = File(name, stamp_of(status), status.st_size)
+        return None
+    file = File(name, stamp_of(status))
     try:
         file.runs = read(path).runs
     except CassetteError as error:

@@ -16,7 +16,7 @@ import pytest
 from harness.database import connect, refresh
 from harness.errors import HarnessError
 from harness.home import Home
-from harness.store import access, folder, indexer, progress
+from harness.store import access, folder, indexer, progress, workers
 from tests.store.made import ask, store
 
 COUNTS = "SELECT (SELECT count(*) FROM runs), (SELECT count(*) FROM model_calls), (SELECT count(*) FROM spans)"
@@ -28,10 +28,9 @@ def counts(runs):
 
 @contextmanager
 def python(code, *args):
+    command = [sys.executable, "-c", code, *map(str, args)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(
-        [sys.executable, "-c", code, *map(str, args)], cwd=Path(__file__).parents[2], **pipes
-    ) as child:
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], **pipes) as child:
         try:
             yield child
         finally:
@@ -173,6 +172,7 @@ def test_ctrl_c_keeps_the_work_so_far(home, monkeypatch, capsys):
     names, real_load = [], folder.load
     monkeypatch.setattr(folder, "load", load)
     monkeypatch.setattr(indexer, "BATCH_BYTES", 1)
+    monkeypatch.setattr(workers, "MAX_WORKERS", 1)
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     for run_id in "abcd":
         store(home, run_id)
@@ -186,8 +186,8 @@ def test_ctrl_c_keeps_the_work_so_far(home, monkeypatch, capsys):
 def test_sigkill_at_random_moments_of_indexing(home):
     code = """
 from harness.database import connect
-from harness.store import folder, indexer
-indexer.BATCH_BYTES, load = 1, folder.load
+from harness.store import folder, indexer, workers
+indexer.BATCH_BYTES, workers.MAX_WORKERS, load = 1, 1, folder.load
 folder.load = lambda *args: print(flush=True) or load(*args)
 connect()
 """

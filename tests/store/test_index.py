@@ -9,16 +9,14 @@ from harness import events as ev
 from harness.cassette.writer import Writer, save
 from harness.database import connect, refresh
 from harness.home import Home
-from harness.store import folder, indexer, schema
+from harness.store import indexer, schema, workers
 from harness.store.queries import problems
 from tests.store.made import CALL_USD, NOON, ask, events_of, store
 
 
-@pytest.fixture
-def files_read(monkeypatch):
-    names, read = [], folder.read
-    monkeypatch.setattr(folder, "read", lambda path: names.append(path.stem) or read(path))
-    return names
+def contents(home):
+    with connect(home) as db:
+        return [db.sql(f"FROM {table} ORDER BY ALL").fetchall() for table in schema.tables()]
 
 
 def test_an_empty_home_has_empty_tables(home):
@@ -89,10 +87,7 @@ def test_an_attempt_in_two_runs_is_charged_to_the_first(home):
 
 
 def test_any_order_of_changes_gives_what_a_rebuild_gives(home, monkeypatch):
-    def contents():
-        with connect(home) as db:
-            return [db.sql(f"FROM {table} ORDER BY ALL").fetchall() for table in schema.tables()]
-
+    monkeypatch.setattr(workers, "MAX_WORKERS", 1)
     monkeypatch.setattr(indexer, "BATCH_BYTES", 3000)
     chance = random.Random(7)
     for change in range(24):
@@ -104,9 +99,21 @@ def test_any_order_of_changes_gives_what_a_rebuild_gives(home, monkeypatch):
         save(path, (event for run in runs for event in run)) if runs else path.unlink(missing_ok=True)
         if change % 3 == 0:
             refresh(home)
-    incremental = contents()
+    incremental = contents(home)
     home.database.unlink()
-    assert incremental[0] and incremental == contents()
+    assert incremental[0] and incremental == contents(home)
+
+
+def test_child_processes_give_the_same_rows(home, files_read, monkeypatch):
+    for run_id in "abc":
+        store(home, run_id, calls=2, priced=False)
+    home.prices.write_text("[small]\ninput = 1\noutput = 1\n")
+    in_process = contents(home)
+    home.database.unlink()
+    monkeypatch.setattr(indexer, "BATCH_BYTES", 1)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    assert contents(home) == in_process
+    assert files_read == ["a", "b", "c"]
 
 
 def test_a_price_added_later_fills_in_only_what_had_none(home, files_read):

@@ -1,0 +1,85 @@
+"""Cassettes to rows, a batch at a time. This needs no database, so that other processes can do it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from operator import itemgetter
+
+from msgspec import structs
+
+from harness.cassette.recording import Recording
+from harness.events import Event, ModelFinished, ModelRequested
+from harness.home import Home
+from harness.pricing.prices import Prices
+from harness.store import folder, schema
+from harness.store.rows import Rows, tabulate
+
+Analyse = Callable[[Recording, Recording | None], Rows]  # takes a run and the one that it continues
+
+
+@dataclass
+class Batch:
+    names: list[str]
+    ids: list[str]  # of their runs and attempts
+    rows: dict[str, list[tuple[object, ...]]]  # by table
+
+
+@dataclass
+class BatchReader:
+    home: Home
+    prices: Prices
+    price_list: str  # changes when a price may have
+    analyse: Analyse
+
+    def read(self, names: list[str]) -> Batch:
+        files = [file for name in names if (file := folder.load(self.home, name))]
+        values = {table: itemgetter(*(c.name for c in columns)) for table, columns in schema.tables().items()}
+        rows: dict[str, list[tuple[object, ...]]] = {table: [] for table in values}
+        latest: dict[tuple[object, str], Recording] = {}
+        for recorded in _counted_once(run for file in files for run in file.runs):
+            run = priced(recorded, self.prices)
+            conversation = run.path, run.started.conversation_id or run.id
+            earlier = latest.get(conversation) if run.started.history.length else None
+            latest[conversation] = run
+            for table, new in (tabulate(run) | self.analyse(run, earlier)).items():
+                rows[table] += map(values[table], new)
+        ids = [(file.name, *key) for file in files for key in file.ids()]
+        notes = [self._note(file) for file in files]
+        return Batch(names, [key for _, key, _ in ids], rows | {"internal.ids": [*ids], "internal.files": notes})
+
+    def refuse(self, name: str, why: str) -> Batch:
+        file = folder.load(self.home, name)
+        notes = [self._note(replace(file, runs=[], problem=f"{self.home.runs / name} {why}"))] if file else []
+        return Batch([name], [], {"internal.files": notes})
+
+    def _note(self, file: folder.File) -> tuple[object, ...]:
+        live = any(run.status == "running" for run in file.runs)
+        priced_with = self.price_list if any(run.unpriced_calls for run in file.runs) else None
+        return file.name, file.stamp, live, priced_with, file.problem
+
+
+def priced(run: Recording, prices: Prices) -> Recording:
+    """With today's prices for the calls that were recorded without a cost."""
+    billed = {a.request.id: prices.bill(a.request, a.result) for a in run.spent if a.result and a.cost_usd is None}
+    if not billed:
+        return run
+    return replace(run, events=[billed.get(e.id, e) if isinstance(e, ModelFinished) else e for e in run.events])
+
+
+def _counted_once(runs: Iterable[Recording]) -> Iterator[Recording]:
+    """The fullest copy of each run. An attempt belongs to the first run that has it, and is a copy in any other."""
+    run_ids: set[str] = set()
+    attempt_ids: set[str] = set()
+    for run in sorted(runs, key=lambda run: (run.started.time, run.id, -len(run.events), str(run.path))):
+        if run.id not in run_ids:
+            run_ids.add(run.id)
+            sent = {attempt.request.id for attempt in run.spent}
+            taken = sent & attempt_ids
+            attempt_ids |= sent
+            yield replace(run, events=[_as_copy(event, taken) for event in run.events]) if taken else run
+
+
+def _as_copy(event: Event, attempt_ids: set[str]) -> Event:
+    is_taken = isinstance(event, ModelRequested | ModelFinished) and event.id in attempt_ids
+    return structs.replace(event, copied=True) if is_taken else event
