@@ -55,6 +55,7 @@ class AgentConfig:
             raise SetupError(f"params= cannot hold {taken[0]!r}. The agent's own arguments and its run set that.")
         require_json([self.params, self.server_tools], "params= and server tools")
         require_unique([each.spec for each in self.own_tools])
+        require_unique(self.toolsets, "toolsets")  # a replay finds each one's tools by its name
         _ = self.endpoint, self.output  # so that their mistakes show now
 
     @cached_property
@@ -117,10 +118,10 @@ def _delegate(task: str) -> None:
     raise SetupError("An agent's tool is called by another agent's loop. To call the agent yourself, use its run().")
 
 
-def require_unique(tools: Sequence[ToolSpec]) -> None:
+def require_unique(tools: Sequence[ToolSpec | Toolset], what: str = "tools") -> None:
     for name, times in Counter(each.name for each in tools).items():
         if times > 1:
-            raise SetupError(f"{times} tools are called {name!r}. Give each a name of its own.")
+            raise SetupError(f"{times} {what} are called {name!r}. Give each a name of its own.")
 
 
 def require_json(value: Any, what: str) -> None:
