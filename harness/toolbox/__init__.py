@@ -1,5 +1,8 @@
 """Ready-made tools. An extra is imported only when its tool runs, so a replay needs none."""
 
 from harness.toolbox.arithmetic import calculate
+from harness.toolbox.fetching import fetch, fetch_tool
+from harness.toolbox.mcp_servers import MCP
+from harness.toolbox.searching import search, search_tool
 
-__all__ = ["calculate"]
+__all__ = ["MCP", "calculate", "fetch", "fetch_tool", "search", "search_tool"]
