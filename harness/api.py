@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
@@ -81,7 +81,7 @@ class Agent(AgentConfig):
             self, await Task.of(self, prompt, options.get("after"), options.get("history")), caller
         )
 
-    async def stream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> AsyncIterator[Event]:
+    async def stream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> AsyncGenerator[Event, None]:
         """The run's events as they happen, from RunStarted to RunEnded. Closing the stream interrupts the run."""
         queue: asyncio.Queue[Event | None] = asyncio.Queue()
         loop, listener = asyncio.get_running_loop(), options.get("on_event")
