@@ -24,8 +24,13 @@ bench: .venv/bench
 	$(BIN)/python benchmarks/cost_analysis.py
 	$(BIN)/python benchmarks/scale.py
 
+fleet-check: .venv/fleet
+	command -v weed >/dev/null || test -x .venv/seaweedfs/bin/weed || \
+		micromamba create --yes --quiet --prefix $(CURDIR)/.venv/seaweedfs --channel conda-forge seaweedfs
+	PATH="$$PATH:$(CURDIR)/.venv/seaweedfs/bin" $(BIN)/pytest -q -s checks/fleet
+
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet --all-extras --group dev --group bench --universal --python-version 3.11 \
+	$(BIN)/uv pip compile --quiet --all-extras --group dev --group bench --group fleet --universal --python-version 3.11 \
 		--no-header --no-annotate pyproject.toml --output-file requirements.lock
 
 $(BIN)/uv:
@@ -44,4 +49,8 @@ $(BIN)/uv:
 
 .venv/bench: .venv/dev
 	$(INSTALL) --group bench
+	@touch $@
+
+.venv/fleet: .venv/dev
+	$(INSTALL) --group fleet
 	@touch $@
