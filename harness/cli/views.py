@@ -66,7 +66,7 @@ def span_tree(run: Recording, width: int = 120) -> Text:
         )
         for row, branch in zip(rows, _branches(rows), strict=True)
     ]
-    label_width = min(max(label.cell_len for label in labels), max(width - _BESIDE_LABEL, 36))
+    label_width = min(max(label.cell_len for label in labels), max(width - _BESIDE_LABEL, 34))
     figures = [_figures(row) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*figures, strict=True)]
     for row, label, cells in zip(rows, labels, figures, strict=True):
