@@ -30,5 +30,5 @@ agent = Agent(
         executor.as_tool(description="Carries out one small task. It can look up weather and do sums."),
         critic.as_tool(description="Checks a draft answer. Give it the goal and the draft."),
     ],
-    limits=Limits(steps=8, cost_usd=0.50),
+    limits=Limits(steps=8, tokens=200_000),
 )

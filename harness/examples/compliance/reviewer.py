@@ -65,5 +65,5 @@ agent = Agent(
         "Write one finding for each section that applies, then sum up in two sentences."
     ),
     tools=[read_report, search_code, calculate, write_finding],
-    limits=Limits(steps=15, cost_usd=0.50),
+    limits=Limits(steps=15, tokens=200_000),
 )

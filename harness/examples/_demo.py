@@ -1,0 +1,50 @@
+"""The demo's home folder, filled from the recordings that ship with the package."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import structs
+
+from harness.cassette.reader import read
+from harness.cassette.recording import Recording
+from harness.cassette.writer import save
+from harness.errors import CassetteError
+from harness.events import Event, ModelFinished, RunStarted
+from harness.home import Home
+from harness.keeping import kept_path
+from harness.pricing.prices import Prices
+
+RECORDINGS = Path(__file__).with_name("recordings")
+RECORDED_MODEL = "SmolLM2-1.7B-Instruct"
+PRICED_AS = "claude-sonnet-5"
+
+
+def fill(users: Home) -> Home:
+    """A home folder inside the user's traces/, where git and their own index both overlook it."""
+    demo = Home(users.traces / "demo")
+    try:
+        users.prepare(demo.root)
+        demo.prepare(demo.runs)
+    except OSError as error:
+        raise CassetteError(f"Cannot make {demo.root}: {error.strerror}. Choose another place with --home.") from None
+    for path in sorted(RECORDINGS.glob("*.jsonl")):
+        (run,) = read(path).runs
+        events = list(_priced(run))
+        save(kept_path(demo, path.stem), events)
+        if not demo.cassette(run.id).exists():  # the user may have continued it since
+            save(demo.cassette(run.id), events)
+    return demo
+
+
+def _priced(run: Recording) -> Iterator[Event]:
+    """A local model has no price. The tag says whose was borrowed, wherever the run is shown."""
+    price = Prices().find("anthropic", PRICED_AS, when=run.started.time)
+    prices = Prices({RECORDED_MODEL: price} if price else {})
+    requests = {attempt.request.id: attempt.request for attempt in run.model_attempts}
+    for event in run.events:
+        if isinstance(event, RunStarted):
+            yield structs.replace(event, tags={**event.tags, "prices": f"illustration: {PRICED_AS}"})
+        else:
+            yield prices.bill(requests[event.id], event) if isinstance(event, ModelFinished) else event
