@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 from harness.analysis.charts import cell, heading, is_number, numeric_columns, value_columns
-from harness.analysis.dashboard_page import dashboard_page
 from harness.analysis.dashboards import Dashboard, PanelData, find_dashboards, load_dashboard, run_panel
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import complain, err, out, print_json, print_rows, table, text
@@ -41,6 +40,8 @@ def command(
     with connect(folder) as db:
         pages = [(dashboard, [run_panel(db, panel) for panel in dashboard.panels]) for dashboard in dashboards]
     if html:
+        from harness.analysis.dashboard_page import dashboard_page  # Jinja is slow to import
+
         _write(html, dashboard_page(pages))
     elif style == "json":
         print_json([_as_json(data) for data in pages[0][1]])

@@ -11,7 +11,7 @@ from harness.cli.output import STATUS_STYLES, err, print_rows, text
 from harness.database import connect
 from harness.formatting import count, dollars, duration, shorten
 from harness.store import schema
-from harness.store.queries import Order, RunFilter, count_runs, list_runs
+from harness.store.queries import Order, RunFilter, find_runs, rows_of
 from harness.store.rows import Row
 from harness.store.times import parse_time
 from harness.values import Status
@@ -39,8 +39,8 @@ def command(
     where = RunFilter(status, agent, model, origin, conversation, parse_pairs(tag), start, end, search)
     folder = use_home(home)
     with connect(folder) as db:
-        runs = list_runs(db, where, sort, limit or None)
-        total = count_runs(db, where) if len(runs) == limit else len(runs)
+        matching = find_runs(db, where, sort)
+        runs, total = rows_of(db, matching[: limit or None]), len(matching)
     if style != "table":
         print_rows([column.name for column in schema.tables()["runs"]], [list(run.values()) for run in runs], style)
     elif runs:

@@ -138,8 +138,9 @@ def _replacing(path: Path, copy_of: Path | None = None) -> Iterator[DuckDBPyConn
 
 
 def _writer(path: Path) -> DuckDBPyConnection:
+    # Each checkpoint compresses a table's last rows again, so one after every batch would double the cost of writing.
     with _naming_the_holder(path):
-        return duckdb.connect(path, config={"memory_limit": "1GB"})
+        return duckdb.connect(path, config={"memory_limit": "1GB", "checkpoint_threshold": "128MB"})
 
 
 def _reader(path: Path) -> DuckDBPyConnection:

@@ -49,9 +49,13 @@ class Indexer:
 
     def stale(self, db: DuckDBPyConnection) -> list[str]:
         """The files that are new, changed or gone, whose writer has died, or that may have a price by now."""
-        on_disk = folder.stamps(self.home)
-        known = dict(db.execute("SELECT name, stamp FROM internal.files").fetchall())
-        names = set() if known == on_disk else {name for name, _ in known.items() ^ on_disk.items()}
+        on_disk, names = folder.stamps(self.home), set[str]()
+        # Any change, a rename too, gives a file a later stamp. So the sum tells, without fetching every row.
+        [(total,)] = db.execute("SELECT coalesce(sum(stamp), 0) FROM internal.files").fetchall()
+        if total != sum(on_disk.values()):
+            known = db.execute("SELECT name, stamp FROM internal.files").fetchall()
+            names.update(name for name, stamp in known if on_disk.pop(name, None) != stamp)
+            names.update(on_disk)
         live = db.execute("SELECT name FROM internal.files WHERE live").fetchall()
         names.update(name for (name,) in live if not folder.is_live(self.home.runs / name))
         repriced = db.execute("SELECT name FROM internal.files WHERE priced_with <> ?", [self._reader.price_list])

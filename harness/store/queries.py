@@ -40,19 +40,17 @@ class RunFilter:
         return {name: well_formed(value) or None for name, value in (vars(self) | {"tags": tags}).items()}
 
 
-def list_runs(
-    db: DuckDBPyConnection, where: RunFilter, order: Order = "newest", limit: int | None = None, offset: int = 0
-) -> list[Row]:
-    """Whole rows of `runs`."""
-    query = f"{schema.sql('matching_runs')} ORDER BY {_ORDERS[order]}, run_id DESC LIMIT $limit OFFSET $offset"
-    rows = db.execute(query, where.parameters() | {"limit": limit, "offset": offset}).fetchall()
-    names = [column.name for column in schema.tables()["runs"]]
-    return [dict(zip(names, row, strict=True)) for row in rows]
+def find_runs(db: DuckDBPyConnection, where: RunFilter, order: Order = "newest") -> list[str]:
+    """The ids of all that match, so that a search is made once for both the count and a page."""
+    query = f"SELECT run_id FROM ({schema.sql('matching_runs')}) ORDER BY {_ORDERS[order]}, run_id DESC"
+    return [run_id for (run_id,) in db.execute(query, where.parameters()).fetchall()]
 
 
-def count_runs(db: DuckDBPyConnection, where: RunFilter) -> int:
-    [(number,)] = db.execute(f"SELECT count(*) FROM ({schema.sql('matching_runs')})", where.parameters()).fetchall()
-    return int(number)
+def rows_of(db: DuckDBPyConnection, run_ids: list[str]) -> list[Row]:
+    """Whole rows of `runs`, in the same order."""
+    rows = db.execute("FROM runs WHERE run_id IN (SELECT unnest(?::VARCHAR[]))", [run_ids]).fetchall()
+    names, by_id = [column.name for column in schema.tables()["runs"]], {row[0]: row for row in rows}
+    return [dict(zip(names, by_id[run_id], strict=True)) for run_id in run_ids]
 
 
 def problems(db: DuckDBPyConnection) -> list[str]:

@@ -8,7 +8,7 @@ from aiohttp import web
 
 from harness.database import connect
 from harness.errors import SetupError
-from harness.store.queries import Order, RunFilter, count_runs, list_runs, problems
+from harness.store.queries import Order, RunFilter, find_runs, problems, rows_of
 from harness.store.times import parse_time
 from harness.ui.rendering import Visit, sql
 from harness.values import Status
@@ -20,8 +20,9 @@ def runs(visit: Visit) -> web.Response:
     where = _filter(visit)
     order: Order = next((each for each in get_args(Order) if each == visit.get("sort")), "newest")
     with connect(visit.home) as db:
-        pager = visit.pager(count_runs(db, where), PAGE_SIZE)
-        rows = list_runs(db, where, order, pager.size, pager.offset)
+        matching = find_runs(db, where, order)
+        pager = visit.pager(len(matching), PAGE_SIZE)
+        rows = rows_of(db, matching[pager.offset : pager.offset + pager.size])
         found = db.execute(sql("first_findings"), {"run_ids": [row["run_id"] for row in rows]}).fetchall()
         [(agents, models)] = db.execute(sql("choices")).fetchall()
         unreadable = problems(db)

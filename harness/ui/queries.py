@@ -8,7 +8,6 @@ from harness.analysis.dashboards import find_dashboards, load_dashboard, run_pan
 from harness.database import connect
 from harness.errors import SetupError
 from harness.store import schema
-from harness.store.queries import RunFilter, count_runs
 from harness.ui import sandbox
 from harness.ui.rendering import Visit, sql
 
@@ -23,7 +22,8 @@ def dashboard(visit: Visit) -> web.Response:
     except SetupError as error:
         return visit.render("dashboard", status=400, names=paths, name=name, problem=str(error))
     with connect(visit.home) as db:
-        panels = [run_panel(db, panel) for panel in shown.panels] if count_runs(db, RunFilter()) else []
+        has_runs = db.execute("SELECT 1 FROM runs LIMIT 1").fetchall()
+        panels = [run_panel(db, panel) for panel in shown.panels] if has_runs else []
     return visit.render("dashboard", names=paths, name=name, problem=None, dashboard=shown, panels=panels)
 
 

@@ -183,12 +183,13 @@ def test_ctrl_c_keeps_the_work_so_far(home, monkeypatch, capsys):
     assert names == ["a", "b", "c", "c", "d"]
 
 
-def test_sigkill_at_random_moments_of_indexing(home):
-    code = """
+@pytest.mark.parametrize("processes", [1, 2])
+def test_sigkill_at_random_moments_of_indexing(home, processes):
+    code = f"""
 from harness.database import connect
-from harness.store import folder, indexer, workers
-indexer.BATCH_BYTES, workers.MAX_WORKERS, load = 1, 1, folder.load
-folder.load = lambda *args: print(flush=True) or load(*args)
+from harness.store import indexer, workers
+indexer.BATCH_BYTES, workers.MAX_WORKERS, commit = 1, {processes}, indexer.Indexer._commit
+indexer.Indexer._commit = lambda *args: print(flush=True) or commit(*args)
 connect()
 """
     for number in range(150):

@@ -47,6 +47,14 @@ def test_only_what_changed_is_read(home, files_read):
     assert files_read == ["a", "b", "c", "a", "d"]
 
 
+def test_a_renamed_or_swapped_cassette_is_noticed(home):
+    refresh(home), store(home, "a"), refresh(home)
+    renamed = home.cassette("a").rename(home.cassette("z"))
+    assert ask(home, "SELECT cassette FROM runs") == [(str(renamed),)]
+    renamed.unlink(), store(home, "b")
+    assert ask(home, "SELECT run_id FROM runs") == [("b",)]
+
+
 def test_a_run_whose_writer_dies_stops_being_running_though_its_file_is_unchanged(home):
     with Writer(store(home, "a", status=None)):
         assert ask(home, "SELECT status FROM runs") == [("running",)]
