@@ -17,7 +17,7 @@ from harness.cassette.recording import Recording
 from harness.cassette.writer import save
 from harness.errors import CassetteError
 from harness.home import Home
-from harness.jsonio import well_formed
+from harness.jsonio import check_values, well_formed
 from harness.pricing.prices import Prices
 from harness.vcrpy import document
 from harness.vcrpy.reading import NotACassette, exchanges
@@ -90,6 +90,7 @@ class Importer:
 
     def _add_ours(self, data: bytes, source: Path) -> Imported:
         """Runs keep their ids, by which those that are here already are known."""
+        check_values(data)
         runs = parse(io.BytesIO(data), source).runs
         missing = runs if runs and self._has_grown(runs) else [run for run in runs if not self._holds(run.id)]
         for run in missing:

@@ -11,6 +11,7 @@ import msgspec
 Json = dict[str, Any]
 
 MAX_DEPTH = 100
+MAX_VALUES = 10_000_000  # `[],` is 3 bytes of text and 64 of memory
 
 encode = msgspec.json.Encoder().encode
 canonical = msgspec.json.Encoder(order="sorted").encode
@@ -21,7 +22,9 @@ def dumps(value: Any, **options: Any) -> str:
 
 
 def loads(text: str | bytes) -> Any:
-    """Parse JSON from outside. Raises ValueError if it is malformed or nested too deeply."""
+    """Parse JSON from outside. Raises ValueError if it is malformed, nested too deeply or has too many values."""
+    if len(text) > MAX_VALUES:
+        check_values(text)
     try:
         value = json.loads(text)
     except RecursionError:
@@ -29,6 +32,14 @@ def loads(text: str | bytes) -> Any:
     if len(text) > 2 * MAX_DEPTH:
         check_depth(value, MAX_DEPTH)
     return value
+
+
+def check_values(text: str | bytes, room: int = MAX_VALUES) -> int:
+    """Refuses text that could fill the memory once parsed, and returns the room that is left for more."""
+    room -= sum(map(text.count, ",[{")) if isinstance(text, str) else sum(map(text.count, b",[{"))
+    if room < 0:
+        raise ValueError(f"it holds more than the limit of {MAX_VALUES:,} commas and brackets")
+    return room
 
 
 def check_depth(value: Any, limit: int) -> None:

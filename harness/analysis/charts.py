@@ -28,7 +28,8 @@ def heading(column: str) -> str:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, int | float | Decimal) and not isinstance(value, bool) and math.isfinite(value)
+    """Finite, and small enough for the arithmetic of an axis."""
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool) and abs(value) < 1e100
 
 
 def numeric_columns(data: PanelData) -> list[bool]:

@@ -15,6 +15,7 @@ from harness.cassette.codec import FORMAT, MAX_LINE_BYTES, Codec
 from harness.cassette.recording import Recording
 from harness.errors import CassetteError
 from harness.events import Event, RunStarted, Unknown
+from harness.jsonio import MAX_VALUES, check_values
 
 
 class _Header(msgspec.Struct, tag="cassette"):
@@ -57,6 +58,8 @@ def parse(file: BinaryIO, path: Path) -> Cassette:
         break
     for number, line, end in lines:
         try:
+            if len(line) > MAX_VALUES:
+                check_values(line)
             _file_event(cassette.codec.decode(line), runs, path)
         except ValueError as error:
             if _looks_torn(line, error) and next(lines, None) is None:

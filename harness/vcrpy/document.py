@@ -13,7 +13,6 @@ from harness.jsonio import MAX_DEPTH, loads
 
 MAX_BYTES = 256 * 2**20  # of a file, and again of its bodies together, once decompressed and with aliases expanded
 MAX_YAML_NODES = 2_000_000
-MAX_JSON_VALUES = 10_000_000
 
 _GZIP = b"\x1f\x8b"
 
@@ -54,8 +53,6 @@ def decompress(data: bytes, encoding: str = "", limit: int = MAX_BYTES) -> bytes
 def parse(data: bytes) -> Any:
     """Raises ValueError."""
     if data[:1024].removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
-        if sum(map(data.count, (b",", b"[", b"{"))) > MAX_JSON_VALUES:
-            raise ValueError(f"it holds more than the limit of {MAX_JSON_VALUES:,} commas and brackets")
         return loads(data)
     try:
         _check_limits(data)

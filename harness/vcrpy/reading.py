@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.foreign.requests import api_of
-from harness.jsonio import dumps, well_formed
+from harness.jsonio import MAX_VALUES, check_values, dumps, well_formed
 from harness.providers.wire import as_object
 from harness.values import Api
 from harness.vcrpy.document import MAX_BYTES, decompress
@@ -39,10 +39,12 @@ def exchanges(document: Any) -> Iterator[Exchange]:
     interactions = as_object(document).get("interactions")
     if not isinstance(interactions, list):
         raise NotACassette("it has no list of `interactions`, so it is not a vcrpy cassette")
-    room = MAX_BYTES
+    room, values_left = MAX_BYTES, MAX_VALUES
     for number, interaction in enumerate(interactions, 1):
         try:
             exchange = _exchange(as_object(interaction), room)
+            for message in (exchange.request, exchange.response):
+                values_left = check_values(message.body, values_left)
         except (ValueError, TypeError, RecursionError) as error:
             raise ValueError(f"interaction {number}: {error}") from None
         room -= len(exchange.request.body) + len(exchange.response.body)

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 from contextlib import suppress
 
 import pytest
@@ -56,8 +57,11 @@ def damage(lines, chance):
                 (holder, key), (other, other_key) = chance.choice(spots), chance.choice(spots)
                 if how < 0.4:
                     del holder[key]
-                else:
-                    holder[key] = json.loads(json.dumps(other[other_key] if how < 0.55 else chance.choice(JUNK)))
+                elif how < 0.5:
+                    holder[key] = json.loads(json.dumps(other[other_key]))
+                else:  # mostly of the same type, which gets past the first checks
+                    alike = [junk for junk in JUNK if type(junk) is type(holder[key]) or how > 0.9]
+                    holder[key] = json.loads(json.dumps(chance.choice(alike)))
                 lines[at] = head + json.dumps(parsed).encode() + rest[len(rest.rstrip()) :]
     return lines
 
@@ -142,3 +146,9 @@ def test_the_importer(api, home, use, tmp_path):
         with suppress(CassetteError):
             for run_id in importer.add(source).run_ids:
                 use(run_id, original)
+
+
+def test_a_cost_too_large_for_an_axis_is_left_out_of_the_chart(home):
+    path = scripted("Done.", price=Price(1, 5)).run("Go").cassette
+    path.write_text(re.sub(r'"cost_usd":[-+.e\d]+', '"cost_usd":1e308', path.read_text()))
+    assert run.cost(Visit(home, URL("/"), {"run": path.stem})).status == 200
