@@ -72,9 +72,8 @@ def main() -> None:
 
     cpu = {key: median(values) for key, values in samples.items()}
     for (name, steps), values in samples.items():
-        print(
-            f"{name:28} {steps:4} steps  {cpu[name, steps]:7.2f} CPU ms a step  ({min(values):.2f} to {max(values):.2f})"
-        )
+        spread = f"{min(values):.2f} to {max(values):.2f}"
+        print(f"{name:28} {steps:4} steps  {cpu[name, steps]:7.2f} CPU ms a step  ({spread})")
     ours, strict = cpu["harness", 100], cpu["sdk-vcr-otel-replay-strict", 10]
     ratios = {
         "100 steps, ours / sdk-loop (at most 0.8)": ours / cpu["sdk-loop", 100],
