@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import atexit
 import contextvars
 import os
 import threading
@@ -60,6 +61,13 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
             loop.run_forever()
         except (KeyboardInterrupt, SystemExit):
             continue  # raised by one caller's code, whose task hands it to that caller
+
+
+@atexit.register
+def _close_clients() -> None:
+    """They are closed with the loop's generators, and aiohttp complains of any that are left open."""
+    if _loop:
+        wait([asyncio.run_coroutine_threadsafe(_loop.shutdown_asyncgens(), _loop)], timeout=1)
 
 
 def _forget_after_fork() -> None:

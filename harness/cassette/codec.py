@@ -10,14 +10,13 @@ So a line can be read only after the lines before it, and one codec serves one f
 
 from __future__ import annotations
 
-from collections import deque
 from typing import Any, get_args
 
 import msgspec
 
 from harness.events import AgentConfigured, AgentStarted, Event, ModelReplied, Stored, ToolFinished, Unknown
 from harness.history import EMPTY, History, Shared
-from harness.jsonio import MAX_DEPTH, Json, check_depth, encode
+from harness.jsonio import MAX_DEPTH, Json, canonical, check_depth, encode
 
 FORMAT = 1
 HEADER = encode({"type": "cassette", "format": FORMAT}) + b"\n"
@@ -38,7 +37,7 @@ class Codec:
         self._message_numbers: dict[bytes, int] = {}
         self._numbered = 0
         self._shared_numbers: dict[bytes, int] = {}
-        self._unclaimed: deque[tuple[str, Json]] = deque(maxlen=256)
+        self._source_ids: dict[int | None, str] = {}
         self._encoder = msgspec.json.Encoder(enc_hook=self._pack)
         self._decoder: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Stored, dec_hook=self._unpack)
 
@@ -47,7 +46,9 @@ class Codec:
         if len(line) > MAX_LINE_BYTES:
             raise ValueError(f"a {event.type} event is larger than {MAX_LINE_BYTES >> 20} MiB")
         if source := _source(event):
-            self._unclaimed.append(source)
+            source_id, fields = source
+            self._sources[source_id] = fields
+            self._source_ids |= {_key(value): source_id for value in fields.values()}
         return line
 
     def decode(self, line: bytes) -> Event:
@@ -116,11 +117,8 @@ class Codec:
     def _claim(self, field: str, value: Any) -> Any:
         if isinstance(value, dict) and _SAME in value:
             return {_SAME: None, "value": value}
-        if value and (isinstance(value, list) or (isinstance(value, str) and len(value) > _SHORT)):
-            for source_id, fields in reversed(self._unclaimed):
-                if fields.get(field) == value:
-                    return {_SAME: source_id}
-        return value
+        source_id = self._source_ids.get(key) if (key := _key(value)) else None
+        return {_SAME: source_id} if source_id and self._sources[source_id].get(field) == value else value
 
     def _unpack(self, kind: type, stored: Any) -> Any:
         try:
@@ -162,6 +160,13 @@ def _source(event: Event) -> tuple[str, Json] | None:
         case AgentStarted():
             return f"prompt {event.run_id} {event.at}".rstrip(), {"content": event.prompt}
     return None
+
+
+def _key(value: Any) -> int | None:
+    """A hash to find a value by, if it is long enough to be worth a reference."""
+    if isinstance(value, str):
+        return hash(value) if len(value) > _SHORT else None
+    return hash(canonical(value)) if value and isinstance(value, list) else None
 
 
 def _has_content(block: Any) -> bool:

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import contextvars
 import inspect
-import threading
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,6 +14,7 @@ from harness.agent.set_up import resolved
 from harness.agent.tools import Tool
 from harness.errors import Divergence, ToolError
 from harness.jsonio import Json, well_formed
+from harness.live.threads import in_a_thread
 from harness.values import ToolResult
 
 OnError = Callable[[BaseException], None]
@@ -52,23 +50,4 @@ async def call(function: Callable[[], Any]) -> Any:
     """Call sync or async code without blocking the event loop."""
     if inspect.iscoroutinefunction(function):
         return await function()
-    return await resolved(await _in_a_thread(function))
-
-
-def _in_a_thread(function: Callable[[], Any]) -> asyncio.Future[Any]:
-    """A daemon thread of its own: code that never returns must neither fill a pool nor keep the process alive."""
-    loop = asyncio.get_running_loop()
-    future = loop.create_future()
-
-    def work() -> None:
-        try:
-            settle = partial(future.set_result, function())
-        except BaseException as error:
-            is_stop = isinstance(error, StopIteration)  # which no future can hold
-            held = RuntimeError(repr(error)).with_traceback(error.__traceback__) if is_stop else error
-            settle = partial(future.set_exception, held)
-        with suppress(RuntimeError):  # the loop has closed, long after a timeout
-            loop.call_soon_threadsafe(lambda: future.done() or settle())
-
-    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
-    return future
+    return await resolved(await in_a_thread(function))

@@ -15,6 +15,7 @@ from msgspec import structs
 from harness.errors import SetupError
 from harness.events import ModelFailed, ModelFinished, ModelRequested
 from harness.home import Home
+from harness.jsonio import Json
 from harness.values import Charge, Price
 
 if TYPE_CHECKING:
@@ -51,8 +52,8 @@ class Prices:
         for model in models:
             if own := self.own.get(f"{provider}:{model}") or self.own.get(model):
                 return own
-        info = next(filter(None, (_catalogue_model(provider, model) for model in models if model)), None)
-        return _catalogue_price(info, when, charge or Charge()) if info else None
+        known = next((model for model in models if model and _catalogue_model(provider, model)), None)
+        return _catalogue_price(provider, known, when, charge or Charge()) if known else None
 
     def bill(self, request: ModelRequested, result: ModelFinished) -> ModelFinished:
         """The result with the rates that apply and its cost. Rates that already price a charge stay."""
@@ -113,19 +114,27 @@ def _catalogue_model(provider: str, model: str) -> ModelInfo | None:
         return None
 
 
-def _catalogue_price(info: ModelInfo, when: float, charge: Charge) -> Price | None:
-    listed = info.get_prices(datetime.fromtimestamp(when, UTC), charge.mode or None)
-    if any(getattr(listed, field) for field in _UNCOUNTED_FIELDS):
+@lru_cache(maxsize=1024)
+def _listed_rates(provider: str, model: str, minute: int, mode: tuple[tuple[str, str], ...]) -> Json | None:
+    """Prices change with the date or the time of day, and never within a minute."""
+    info = _catalogue_model(provider, model)
+    assert info
+    listed = info.get_prices(datetime.fromtimestamp(minute * 60, UTC), dict(mode) or None)
+    if all(rate is None for rate in vars(listed).values()):
+        return {"input": 0, "output": 0}
+    rates = {ours: getattr(listed, theirs, None) for ours, theirs in _CATALOGUE_FIELDS.items()}
+    if rates["input"] is None or rates["output"] is None or any(getattr(listed, f) for f in _UNCOUNTED_FIELDS):
         return None
-    rates = {ours: _rate(getattr(listed, theirs, None), charge) for ours, theirs in _CATALOGUE_FIELDS.items()}
-    if all(rate is None for rate in rates.values()):
-        return Price(0.0, 0.0) if not any(vars(listed).values()) else None
-    input_rate, output_rate = rates.pop("input"), rates.pop("output")
-    return None if input_rate is None or output_rate is None else Price(input_rate, output_rate, **rates)
+    return {bucket: rate for bucket, rate in rates.items() if rate is not None}
 
 
-def _rate(listed: Any, charge: Charge) -> float | None:
+def _catalogue_price(provider: str, model: str, when: float, charge: Charge) -> Price | None:
+    rates = _listed_rates(provider, model, int(when // 60), tuple(charge.mode.items()))
+    return Price(**{bucket: _rate(rate, charge) for bucket, rate in rates.items()}) if rates else None
+
+
+def _rate(listed: Any, charge: Charge) -> float:
     """Past the start of a long-context tier, all the tokens take its rate."""
     if hasattr(listed, "tiers"):
         return float(next((t.price for t in reversed(listed.tiers) if charge.all_input > t.start), listed.base))
-    return None if listed is None else float(listed)
+    return float(listed)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import ctypes
 import inspect
 import os
 from collections.abc import AsyncIterator
@@ -79,14 +80,15 @@ def _build(vendor: Vendor, url: str | None, key: str | None) -> Any:
     if key and not (key.isascii() and key.isprintable()):
         raise SetupError(f"{vendor.key_variable} holds a character that no key has. Copy the key again.")
     sdk = import_module(vendor.api)
+    options = {"max_retries": 0, "http_client": sdk.DefaultAioHttpClient()}  # it takes less CPU than the default
     if vendor.api == "anthropic":
-        client = sdk.AsyncAnthropic(api_key=key, base_url=url, max_retries=0, open_telemetry=False)
+        client = sdk.AsyncAnthropic(api_key=key, base_url=url, open_telemetry=False, **options)
         if client.api_key or client.auth_token or client.credentials:
             return client
         if url:
             return client.copy(api_key=_NO_KEY)
     elif key or url:
-        return sdk.AsyncOpenAI(api_key=key or _NO_KEY, base_url=url or vendor.default_url, max_retries=0)
+        return sdk.AsyncOpenAI(api_key=key or _NO_KEY, base_url=url or vendor.default_url, **options)
     raise SetupError(
         f"{vendor.key_variable} is not set. With no key, `--model test` calls the agent's tools with made-up "
         'arguments, and `--base-url URL` reaches a local server. In Python they are model="test" and base_url=.'
@@ -98,6 +100,15 @@ async def _closer(loop: asyncio.AbstractEventLoop, clients: dict[object, Any]) -
     try:
         yield
     finally:
-        del _by_loop[loop]
+        _by_loop.pop(loop, None)
         for client in clients.values():
             await client.close()
+
+
+def _disown_after_fork() -> None:
+    """The parent still uses these connections, and a child that collected them would take them off its event loop."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(dict(_by_loop)))
+    _by_loop.clear()
+
+
+os.register_at_fork(after_in_child=_disown_after_fork)

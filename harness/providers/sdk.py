@@ -11,6 +11,7 @@ import inspect
 import os
 import re
 from collections.abc import AsyncIterator
+from functools import partial
 from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
@@ -64,6 +65,7 @@ class SdkModel:
         return [secret for secret in (*held, in_url) if isinstance(secret, str)]
 
     async def send(self, request: ModelRequested, response: Response) -> None:
+        import aiohttp
         import httpx2
 
         sdk = import_module(self.api)
@@ -71,21 +73,16 @@ class SdkModel:
             raw = await self._post(request, httpx2.Response)
             response.begin(raw.status_code, raw.headers)
             try:
-                async for chunk in raw.aiter_bytes() if self._is_async() else _in_threads(raw.iter_bytes()):
-                    response.feed(chunk)
-                    if response.failure:
-                        break
+                chunks = raw.aiter_bytes() if self._is_async() else _in_threads(raw.iter_bytes())
+                await _read(chunks, response, raw.request.extensions.get("timeout", {}).get("read"))
             finally:
                 await raw.aclose() if self._is_async() else raw.close()
         except sdk.APIStatusError as error:
             response.begin(error.status_code, error.response.headers)
             response.feed(error.response.content)
-        except (sdk.APIConnectionError, httpx2.RequestError) as error:
+        except (sdk.APIConnectionError, httpx2.RequestError, aiohttp.ClientError, TimeoutError) as error:
             cause = error.__cause__ if isinstance(error, sdk.APIError) and error.__cause__ else error
-            kind = "timeout" if isinstance(cause, httpx2.TimeoutException) else "connection"
-            arrived = not isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout)
-            message = f"{self._client().base_url.host}: {str(cause) or type(cause).__name__}"
-            response.failure = Failure(kind, message, response.status, retryable=True, billed=arrived)
+            response.failure = _connection_failure(cause, self._client().base_url.host, response.status)
 
     def _client(self) -> Any:
         return self._own_client or clients.shared(self._vendor, self._base_url)
@@ -104,8 +101,36 @@ class SdkModel:
             options["security"] = {"bearer_auth": True}
         body = {"body": _for_a_cloud(request)} if self._cloud else {"content": _encoded(request)}
         arguments = {"cast_to": raw_response, "stream": True, "options": options, **body}
-        post = self._client().post
-        return await (post(path, **arguments) if self._is_async() else asyncio.to_thread(post, path, **arguments))
+        client = self._client()
+        url = path if self._own_client else str(client.base_url).rstrip("/") + path  # the SDK joins them slowly
+        post = partial(client.post, url, **arguments)
+        return await (post() if self._is_async() else asyncio.to_thread(post))
+
+
+async def _read(chunks: AsyncIterator[bytes], response: Response, patience: float | None) -> None:
+    """The read timeout is kept here too, since aiohttp waits for ever after a malformed chunk."""
+    while not response.failure:
+        async with asyncio.timeout(patience):
+            chunk = await anext(chunks, None)
+        if chunk is None:
+            return
+        response.feed(chunk)
+
+
+def _connection_failure(error: BaseException, host: str, status: int | None) -> Failure:
+    """The SDKs' aiohttp transports report a dropped connection as one never made, so aiohttp's own error counts."""
+    import aiohttp
+    import httpx2
+
+    if isinstance(error.__cause__, aiohttp.ClientError):
+        error = error.__cause__
+    unsent = (
+        aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.ClientHttpProxyError
+        | httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout
+    )  # fmt: skip
+    kind = "timeout" if isinstance(error, TimeoutError | httpx2.TimeoutException) else "connection"
+    message = f"{host}: {str(error) or type(error).__name__}"
+    return Failure(kind, message, status, retryable=True, billed=not isinstance(error, unsent))
 
 
 def _settings(request: ModelRequested) -> Json:
@@ -116,8 +141,8 @@ def _settings(request: ModelRequested) -> Json:
 
 def _encoded(request: ModelRequested) -> bytes:
     settings = _settings(request)
-    messages = [*map(encode, settings.pop("messages", ())), *(node.encoded for node in request.history.nodes())]
-    return b'%b,"messages":[%b]}' % (encode(settings)[:-1], b",".join(messages))
+    leading = b"".join(encode(message) + b"," for message in settings.pop("messages", ()))
+    return b"".join((encode(settings)[:-1], b',"messages":[', leading, request.history.encoded(), b"]}"))
 
 
 def _for_a_cloud(request: ModelRequested) -> Json:

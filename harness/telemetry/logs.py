@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Any, TextIO
 
+import msgspec
 import structlog
 
 from harness import events as ev
@@ -17,11 +18,12 @@ from harness.telemetry.spans import Span
 from harness.values import Tokens
 
 _DESTINATIONS = ("file", "stdout", "stderr", "off")
+_encode = msgspec.json.Encoder(enc_hook=repr).encode
 _PROCESSORS: list[Any] = [
     structlog.contextvars.merge_contextvars,
     structlog.processors.add_log_level,
     structlog.processors.TimeStamper(fmt="iso"),
-    structlog.processors.JSONRenderer(),
+    structlog.processors.JSONRenderer(serializer=lambda line, **_: _encode(line).decode()),
 ]
 
 

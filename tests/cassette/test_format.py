@@ -13,8 +13,9 @@ from harness import CassetteError, Divergence, HarnessError, replay_run
 from harness.cassette import reader
 from harness.cassette.reader import read
 from harness.cassette.writer import save
+from harness.history import History
 from harness.testing import Fault, Reply, call
-from tests.scenes import UNLIMITED, echo, events, requests, scripted, turns
+from tests.scenes import UNLIMITED, echo, events, requests, results, scripted, turns
 
 
 @pytest.fixture
@@ -46,6 +47,24 @@ def test_size_grows_linearly_and_stays_under_twice_the_tools_output():
     early, late = (sum(map(len, part)) for part in (lines[7:407], lines[-403:-3]))
     assert late < 1.02 * early
     assert sum(map(len, lines)) < 2 * 600 * 2048
+
+
+def test_a_result_that_compaction_keeps_is_not_stored_again():
+    def page(number: int) -> str:
+        return f"page {number:04} " + "x" * 40
+
+    moves = [call("page", number=number) for number in range(800)]
+    run = scripted(*moves, "Summary.", "Done.", tools=[page], limits=UNLIMITED, context_window=45_000).run("Go")
+    stored = run.cassette.read_text()
+    assert events(run, "compacted")[0].keep > 128
+    assert {stored.count(f'"{each.output}"') for each in results(run)} == {1}
+
+
+def test_histories_that_branch_each_encode_their_own_messages():
+    trunk = History.of([{"n": 1}, {"n": 2}])
+    left, right = trunk.extend([{"n": 3}]), trunk.extend([{"n": 4}, {"n": 5}])
+    for history in (trunk, left, right, left, left, trunk):
+        assert json.loads(b"[%b]" % history.encoded()) == history.messages()
 
 
 @pytest.mark.parametrize(

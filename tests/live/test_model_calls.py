@@ -6,6 +6,8 @@ import json
 import os
 import socket
 import struct
+import subprocess
+import sys
 import zlib
 
 import anthropic
@@ -191,3 +193,49 @@ def test_a_client_lives_as_long_as_its_event_loop():
         runs = [asyncio.run(agent.arun("Go")) for _ in range(2)]
     assert [len(events(run, "model_requested")) for run in runs] == [1, 1]
     assert len(clients._by_loop) == before
+
+
+STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"
+
+
+@pytest.mark.parametrize("api", MODELS)
+@pytest.mark.parametrize(
+    ("pieces", "kind"),
+    [
+        ([], "connection"),
+        ([b"no HTTP at all\r\n\r\n"], "connection"),
+        ([STREAM_HEAD, b"5\r\nda"], "connection"),
+        ([STREAM_HEAD, b"no chunk\r\n"], "timeout"),
+        ([None], "timeout"),
+        ([STREAM_HEAD, None], "timeout"),
+    ],
+)
+async def test_a_connection_that_breaks_after_the_request_has_an_unknown_cost(api, pieces, kind):
+    async def answer(reader, writer):
+        await reader.readuntil(b"]}")
+        for piece in pieces:
+            await reader.read() if piece is None else writer.write(piece)
+            await asyncio.sleep(0.02)
+        writer.close()
+
+    async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
+        url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        patience = 0.2 if kind == "timeout" else 30
+        run = await Agent(MODELS[api], base_url=url, retries=0, params={"timeout": patience}).arun("Go")
+    [failed] = events(run, "model_failed")
+    assert (failed.failure.kind, failed.failure.retryable, failed.cost_usd) == (kind, True, None)
+
+
+def test_a_program_and_its_forked_child_exit_without_a_word_about_open_connections():
+    program = """
+import asyncio, os, sys, harness
+agent = harness.Agent(base_url=sys.argv[1])
+print(asyncio.run(agent.arun("Go")).output, agent.run("Go").output, flush=True)
+if child := os.fork():
+    os.waitpid(child, 0)
+print(agent.run("Go").output)
+"""
+    with ScriptedModel(lambda body: "Done.").serve() as url:
+        command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program, url]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.stdout.split(), done.stderr) == (["Done."] * 4, "")
