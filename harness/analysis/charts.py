@@ -29,7 +29,7 @@ def heading(column: str) -> str:
 
 def is_number(value: Any) -> bool:
     """Finite, and small enough for the arithmetic of an axis."""
-    return isinstance(value, int | float | Decimal) and not isinstance(value, bool) and abs(value) < 1e100
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool) and -1e100 < value < 1e100
 
 
 def numeric_columns(data: PanelData) -> list[bool]:
@@ -62,7 +62,7 @@ def chart_svg(data: PanelData) -> str | None:
     labels, series, unit = _series(data)
     if data.panel.chart not in ("bar", "hbar", "line") or not series:
         return None
-    import pygal  # type: ignore[import-untyped]
+    import pygal
 
     across = data.panel.chart == "hbar"
     labels = labels[:_MAX_BARS][::-1] if across else labels
