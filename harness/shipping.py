@@ -14,9 +14,8 @@ from harness.formatting import count
 from harness.home import Home
 from harness.store import outbox
 from harness.store.destination import open_destination
-from harness.store.fetch import fetch
 
-__all__ = ["fetch", "flush", "ship"]
+__all__ = ["flush"]
 
 FLUSH_SECONDS = 10.0
 _LONGEST_PAUSE = 60.0

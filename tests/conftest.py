@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,11 @@ pytest_plugins = ["pytester"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+# A background job starts with these ignored. Child processes would inherit that, and outlive the signals sent to them.
+for ignored in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(ignored) is signal.SIG_IGN:
+        signal.signal(ignored, signal.default_int_handler)
 
 TRAFFIC = Path(__file__).parents[2] / "shared" / "traffic"
 

@@ -83,7 +83,9 @@ def test_examples_run(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
     inline = [child for token in tokens(page) for child in token.children or ()]
-    targets = [child.attrs.get("href") or child.attrs["src"] for child in inline if child.type in ("link_open", "image")]
+    targets = [
+        child.attrs.get("href") or child.attrs["src"] for child in inline if child.type in ("link_open", "image")
+    ]
     for path, _, anchor in (target.partition("#") for target in targets if "://" not in target):
         linked = page.parent / path if path else page
         assert linked.exists(), path

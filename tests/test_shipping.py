@@ -7,8 +7,9 @@ import pytest
 from harness.cassette.locate import locate
 from harness.cassette.writer import Writer
 from harness.home import Home
-from harness.shipping import fetch, flush, ship
+from harness.shipping import flush, ship
 from harness.store import outbox
+from harness.store.fetch import fetch
 from tests.store.made import ask, events_of, store
 
 

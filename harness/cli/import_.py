@@ -16,7 +16,7 @@ from harness.errors import CassetteError, SetupError
 from harness.formatting import count
 from harness.home import Home
 from harness.importing import Imported, Importer, UnknownFormat, files_under
-from harness.shipping import fetch
+from harness.store.fetch import fetch
 from harness.store.times import parse_time
 
 _COLUMNS = ("run_id", "new", "model_calls", "other_requests", "source")
