@@ -1,8 +1,12 @@
-"""CPU per step, live and replayed, against the peers in ../shared/bench. Contenders take turns, and medians count."""
+"""CPU per step, live and replayed, against the peers in ../shared/bench.
+
+Contenders take turns. A machine's speed drifts, so each ratio is taken within a round, and the median round counts.
+"""
 
 from __future__ import annotations
 
 import json
+import os
 import resource
 import shutil
 import subprocess
@@ -10,11 +14,14 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
+
+from harness import Agent
+from harness.testing import ScriptedModel
 
 HERE = Path(__file__).parent
 SERVER = HERE.parents[1] / "shared" / "bench" / "scripted_server.py"
-ROUNDS = 7
+ROUNDS = 31
 TOOL_OUTPUT_BYTES = 2048
 
 # A replay follows the run that records for it.
@@ -23,6 +30,13 @@ PLAN = {
     100: ["harness", "harness-replay", "sdk-loop", "sdk-vcr-otel", "sdk-vcr-otel-replay", "pydantic-ai"],
     300: ["harness", "sdk-loop"],
 }
+RATIOS = [
+    (100, "harness", "sdk-loop", "at most 0.8"),
+    (300, "harness", "sdk-loop", "at most 0.5"),
+    (100, "sdk-vcr-otel", "harness", "at least 3"),
+    (100, "pydantic-ai", "harness", "at least 5"),
+    (100, "sdk-vcr-otel-replay", "harness-replay", "at least 20"),
+]
 
 
 class Contender:
@@ -53,6 +67,22 @@ def suite_cpu_ms(folder: Path, cassettes: int) -> float:
     return (sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before) * 1e3
 
 
+def conversation_sizes() -> dict[int, int]:
+    """Each turn has a question and an answer of its own, of 250 characters each."""
+    agent = Agent(ScriptedModel(lambda body: f"A{len(body['messages']):03} " * 50))
+    run, sizes = None, {}
+    with tempfile.TemporaryDirectory() as os.environ["HARNESS_HOME"]:
+        for turn in range(1, 201):
+            run = agent.run(f"Q{turn:03} " * 50, after=run)
+            sizes[turn] = run.cassette.stat().st_size
+    return {turns: sizes[turns] for turns in (50, 100, 200)}
+
+
+def summary(values: list[float]) -> str:
+    low, middle, high = quantiles(values, n=4)
+    return f"{middle:6.2f} (quartiles {low:5.2f} and {high:5.2f})"
+
+
 def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -70,28 +100,17 @@ def main() -> None:
         sizes = {steps: contenders["harness"].run(steps)["cassette_bytes"] for steps in (300, 3000)}
         suite = suite_cpu_ms(folder, 1000)
 
-    cpu = {key: median(values) for key, values in samples.items()}
     for (name, steps), values in samples.items():
-        spread = f"{min(values):.2f} to {max(values):.2f}"
-        print(f"{name:28} {steps:4} steps  {cpu[name, steps]:7.2f} CPU ms a step  ({spread})")
-    ours, strict = cpu["harness", 100], cpu["sdk-vcr-otel-replay-strict", 10]
-    ratios = {
-        "100 steps, ours / sdk-loop (at most 0.8)": ours / cpu["sdk-loop", 100],
-        "300 steps, ours / sdk-loop (at most 0.5)": cpu["harness", 300] / cpu["sdk-loop", 300],
-        "100 steps, sdk-vcr-otel / ours (at least 3)": cpu["sdk-vcr-otel", 100] / ours,
-        "100 steps, pydantic-ai / ours (at least 5)": cpu["pydantic-ai", 100] / ours,
-        "replay, sdk-vcr-otel-replay / ours (at least 20)": cpu["sdk-vcr-otel-replay", 100]
-        / cpu["harness-replay", 100],
-        "1,000 ten-step replays, strict vcrpy / ours (at least 10)": strict * 10 * 1000 / suite,
-    } | {
-        f"{steps} steps, cassette / tool output (at most 2)": size / steps / TOOL_OUTPUT_BYTES
-        for steps, size in sizes.items()
-    }
-    print(
-        *(f"{ratio:7.2f}  {label}" for label, ratio in ratios.items()),
-        f"{sizes[300] / 1e6:7.2f}  MB at 300 steps",
-        sep="\n",
-    )
+        print(f"{summary(values)}  CPU ms a step, {name} at {steps} steps")
+    for steps, above, below, target in RATIOS:
+        by_round = [a / b for a, b in zip(samples[above, steps], samples[below, steps], strict=True)]
+        print(f"{summary(by_round)}  {above} / {below} at {steps} steps ({target})")
+    strict_suite = median(samples["sdk-vcr-otel-replay-strict", 10]) * 10 * 1000
+    print(f"{strict_suite / suite:6.2f}  1,000 ten-step replays, strict vcrpy / harness test (at least 10)")
+    for steps, size in sizes.items():
+        print(f"{size / steps / TOOL_OUTPUT_BYTES:6.2f}  cassette / tool output at {steps} steps, {size / 1e6:.2f} MB")
+    for turns, size in conversation_sizes().items():
+        print(f"{size / 1e3:6.0f}  kB for a conversation of {turns} turns")
 
 
 if __name__ == "__main__":
