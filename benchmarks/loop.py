@@ -27,15 +27,20 @@ TOOL_OUTPUT_BYTES = 2048
 # A replay follows the run that records for it.
 PLAN = {
     10: ["harness", "sdk-vcr-otel", "sdk-vcr-otel-replay-strict"],
-    100: ["harness", "harness-replay", "sdk-loop", "sdk-vcr-otel", "sdk-vcr-otel-replay", "pydantic-ai"],
+    100: [
+        "harness", "harness-replay", "sdk-loop", "harness-unstreamed", "sdk-vcr-otel", "sdk-vcr-otel-replay",
+        "pydantic-ai",
+    ],
     300: ["harness", "sdk-loop"],
-}
+}  # fmt: skip
 RATIOS = [
     (100, "harness", "sdk-loop", "at most 0.8"),
     (300, "harness", "sdk-loop", "at most 0.5"),
     (100, "sdk-vcr-otel", "harness", "at least 3"),
     (100, "pydantic-ai", "harness", "at least 5"),
     (100, "sdk-vcr-otel-replay", "harness-replay", "at least 20"),
+    (100, "harness-unstreamed", "sdk-loop", "neither streams"),
+    (100, "sdk-vcr-otel", "harness-unstreamed", "neither streams"),
 ]
 
 

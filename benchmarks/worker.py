@@ -9,6 +9,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +19,19 @@ sys.path.insert(0, str(PEERS_FOLDER))
 import peers  # noqa: E402
 
 
-def agent() -> Any:
+def agent(**params: Any) -> Any:
     from harness import Agent, Limits
 
-    return Agent(peers.MODEL, tools=[peers.lookup], limits=Limits(steps=None), params={"max_tokens": peers.MAX_TOKENS})
+    params["max_tokens"] = peers.MAX_TOKENS
+    return Agent(peers.MODEL, tools=[peers.lookup], limits=Limits(steps=None), params=params)
 
 
-def live(bench: Any) -> Callable[[str], str]:
-    """Streamed and priced, with its cassette, logs and ledger, and its spans batched into memory as the peers' are."""
+def live(bench: Any, **params: Any) -> Callable[[str], str]:
+    """Priced, with its cassette, logs and ledger, and its spans batched into memory as the peers' are."""
     from opentelemetry import trace
 
     trace.set_tracer_provider(bench.tracing())
-    subject = agent()
+    subject = agent(**params)
 
     def run(prompt: str) -> str:
         done = subject.run(prompt)
@@ -55,7 +57,8 @@ def replayed(bench: Any) -> Callable[[str], str]:
 def main(name: str, url: str, folder: str) -> None:
     os.environ |= peers.NO_UPLOADS | {"ANTHROPIC_BASE_URL": url, "HARNESS_HOME": folder}
     bench = peers.Bench(url, Path(folder))
-    run = (peers.PEERS | {"harness": live, "harness-replay": replayed})[name](bench)
+    ours = {"harness": live, "harness-unstreamed": partial(live, stream=False), "harness-replay": replayed}
+    run = (peers.PEERS | ours)[name](bench)
     for line in sys.stdin:
         print(json.dumps(peers.measure(bench, run, int(line))), flush=True)
 

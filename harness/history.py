@@ -17,7 +17,7 @@ class History:
         self.message: Json = message or {}
         self.length: int = 0 if parent is None else parent.length + 1
         self._digest: bytes | None = b"" if parent is None else None
-        self._encoded = b""
+        self._encoded: list[bytes] = []
 
     @classmethod
     def of(cls, messages: Iterable[Json]) -> History:
@@ -41,13 +41,13 @@ class History:
     def messages(self, skip: int = 0) -> list[Json]:
         return [node.message for node in self.nodes(skip)]
 
-    def encoded(self) -> bytes:
-        """The messages as JSON with commas between. It takes over the bytes of the history that it grew from."""
+    def encoded(self) -> list[bytes]:
+        """Each message as JSON. It takes these over from the history that it grew from."""
         known = self
         while not (earlier := known._encoded) and known.parent is not None:
             known = known.parent
-        encoded = b",".join(filter(None, [earlier, *map(encode, self.messages(skip=known.length))]))
-        known._encoded, self._encoded = b"", encoded
+        encoded = [*earlier, *map(encode, self.messages(skip=known.length))]
+        known._encoded, self._encoded = [], encoded
         return encoded
 
     @property

@@ -29,17 +29,21 @@ def loads(text: str | bytes) -> Any:
         value = json.loads(text)
     except RecursionError:
         raise ValueError(f"JSON is nested deeper than {MAX_DEPTH} levels") from None
-    if len(text) > 2 * MAX_DEPTH:
+    if len(text) > 2 * MAX_DEPTH and _count(text, "[{") > MAX_DEPTH:
         check_depth(value, MAX_DEPTH)
     return value
 
 
 def check_values(text: str | bytes, room: int = MAX_VALUES) -> int:
     """Refuses text that could fill the memory once parsed, and returns the room that is left for more."""
-    room -= sum(map(text.count, ",[{")) if isinstance(text, str) else sum(map(text.count, b",[{"))
+    room -= _count(text, ",[{")
     if room < 0:
         raise ValueError(f"it holds more than the limit of {MAX_VALUES:,} commas and brackets")
     return room
+
+
+def _count(text: str | bytes, marks: str) -> int:
+    return sum(map(text.count, marks)) if isinstance(text, str) else sum(map(text.count, marks.encode()))
 
 
 def check_depth(value: Any, limit: int) -> None:

@@ -14,7 +14,6 @@ from harness.values import Failure
 
 MAX_RESPONSE_BYTES = 64 * 2**20
 
-_LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")  # a final \r may be half of \r\n
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 _OVERFLOW = re.compile(
     r"prompt is too long|input is too long|context.(length|size|window|limit)|maximum context|request_too_large",
@@ -53,10 +52,10 @@ class Response:
             return
         self._unread.append(chunk)
         if self._decoder and (b"\n" in chunk or b"\r" in chunk):
-            *lines, rest = _LINE_END.split(b"".join(self._unread))
-            self._unread = [rest]
+            lines = b"".join(self._unread).splitlines(keepends=True)
+            self._unread = [] if lines[-1].endswith(b"\n") else [lines.pop()]  # a final \r may be half of \r\n
             for line in lines:
-                self._take_line(line, self._decoder)
+                self._take_line(line.rstrip(b"\r\n"), self._decoder)
 
     def _take_line(self, line: bytes, decoder: StreamDecoder) -> None:
         if line.startswith(b"data:"):

@@ -141,8 +141,10 @@ def _settings(request: ModelRequested) -> Json:
 
 def _encoded(request: ModelRequested) -> bytes:
     settings = _settings(request)
-    leading = b"".join(encode(message) + b"," for message in settings.pop("messages", ()))
-    return b"".join((encode(settings)[:-1], b',"messages":[', leading, request.history.encoded(), b"]}"))
+    messages = [*map(encode, settings.pop("messages", ())), *request.history.encoded()]
+    messages[0] = encode(settings)[:-1] + b',"messages":[' + messages[0]
+    messages[-1] += b"]}"
+    return b",".join(messages)  # the one copy of a long history
 
 
 def _for_a_cloud(request: ModelRequested) -> Json:

@@ -64,7 +64,7 @@ def test_histories_that_branch_each_encode_their_own_messages():
     trunk = History.of([{"n": 1}, {"n": 2}])
     left, right = trunk.extend([{"n": 3}]), trunk.extend([{"n": 4}, {"n": 5}])
     for history in (trunk, left, right, left, left, trunk):
-        assert json.loads(b"[%b]" % history.encoded()) == history.messages()
+        assert list(map(json.loads, history.encoded())) == history.messages()
 
 
 @pytest.mark.parametrize(
