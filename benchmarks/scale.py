@@ -53,6 +53,8 @@ def report(name: str, seconds: float, mebibytes: float | None = None, note: str 
 
 def index(home: Home, name: str, spans: int) -> float:
     """The whole command is timed, until the spans can be queried."""
+    home.database.unlink(missing_ok=True)
+    os.sync()  # or it would share the machine with the writing of the cassettes
     mebibytes, seconds = timed(home, *HARNESS, "sql", "SELECT count(*) FROM spans")
     report(name, seconds, mebibytes, f"{spans / seconds:,.0f} spans a second")
     return spans / seconds
@@ -68,7 +70,8 @@ def against_phoenix(scratch: Path, python: str, script: str) -> None:
     report(f"Phoenix, {theirs['queryable']:,} spans", theirs["queryable_wall_s"], theirs["final_rss_mib"], note)
     home = Home(scratch / "traces-of-100")
     spans = fill(home, runs=2000, steps=50, result_chars=2000)
-    print(f"{index(home, f'harness, {spans:,} spans', spans) / theirs['spans_per_s']:.0f} times Phoenix\n")
+    ours = statistics.median(index(home, f"harness, {spans:,} spans", spans) for _ in range(REPEATS))
+    print(f"{ours / theirs['spans_per_s']:.0f} times Phoenix\n")
 
 
 def commands(home: Home) -> None:
