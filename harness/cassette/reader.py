@@ -32,7 +32,7 @@ class Cassette:
 
 def read(path: Path) -> Cassette:
     try:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=2**18) as file:
             # Asked first, so that a run which ends meanwhile is never taken for killed.
             being_written = _is_locked(file)
             cassette = parse(file, path)
