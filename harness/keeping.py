@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.cassette.mask import Mask, Masker
+from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.writer import save
-from harness.errors import SetupError
+from harness.errors import CassetteError, SetupError
 from harness.home import Home
 from harness.run import RunLike, recording_of
 
@@ -34,6 +35,13 @@ def keep_all(recordings: Sequence[Recording], name: str, masks: Sequence[Mask], 
 def store(path: Path, recordings: Sequence[Recording], masks: Sequence[Mask] = ()) -> None:
     masker = Masker(masks)
     save(path, (masker.event(event) for recording in recordings for event in recording.events))
+
+
+def holds_good_runs(path: Path) -> bool:
+    try:
+        return not any(run.went_badly for run in read(path).runs)
+    except CassetteError:  # it is missing or damaged
+        return False
 
 
 def kept_path(home: Home, name: str) -> Path:

@@ -1,4 +1,4 @@
-"""Upload finished cassettes to HARNESS_SHIP_TO in the background, and bring them to another machine."""
+"""Upload finished cassettes to HARNESS_SHIP_TO in the background."""
 
 from __future__ import annotations
 

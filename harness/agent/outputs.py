@@ -12,7 +12,7 @@ from harness.errors import SetupError
 from harness.jsonio import Json, dumps, to_json, well_formed
 from harness.values import Content
 
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _MAX_FILE_BYTES = 32 * 2**20  # the providers take no larger request
 _BLOCK_FIELDS = {"text": "text", "image": "source", "document": "source", "search_result": "content"}
 
@@ -24,7 +24,7 @@ def attach(path: str | os.PathLike[str]) -> Json:
     try:
         if file.stat().st_size > _MAX_FILE_BYTES:
             raise SetupError(f"{file} is larger than the limit of {_MAX_FILE_BYTES >> 20} MiB.")
-        if media_type in (*_IMAGES, "application/pdf"):
+        if media_type in (*IMAGE_TYPES, "application/pdf"):
             source = {"type": "base64", "media_type": media_type, "data": base64.b64encode(file.read_bytes()).decode()}
         else:
             source = {"type": "text", "media_type": "text/plain", "data": file.read_text(encoding="utf-8-sig")}
@@ -32,7 +32,7 @@ def attach(path: str | os.PathLike[str]) -> Json:
         raise SetupError(f"Cannot read {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise SetupError(f"{file} is not PNG, JPEG, GIF, WebP, PDF or UTF-8 text.") from None
-    if media_type in _IMAGES:
+    if media_type in IMAGE_TYPES:
         return {"type": "image", "source": source}
     return {"type": "document", "source": source, "title": file.name}
 

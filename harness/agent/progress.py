@@ -10,8 +10,7 @@ from harness.providers.wire import as_text
 from harness.values import Limits, ToolCall, ToolResult
 
 MAX_REJECTIONS = 3  # in a row
-
-_REPEAT_MEMORY = 6  # steps; a call made again later than that is a fresh look, not a loop
+REPEAT_MEMORY = 6  # steps; a call made again later than that is a fresh look, not a loop
 
 
 class Progress:
@@ -30,7 +29,7 @@ class Progress:
         keys = {hash(canonical([c.name, c.input, c.raw_input, r.output])): c.name for c, r in pairs}
         for key in keys:
             times, last_step = self._seen.get(key, (0, 0))
-            self._seen[key] = (times + 1 if self._step - last_step <= _REPEAT_MEMORY else 1, self._step)
+            self._seen[key] = (times + 1 if self._step - last_step <= REPEAT_MEMORY else 1, self._step)
         counts = [(name, self._seen[key][0]) for key, name in keys.items()]
         self._repeated = dict(counts) if all(times > 1 for _, times in counts) else {}
         self._nudge_about = sorted({name for name, times in counts if times > 1 and times + 1 == self._limits.repeats})

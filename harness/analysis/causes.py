@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import TYPE_CHECKING
+
+from harness.files import sql_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -24,5 +25,5 @@ class CauseGroup:
 
 def causes(database: DuckDBPyConnection) -> list[CauseGroup]:
     """The commonest first. Each run counts once."""
-    query = files(__package__).joinpath("causes.sql").read_text(encoding="utf-8")
+    query = sql_of(__package__, "causes")
     return [CauseGroup(*row) for row in database.execute(query).fetchall()]

@@ -95,6 +95,10 @@ class Recording:
         return self.ended.status if self.ended else "running" if self.being_written else "interrupted"
 
     @property
+    def went_badly(self) -> bool:
+        return self.status in ("failed", "interrupted")
+
+    @property
     def reason(self) -> str:
         return self.ended.reason if self.ended else "running" if self.being_written else "killed"
 

@@ -16,7 +16,7 @@ from harness.cassette.codec import HEADER
 from harness.cassette.reader import Cassette, parse
 from harness.errors import CassetteError
 from harness.events import Event
-from harness.ids import new_id
+from harness.files import replacing
 
 _LOCK_PATIENCE = 0.25  # seconds; a reader holds the lock for an instant, to see whether anyone writes
 
@@ -98,15 +98,9 @@ class Writer:
 
 def save(path: Path, events: Iterable[Event]) -> None:
     """Write a whole cassette. Whatever was at `path` stays until the new one is complete."""
-    draft = path.with_name(f".{new_id()}.draft")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with Writer(draft) as writer:
-                for event in events:
-                    writer.write(event)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(path) as draft, Writer(draft) as writer:
+            for event in events:
+                writer.write(event)
     except OSError as error:
         raise CassetteError(f"Cannot write {path}: {error.strerror}.") from None

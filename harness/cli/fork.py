@@ -1,3 +1,5 @@
+"""harness fork"""
+
 from __future__ import annotations
 
 from dataclasses import replace

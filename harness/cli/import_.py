@@ -1,4 +1,4 @@
-"""`harness import`."""
+"""harness import"""
 
 from __future__ import annotations
 

@@ -1,3 +1,5 @@
+"""harness keep"""
+
 from __future__ import annotations
 
 import re

@@ -1,4 +1,4 @@
-"""`harness proxy`."""
+"""harness proxy"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`harness record`."""
+"""harness record"""
 
 from __future__ import annotations
 

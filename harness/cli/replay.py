@@ -1,3 +1,5 @@
+"""harness replay"""
+
 from __future__ import annotations
 
 import asyncio

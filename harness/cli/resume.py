@@ -1,3 +1,5 @@
+"""harness resume"""
+
 from __future__ import annotations
 
 from typing import Annotated

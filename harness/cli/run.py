@@ -1,3 +1,5 @@
+"""harness run"""
+
 from __future__ import annotations
 
 import sys

@@ -1,3 +1,5 @@
+"""harness test"""
+
 from __future__ import annotations
 
 import asyncio

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from urllib.parse import unquote, urlsplit
 
 from harness.errors import HarnessError, SetupError
-from harness.ids import new_id
+from harness.files import replacing
 
 if TYPE_CHECKING:
     from obstore import PutMode, UpdateVersion
@@ -149,11 +149,5 @@ class Bucket:
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """Whatever was at `path` stays until the new file is complete."""
-    draft = path.with_name(f".{new_id()}.draft")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
+    with replacing(path) as draft:
         draft.write_bytes(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import cache
-from pathlib import Path
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
+
+from harness.files import sql_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -21,9 +22,7 @@ class Column(NamedTuple):
     comment: str
 
 
-@cache
-def sql(name: str) -> str:
-    return (Path(__file__).parent / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+sql = partial(sql_of, __package__)
 
 
 @cache

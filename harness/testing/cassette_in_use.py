@@ -17,7 +17,7 @@ from harness.cassette.recording import Recording
 from harness.errors import CassetteError, Divergence, HarnessError, SetupError
 from harness.events import RunResumed
 from harness.formatting import count, shorten
-from harness.keeping import store
+from harness.keeping import holds_good_runs, store
 from harness.providers.wire import as_text
 from harness.replay.cut import can_fork_at
 from harness.replay.difference import matches
@@ -179,20 +179,12 @@ class CassetteInUse:
 
     def _refuse_to_worsen(self) -> None:
         """A test can pass on a run that only met an outage."""
-        bad = next(filter(_went_badly, self._after.values()), None)
-        try:
-            was_good = self._exists and not any(map(_went_badly, read(self.path).runs))
-        except CassetteError:
-            was_good = False
-        if bad and was_good:
+        bad = next((each for each in self._after.values() if each.went_badly), None)
+        if bad and holds_good_runs(self.path):
             raise CassetteError(
                 f"{self.path} stays as it was, since the new run {bad.id} is {bad.status}: {bad.detail} "
                 "If that is what the test is about, delete the file first."
             )
-
-
-def _went_badly(recording: Recording) -> bool:
-    return recording.status in ("failed", "interrupted")
 
 
 def _sitting(recording: Recording, resumes: int) -> Recording | None:

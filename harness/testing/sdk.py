@@ -15,12 +15,11 @@ from harness.cassette.writer import save
 from harness.errors import CassetteError
 from harness.events import RunStarted
 from harness.home import Home
+from harness.keeping import holds_good_runs
 from harness.proxy.capture import Capture
 from harness.proxy.playback import Playback
 from harness.proxy.server import Proxy
 from harness.proxy.upstreams import Upstreams, pointing_at
-
-_BAD_ENDS = ("failed", "interrupted")
 
 
 @dataclass
@@ -58,21 +57,14 @@ def cassette_proxy(path: Path, record: Literal["missing", "diverged", "all"] | N
             raise CassetteError(f"No model call came through the proxy for {path}. Create the client inside the test.")
         playback.require_all_used()
     elif not playback or playback.unused or runs[0].spent:
-        _keep(runs[0], path, home)
+        _keep(runs[0], path)
 
 
-def _keep(run: Recording, path: Path, home: Home) -> None:
+def _keep(run: Recording, path: Path) -> None:
     """Code that swallows errors can pass its test on a recording of nothing but a refused key."""
-    if run.status in _BAD_ENDS and path.exists() and _last_status(path, home) not in _BAD_ENDS:
+    if run.went_badly and holds_good_runs(path):
         raise CassetteError(f"{path} stays as it was, since the new recording ended as {run.status}: {run.detail}")
     save(path, run.events)
-
-
-def _last_status(path: Path, home: Home) -> str:
-    try:
-        return locate(path, home).status
-    except CassetteError:
-        return "failed"
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from importlib.resources import files
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -14,15 +14,16 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 from yarl import URL
 
+from harness.agent.outputs import IMAGE_TYPES
 from harness.analysis import charts
 from harness.analysis.transcript import arguments, reply_parts
 from harness.errors import SetupError
+from harness.files import sql_of
 from harness.formatting import count, dollars, duration, printable, shorten
 from harness.home import Home
 from harness.jsonio import Json, dumps
 from harness.providers.wire import as_blocks, as_object
 
-_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _MAX_MARKDOWN_CHARS = 100_000  # longer text is shown as it is
 
 
@@ -63,8 +64,7 @@ class Pager:
         return (self.number - 1) * self.size
 
 
-def sql(name: str) -> str:
-    return files(__package__).joinpath(f"sql/{name}.sql").read_text(encoding="utf-8")
+sql = partial(sql_of, __package__)
 
 
 class _Markdown(MarkdownIt):
@@ -90,7 +90,7 @@ def _markdown(text: str) -> Markup:
 def _image(block: Json) -> str | None:
     """Only a picture that the cassette itself holds."""
     source = as_object(block.get("source"))
-    is_held = source.get("type") == "base64" and source.get("media_type") in _IMAGE_TYPES
+    is_held = source.get("type") == "base64" and source.get("media_type") in IMAGE_TYPES
     return f"data:{source['media_type']};base64,{source.get('data')}" if is_held else None
 
 

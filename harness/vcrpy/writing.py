@@ -17,9 +17,9 @@ from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.errors import CassetteError
 from harness.events import ModelFinished, ModelRequested
+from harness.files import replacing
 from harness.foreign.requests import Request, base_url, without_credentials
 from harness.foreign.responses import JSON, serve
-from harness.ids import new_id
 from harness.jsonio import Json, encode
 from harness.providers import WIRES
 from harness.vcrpy.reading import ATTEMPT_HEADER
@@ -46,14 +46,9 @@ def write_vcr(runs: Sequence[Recording], path: Path) -> int:
     """JSON if the path says so, and otherwise YAML. Returns the number of calls."""
     requests, answers = _interactions(runs)
     serializer = jsonserializer if path.suffix == ".json" else yamlserializer
-    draft = path.absolute().parent / f".{new_id()}.draft"
     try:
-        draft.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with replacing(path) as draft:
             draft.write_text(serialize({"requests": requests, "responses": answers}, serializer), encoding="utf-8")
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise CassetteError(f"Cannot write {path}: {error.strerror}.") from None
     return len(requests)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any
+
+from harness.files import sql_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 
-@cache
-def sql(name: str) -> str:
-    return (Path(__file__).parent / "sql" / f"{name}.sql").read_text(encoding="utf-8")
+sql = partial(sql_of, __package__)
 
 
 @dataclass

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from harness import address
+from harness.agent.progress import REPEAT_MEMORY
 from harness.analysis.diagnosis.case import Called, Case, Finding, Severity, grouped, listed, times
 from harness.analysis.diagnosis.commands import Suggestion
 from harness.analysis.transcript import signature
@@ -14,7 +15,6 @@ from harness.formatting import count, shorten
 from harness.jsonio import canonical
 from harness.providers.wire import as_text
 
-_LOOP_STEPS = 6  # a call made again later than that is a fresh look
 _TOLD_ELSEWHERE = ("cut_off", "unknown_outcome")
 _ERRORS = {
     "invalid_input": ("invalid_arguments", "The model called {tool} with invalid arguments {times}"),
@@ -109,7 +109,7 @@ def _loops(calls: list[Called]) -> list[list[Called]]:
     """Of identical calls, the streaks that span several steps."""
     streaks = [calls[:1]]
     for earlier, later in pairwise(calls):
-        if address.step_number(later.at) - address.step_number(earlier.at) > _LOOP_STEPS:
+        if address.step_number(later.at) - address.step_number(earlier.at) > REPEAT_MEMORY:
             streaks.append([])
         streaks[-1].append(later)
     return [streak for streak in streaks if address.parent(streak[0].at) != address.parent(streak[-1].at)]
