@@ -6,11 +6,13 @@ import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, TypedDict, Unpack
 
 from harness import continuing, replaying, starting
 from harness.agent.config import AgentConfig
 from harness.background import wait_for
+from harness.errors import SetupError
 from harness.events import Event, Sink
 from harness.jsonio import Json
 from harness.live.tool_calls import Approver
@@ -53,6 +55,15 @@ class ForkOptions(TypedDict, total=False):
     tags: Mapping[str, object] | None
     approve: Approver | None
     on_event: Sink | None
+
+
+_KINDS: dict[str, tuple[Any, str]] = {
+    "after": (Run | str | PathLike, "a Run, an id or a path"),
+    "approve": (Callable, "a function of a ToolCall"),
+    "limits": (Limits, "a harness.Limits"),
+    "on_event": (Callable, "a function of an event"),
+    "tags": (Mapping, "a dict"),
+}
 
 
 @dataclass(frozen=True)
@@ -117,9 +128,9 @@ class Agent(AgentConfig):
         approve = options.get("approve")
         verdict = options.pop("approve") if isinstance(approve, bool | str) else None
         assert isinstance(verdict, bool | str | None)
-        return await runners[-1].resume(
-            recording_of(run), self, _caller(options, ResumeOptions), options.get("limits"), verdict
-        )
+        recording, caller = recording_of(run), _caller(options, ResumeOptions)
+        limits = continuing.limits_for_resume(recording, self, options.get("limits"))
+        return await runners[-1].resume(recording, self, caller, limits, verdict)
 
     def fork(self, run: RunLike, at: int | str, **options: Unpack[ForkOptions]) -> Run:
         """Take the steps before `at` from a recording, and go on live with this agent."""
@@ -155,4 +166,7 @@ async def _fork(run: RunLike, at: int | str, agent: Agent | None, options: ForkO
 def _caller(options: Mapping[str, Any], allowed: type) -> Caller:
     if unknown := options.keys() - allowed.__annotations__:
         raise TypeError(f"There is no option {min(unknown)!r}. The options are: {', '.join(allowed.__annotations__)}.")
+    for name, (kind, described) in _KINDS.items():
+        if options.get(name) is not None and not isinstance(options[name], kind):
+            raise SetupError(f"{name}= takes {described}, not {options[name]!r:.200}.")
     return Caller(**{name: options[name] for name in ("deps", "approve", "on_event", "tags") if name in options})

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from msgspec import structs
+
 from harness import address
 from harness import events as ev
 from harness.agent.config import AgentConfig
@@ -34,7 +36,7 @@ A = TypeVar("A", bound=AgentConfig)
 
 
 async def resume(
-    recording: Recording, agent: AgentConfig, caller: Caller, limits: Limits | None, verdict: bool | str | None = None
+    recording: Recording, agent: AgentConfig, caller: Caller, limits: Limits, verdict: bool | str | None = None
 ) -> Run:
     """`verdict` settles the calls that are waiting for approval, and no later ones."""
     require_our_loop(recording, "resumed")
@@ -45,7 +47,6 @@ async def resume(
         _require_resumable(recording, agent)
         tape, started = Tape(recording.events), recording.started
         tape.lift_run_limits()
-        limits = limits or tape.resumed_limits or agent.limits
         if verdict is not None:
             caller = _with_verdict(caller, recording, tape, verdict)
         async with live_run(agent, caller, started.run_id, limits, lambda: writer, recording.events) as run:
@@ -85,6 +86,16 @@ async def fork(
         return await run.finish(
             started, agent.limits, Continued(tape, run.live, copy=True, insist_at=at, results=answers)
         )
+
+
+def limits_for_resume(recording: Recording, agent: AgentConfig, given: Limits | None) -> Limits:
+    """A field of `given` at its default was most likely left out, so it neither lifts a cap nor lowers a limit."""
+    limits = Tape(recording.events).resumed_limits or agent.limits
+    own, default = structs.asdict(limits), structs.asdict(Limits())
+    for name, value in structs.asdict(given).items() if given else ():
+        if value != default[name] or (None not in (value, own[name]) and value > own[name]):
+            own[name] = value
+    return Limits(**own)
 
 
 def agent_for_fork(recording: Recording, agent: AgentConfig | None, changes: dict[str, Any]) -> AgentConfig:

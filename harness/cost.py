@@ -25,8 +25,8 @@ from harness.database import connect
 from harness.errors import SetupError
 from harness.home import Home
 from harness.pricing.prices import Prices
+from harness.repricing import priced
 from harness.run import Run, RunLike, recording_of
-from harness.store.batch import priced
 from harness.store.times import parse_time
 
 if TYPE_CHECKING:

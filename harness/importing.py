@@ -75,6 +75,8 @@ class Importer:
             raise kind(f"Cannot import {path}: {error}.") from None
 
     def _add_vcrpy(self, data: bytes, source: Path) -> Imported:
+        if source.suffix == ".jsonl":  # such as the logs in another home folder
+            raise NotACassette("its first line is not the header of a harness cassette")
         traffic = list(exchanges(document.parse(data)))
         calls = [exchange for exchange in traffic if exchange.api]
         others = (urlsplit(exchange.url) for exchange in traffic if not exchange.api)

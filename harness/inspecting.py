@@ -6,6 +6,8 @@ from harness.analysis.diagnosis import Diagnosis, diagnose
 from harness.analysis.diagnosis.commands import reference_to
 from harness.analysis.diff import RunDiff, diff_runs
 from harness.home import Home
+from harness.pricing.prices import Prices
+from harness.repricing import priced
 from harness.run import RunLike, recording_of
 
 
@@ -17,4 +19,5 @@ def why(run: RunLike) -> Diagnosis:
 
 def diff(a: RunLike, b: RunLike) -> RunDiff:
     """Where two runs part, and how they differ."""
-    return diff_runs(recording_of(a), recording_of(b))
+    prices = Prices.load(Home.find())
+    return diff_runs(priced(recording_of(a), prices), priced(recording_of(b), prices))

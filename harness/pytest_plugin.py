@@ -59,6 +59,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
         yield
         if cassette:
             cassette.finish()
+            _require_the_markers_tools(item, cassette)
         item.stash[_PASSED] = True
     except Exception:
         if cassette and cassette.error:  # whatever else went wrong followed from this
@@ -87,9 +88,13 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     from harness.formatting import count
     from harness.testing.causes import NO_TOOL_CODE, grouped
 
-    lines = grouped(str(cause) for name, cause in facts if name == "harness.cause")
-    if lines:
-        lines.append("--harness-accept takes a change in with no live call; --harness-record=diverged tries it live.")
+    def told(wanted: str) -> list[str]:
+        return [str(fact) for name, fact in facts if name == f"harness.{wanted}"]
+
+    if lines := grouped(told("cause")):
+        lines.append("--harness-accept takes a changed prompt or description in; --harness-record=diverged goes live.")
+    absent = sorted({*told("absent_tool")} - {*told("live_tool")})
+    lines += told("not_run") + [f"No cassette has a tool called {name!r} to run live." for name in absent]
     if untried := names.count("harness.untried"):
         lines.append(f"{count(untried, 'cassette')} took in a change that no live model has seen yet.")
     if "harness.without_tools" in names:
@@ -103,14 +108,24 @@ def _cassette_for(item: pytest.Item, live_tools: Any = False, mask: Any = ()) ->
     from harness.testing.cassette_in_use import CassetteInUse
 
     option = item.config.getoption
-    if named := option("harness_live_tools"):
-        live_tools = named == "all" or named.split(",")
-    live_tools, masks = ([each] if isinstance(each, str) else each for each in (live_tools, mask))
+    live_tools, masks = _names(option("harness_live_tools") or live_tools), [mask] if isinstance(mask, str) else mask
     file = os.path.relpath(item.path, item.config.invocation_params.dir)
     command = "pytest " + shlex.quote(f"{file}::{item.nodeid.partition('::')[2]}")
     return CassetteInUse(
         _path_for(item), command, option("harness_record"), option("harness_accept"), live_tools, masks
     )
+
+
+def _require_the_markers_tools(item: pytest.Item, cassette: CassetteInUse) -> None:
+    marker = item.get_closest_marker("cassette")
+    wanted, known = _names(marker and marker.kwargs.get("live_tools")), cassette.tool_names
+    if not isinstance(wanted, bool) and (unknown := set(wanted or ()) - known):
+        pytest.fail(f"There is no tool {min(unknown)!r} to run live, only: {', '.join(sorted(known))}.", pytrace=False)
+
+
+def _names(live_tools: Any) -> Any:
+    """Names, or True for all."""
+    return live_tools == "all" or live_tools.split(",") if isinstance(live_tools, str) else live_tools
 
 
 def _path_for(item: pytest.Item) -> Path:
@@ -142,9 +157,15 @@ def _facts(cassette: CassetteInUse) -> list[tuple[str, object]]:
     from harness.errors import Divergence
     from harness.testing.causes import cause_of
 
-    facts = {
+    facts: dict[str, object] = {
         "harness.cause": isinstance(cassette.error, Divergence) and cause_of(cassette.error),
         "harness.untried": cassette.is_untried,
-        "harness.without_tools": cassette.was_used and not cassette.live_tools,
+        "harness.without_tools": cassette.ran_no_tool_code,
     }
-    return [(name, fact) for name, fact in facts.items() if fact]
+    wanted = set() if isinstance(cassette.live_tools, bool) else set(cassette.live_tools)
+    listed = {
+        "harness.not_run": [f"{cassette.path.name}: {warning}" for warning in cassette.not_run],
+        "harness.live_tool": sorted(wanted & cassette.tool_names),
+        "harness.absent_tool": sorted(wanted - cassette.tool_names),
+    }
+    return [(name, fact) for name, fact in facts.items() if fact] + [(n, each) for n in listed for each in listed[n]]

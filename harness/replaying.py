@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
@@ -9,9 +10,11 @@ from msgspec import structs
 
 from harness.agent.config import AgentConfig
 from harness.agent.limits import Tally
+from harness.cassette.mask import MASKED
 from harness.cassette.recording import Recording
 from harness.errors import Divergence, SetupError
 from harness.events import RunStarted
+from harness.jsonio import dumps
 from harness.live.execution import OnError
 from harness.replay.checks import Checks
 from harness.replay.cut import step_address
@@ -33,8 +36,7 @@ class Manner:
         """One list of live tools may serve a whole suite, in which each agent has only some of them."""
         if isinstance(self.live_tools, bool):
             return self
-        known = {tool.name for spec in recording.specs.values() for tool in spec.tools}
-        return replace(self, live_tools=known.intersection(self.live_tools))
+        return replace(self, live_tools=recording.tool_names.intersection(self.live_tools))
 
 
 async def replay(
@@ -70,7 +72,10 @@ async def replay(
     if outcome.error:
         raise outcome.error
     if outcome.ended.reason == "error" and recording.reason != "error":
-        raise Divergence("1", "outcome", recording.status, "failed", outcome.ended.detail)
+        hint = "" if caller.deps is not None else "No deps were given. If it needs some, pass deps= or --deps."
+        raise Divergence("1", "outcome", recording.status, "failed", f"{outcome.ended.detail}{hint}")
+    if outcome.unfit:
+        _judge_unfit_answer(recording, outcome.unfit)
     ended = effects.conclude(outcome.ended)
     history = outcome.ended.history if manner.accept or not recording.ended else ended.history
     effects.play(
@@ -79,6 +84,13 @@ async def replay(
     events = [masker.event(event) for event in effects.events] if manner.accept else effects.events
     assert isinstance(events[0], RunStarted)
     return Run(Recording(events[0], events, recording.path), outcome.output, history)
+
+
+def _judge_unfit_answer(recording: Recording, why: str) -> None:
+    if MASKED not in dumps(recording.output):
+        explanation = f"The recorded answer no longer fits the output type: {why}"
+        raise Divergence(str(recording.steps), "output_type", recording.output, None, explanation)
+    logging.getLogger("harness").warning(f"The answer of {recording.id} stays JSON, since a mask spoils it: {why}")
 
 
 def require_our_loop(recording: Recording, done: str) -> Recording:
@@ -95,7 +107,7 @@ def _tool_names(wanted: Collection[str] | bool, agent: AgentConfig, recording: R
         return None
     names = {wanted} if isinstance(wanted, str) else set(wanted)
     known = {tool.name for member in agent.family() for tool in member.own_tools}
-    known |= {tool.name for spec in recording.specs.values() for tool in spec.tools}
+    known |= recording.tool_names
     if unknown := sorted(names - known):
         raise SetupError(f"There is no tool {unknown[0]!r} to run live. The tools are: {', '.join(sorted(known))}.")
     return names

@@ -20,12 +20,12 @@ from harness.ids import new_run_id
 from harness.jsonio import MAX_DEPTH, Json, check_depth, encode, loads, well_formed
 from harness.live.effects import Live
 from harness.providers import WIRES
-from harness.providers.translate import translate
+from harness.providers.translate import api_of, translate
 from harness.providers.wire import as_blocks
 from harness.recorder import new_cassette, release
 from harness.replaying import replay, require_our_loop
 from harness.run import Run, RunLike, recording_of
-from harness.values import Content
+from harness.values import Api, Content
 from harness.wiring import Caller, current_run, live_run
 
 Prompt = str | Json | Sequence[str | Json]
@@ -41,7 +41,7 @@ class Task:
     @classmethod
     async def of(cls, agent: AgentConfig, prompt: Prompt, after: RunLike | None, history: list[Json] | None) -> Task:
         if after is None:
-            return cls(_content(prompt), _history(history))
+            return cls(_content(prompt), _history(history, agent.endpoint.api))
         if history is not None:
             raise SetupError("Give after= or history=, not both.")
         earlier = require_our_loop(recording_of(after), "continued")
@@ -111,10 +111,11 @@ def _content(prompt: Prompt) -> Content:
     return content
 
 
-def _history(messages: list[Json] | None) -> History:
+def _history(messages: list[Json] | None, api: Api) -> History:
     if not (messages is None or (isinstance(messages, list) and all(_is_message(each) for each in messages))):
         raise SetupError("history= takes a list of messages, each with a role, such as an earlier run's messages.")
-    return History.of(_own_copy(messages or [], "history="))
+    own = _own_copy(messages or [], "history=")
+    return translate(History.of(own), WIRES[api_of(own) or api], WIRES[api])
 
 
 def _is_message(message: object) -> bool:

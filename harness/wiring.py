@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +15,7 @@ from harness.agent.effects import Effects, Halt
 from harness.agent.endings import ending_of
 from harness.agent.limits import Budget, Tally
 from harness.agent.loop import Loop
-from harness.agent.schemas import Invalid
+from harness.agent.schemas import Invalid, Typed
 from harness.cassette.mask import Mask, Masker
 from harness.cassette.writer import Writer
 from harness.errors import CassetteError, HarnessError, SetupError
@@ -59,6 +59,7 @@ class Outcome:
     ended: RunEnded
     output: Any
     error: BaseException | None = None  # to be raised once the end is on record
+    unfit: str | None = None  # why a recorded answer is no value of today's output type, and so stays JSON
 
 
 async def drive(
@@ -76,17 +77,15 @@ async def drive(
         current_run.reset(token)
     abrupt = error is not None and (not isinstance(error, Halt) or error.abrupt)
     ended = RunEnded(end.status, end.reason, end.detail, end.output, loop.history, abrupt)
-    output = end.output if loop.output is None else loop.output
-    if (
-        end.status == "completed"
-        and loop.output is None
-        and agent.output_type
-        and not isinstance(agent.output_type, dict)
-    ):
-        with suppress(Invalid):  # a mask may have hidden part of it
-            output = agent.output.validate(output) if agent.output else output
     is_the_callers = isinstance(error, HarnessError) or not isinstance(error, Exception | None)
-    return Outcome(ended, output, error if is_the_callers else None)
+    outcome = Outcome(ended, end.output if loop.output is None else loop.output, error if is_the_callers else None)
+    is_recalled = end.status == "completed" and loop.output is None
+    if is_recalled and isinstance(agent.output, Typed):
+        try:
+            outcome.output = agent.output.validate(end.output)
+        except Invalid as invalid:
+            outcome.unfit = str(invalid)
+    return outcome
 
 
 @dataclass

@@ -68,3 +68,13 @@ def test_a_conversation_can_change_provider():
 def test_after_and_history_exclude_each_other():
     with pytest.raises(SetupError, match="not both"):
         scripted().run("Go", after="last", history=[])
+
+
+@pytest.mark.parametrize(("before", "now"), [("anthropic", "openai"), ("openai", "anthropic")])
+def test_messages_that_the_caller_kept_can_go_to_another_provider(before, now):
+    first = scripted(call("echo", text="Oslo"), "Cold.", api=before).run("Weather?")
+    agent = scripted("Yes.", api=now)
+    replays(agent, agent.run("A coat?", history=first.messages))
+
+    sent = str(requests(agent)[0]["messages"])
+    assert ("tool_call_id" in sent, "tool_use_id" in sent) == (now == "openai", now == "anthropic")

@@ -194,3 +194,34 @@ def test_a_suite_that_does_not_use_it_imports_nothing_else_of_ours(pytester):
         "    assert {m for m in sys.modules if m.startswith('harness')} == {'harness', 'harness.pytest_plugin'}"
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def test_the_opposite_verdict_is_a_divergence(suite, pytester):
+    pytester.makepyfile(
+        test_app="""
+        import os, pytest, app
+
+        @pytest.mark.cassette
+        def test_it():
+            app.agent.resume(app.agent.run("a"), approve="DENY" not in os.environ)
+        """
+    )
+    assert (suite("--harness-record=missing", GUARDED="1").ret, suite(GUARDED="1").ret) == (0, 0)
+    result = suite(GUARDED="1", DENY="1")
+    assert (result.ret, "The call was approved, and the test now denies it" in result.text) == (1, True)
+
+
+@pytest.mark.parametrize(("names", "told"), [("all", "+broken"), ("serach", "There is no tool 'serach' to run live")])
+def test_the_markers_live_tools_never_pass_unrun(recorded, pytester, names, told):
+    pytester.makepyfile(test_app=ONE_TEST.replace("cassette", f"cassette(live_tools={names!r})"))
+    result = recorded(RESULT_1="broken")
+    assert (result.ret, told in result.text) == (1, True)
+
+
+def test_the_summary_names_live_tools_that_did_not_run(recorded, pytester):
+    mistyped = recorded("--harness-live-tools=serach").text
+    assert "No cassette has a tool called 'serach'" in mistyped and "Replay alone runs no tool code" in mistyped
+
+    pytester.makepyfile(test_app=ONE_TEST.replace("cassette", "cassette(mask='^1$')"))
+    assert recorded("--harness-record=all").ret == 0
+    assert "search was not run at 2.1: its input is masked" in recorded("--harness-live-tools=all").text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
@@ -47,6 +48,12 @@ class AgentConfig:
                 raise SetupError(f"{name}= takes a list, not {getattr(self, name)!r}.")
         if not isinstance(self.limits, Limits):
             raise SetupError(f"limits= takes a harness.Limits, not {self.limits!r}.")
+        if not isinstance(self.price, Price | None):
+            raise SetupError(f"price= takes a harness.Price, not {self.price!r}.")
+        if callable(self.system):
+            _require_one_argument(self.system, "system=", "the run's Context")
+        if self.check is not None:
+            _require_one_argument(self.check, "check=", "the answer")
         if self.protocol not in ("native", "text") or self.cache not in (None, True, False, "5m", "1h"):
             raise SetupError('protocol= is "native" or "text", and cache= is True, False, "5m" or "1h".')
         if self.retries < 0 or (self.context_window is not None and self.context_window < 1):
@@ -116,6 +123,15 @@ def _delegate(task: str) -> None:
         task: All that the agent needs to know. It sees nothing of this conversation.
     """
     raise SetupError("An agent's tool is called by another agent's loop. To call the agent yourself, use its run().")
+
+
+def _require_one_argument(function: Any, what: str, argument: str) -> None:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise SetupError(f"{what} must be a function of one argument, {argument}.") from None
+    except ValueError:
+        pass  # a built-in with no signature
 
 
 def require_unique(tools: Sequence[ToolSpec | Toolset], what: str = "tools") -> None:

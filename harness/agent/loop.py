@@ -33,6 +33,7 @@ _SHORT_OF_AN_ANSWER = {
     "schema_enforcement_failed": "The provider could not make the reply fit its schema.",
     "server_timeout": "The provider ran out of time for the reply.",
 }
+_NOT_APPROVED = ToolResult("Not run: nobody approved this call.", "denied")
 _GO_ON = "Your last reply ended early. Give your answer again, whole and brief."
 
 
@@ -105,7 +106,12 @@ class Loop:
     async def _call_tools(self, at: str, calls: list[ToolCall], results: dict[int, ToolResult], setup: SetUp) -> None:
         async def call_tool(position: int) -> None:
             job = self._job(address.child(at, position + 1), calls[position], setup)
-            result = results[position] = await self.effects.call_tool(job)
+            try:
+                result = results[position] = await self.effects.call_tool(job)
+            except Halt as halt:
+                if halt.status == "waiting" and not job.delegate:
+                    results[position] = _NOT_APPROVED  # for a conversation that goes on without it
+                raise
             if result.fatal and not self.effects.insists(address.next_step(at)):
                 raise Halt("failed", "tool_fatal", f"{job.call.name} failed at {job.at}: {result.output}")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable
 from functools import partial
@@ -33,8 +34,7 @@ class Typed:
             self.schema = tidy(self._adapter.json_schema())
         except PydanticUserError as error:
             raise SetupError(f"No JSON Schema can be made for {what}: {error.message.splitlines()[0]}") from None
-        takes_extras = b'"additionalProperties":true,"properties"' in encode(self.schema)
-        self._extra: Any = None if takes_extras else "forbid"
+        self._extra: Any = None if _takes_extras(self.schema) else "forbid"
 
     def validate(self, value: Any) -> Any:
         from pydantic import ValidationError
@@ -63,7 +63,7 @@ class Given:
     def validate(self, value: Any) -> Any:
         if problems := [f"{error.json_path}: {error.message[:300]}" for error in self._validator.iter_errors(value)]:
             raise Invalid("; ".join(problems[:10]))
-        return value
+        return copy.deepcopy(value)  # the original is part of the history
 
 
 class Signature:
@@ -141,6 +141,13 @@ def tidy(schema: Json) -> Json:
 
 
 _DROPPED = ("title", "$defs", "discriminator")  # a discriminator points into $defs
+
+
+def _takes_extras(node: Any) -> bool:
+    if isinstance(node, dict):
+        is_open = "properties" in node and node.get("additionalProperties", False) is not False
+        return is_open or _takes_extras(list(node.values()))
+    return isinstance(node, list) and any(map(_takes_extras, node))
 
 
 def _hints(function: Callable[..., Any], name: str) -> Json:

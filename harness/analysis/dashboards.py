@@ -85,7 +85,10 @@ def run_panel(connection: duckdb.DuckDBPyConnection, panel: Panel) -> PanelData:
     try:
         statements = connection.extract_statements(panel.sql)
         if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-            return PanelData(panel, error="A panel is one SELECT. Start each with a `-- panel: TITLE` line.")
+            return PanelData(
+                panel,
+                error="A panel is one SELECT. Start each with a `-- panel: TITLE` line, and give a PIVOT its IN list.",
+            )
         cursor = connection.execute(statements[0])
         columns, rows = [column[0] for column in cursor.description], cursor.fetchmany(MAX_ROWS + 1)
     except duckdb.Error as error:

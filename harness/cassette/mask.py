@@ -49,6 +49,7 @@ _STRUCTURAL = frozenset({
     "stop_reason", "finish_reason", "signature", "encrypted_content", "encrypted_index",
 })  # fmt: skip
 _OPAQUE_DATA = frozenset({"base64", "redacted_thinking", "reasoning.encrypted"})
+_STRING_OR_MASKED_NUMBER = re.compile(rf'"(?:[^"\\]|\\.)*+"?|(?<![\d.-])[\d.-]*+{MASKED}(?:[\d.]|{MASKED})*')
 _DATA_URL = re.compile(r"data:[\w/+.-]+;base64,[\w+/=]*")
 
 
@@ -107,6 +108,8 @@ class Masker:
             return self._history(value)
         if isinstance(value, Shared):
             return self._shared_value(value)
+        if free_form and self._hooks and type(value) in (int, float):
+            return value if (hidden := self.text(str(value))) == str(value) else hidden
         return self._struct(value) if isinstance(value, Struct) else value
 
     def _object(self, value: dict[str, Any], free_form: bool) -> dict[str, Any]:
@@ -117,6 +120,8 @@ class Masker:
                 key: item if _must_stay(value, key) else self.value(item, free_form=key in _FREE_FORM)
                 for key, item in value.items()
             }
+            if isinstance(arguments := masked.get("arguments"), str) and MASKED in arguments:
+                masked["arguments"] = _STRING_OR_MASKED_NUMBER.sub(_quoted, arguments)  # OpenAI's, which must stay JSON
             if isinstance(headers := masked.get("extra_headers"), dict):
                 masked["extra_headers"] = {
                     k: v if _HEADERS.fullmatch(k.lower()) else MASKED for k, v in headers.items()
@@ -149,6 +154,10 @@ class Masker:
             unchanged = message is node.message and masked == node.parent
             masked = self._histories[node] = node if unchanged else History(masked, message)
         return history if masked == history else masked
+
+
+def _quoted(token: re.Match[str]) -> str:
+    return token[0] if token[0].startswith('"') else f'"{token[0]}"'
 
 
 def _must_stay(block: dict[str, Any], key: str) -> bool:

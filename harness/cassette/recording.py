@@ -125,6 +125,11 @@ class Recording:
     def specs(self) -> dict[str, AgentSpec]:
         return {event.at: event.spec for event in self.all(AgentConfigured)}
 
+    @property
+    def tool_names(self) -> set[str]:
+        """Of all that were offered, to any of its agents."""
+        return {tool.name for spec in self.specs.values() for tool in spec.tools}
+
     def agent_name(self, at: str) -> str:
         """The name of the agent that took this step or made this tool call."""
         return self.agents.get(address.agent_of(at), self.started).agent

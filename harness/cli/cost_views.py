@@ -179,7 +179,8 @@ def _say(line: str, style: str = "") -> None:
 def _hint_at_prices(unpriced_calls: int) -> None:
     if unpriced_calls:
         left_out = count(unpriced_calls, "call")
-        err().print(f"Left out: {left_out} with no known price or usage. Add prices in prices.toml.", style="yellow")
+        advice = 'For a missing price, add ["MODEL"] with input = and output = to prices.toml.'
+        err().print(f"Left out: {left_out} with no known price or usage. {advice}", style="yellow")
 
 
 def _key(by: str, key: str | None) -> str:

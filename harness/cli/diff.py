@@ -10,9 +10,9 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
+from harness import inspecting
 from harness.analysis.changes import Change
-from harness.analysis.diff import RunDiff, StepOutline, StepPair, diff_runs, measures, verdict
-from harness.cassette.locate import locate
+from harness.analysis.diff import RunDiff, StepOutline, StepPair, measures, verdict
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import diff_text, out, print_json, table, text
 from harness.cli.views import headline, lines
@@ -28,8 +28,8 @@ def command(
     home: HomeOption = None,
 ) -> None:
     """Align two runs, say where they part, and show what differs: inputs, calls, answer, tokens, cost and time."""
-    found = use_home(home)
-    diff = diff_runs(locate(a, found), locate(b, found))
+    use_home(home)
+    diff = inspecting.diff(a, b)
     if style == "json":
         print_json(diff)
     else:

@@ -38,7 +38,9 @@ def command(
     folder, urls = use_home(home), [source for source in sources if "://" in source]
     paths = [Path(source).expanduser() for source in sources if source not in urls]
     if since and not urls:
-        raise SetupError("--since applies to a URL of shipped cassettes, and none is given.")
+        raise SetupError("--since applies to a URL of shipped cassettes, such as file:///srv/cassettes.")
+    if tag and not paths:
+        raise SetupError("--tag applies to vcrpy files. Shipped runs keep the tags that they have.")
     failed = sum(_fetch(folder, url, since, "table" if paths else style) for url in urls)
     failed += _import(paths, Importer(folder, parse_pairs(tag)), style) if paths else 0
     refresh(folder)

@@ -56,6 +56,8 @@ def _test_for(runs: list[Recording], name: str, reference: str | None, agent: Ag
     else:
         imports.remove("import pytest")
         lines = [f"def {function}():", f"    run = {subject}.replay({name!r})"]
+    if agent and callable(agent.system):
+        lines[-1] += "  # add deps= if the system prompt needs them"
     tools = ", ".join(repr(call.name) for call in Run(last).tool_calls)
     lines.append(f"    assert (run.status, run.reason) == {(last.status, last.reason)!r}")
     lines.append(f"    expect(run).called_exactly({tools}).steps_at_most({last.steps})")

@@ -73,7 +73,9 @@ def print_rows(columns: Sequence[str], rows: Iterable[Sequence[Any]], style: str
     if style == "json":
         print_json([dict(zip(columns, row, strict=True)) for row in rows])
     elif style == "csv":
-        csv.writer(sys.stdout).writerows([_csv_cell(cell) for cell in row] for row in (columns, *rows))
+        csv.writer(sys.stdout, lineterminator="\n").writerows(
+            [_csv_cell(cell) for cell in row] for row in (columns, *rows)
+        )
     else:
         out().print(table(columns, rows, title), soft_wrap=False)
 

@@ -77,6 +77,8 @@ def _run_live(command: Sequence[str], home: Home, started: RunStarted, playback:
         refresh(home)
     if proxy.stopped_by:
         raise proxy.stopped_by
+    if playback and runs and not runs[0].spent:
+        err().print("No call went live: the recording answered them all. Fork at an earlier step.", style="yellow")
     if not runs:
         err().print("Nothing was recorded: no model call came to ANTHROPIC_BASE_URL or OPENAI_BASE_URL.")
     return shell_status(status)

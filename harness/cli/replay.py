@@ -16,6 +16,7 @@ from harness.cli.stepper import step_through
 from harness.cli.watching import report
 from harness.errors import Divergence, SetupError
 from harness.events import Event
+from harness.replay.live_tools import not_run
 from harness.replay.strict import UNTIL
 from harness.replaying import Manner, replay
 from harness.run import recording_of
@@ -62,6 +63,8 @@ def command(
     if step or (until and style != "json"):
         step_through(replayed, interactive=step)
     report(replayed, style, replayed.output)
+    for warning in not_run(replayed):
+        err().print(text(warning, "yellow"))
     against = f"against today's {loaded.name}" if loaded else "from the cassette alone"
     ran = "No tool code ran." if not names else f"Tools run live: {'all' if names is True else ', '.join(names)}."
     extent = "So far, no" if replayed.reason == UNTIL else "No"

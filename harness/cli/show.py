@@ -14,6 +14,8 @@ from harness.cli.output import out, print_json
 from harness.cli.views import run_view, step_view
 from harness.foreign.requests import Request
 from harness.jsonio import Json
+from harness.pricing.prices import Prices
+from harness.repricing import priced
 
 StepOption = Annotated[
     str | None, typer.Option("--step", metavar="N", help="A step, such as 3, or a sub-agent's, such as 3.1.2.")
@@ -22,7 +24,8 @@ StepOption = Annotated[
 
 def command(run: RunArgument, step: StepOption = None, style: FormatOption = "table", home: HomeOption = None) -> None:
     """Show a run's spans with their time and cost, or exactly what one step sent and got back."""
-    recording, console = locate(run, use_home(home)), out()
+    folder, console = use_home(home), out()
+    recording = priced(locate(run, folder), Prices.load(folder))
     if step is not None and style == "json":
         print_json(_as_json(step_at(recording, step)))
     elif step is not None:

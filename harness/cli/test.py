@@ -99,6 +99,8 @@ def _print_problems(verdicts: list[Verdict]) -> None:
         out().print(text(", ".join(_short(verdict.cassette) for verdict in alike[:5]) + more, "dim"))
         out().print(diff_text(alike[0].message), end="\n\n")
     for verdict in verdicts:
+        for warning in verdict.not_run:
+            out().print(text(f"{_short(verdict.cassette)}: {warning}", "yellow"))
         if verdict.outcome in ("skipped", "unreadable"):
             out().print(text(f"{_short(verdict.cassette)}: {verdict.outcome}. {verdict.message}", "yellow"))
 

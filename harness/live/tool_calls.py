@@ -16,7 +16,7 @@ from harness.agent.outputs import cut, length
 from harness.agent.schemas import Invalid
 from harness.agent.tools import Tool
 from harness.cassette.mask import MASKED
-from harness.events import ApprovalAsked, ApprovalDecided, ToolFinished, ToolStarted
+from harness.events import ApprovalAsked, ApprovalDecided, ToolFinished, ToolStarted, Warned
 from harness.ids import new_id
 from harness.jsonio import encode
 from harness.live.connections import Connections
@@ -63,8 +63,9 @@ class ToolCalls:
             return await self.settle(job, prepared, past)
         limit = min(tool.max_chars, window or tool.max_chars)  # about a quarter of the window, in tokens
         for attempt in count(1):
-            timeout = None if self._on_error else _earliest(tool.timeout, seconds_left(job.deadline))
-            work = job.delegate or partial(execute, tool, prepared, timeout, self._on_error)
+            if job.deadline and not (job.delegate or self._on_error or seconds_left(job.deadline)):
+                raise Halt.at_limit(self._recorder.emit(job.deadline.hit(job.at)))
+            work = job.delegate or partial(self._execute, job, tool, prepared)
             finish = await self._attempt(job, past.attempts + attempt, work, limit, attempt <= tool.retries)
             if finish.retry_in is None:
                 break
@@ -76,6 +77,17 @@ class ToolCalls:
         start = self._recorder.emit(ToolStarted(job.call, new_id(), past.attempts + 1, at=job.at))
         self._recorder.emit(ToolFinished(result, start.id, at=job.at))
         return result
+
+    async def _execute(self, job: ToolJob, tool: Tool, arguments: Any) -> ToolResult:
+        """A call that outlasts the run's time has no result, so a resume takes its outcome as unknown."""
+        if self._on_error:
+            return await execute(tool, arguments, None, self._on_error)  # a person at a debugger has no time limit
+        try:
+            async with asyncio.timeout(seconds_left(job.deadline)):
+                return await execute(tool, arguments, tool.timeout)
+        except TimeoutError:
+            assert job.deadline
+            raise Halt.at_limit(self._recorder.emit(job.deadline.hit(job.at))) from None
 
     async def _find(self, job: ToolJob) -> Tool | None:
         offered = job.offered.get(job.call.name)
@@ -103,10 +115,13 @@ class ToolCalls:
         return _UNKNOWN_OUTCOME if past.may_have_run and not (tool.idempotent or job.delegate) else arguments
 
     async def _seek_approval(self, job: ToolJob) -> ApprovalDecided:
-        self._recorder.emit(ApprovalAsked(job.call, at=job.at))
+        stored = self._recorder.emit(ApprovalAsked(job.call, at=job.at))
         async with self._one_question_at_a_time:
             verdict = await call(partial(self._approver, job.call)) if self._approver else None
         if verdict is None:
+            if stored.masked:
+                told = f"The input of {job.call.name} is masked, so it cannot run after a resume. Approve it at once."
+                self._recorder.emit(Warned("masked_input", told, at=job.at))
             raise waiting_for(job.call, job.at)
         note = verdict if isinstance(verdict, str) else ""
         self._recorder.emit(decided := ApprovalDecided(verdict is True, note, at=job.at))
@@ -136,7 +151,3 @@ class ToolCalls:
 
 def waiting_for(call: ToolCall, at: str) -> Halt:
     return Halt("waiting", "approval", f"The call to {call.name} at {at} waits for approval.")
-
-
-def _earliest(*seconds: float | None) -> float | None:
-    return min((each for each in seconds if each is not None), default=None)

@@ -107,9 +107,22 @@ def stream_frames(body: Json, complete: bool, error: Json | None) -> Iterator[by
 def _updates(choice: Json, complete: bool) -> Iterator[Json]:
     message = as_object(choice.get("message"))
     texts = [key for key in (*_REASONING, "content") if isinstance(message.get(key), str)]
+    by_token = _by_token(message.get("content"), as_object(choice.get("logprobs")))
     deltas = [{key: value for key, value in message.items() if key != "tool_calls"} | dict.fromkeys(texts, "")]
-    deltas += [{key: piece} for key in texts for piece in pieces(message[key])]
-    deltas += [{"tool_calls": [call | {"index": i}]} for i, call in enumerate(as_blocks(message.get("tool_calls")))]
-    yield from ({"delta": delta, "finish_reason": None} for delta in deltas)
+    deltas += [{key: piece} for key in texts if key != "content" or not by_token for piece in pieces(message[key])]
+    calls = [{"tool_calls": [call | {"index": i}]} for i, call in enumerate(as_blocks(message.get("tool_calls")))]
+    for update in (*({"delta": delta} for delta in deltas), *by_token, *({"delta": delta} for delta in calls)):
+        yield update | {"finish_reason": None}
     if complete:
-        yield {key: value for key, value in choice.items() if key != "message"} | {"delta": {}}
+        sent = ("message", "logprobs") if by_token else ("message",)
+        yield {key: value for key, value in choice.items() if key not in sent} | {"delta": {}}
+
+
+def _by_token(text: Any, logprobs: Json) -> list[Json]:
+    """Programs expect log probabilities beside their text. Where the tokens do not spell it, it is one chunk."""
+    entries = as_blocks(logprobs.get("content"))
+    if not (entries and text and isinstance(text, str)):
+        return []
+    tokens = [str(entry.get("token")) for entry in entries]
+    chunks = zip(tokens, ([entry] for entry in entries), strict=True) if "".join(tokens) == text else [(text, entries)]
+    return [{"delta": {"content": piece}, "logprobs": logprobs | {"content": own}} for piece, own in chunks]

@@ -59,6 +59,12 @@ class SdkModel:
         return self._cloud or provider_at(url)
 
     def credentials(self) -> list[str]:
+        is_anthropic = self._vendor.name == "anthropic" and not (self._base_url or self._own_client)
+        if is_anthropic and ":" in self.name and not os.environ.get(self._vendor.url_variable):
+            raise SetupError(
+                f"{self.name!r} names none of the providers {', '.join(VENDORS)}. "
+                'For another, write "openai:NAME" and give its base URL.'
+            )
         client = self._client()
         in_url = urlsplit(str(client.base_url)).password
         held = (getattr(client, name, None) for name in ("api_key", "auth_token", "aws_secret_key", "access_token"))

@@ -7,7 +7,7 @@ from itertools import groupby
 from harness.history import History
 from harness.jsonio import Json
 from harness.providers.wire import Part, Wire, as_blocks
-from harness.values import ToolCall
+from harness.values import Api, ToolCall
 
 
 def translate(history: History, source: Wire, target: Wire) -> History:
@@ -19,6 +19,15 @@ def translate(history: History, source: Wire, target: Wire) -> History:
     for by_model, group in groupby(parts, key=lambda part: part.role == "assistant"):
         messages += (_assistant if by_model else _user)(list(group), target)
     return History.of(messages)
+
+
+def api_of(messages: list[Json]) -> Api | None:
+    """None for plain text, which both take."""
+    kinds = {str(block.get("type")) for message in messages for block in as_blocks(message.get("content"))}
+    if kinds & {"tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use", "image", "document"}:
+        return "anthropic"
+    has_own_fields = any(message.keys() & {"tool_calls", "tool_call_id", "reasoning_content"} for message in messages)
+    return "openai" if has_own_fields or kinds & {"image_url", "file"} else None
 
 
 def _assistant(parts: list[Part], wire: Wire) -> list[Json]:

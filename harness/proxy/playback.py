@@ -12,6 +12,7 @@ from harness.errors import Divergence, SetupError
 from harness.events import ModelFinished, ModelRequested, ValueRecorded
 from harness.foreign.requests import Request
 from harness.formatting import count, shorten
+from harness.providers.wire import as_blocks, as_object
 from harness.proxy import lookups
 from harness.replay.difference import compare, matches
 
@@ -91,7 +92,8 @@ class Fork(Playback):
     def __init__(self, recording: Recording, at: str) -> None:
         super().__init__(recording)
         steps = dict.fromkeys(attempt.request.at for attempt in recording.model_attempts)
-        if at not in steps and at != str(recording.steps + 1):
+        is_next = at == str(recording.steps + 1) and len(steps) == recording.steps  # of its one conversation
+        if at not in steps and not is_next:
             raise SetupError(f"Run {recording.id} has no step {at!r}. Its steps are {shorten(', '.join(steps), 300)}.")
         self._before = set(takewhile(lambda call: call.event.at != at, self.calls))
         self._steps_by_id = {call.event.id: call.event.at for call in self.calls}
@@ -105,12 +107,25 @@ class Fork(Playback):
             return found
         if after is None:
             candidates = self._with_history(request) or [c for c in self.unused if address.step_number(c.event.at) == 1]
+            candidates = [call for call in candidates if _has_like_tools(call.request, request)]
         elif previous := self._steps_by_id.get(after.id):
             at = address.child(address.agent_of(previous), address.step_number(previous) + 1)
             candidates = [call for call in self.unused if call.event.at == at]
         else:
             return None  # this conversation is live already
         return next((call for call in candidates if call.request.api == request.api), None)
+
+
+def _has_like_tools(recorded: Request, actual: Request) -> bool:
+    """It tells a conversation that was changed from one that was added to the program."""
+    before, now = (
+        {
+            str((as_object(tool.get("function")) or tool).get("name"))
+            for tool in as_blocks(each.params.value.get("tools"))
+        }
+        for each in (recorded, actual)
+    )
+    return before == now or bool(before & now)
 
 
 def _matches_through_masks(call: Recorded, request: Request) -> bool:

@@ -81,7 +81,8 @@ def _item(items: list[Any], index: int) -> Any:
 def _is_same(recorded: Any, actual: Any) -> bool:
     if recorded == actual:
         return isinstance(recorded, bool) == isinstance(actual, bool)  # in Python, True == 1
-    return isinstance(recorded, str) and isinstance(actual, str) and MASKED in recorded and _fits(recorded, actual)
+    is_masked = isinstance(recorded, str) and MASKED in recorded
+    return is_masked and isinstance(actual, str | int | float) and _fits(recorded, str(actual))
 
 
 def _fits(masked: str, text: str) -> bool:

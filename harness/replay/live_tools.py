@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from harness import address
 from harness.agent.effects import ToolJob
 from harness.cassette.mask import Masker
+from harness.cassette.recording import Recording
 from harness.errors import Divergence
 from harness.events import ApprovalDecided, ToolFinished, Warned
 from harness.live.effects import window_of
@@ -20,6 +21,12 @@ if TYPE_CHECKING:
     from harness.replay.strict import Replayed
 
 _NEVER_RAN = ("denied", "unknown_outcome", "masked_input", "unknown_tool", "cut_off")
+_NOT_RUN = "live_tool_not_run"
+
+
+def not_run(replayed: Recording) -> list[str]:
+    """What to tell of the calls that were to run live, and could not."""
+    return [event.message for event in replayed.all(Warned) if event.kind == _NOT_RUN]
 
 
 class LiveTools:
@@ -36,7 +43,8 @@ class LiveTools:
         past = Past(masked=replay.tape.past(job.at).masked, decided=ApprovalDecided(True))
         now = await self.calls.call(job, window_of(job.agent), past)
         if now.error == "masked_input":
-            replay.emit(Warned("masked_input", f"{name} was not run at {job.at}: its input is masked.", at=job.at))
+            said = f"{name} was not run at {job.at}: its input is masked."
+            replay.play([Warned(_NOT_RUN, said, at=job.at, run_id=recorded.run_id, time=recorded.time)])
             return
         step, field = address.parent(job.at), f"result of {name}"
         try:

@@ -136,6 +136,8 @@ class Replayed:
             self.play(self.tape.calls.get(job.at, ()))
         if finish:
             return finish.result
+        if hit := self.tape.find(ev.LimitHit, job.at):
+            raise Halt.at_limit(hit)
         if self.recording.status == "waiting" and not start and self.tape.last(ev.ApprovalAsked, job.at):
             raise waiting_for(job.call, job.at)
         raise self._off_the_tape(address.parent(job.at), f"the agent calls {job.call.name}")

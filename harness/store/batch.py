@@ -12,6 +12,7 @@ from harness.cassette.recording import Recording
 from harness.events import Event, ModelFinished, ModelRequested
 from harness.home import Home
 from harness.pricing.prices import Prices
+from harness.repricing import priced
 from harness.store import folder, schema
 from harness.store.rows import Rows, tabulate
 
@@ -59,25 +60,23 @@ class BatchReader:
         return file.name, file.stamp, live, priced_with, file.problem
 
 
-def priced(run: Recording, prices: Prices) -> Recording:
-    """With today's prices for the calls that were recorded without a cost."""
-    billed = {a.request.id: prices.bill(a.request, a.result) for a in run.spent if a.result and a.cost_usd is None}
-    if not billed:
-        return run
-    return replace(run, events=[billed.get(e.id, e) if isinstance(e, ModelFinished) else e for e in run.events])
-
-
 def _counted_once(runs: Iterable[Recording]) -> Iterator[Recording]:
     """The fullest copy of each run. An attempt belongs to the first run that has it, and is a copy in any other."""
     run_ids: set[str] = set()
     attempt_ids: set[str] = set()
-    for run in sorted(runs, key=lambda run: (run.started.time, run.id, -len(run.events), str(run.path))):
+    for run in sorted(runs, key=_precedence):
         if run.id not in run_ids:
             run_ids.add(run.id)
             sent = {attempt.request.id for attempt in run.spent}
             taken = sent & attempt_ids
             attempt_ids |= sent
             yield replace(run, events=[_as_copy(event, taken) for event in run.events]) if taken else run
+
+
+def _precedence(run: Recording) -> tuple[object, ...]:
+    """A vcrpy file's times are coarse. It comes after the run that it was exported from, and after its shorter self."""
+    imported_calls = len(run.model_attempts) if run.started.origin == "import" else 0
+    return imported_calls, run.started.time, run.id, -len(run.events), str(run.path)
 
 
 def _as_copy(event: Event, attempt_ids: set[str]) -> Event:

@@ -47,36 +47,40 @@ class Destination(Protocol):
 
 def open_destination(url: str) -> Destination:
     if url.startswith("file://"):
+        if urlsplit(url).netloc not in ("", "localhost"):
+            raise SetupError(
+                f"{url} names a host. A folder's URL has three slashes and its whole path: file:///srv/lake."
+            )
         return Folder(Path(unquote(urlsplit(url).path)))
     return Bucket(url) if "://" in url else Folder(Path(url).expanduser())
 
 
 class Folder:
     def __init__(self, root: Path) -> None:
-        self._root = root
+        self.root = root
 
     def entries(self, prefix: str = "") -> list[Entry]:
         with self._explaining():
-            files = ((path, path.stat()) for path in (self._root / prefix).rglob("[!.]*") if path.is_file())
+            files = ((path, path.stat()) for path in (self.root / prefix).rglob("[!.]*") if path.is_file())
             return [
-                Entry(str(path.relative_to(self._root)), datetime.fromtimestamp(s.st_mtime, UTC), str(s.st_ctime_ns))
+                Entry(str(path.relative_to(self.root)), datetime.fromtimestamp(s.st_mtime, UTC), str(s.st_ctime_ns))
                 for path, s in files
             ]
 
     def get(self, key: str) -> bytes:
         with self._explaining():
-            return (self._root / key).read_bytes()
+            return (self.root / key).read_bytes()
 
     def put(self, key: str, data: bytes) -> None:
         with self._explaining():
-            write_whole(self._root / key, data)
+            write_whole(self.root / key, data)
 
     def merge(self, key: str, merge: Merge) -> bool:
         with self._explaining():
-            self._root.mkdir(parents=True, exist_ok=True)
-            with (self._root / ".lock").open("a") as lock:
+            self.root.mkdir(parents=True, exist_ok=True)
+            with (self.root / ".lock").open("a") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                if data := merge(self.get(key) if (self._root / key).exists() else None):
+                if data := merge(self.get(key) if (self.root / key).exists() else None):
                     self.put(key, data)
                 return bool(data)
 
@@ -85,7 +89,7 @@ class Folder:
         try:
             yield
         except OSError as error:
-            raise DestinationError(f"Cannot use {error.filename or self._root}: {error.strerror}.") from None
+            raise DestinationError(f"Cannot use {error.filename or self.root}: {error.strerror}.") from None
 
 
 class Bucket:

@@ -13,7 +13,7 @@ from harness.cassette.locate import note_later_run
 from harness.cassette.reader import parse
 from harness.errors import CassetteError
 from harness.home import Home
-from harness.store.destination import open_destination, write_whole
+from harness.store.destination import Folder, open_destination, write_whole
 from harness.store.progress import counted
 
 _KEY = re.compile(r"(?:.*/)?(?P<sender>[0-9a-f]{16})/(?P<stem>[\w-]{1,128})\.jsonl", re.ASCII)
@@ -29,6 +29,8 @@ class Fetched:
 def fetch(home: Home, url: str, since: datetime | None = None) -> Fetched:
     """`since` goes by the time of the upload."""
     source, fetched = open_destination(url), Fetched()
+    if isinstance(source, Folder) and not source.root.is_dir():
+        raise CassetteError(f"There is no folder {source.root}.")
     wanted = (entry.key for entry in source.entries() if not since or entry.modified >= since)
     keys = sorted(filter(None, map(_KEY.fullmatch, wanted)), key=lambda key: key[0])
     for key in counted(keys, "Importing cassettes"):

@@ -56,7 +56,9 @@ class _Part:
     name: str
 
     def export(self, exported: Exported, *, is_there: bool) -> None:
-        theirs = self._as_relation(self.destination.get(f"runs/{self.name}") if is_there else None)
+        theirs = (
+            self._as_relation(self.destination.get(f"runs/{self.name}")) if is_there else "(FROM exportable LIMIT 0)"
+        )
         self.db.execute("DELETE FROM fresh")
         [(fresh,)] = self.db.execute(schema.sql("export_fresh").format(theirs=theirs), {"part": self.name}).fetchall()
         exported.runs += fresh

@@ -38,7 +38,7 @@ class Expectation:
         return self._that(found, f"Expected a call to {_shown(ToolCall('', tool, arguments))}. {self._were()}")
 
     def never_called(self, tool: str) -> Self:
-        offered = {each.name for spec in self._recording.specs.values() for each in spec.tools}
+        offered = self._recording.tool_names
         self._that(all(call.name != tool for call in self._calls), f"Expected no call to {tool}. {self._were()}")
         return self._that(tool in offered, f"It has no tool {tool!r}, only: {', '.join(sorted(offered))}.")
 

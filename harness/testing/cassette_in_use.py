@@ -8,23 +8,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from harness import continuing, starting
+from harness import address, continuing, starting
 from harness.agent.config import AgentConfig
 from harness.api import Runner, runners
 from harness.cassette.mask import Mask
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.errors import CassetteError, Divergence, HarnessError, SetupError
-from harness.events import RunResumed
+from harness.events import ApprovalDecided, Event, RunResumed
 from harness.formatting import count, shorten
 from harness.keeping import holds_good_runs, store
 from harness.providers.wire import as_text
 from harness.replay.cut import can_fork_at
 from harness.replay.difference import matches
+from harness.replay.live_tools import not_run
 from harness.replay.tape import Tape
 from harness.replaying import Manner, replay
 from harness.run import Run, recording_of
 from harness.starting import Task
+from harness.values import Limits
 from harness.wiring import Caller, current_run
 
 Record = Literal["missing", "diverged", "all"]
@@ -47,6 +49,7 @@ class CassetteInUse:
         self._unused = list(self._before)
         self._replayed: dict[str, tuple[Recording, int]] = {}  # by id: the run, and how often it has been resumed
         self._after: dict[str, Recording] = {}  # what the cassette would hold now
+        self.not_run: list[str] = []  # live tools' calls whose input is masked
         self._has_changed = False
         self._lock = threading.Lock()
         self._runner = Runner(self._start, self._resume, self._fork)
@@ -56,8 +59,13 @@ class CassetteInUse:
         return any(recording.started.untried for recording in self._after.values())
 
     @property
-    def was_used(self) -> bool:
-        return bool(self._replayed)
+    def tool_names(self) -> set[str]:
+        return {name for recording in self._after.values() for name in recording.tool_names}
+
+    @property
+    def ran_no_tool_code(self) -> bool:
+        is_live = self.live_tools if isinstance(self.live_tools, bool) else self.tool_names & set(self.live_tools)
+        return bool(self._replayed) and not is_live
 
     def insert(self) -> None:
         runners.append(self._runner)
@@ -94,13 +102,23 @@ class CassetteInUse:
             return self._note(await self._go_live(recording, divergence.step, agent, caller, task))
         return await replay(recording_of(run), agent, caller) if caller.on_event else run
 
-    async def _resume(self, recording: Recording, agent: AgentConfig, caller: Caller, *how: Any) -> Run:
+    async def _resume(
+        self, recording: Recording, agent: AgentConfig, caller: Caller, limits: Limits, verdict: bool | str | None
+    ) -> Run:
         if recording.id in self._replayed:
             whole, resumes = self._replayed[recording.id]
+            self._require_same_verdict(_after_resume(whole, resumes), verdict)
             return await self._replay(whole, resumes + 1, agent, replace(caller, masks=self.masks), None)
         if self.record is None:
             raise self._fail(SetupError(f"Run {recording.id} is not from {self.path}, so resuming it would go live."))
-        return self._note(await continuing.resume(recording, agent, replace(caller, masks=self.masks), *how))
+        return self._note(await continuing.resume(recording, agent, replace(caller, masks=self.masks), limits, verdict))
+
+    def _require_same_verdict(self, events: list[Event], verdict: bool | str | None) -> None:
+        decided = next((event for event in events if isinstance(event, ApprovalDecided)), None)
+        if decided and verdict is not None and decided.approved != (verdict is True):
+            was, now = ("approved", "denies") if decided.approved else ("denied", "approves")
+            why = f"The call was {was}, and the test now {now} it. To record: {self.how_to_record} --harness-record=all"
+            raise self._fail(Divergence(address.parent(decided.at), "approve", decided.approved, verdict, why))
 
     async def _fork(self, *arguments: Any) -> Run:
         raise self._fail(SetupError("A fork goes live, so it cannot be made under @pytest.mark.cassette."))
@@ -142,6 +160,7 @@ class CassetteInUse:
             if isinstance(error, Divergence):
                 error.explanation += f"\nTo record from here on: {self.how_to_record} --harness-record=diverged"
             raise self._fail(error) if remember else error from None
+        self.not_run += not_run(recording_of(run))
         self._replayed[whole.id] = whole, resumes
         self._after[whole.id] = recording_of(run) if recording_of(run).started is not recording.started else recording
         return run
@@ -185,6 +204,11 @@ class CassetteInUse:
                 f"{self.path} stays as it was, since the new run {bad.id} is {bad.status}: {bad.detail} "
                 "If that is what the test is about, delete the file first."
             )
+
+
+def _after_resume(recording: Recording, earlier_resumes: int) -> list[Event]:
+    before = _sitting(recording, earlier_resumes)
+    return recording.events[len(before.events) :] if before else []
 
 
 def _sitting(recording: Recording, resumes: int) -> Recording | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
@@ -16,6 +16,7 @@ from harness.errors import CassetteError, Divergence, SetupError
 from harness.formatting import printable
 from harness.home import Home
 from harness.keeping import kept_path, store
+from harness.replay.live_tools import not_run
 from harness.replaying import Manner, replay
 from harness.run import recording_of
 from harness.testing.causes import cause_of
@@ -30,6 +31,7 @@ class Verdict:
     cause: str | None = None
     untried: bool = False  # it holds an accepted change that no live model has seen
     seconds: float = 0.0
+    not_run: list[str] = field(default_factory=list)  # live tools' calls whose input is masked
 
 
 def find_cassettes(given: Sequence[Path], home: Home) -> list[Path]:
@@ -94,7 +96,7 @@ async def _check(path: Path, agents: Sequence[AgentConfig], caller: Caller, mann
             continue
         agent, own = agent_for(recording, agents), manner.among(recording)
         try:
-            await replay(recording, agent, caller, replace(own, accept=False))
+            verdict.not_run += not_run(recording_of(await replay(recording, agent, caller, replace(own, accept=False))))
         except Divergence as divergence:
             if not manner.accept:
                 raise

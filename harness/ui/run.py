@@ -28,7 +28,7 @@ from harness.home import Home
 from harness.jsonio import dumps
 from harness.pricing.prices import Prices
 from harness.providers import WIRES
-from harness.store.batch import priced
+from harness.repricing import priced
 from harness.ui.rendering import Page, Visit
 from harness.values import Tokens, sum_known
 

@@ -71,7 +71,9 @@ def _answer(home: str, seconds: int, query: str) -> Answer:
             _confine(db, seconds)
             statements = db.extract_statements(query)
             if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-                return Answer(error="The console runs one SELECT at a time, and nothing else.")
+                return Answer(
+                    error="The console runs one SELECT at a time, and nothing else. A PIVOT needs its IN list."
+                )
             began = time.perf_counter()
             relation = db.sql(query)
             if len(relation.columns) > COLUMNS:

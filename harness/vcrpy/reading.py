@@ -36,7 +36,7 @@ class Exchange:
 
 def exchanges(document: Any) -> Iterator[Exchange]:
     """Raises ValueError."""
-    interactions = as_object(document).get("interactions")
+    interactions = _interactions(as_object(document))
     if not isinstance(interactions, list):
         raise NotACassette("it has no list of `interactions`, so it is not a vcrpy cassette")
     room, values_left = MAX_BYTES, MAX_VALUES
@@ -49,6 +49,14 @@ def exchanges(document: Any) -> Iterator[Exchange]:
             raise ValueError(f"interaction {number}: {error}") from None
         room -= len(exchange.request.body) + len(exchange.response.body)
         yield exchange
+
+
+def _interactions(document: dict[str, Any]) -> Any:
+    """A serializer of a project's own, such as LangChain's, may write the two lists that vcrpy holds in memory."""
+    requests, responses = document.get("requests"), document.get("responses")
+    if isinstance(requests, list) and isinstance(responses, list) and len(requests) == len(responses):
+        return [{"request": request, "response": responses[number]} for number, request in enumerate(requests)]
+    return document.get("interactions")
 
 
 def _exchange(interaction: dict[str, Any], room: int) -> Exchange:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 from collections.abc import Sequence
 from email.utils import formatdate
 from http.client import responses
@@ -45,10 +46,11 @@ class Persister:
 def write_vcr(runs: Sequence[Recording], path: Path) -> int:
     """JSON if the path says so, and otherwise YAML. Returns the number of calls."""
     requests, answers = _interactions(runs)
-    serializer = jsonserializer if path.suffix == ".json" else yamlserializer
+    serializer = jsonserializer if path.name.endswith((".json", ".json.gz")) else yamlserializer
     try:
         with replacing(path) as draft:
-            draft.write_text(serialize({"requests": requests, "responses": answers}, serializer), encoding="utf-8")
+            data = serialize({"requests": requests, "responses": answers}, serializer).encode()
+            draft.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
     except OSError as error:
         raise CassetteError(f"Cannot write {path}: {error.strerror}.") from None
     return len(requests)

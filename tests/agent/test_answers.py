@@ -1,7 +1,9 @@
+from datetime import date
+
 import pytest
 from pydantic import BaseModel
 
-from harness import SetupError, replay_run
+from harness import Divergence, SetupError, replay_run
 from tests.scenes import events, outcome, replays, requests, scripted
 
 
@@ -48,3 +50,31 @@ def test_three_rejections_in_a_row_stop_the_run():
 def test_a_check_that_returns_a_bool_is_a_mistake():
     with pytest.raises(SetupError, match="must return None to accept"):
         scripted("Done.", check=lambda answer: False).run("Go")
+
+
+def test_an_answer_that_todays_validator_refuses_is_a_divergence():
+    class Stricter(Outfit):
+        def model_post_init(self, context):
+            raise ValueError("too warm")
+
+    run = scripted('{"top": "coat", "layers": 2}', output_type=Outfit).run("Go")
+    with pytest.raises(Divergence, match=r"no longer fits the output type.*too warm"):
+        scripted(output_type=Stricter).replay(run)
+
+
+def test_an_answer_that_a_mask_spoils_stays_json_with_a_warning(caplog):
+    class Person(BaseModel):
+        born: date
+
+    agent = scripted('{"born": "1990-01-02"}', output_type=Person, mask=[r"1990-\d\d"])
+    assert agent.replay(agent.run("Go")).output == {"born": "«masked»-02"}
+    assert "a mask spoils it" in caplog.text
+
+
+def test_a_documented_model_may_allow_extra_fields():
+    class Open(BaseModel, extra="allow"):
+        """Anything goes."""
+
+        top: str
+
+    assert scripted('{"top": "coat", "hat": true}', output_type=Open).run("Go").output.hat is True

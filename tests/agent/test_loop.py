@@ -276,3 +276,21 @@ def test_run_works_in_a_forked_child():
     child.start()
     child.join(20)
     assert harness.load("last").messages[0]["content"] == "In the child"
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "told"),
+    [
+        ({"system": lambda: "Hi."}, {}, "system= must be a function of one argument"),
+        ({"check": "short"}, {}, "check= must be a function"),
+        ({"price": 3}, {}, "price= takes"),
+        ({"model": "google:gemini"}, {}, "names none of the providers"),
+        ({}, {"approve": True}, "approve= takes a function"),
+        ({}, {"tags": ["a"]}, "tags= takes a dict"),
+        ({}, {"after": []}, "after= takes a Run"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_raises_before_anything_is_stored(settings, options, told, home):
+    with pytest.raises(SetupError, match=told):
+        Agent(**{"model": "test"} | settings).run("Go", **options)
+    assert not home.runs.exists()

@@ -193,3 +193,10 @@ def test_long_output_is_cut_visibly_and_keeps_its_end():
     result = result_of(tool(lambda: "a" * 1000 + "the end", name="dump", max_chars=100))
     assert result.cut_from == 1007
     assert result.output == "a" * 80 + "\n[… 907 of 1,007 characters were cut here …]\n" + "a" * 13 + "the end"
+
+
+def test_a_tool_that_changes_its_input_leaves_the_history_alone():
+    sorting = tool(lambda numbers: numbers.sort(), name="sort", schema={"type": "object"})
+    agent = scripted(call("sort", numbers=[3, 1]), "Done.", tools=[sorting])
+    replays(agent, agent.run("Go"))
+    assert requests(agent)[1]["messages"][1]["content"][0]["input"] == {"numbers": [3, 1]}

@@ -67,3 +67,16 @@ def test_signatures_and_base64_are_never_touched():
     text = replays(agent, agent.run(["Look", image])).cassette.read_text()
     assert data in text
     assert requests(agent)[1]["messages"][1]["content"][0]["signature"] in text
+
+
+@pytest.mark.parametrize("api", ["anthropic", "openai"])
+def test_a_mask_hides_a_number_in_a_tools_input_and_the_run_still_replays(api, home):
+    def charge(card: int, cents: int) -> str:
+        return "Charged."
+
+    moves = call("charge", card=4111111111111111, cents=250), "Done."
+    agent = scripted(*moves, api=api, tools=[charge], mask=[r"\d{16}"])
+    run = replays(agent, agent.run("Go"))
+
+    assert run.tool_calls[0].input == {"card": MASKED, "cents": 250}
+    assert b"4111111111111111" not in everything_written(home)

@@ -248,3 +248,11 @@ def test_a_live_model_is_judged_on_the_kept_tasks_within_a_budget(cli, kept, age
     assert [(run["reason"], run["cost_usd"]) for run in first["after"]] == [("answered", 0.2), ("unrecorded_call", 0.1)]
     assert ([trial["after"] for trial in others], result.exit_code) == ([[], []], 1)
     assert "The budget ran out with 4 runs to go" in result.stderr
+
+
+def test_a_live_tool_that_cannot_run_on_masked_input_is_named(cli):
+    cli("run", "weather", "Oslo?", "--model", "test")
+    cli("keep", "last", "hidden", "--mask", "^test$")
+    options = "hidden", "--agent", "weather", "--live-tools", "all"
+    assert "get_weather was not run at 1.1" in cli("replay", *options).stderr
+    assert "get_weather was not run at 1.1" in cli("test", *options).stdout

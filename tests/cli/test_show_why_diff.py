@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from harness import Limits
+from harness import Agent, Limits
 from harness.analysis.transcript import steps
 from harness.cassette.locate import locate
 from harness.importing import Importer, files_under
-from harness.testing import Fault, call
+from harness.testing import Fault, Reply, ScriptedModel, call
 from tests.analysis.sample import AUSTIN, NOWHERE, TAIPEI, agent, billed, kill_after, planner_run, run
 
 
@@ -200,3 +200,11 @@ def test_the_suggested_forks_and_resumes_finish_the_run(cli, tmp_path, go_wrong)
     for command in commands:
         result = cli(*shlex.split(command.replace("AGENT", f"{tmp_path}/fixed.py:agent"))[1:])
         assert result.exit_code == 0, (command, result.stderr)
+
+
+def test_show_and_diff_use_a_price_that_was_added_later(cli, home):
+    with ScriptedModel([Reply("Hi.", usage={"input_tokens": 1000, "output_tokens": 0})]).serve() as url:
+        Agent("mine", base_url=url).run("Hello")
+    home.prices.write_text("[mine]\ninput = 3\noutput = 0\n")
+    assert "$0.0030" in cli("show", "last").stdout
+    assert "$0.0030" in cli("diff", "last", "last").stdout

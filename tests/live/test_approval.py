@@ -55,3 +55,14 @@ def test_approving_a_run_that_waits_for_nothing_is_refused():
     agent = scripted(call("echo", text="x"), limits=harness.Limits(steps=1))
     with pytest.raises(SetupError, match="waits for approval"):
         agent.resume(agent.run("Go"), approve=True)
+
+
+def test_a_conversation_that_goes_on_without_approval_is_told_that_the_call_did_not_run(pay):
+    agent = scripted(call("pay", to="al"), "Fine.", tools=[pay])
+    agent.run("Never mind.", after=agent.run("Pay Al.").id)
+    assert "Not run: nobody approved" in str(requests(agent)[1])
+
+
+def test_waiting_with_masked_input_warns_that_it_cannot_run_later(pay):
+    run = scripted(call("pay", to="al@example.com"), tools=[pay], mask=[r"\w+@"]).run("Go")
+    assert [(event.kind, event.at) for event in run.events if event.type == "warned"] == [("masked_input", "1.1")]

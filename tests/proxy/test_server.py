@@ -12,6 +12,7 @@ import httpx2
 import pytest
 from aiohttp import web
 
+from harness import SetupError
 from harness.cassette.reader import read
 from harness.errors import Divergence, SetupError
 from harness.events import RunStarted
@@ -296,3 +297,38 @@ def test_a_fork_of_interleaved_conversations_goes_live_in_the_recorded_order(rec
     capture.close()
     assert [attempt.request.copied for attempt in last_run().model_attempts] == [True, False] * 3
     assert len(upstream.seen) == 6 + 3
+
+
+def test_a_fork_sends_a_call_that_was_added_live_and_still_answers_the_loop(recording, upstream, home, last_run):
+    def ask(url, text, **options):
+        messages = [{"role": "user", "content": text}]
+        client(url).messages.create(model="claude-sonnet-4-5", max_tokens=9, messages=messages, **options)
+
+    tools = [{"name": "get_weather", "input_schema": {"type": "object"}}]
+    with recording() as url:
+        ask(url, "Weather in Oslo?", tools=tools)
+    capture = Capture(home, RunStarted("fork", ""), id)
+    with Proxy(Fork(last_run(), "2"), Upstreams.from_environment(), capture).serving() as url:
+        ask(url, "Is this safe?")
+        ask(url, "Weather in Oslo?", tools=tools)
+    capture.close()
+
+    assert [attempt.request.copied for attempt in last_run().model_attempts] == [False, True]
+    with pytest.raises(SetupError, match=r"no step '2'\. Its steps are 1, 0\.2\.1"):
+        Fork(last_run(), "2")
+
+
+@pytest.mark.parametrize(("tokens", "chunks"), [(["Hi", "!"], ["Hi", "!"]), (["H", "bytes:\\x69"], ["Hi!"])])
+def test_log_probabilities_are_served_beside_their_text(tokens, chunks):
+    logprobs = {"content": [{"token": token, "logprob": -1.0} for token in tokens]}
+    choice = {"index": 0, "message": {"role": "assistant", "content": "Hi!"}, "logprobs": logprobs}
+    body = {"object": "chat.completion", "choices": [choice | {"finish_reason": "stop"}]}
+    frames = [frame.decode().removeprefix("data: ") for frame in WIRES["openai"].frames(body)]
+
+    updates = [json.loads(frame)["choices"][0] for frame in frames[:-1]]
+    assert [each["delta"]["content"] for each in updates if each.get("logprobs")] == chunks
+    decoder = WIRES["openai"].decoder()
+    for frame in frames:
+        decoder.feed(frame)
+    decoder.finish()
+    assert decoder.body == body

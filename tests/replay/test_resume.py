@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import subprocess
@@ -101,3 +102,30 @@ def test_no_tool_runs_on_masked_input_and_masked_history_is_a_rewrite():
 
     assert (done.status, sent, results(done)[0].error) == ("completed", [], "masked_input")
     assert (events(done, "warned")[0].kind, len(events(done, "thinking_dropped"))) == ("masked_history", 1)
+
+
+def test_higher_limits_keep_the_caps_that_they_leave_out():
+    moves = [Reply(call("echo", text=str(n)), usage={"input_tokens": 10**6, "output_tokens": 0}) for n in range(9)]
+    agent = scripted(*moves, price=Price(1, 1), limits=Limits(steps=1, cost_usd=2.5, repeats=50))
+
+    run = agent.resume(agent.run("Go"), limits=Limits(steps=30))
+
+    assert (outcome(run), run.cost_usd) == (("stopped", "cost_usd"), 3)
+    assert events(run, "run_resumed")[0].limits == Limits(steps=30, cost_usd=2.5, repeats=50)
+
+
+@pytest.mark.parametrize(("idempotent", "told"), [(True, None), (False, "unknown_outcome")])
+def test_a_tool_that_outlasts_the_runs_time_is_unfinished_and_no_timeout(idempotent, told):
+    waits = [30, 0]
+
+    async def pay() -> str:
+        await asyncio.sleep(waits.pop(0))
+        return "Paid."
+
+    agent = scripted(call("pay"), "Done.", tools=[harness.tool(pay, idempotent=idempotent)], limits=Limits(seconds=1))
+    stopped = replays(agent, agent.run("Go"))
+    assert [finding.cause for finding in harness.why(stopped).findings] == ["limit"]
+
+    run = replays(agent, agent.resume(stopped, limits=Limits(seconds=60)))
+
+    assert (outcome(stopped), run.status, results(run)[-1].error) == (("stopped", "seconds"), "completed", told)

@@ -115,3 +115,16 @@ def test_bad_destinations_are_named(home, lake):
     Folder(lake).put("runs/day=2026-03-01/12.parquet", b"not Parquet")
     with pytest.raises(DestinationError, match=r"day=2026-03-01/12\.parquet"):
         export_parquet(home, str(lake))
+
+
+def test_a_corrected_price_replaces_the_rows(home, lake):
+    store(home, "a", priced=False)
+    for rate in (300, 3):
+        home.prices.write_text(f"[small]\ninput = {rate}\noutput = 0\n")
+        assert export_parquet(home, str(lake)).runs == 1
+    assert exported(lake, "model_calls", "cost_usd") == [(0.003,)]
+
+
+def test_a_file_url_with_a_host_is_refused(home):
+    with pytest.raises(HarnessError, match="three slashes"):
+        export_parquet(home, "file://lake")

@@ -125,3 +125,14 @@ def test_otlp_keeps_ids_and_times_and_reports_a_refusal(cli, run, monkeypatch):
 def test_export_says_how_to_call_it(cli, words):
     result = cli("export", *words)
     assert (result.exit_code, "export RUN --vcr FILE" in result.stderr) == (2, True)
+
+
+def test_importing_an_export_leaves_the_spend_with_the_original(home, tmp_path):
+    run = Agent(ScriptedModel(["Hi."])).run("Hello")
+    write_vcr([locate(run.id, home)], tmp_path / "out.yaml.gz")
+    assert (tmp_path / "out.yaml.gz").read_bytes().startswith(b"\x1f\x8b")
+
+    Importer(home).add(tmp_path / "out.yaml.gz")
+
+    with connect(home) as db:
+        assert db.sql("SELECT run_id FROM model_calls").fetchall() == [(run.id,)]

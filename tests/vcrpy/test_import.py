@@ -292,3 +292,26 @@ def test_a_url_brings_shipped_cassettes(cli, run_of, interaction, home, tmp_path
     result = cli("import", url, "--since", "1d", "--home", tmp_path / "elsewhere")
     assert (result.exit_code, result.stderr) == (0, "Fetched 1 cassette; 0 already here.\n")
     assert locate(run.id, Home(tmp_path / "elsewhere")).output == "Hi"
+
+
+def test_a_growing_file_leaves_each_call_with_the_run_that_first_had_it(home, interaction, tmp_path):
+    path = tmp_path / "chat.json"
+    for size in range(1, 6):
+        path.write_text(json.dumps({"interactions": [interaction(f"Question {n}") for n in range(size)]}))
+        Importer(home).add(path)
+    with connect(home) as db:
+        assert db.sql("SELECT model_calls FROM runs").fetchall() == [(1,)] * 5
+
+
+def test_requests_and_responses_in_two_lists_import(home, interaction, tmp_path):
+    calls = [interaction("One"), interaction("Two")]
+    lists = {"requests": [each["request"] for each in calls], "responses": [each["response"] for each in calls]}
+    (tmp_path / "chat.yaml.gz").write_bytes(gzip.compress(yaml.safe_dump(lists).encode()))
+    assert Importer(home).add(tmp_path / "chat.yaml.gz").model_calls == 2
+
+
+def test_another_home_imports_without_its_logs_and_a_missing_one_is_named(cli, tmp_path):
+    cli("run", "weather", "Oslo?", "--model", "test", "--home", tmp_path / "other")
+    result = cli("import", tmp_path / "other", "--home", tmp_path / "here")
+    assert (result.exit_code, "Imported 1 file" in result.stderr) == (0, True)
+    assert "There is no folder" in cli("import", (tmp_path / "nowhere").as_uri()).stderr

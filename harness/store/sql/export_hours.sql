@@ -3,11 +3,13 @@ CREATE TEMP TABLE exportable AS
 SELECT
     run_id,
     strftime(started_at AT TIME ZONE 'UTC', 'day=%Y-%m-%d/%H.parquet') AS part,
-    (cassette_events::BIGINT << 32) - unpriced_calls AS revision
+    (cassette_events::BIGINT << 32) - unpriced_calls AS revision,
+    model_calls,
+    cost_usd
 FROM runs
 WHERE status <> 'running';
 
 -- What the destination has of one file, and what it lacks.
 CREATE TEMP TABLE fresh (run_id VARCHAR, revision BIGINT);
 
-SELECT part, sum(hash(run_id, revision))::VARCHAR FROM exportable GROUP BY part ORDER BY part;
+SELECT part, sum(hash(run_id, revision, model_calls, cost_usd))::VARCHAR FROM exportable GROUP BY part ORDER BY part;

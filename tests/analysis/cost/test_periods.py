@@ -153,3 +153,13 @@ def test_advice_ranks_savings_in_dollars(home):
 def test_a_what_if_takes_exactly_one_change(home):
     with pytest.raises(SetupError, match="one change"):
         cost.what_if(cache="off", tool_output=5)
+
+
+@pytest.mark.parametrize(
+    ("since", "rows"),
+    [("'2026-09-15'", 1), ("DATE '2026-09-15'", 1), ("'2026-09-15 00:01'", 0), ("'2026-09-14 18:16+00'", 0)],
+)
+def test_in_sql_a_time_without_a_zone_is_in_the_chosen_one(home, since, rows):
+    record(home, time=NOON + 6.25 * HOUR)  # midnight in Kathmandu
+    with connect(home) as db:
+        assert len(db.sql(f"FROM cost_by('day', since := {since}, time_zone := 'Asia/Kathmandu')").fetchall()) == rows

@@ -1,7 +1,14 @@
 -- Table macros that are stored in the index. A period is [since, until), and NULL leaves an end open.
 
-CREATE MACRO internal.within(moment, since, until) AS
-    moment >= coalesce(since::TIMESTAMPTZ, '-infinity') AND moment < coalesce(until::TIMESTAMPTZ, 'infinity');
+-- A date or time that names no zone is in `time_zone`, and not in the session's.
+CREATE MACRO internal.instant(given, time_zone) AS CASE
+    WHEN regexp_matches(given::VARCHAR, ':[0-9.]+ *[-+A-Za-z]') THEN given::TIMESTAMPTZ
+    ELSE timezone(time_zone, given::TIMESTAMP)
+END;
+
+CREATE MACRO internal.within(moment, since, until, time_zone) AS
+    moment >= coalesce(internal.instant(since, time_zone), '-infinity')
+    AND moment < coalesce(internal.instant(until, time_zone), 'infinity');
 
 -- What each run spent under each key of a grouping. Days are moved by `shift`, to line two periods up.
 CREATE MACRO internal.cost_facts(grouped_by, since, until, time_zone, shift) AS TABLE
@@ -26,7 +33,7 @@ WITH by_run AS (
         sum(fee_usd) AS fee_usd,
         sum(cost_usd) AS cost_usd
     FROM model_calls
-    WHERE internal.within(started_at, since, until)
+    WHERE internal.within(started_at, since, until, time_zone)
     GROUP BY ALL
 ), by_tool AS (
     SELECT
@@ -37,7 +44,7 @@ WITH by_run AS (
         sum(tokens * (calls - unpriced_calls)) FILTER (calls > 0) AS priced_input,
         sum(cost_usd) AS cost_usd
     FROM cost_items
-    WHERE grouped_by = 'tool' AND internal.within(started_at, since, until)
+    WHERE grouped_by = 'tool' AND internal.within(started_at, since, until, time_zone)
     GROUP BY ALL
 )
 SELECT c.* EXCLUDE (quarter) REPLACE (unnest(CASE
@@ -92,7 +99,7 @@ END;
 CREATE MACRO cost_change(grouped_by, before, since, until, time_zone := 'UTC') AS TABLE
 WITH facts AS (
     SELECT 'before' AS period, * FROM internal.cost_facts(grouped_by, before, since, time_zone,
-        timezone(time_zone, since::TIMESTAMPTZ) - timezone(time_zone, before::TIMESTAMPTZ))
+        timezone(time_zone, internal.instant(since, time_zone)) - timezone(time_zone, internal.instant(before, time_zone)))
     UNION ALL
     SELECT 'after', * FROM internal.cost_facts(grouped_by, since, until, time_zone, INTERVAL 0 DAY)
 ), periods AS (
@@ -146,7 +153,7 @@ FROM effects
 ORDER BY CASE grouped_by WHEN 'day' THEN key END, abs(change_usd) DESC, key;
 
 -- For each agent, the new release, prompt, tools or model that best splits its runs into cheaper and dearer ones.
-CREATE MACRO cost_change_onsets(before, until) AS TABLE
+CREATE MACRO cost_change_onsets(before, until, time_zone := 'UTC') AS TABLE
 WITH versions AS (
     SELECT
         agent, run_id, started_at, release, cost_usd,
@@ -164,7 +171,7 @@ WITH versions AS (
         (sum(cost_usd ** 2) OVER every - sum(cost_usd ** 2) OVER earlier) / runs_after - after_usd ** 2 AS variance_after,
         runs_before * runs_after / (runs_before + runs_after) * (after_usd - before_usd) ** 2 AS explained
     FROM runs
-    WHERE internal.within(started_at, before, until) AND unpriced_calls = 0 AND cost_usd > 0
+    WHERE internal.within(started_at, before, until, time_zone) AND unpriced_calls = 0 AND cost_usd > 0
     WINDOW every AS (PARTITION BY agent),
         earlier AS (PARTITION BY agent ORDER BY started_at ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )
