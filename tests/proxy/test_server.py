@@ -12,7 +12,6 @@ import httpx2
 import pytest
 from aiohttp import web
 
-from harness import SetupError
 from harness.cassette.reader import read
 from harness.errors import Divergence, SetupError
 from harness.events import RunStarted

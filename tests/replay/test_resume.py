@@ -101,7 +101,7 @@ def test_no_tool_runs_on_masked_input_and_masked_history_is_a_rewrite():
     done = replays(agent, agent.resume(agent.run("Go").id, approve=True))
 
     assert (done.status, sent, results(done)[0].error) == ("completed", [], "masked_input")
-    assert (events(done, "warned")[0].kind, len(events(done, "thinking_dropped"))) == ("masked_history", 1)
+    assert (events(done, "warned")[-1].kind, len(events(done, "thinking_dropped"))) == ("masked_history", 1)
 
 
 def test_higher_limits_keep_the_caps_that_they_leave_out():
