@@ -69,7 +69,8 @@ class S3:
         give_up = time.monotonic() + 90
         while time.monotonic() < give_up and self._process.poll() is None:
             with suppress(BaseError, OSError):
-                self._store.put("ready", b"yes")
+                for _ in range(2):  # a new server takes one write, and holds the next until it has made its volumes
+                    self._store.put("ready", b"yes")
                 return
             time.sleep(0.2)
         self._process.kill()

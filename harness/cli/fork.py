@@ -58,4 +58,4 @@ def command(
     watcher = Watcher(style)
     caller = Caller(agents.load_deps(deps), watcher.ask, watcher, tags)
     made = watcher.follow(lambda: wait_for(fork(recording, at, forked, caller, results, recorded_tools or not agent)))
-    finish(made, folder, agent)
+    finish(made, folder, agent, model=model, base_url=base_url, deps=deps)

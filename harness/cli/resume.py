@@ -43,4 +43,11 @@ def command(
     verdict = True if approve else (note or False) if deny else None
     watcher = Watcher(style)
     caller = Caller(agents.load_deps(deps), watcher.ask, watcher)
-    finish(watcher.follow(lambda: wait_for(resume(recording, loaded, caller, limits, verdict))), folder, agent)
+    finish(
+        watcher.follow(lambda: wait_for(resume(recording, loaded, caller, limits, verdict))),
+        folder,
+        agent,
+        model=model,
+        base_url=base_url,
+        deps=deps,
+    )

@@ -43,4 +43,4 @@ def command(
     recording = watcher.follow(
         lambda: loaded.run(content, after=after, tags=tags, deps=made, approve=watcher.ask, on_event=watcher)
     )
-    finish(recording, folder, agent)
+    finish(recording, folder, agent, model=model, base_url=base_url, deps=deps)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import signal
 import sys
 import threading
@@ -113,13 +114,15 @@ def report(recording: Recording, style: str, output: object) -> None:
     )
 
 
-def finish(recording: Recording, home: Home, agent: str | None) -> None:
-    """Index the run, say what to do next, and exit by its status."""
+def finish(recording: Recording, home: Home, agent: str | None, **options: str | None) -> None:
+    """Index the run, say what to do next, and exit by its status. `options` are those that a resume must repeat."""
     from harness.database import refresh
 
     refresh(home)
     if recording.status == "waiting":
-        err().print(text(f"Next: harness resume {recording.id} --agent {agent or 'AGENT'} --approve (or --deny)"))
+        given = {"agent": agent or "AGENT"} | options
+        words = (word for name, value in given.items() if value for word in (f"--{name.replace('_', '-')}", value))
+        err().print(text(f"Next: harness resume {recording.id} {shlex.join(words)} --approve (or --deny)"))
     elif recording.status != "completed":
         err().print(text(f"Next: harness why {recording.id}"))
     raise typer.Exit(int(recording.status != "completed"))
