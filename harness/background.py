@@ -15,6 +15,8 @@ from harness.errors import SetupError
 
 T = TypeVar("T")
 
+# A signal that the OS hands to another thread, or that comes just before a wait, does not wake the main thread.
+SIGNAL_SECONDS = 0.2
 _PATIENCE = 10.0  # seconds for a cancelled run to record its end
 
 _loop: asyncio.AbstractEventLoop | None = None
@@ -37,12 +39,13 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
 
     try:
         loop.call_soon_threadsafe(start)
-        task = outcome.result()
+        while not outcome.done():
+            wait([outcome], SIGNAL_SECONDS)
     except BaseException:
         loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks])
         wait([outcome], _PATIENCE)
         raise
-    return task.result()
+    return outcome.result().result()
 
 
 def _background_loop() -> asyncio.AbstractEventLoop:

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 import typer
 
+from harness.background import SIGNAL_SECONDS
 from harness.cli.options import HomeOption, TagOption, parse_pairs, use_home
 from harness.cli.output import err, text
 from harness.cli.programs import NameOption, announce
@@ -48,7 +49,8 @@ def command(
     with Proxy(upstreams=Upstreams(target), capture=capture).serving(port, grace=_GRACE) as url:
         err().print(text(f"Recording calls to {without_credentials(target.base)}. Ctrl-C stops. Use this base URL:"))
         print(url, flush=True)
-        stop.wait()
+        while not stop.wait(SIGNAL_SECONDS):
+            pass
     capture.close()
 
 

@@ -1,5 +1,7 @@
 import asyncio
+import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -294,3 +296,19 @@ def test_an_argument_of_the_wrong_kind_raises_before_anything_is_stored(settings
     with pytest.raises(SetupError, match=told):
         Agent(**{"model": "test"} | settings).run("Go", **options)
     assert not home.runs.exists()
+
+
+def test_ctrl_c_interrupts_a_run_whichever_thread_gets_the_signal():
+    released = threading.Event()
+
+    def hang() -> str:
+        time.sleep(0.1)  # until the main thread waits
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        released.wait(20)
+        return "Too late."
+
+    with pytest.raises(KeyboardInterrupt):
+        scripted(call("hang"), "Done.", tools=[hang]).run("Go")
+    released.set()
+
+    assert outcome(harness.load("last")) == ("interrupted", "cancelled")
