@@ -90,7 +90,7 @@ async def fork(
 
 def limits_for_resume(recording: Recording, agent: AgentConfig, given: Limits | None) -> Limits:
     """A field of `given` at its default was most likely left out, so it neither lifts a cap nor lowers a limit."""
-    limits = Tape(recording.events).resumed_limits or agent.limits
+    limits = recording.resumed_limits or agent.limits
     own, default = structs.asdict(limits), structs.asdict(Limits())
     for name, value in structs.asdict(given).items() if given else ():
         if value != default[name] or (None not in (value, own[name]) and value > own[name]):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
 from harness.ids import new_id
@@ -23,6 +22,13 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def write_whole(path: Path, data: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(data)
+
+
 @cache
 def sql_of(package: str, name: str) -> str:
+    from importlib.resources import files  # slow to import, and a replay reads no SQL
+
     return files(package).joinpath(f"sql/{name}.sql").read_text(encoding="utf-8")

@@ -65,7 +65,7 @@ async def replay(
     effects = (Accepting if manner.accept else Replayed)(recording, checks, listeners, live_tools, until)
     effects.play([structs.replace(started, untried=True) if manner.accept else started])
     try:
-        outcome = await drive(agent, effects, started, effects.tape.resumed_limits or agent.limits, tally, caller.deps)
+        outcome = await drive(agent, effects, started, recording.resumed_limits or agent.limits, tally, caller.deps)
     finally:
         if live_tools:
             await live_tools.calls.connections.close()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from harness import address
 from harness.cassette.locate import locate
 from harness.cassette.recording import Recording
 from harness.errors import RunError
@@ -83,7 +84,7 @@ class Run:
     @property
     def tool_calls(self) -> list[ToolCall]:
         """In the order that the models asked for them, sub-agents' calls after the call to their agent."""
-        calls = {tuple(map(int, a.start.at.split("."))): a.start.call for a in self._recording.tool_attempts}
+        calls = {address.numbers(a.start.at): a.start.call for a in self._recording.tool_attempts}
         return [calls[at] for at in sorted(calls)]
 
     @property

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from harness.cli import main
 from harness.home import Home
+from harness.testing import ScriptedModel
 
 pytest_plugins = ["pytester"]
 
@@ -57,6 +58,15 @@ def cli(capsys, monkeypatch):
         return Result(ended.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def moves():
+    """Put moves here for the model behind ANTHROPIC_BASE_URL."""
+    script = []
+    with ScriptedModel(lambda body: script.pop(0)).serve() as url:
+        os.environ["ANTHROPIC_BASE_URL"] = url
+        yield script
 
 
 @pytest.fixture(scope="session")

@@ -8,13 +8,13 @@ from functools import cached_property
 from harness import address
 from harness import events as ev
 from harness.agent.dialects import dialect_of
-from harness.cassette.recording import ModelAttempt, Recording, ToolAttempt
+from harness.cassette.recording import ModelAttempt, Recording, ToolAttempt, known_cost
 from harness.errors import SetupError
 from harness.formatting import count, shorten
 from harness.jsonio import Json, dumps
 from harness.providers import WIRES
 from harness.providers.wire import Part, Turn
-from harness.values import Tokens, ToolCall, sum_known
+from harness.values import Tokens, ToolCall
 
 
 @dataclass
@@ -56,8 +56,7 @@ class Step:
 
     @property
     def cost_usd(self) -> float | None:
-        known: float | None = sum_known(attempt.cost_usd for attempt in self.attempts)
-        return None if self.unpriced_calls and not known else known
+        return known_cost(self.attempts)
 
     @property
     def unpriced_calls(self) -> int:

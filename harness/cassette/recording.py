@@ -22,7 +22,7 @@ from harness.events import (
     ToolFinished,
     ToolStarted,
 )
-from harness.values import AgentSpec, Status, Tokens, sum_known
+from harness.values import AgentSpec, Limits, Status, Tokens, sum_known
 
 E = TypeVar("E", bound=Event)
 
@@ -126,6 +126,11 @@ class Recording:
         return {event.at: event.spec for event in self.all(AgentConfigured)}
 
     @property
+    def resumed_limits(self) -> Limits | None:
+        """Those that it was last resumed with."""
+        return next((event.limits for event in reversed(self.events) if isinstance(event, RunResumed)), None)
+
+    @property
     def tool_names(self) -> set[str]:
         """Of all that were offered, to any of its agents."""
         return {tool.name for spec in self.specs.values() for tool in spec.tools}
@@ -164,6 +169,12 @@ class Recording:
 
     @property
     def cost_usd(self) -> float | None:
-        """The cost of the priced calls, or None if it is all in unpriced ones."""
-        known: float = sum_known(attempt.cost_usd for attempt in self.spent) or 0.0
-        return None if self.unpriced_calls and not known else round(known, 12)
+        cost = known_cost(self.spent)
+        return cost and round(cost, 12)
+
+
+def known_cost(attempts: list[ModelAttempt]) -> float | None:
+    """The cost of the priced calls, or None if it is all in unpriced ones."""
+    costs = [attempt.cost_usd for attempt in attempts]
+    known: float = sum_known(costs) or 0.0
+    return None if None in costs and not known else known

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
+from msgspec import structs
 
 from harness.api import Agent
 from harness.background import wait_for
@@ -68,8 +69,7 @@ def load_deps(reference: str | None) -> Any:
 
 
 def with_limits(limits: Limits, **given: Any) -> Limits:
-    own = {name: getattr(limits, name) for name in limits.__struct_fields__}
-    return Limits(**own | {name: value for name, value in given.items() if value is not None})
+    return Limits(**structs.asdict(limits) | {name: value for name, value in given.items() if value is not None})
 
 
 def live_tool_names(given: list[str] | None) -> list[str] | bool:

@@ -11,7 +11,7 @@ from harness.cassette.locate import locate
 from harness.cli import agents
 from harness.cli.options import FormatOption, HomeOption, RunArgument, use_home
 from harness.cli.watching import Watcher, finish
-from harness.continuing import limits_for_resume, resume
+from harness.continuing import resume
 from harness.errors import SetupError
 from harness.wiring import Caller
 
@@ -39,15 +39,9 @@ def command(
     folder, loaded = use_home(home), agents.load_agent(agent, model, base_url)
     recording = locate(run, folder)
     given = {"steps": steps, "cost_usd": cost_usd, "tokens": tokens, "seconds": seconds, "daily_usd": daily_usd}
-    limits = agents.with_limits(limits_for_resume(recording, loaded, None), **given)
+    limits = agents.with_limits(recording.resumed_limits or loaded.limits, **given)
     verdict = True if approve else (note or False) if deny else None
     watcher = Watcher(style)
     caller = Caller(agents.load_deps(deps), watcher.ask, watcher)
-    finish(
-        watcher.follow(lambda: wait_for(resume(recording, loaded, caller, limits, verdict))),
-        folder,
-        agent,
-        model=model,
-        base_url=base_url,
-        deps=deps,
-    )
+    resumed = watcher.follow(lambda: wait_for(resume(recording, loaded, caller, limits, verdict)))
+    finish(resumed, folder, agent, model=model, base_url=base_url, deps=deps)

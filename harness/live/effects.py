@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
+from harness import address
 from harness.agent.config import AgentConfig
 from harness.agent.effects import Answer, Question, ToolJob
 from harness.agent.tools import Toolset
@@ -56,7 +57,7 @@ class Live:
         return False
 
     def why_thinking_is_stale(self, at: str) -> str | None:
-        return self.stale.pop(at.rpartition(".")[0], None)
+        return self.stale.pop(address.parent(at), None)
 
     def context_window(self, agent: AgentConfig) -> int | None:
         return window_of(agent)

@@ -11,11 +11,11 @@ from email.utils import parsedate_to_datetime
 from itertools import count
 
 from harness.agent.config import AgentConfig
-from harness.agent.effects import Answer, Halt, Question
+from harness.agent.effects import Answer, Question
 from harness.cassette.mask import allowed_headers
 from harness.events import ModelFailed, ModelFinished, ModelRequested, TextDelta, TextDiscarded, ThinkingDelta
 from harness.ids import new_id
-from harness.live.guards import seconds_left, stop_if_unrecorded
+from harness.live.guards import out_of_time, seconds_left, stop_if_unrecorded
 from harness.pricing.prices import Prices
 from harness.providers import WIRES
 from harness.providers.response import Response
@@ -46,7 +46,7 @@ class ModelCalls:
                 break
             left = seconds_left(question.deadline)
             if question.deadline and (failed.retry_in is None or failed.retry_in >= (left or 0)):
-                raise Halt.at_limit(self._recorder.emit(question.deadline.hit(question.at)))
+                raise out_of_time(self._recorder, question.deadline, question.at)
             await asyncio.sleep(failed.retry_in or 0)
         return answer
 

@@ -21,7 +21,7 @@ from harness.ids import new_id
 from harness.jsonio import encode
 from harness.live.connections import Connections
 from harness.live.execution import OnError, call, execute
-from harness.live.guards import seconds_left, stop_if_unrecorded
+from harness.live.guards import out_of_time, seconds_left, stop_if_unrecorded
 from harness.live.model_calls import backoff
 from harness.recorder import Recorder
 from harness.values import ToolCall, ToolResult
@@ -64,7 +64,7 @@ class ToolCalls:
         limit = min(tool.max_chars, window or tool.max_chars)  # about a quarter of the window, in tokens
         for attempt in count(1):
             if job.deadline and not (job.delegate or self._on_error or seconds_left(job.deadline)):
-                raise Halt.at_limit(self._recorder.emit(job.deadline.hit(job.at)))
+                raise out_of_time(self._recorder, job.deadline, job.at)
             work = job.delegate or partial(self._execute, job, tool, prepared)
             finish = await self._attempt(job, past.attempts + attempt, work, limit, attempt <= tool.retries)
             if finish.retry_in is None:
@@ -87,7 +87,7 @@ class ToolCalls:
                 return await execute(tool, arguments, tool.timeout)
         except TimeoutError:
             assert job.deadline
-            raise Halt.at_limit(self._recorder.emit(job.deadline.hit(job.at))) from None
+            raise out_of_time(self._recorder, job.deadline, job.at) from None
 
     async def _find(self, job: ToolJob) -> Tool | None:
         offered = job.offered.get(job.call.name)

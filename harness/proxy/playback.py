@@ -109,7 +109,7 @@ class Fork(Playback):
             candidates = self._with_history(request) or [c for c in self.unused if address.step_number(c.event.at) == 1]
             candidates = [call for call in candidates if _has_like_tools(call.request, request)]
         elif previous := self._steps_by_id.get(after.id):
-            at = address.child(address.agent_of(previous), address.step_number(previous) + 1)
+            at = address.next_step(previous)
             candidates = [call for call in self.unused if call.event.at == at]
         else:
             return None  # this conversation is live already

@@ -11,7 +11,6 @@ from harness import events as ev
 from harness.agent.effects import UNFINISHED, Question
 from harness.cassette.recording import ModelAttempt
 from harness.live.tool_calls import Past
-from harness.values import Limits
 
 E = TypeVar("E", bound=ev.Event)
 
@@ -20,7 +19,6 @@ class Tape:
     def __init__(self, events: Iterable[ev.Event]) -> None:
         self.steps: dict[str, list[ModelAttempt]] = {}
         self.calls: dict[str, list[ev.Event]] = defaultdict(list)  # all that happened in a call, its sub-agent too
-        self.resumed_limits: Limits | None = None
         self._singles: dict[tuple[type, str, Any], ev.Event] = {}
         self._attempts: dict[str, ModelAttempt] = {}
         for event in events:
@@ -74,7 +72,6 @@ class Tape:
             case ev.ModelFinished() if event.id in self._attempts:
                 self._attempts[event.id].result = event
             case ev.RunResumed():
-                self.resumed_limits = event.limits
                 self.lift_run_limits()
             case ev.ToolStarted() | ev.ToolFinished():
                 pass

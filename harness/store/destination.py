@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from urllib.parse import unquote, urlsplit
 
 from harness.errors import HarnessError, SetupError
-from harness.files import replacing
+from harness.files import write_whole
 
 if TYPE_CHECKING:
     from obstore import PutMode, UpdateVersion
@@ -150,8 +150,3 @@ class Bucket:
         except (BaseError, OSError, ValueError, NotImplementedError) as error:
             cause = str(error).partition("\n")[0]
             raise DestinationError(f"Cannot use {self._url}: {cause}. Check the URL and the credentials.") from None
-
-
-def write_whole(path: Path, data: bytes) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(data)

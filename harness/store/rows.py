@@ -13,16 +13,13 @@ from harness import events as ev
 from harness.cassette.recording import Recording
 from harness.jsonio import encode, fingerprint
 from harness.providers.wire import as_text
-from harness.telemetry.spans import SpanTree
+from harness.telemetry.spans import MOMENTS, SpanTree
 from harness.values import Charge, Tokens
 
 Row = dict[str, Any]
 Rows = dict[str, Iterable[Row]]  # by table
 
-_DECISIONS = (
-    ev.ApprovalAsked | ev.ApprovalDecided | ev.LimitHit | ev.Nudged | ev.AnswerJudged | ev.Compacted
-    | ev.ThinkingDropped | ev.ToolsListed | ev.Warned | ev.RunResumed
-)  # fmt: skip
+_DECISIONS = MOMENTS | ev.RunResumed
 _NAMING_FIELDS = ("limit", "cause", "kind", "name")
 
 

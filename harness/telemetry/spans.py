@@ -14,7 +14,7 @@ from harness.values import Tokens, sum_known
 
 Kind = Literal["agent", "model", "tool", "own"]  # "own" is opened by a tool's own code
 
-_MOMENTS = (
+MOMENTS = (
     ev.ApprovalAsked | ev.ApprovalDecided | ev.LimitHit | ev.Nudged | ev.AnswerJudged | ev.Compacted
     | ev.ThinkingDropped | ev.ToolsListed | ev.Warned
 )  # fmt: skip
@@ -102,7 +102,7 @@ class SpanTree:
                     Span("own", event.name, *ids, event.started, event.attributes, event, event, event.time)
                 )
                 return self.spans[-1]
-        if isinstance(event, _MOMENTS) and (inside := self._innermost_agent(event.at)):
+        if isinstance(event, MOMENTS) and (inside := self._innermost_agent(event.at)):
             inside.moments.append(event)
             return inside
         return None

@@ -11,21 +11,21 @@ from harness.events import ModelRequested
 from harness.formatting import dollars, printable
 from harness.jsonio import dumps
 from harness.replay.difference import compare
-from harness.run import RunLike, load, recording_of
+from harness.run import Run, RunLike, recording_of
 from harness.values import Tokens, ToolCall, sum_known
 
 __tracebackhide__ = True  # pytest then points at the test's own line
 
 
 def expect(run: RunLike) -> Expectation:
-    return Expectation(recording_of(run), load(run).tool_calls)
+    return Expectation(recording_of(run))
 
 
 class Expectation:
     """Tokens and cost are those of the whole transcript, with any steps that a fork took over."""
 
-    def __init__(self, recording: Recording, calls: list[ToolCall]) -> None:
-        self._recording, self._calls = recording, calls
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self._calls = recording, Run(recording).tool_calls
 
     def completed(self) -> Self:
         run = self._recording

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from harness.agent.outputs import IMAGE_TYPES
 from harness.errors import ToolError
 from harness.jsonio import Json, dumps
 from harness.values import Content
@@ -11,7 +12,7 @@ from harness.values import Content
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
 
-_BLOCK_TYPES = dict.fromkeys(("image/png", "image/jpeg", "image/gif", "image/webp"), "image")
+_BLOCK_TYPES = dict.fromkeys(IMAGE_TYPES, "image")
 _BLOCK_TYPES["application/pdf"] = "document"
 
 

@@ -18,7 +18,7 @@ from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.errors import CassetteError
 from harness.events import ModelFinished, ModelRequested
-from harness.files import replacing
+from harness.files import write_whole
 from harness.foreign.requests import Request, base_url, without_credentials
 from harness.foreign.responses import JSON, serve
 from harness.jsonio import Json, encode
@@ -47,10 +47,9 @@ def write_vcr(runs: Sequence[Recording], path: Path) -> int:
     """JSON if the path says so, and otherwise YAML. Returns the number of calls."""
     requests, answers = _interactions(runs)
     serializer = jsonserializer if path.name.endswith((".json", ".json.gz")) else yamlserializer
+    data = serialize({"requests": requests, "responses": answers}, serializer).encode()
     try:
-        with replacing(path) as draft:
-            data = serialize({"requests": requests, "responses": answers}, serializer).encode()
-            draft.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
+        write_whole(path, gzip.compress(data) if path.suffix == ".gz" else data)
     except OSError as error:
         raise CassetteError(f"Cannot write {path}: {error.strerror}.") from None
     return len(requests)

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 import pytest
 
 import harness
-from harness.testing import Reply, ScriptedModel, call
+from harness.testing import Reply, call
 
 AGENT = """
 import os, time
@@ -49,15 +49,6 @@ def write_agent(tmp_path, monkeypatch):
 @pytest.fixture
 def agent(write_agent):
     return write_agent()
-
-
-@pytest.fixture
-def moves():
-    """Put moves here for the model behind ANTHROPIC_BASE_URL."""
-    script = []
-    with ScriptedModel(lambda body: script.pop(0)).serve() as url:
-        os.environ["ANTHROPIC_BASE_URL"] = url
-        yield script
 
 
 def command(*args):

@@ -1,5 +1,4 @@
 import json
-import os
 import socket
 import subprocess
 import sys
@@ -11,20 +10,12 @@ import pytest
 
 import harness
 from harness.examples.compliance.reviewer import agent, search_code
-from harness.testing import Reply, ScriptedModel, call
+from harness.testing import Reply, call
 from tests.scenes import outcome
 from tests.ui.conftest import browser as browser
 
 MARKUP = "<img src=x onerror=alert(1)>'); DROP TABLE findings;\n\ndata: 1"
 REVIEW = "/review?report=Mill+Lane+offices"
-
-
-@pytest.fixture
-def moves():
-    script = []
-    with ScriptedModel(lambda body: script.pop(0)).serve() as url:
-        os.environ["ANTHROPIC_BASE_URL"] = url
-        yield script
 
 
 @pytest.fixture

@@ -83,8 +83,8 @@ class Case:
     @cached_property
     def limits(self) -> Limits:
         """Those of the run's own agent, as they stood at its end."""
-        resumes, spec = self.run.all(RunResumed), self.run.specs.get("")
-        return resumes[-1].limits if resumes else spec.limits if spec else Limits()
+        spec = self.run.specs.get("")
+        return self.run.resumed_limits or (spec.limits if spec else Limits())
 
     def stopped_by(self, stop: str) -> list[Step]:
         return [step for step in self._not_plain_calls if step.turn and step.turn.stop == stop]
