@@ -70,7 +70,7 @@ def test_a_failed_run_opens_where_it_went_wrong_with_commands_to_copy(page, home
     expect_step(page, "2")
     page.locator(".finding.error summary").first.click()
     expect(page.locator(".finding pre", has_text="Traceback")).to_be_visible()
-    page.locator(".span.model", has_text="3").first.click()
+    page.locator('.span.model[data-step="3"]').click()
     expect_step(page, "3")
     page.locator("#inspector").get_by_label("Copy the command").first.click()
     expect(page.get_by_text("Copied")).to_be_visible()
