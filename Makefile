@@ -44,7 +44,7 @@ $(BIN)/uv:
 .venv/dev: pyproject.toml requirements.lock | $(BIN)/uv
 	$(INSTALL) --editable '.[mcp,web,ship]' --group dev
 	if command -v npm >/dev/null; then \
-		npm install --silent --prefix tests/proxy/programs --no-package-lock --no-audit --no-fund --ignore-scripts; fi
+		npm install --silent --prefix tests/traffic/proxy/programs --no-package-lock --no-audit --no-fund --ignore-scripts; fi
 	@touch $@
 
 .venv/bench: .venv/dev

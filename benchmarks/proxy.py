@@ -26,7 +26,7 @@ import anthropic
 from aiohttp import web
 
 from harness.cassette.reader import read
-from harness.providers import WIRES
+from harness.formats import FORMATS
 
 TARGET = 1.5
 MODEL = "claude-sonnet-4-5"
@@ -60,7 +60,7 @@ def upstream(listener: socket.socket, streams: int) -> None:
         numbered = re.search(rb"stream number (\d+)", body)
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
-        frames = WIRES["anthropic"].frames(reply(long_answer(int(numbered[1])) if numbered else "Go on."))
+        frames = FORMATS["anthropic"].frames(reply(long_answer(int(numbered[1])) if numbered else "Go on."))
         for position, frame in enumerate(frames):
             await response.write(frame)
             if numbered:

@@ -25,7 +25,7 @@ from pathlib import Path
 from scale_data import fill
 
 from harness.analysis.dashboards import find_dashboards
-from harness.home import Home
+from harness.core.home import Home
 
 HARNESS = [sys.executable, "-m", "harness"]
 QUERY = "SELECT model, count(*), sum(cost_usd) FROM model_calls GROUP BY model"

@@ -10,11 +10,11 @@ import msgspec
 
 from harness import events as ev
 from harness.cassette.codec import HEADER, Codec
-from harness.history import EMPTY, Shared
-from harness.home import Home
-from harness.pricing.prices import cost_of
-from harness.providers import WIRES
-from harness.values import AgentSpec, Charge, Price, ToolCall, ToolResult, ToolSpec
+from harness.core.history import EMPTY, Shared
+from harness.core.home import Home
+from harness.core.values import AgentSpec, Charge, Price, ToolCall, ToolResult, ToolSpec
+from harness.formats import FORMATS
+from harness.providers.prices import cost_of
 
 DAYS = 30
 PRICES = {"claude-sonnet-4-6": Price(3, 15, 0.3, 3.75, 6), "claude-haiku-4-5": Price(1, 5, 0.1, 1.25, 2)}
@@ -45,7 +45,7 @@ def _template(chance: random.Random, steps: int, result_chars: int, *, failed: b
         return f"{_UNIQUE} {' '.join(chance.choices(words, k=chars // 4))}"[:chars]
 
     words = ["".join(chance.choices(string.ascii_lowercase, k=chance.randint(3, 9))) for _ in range(500)]
-    wire, model, prompt = WIRES["anthropic"], chance.choice(list(PRICES)), text(120)
+    wire, model, prompt = FORMATS["anthropic"], chance.choice(list(PRICES)), text(120)
     schema = {"type": "object", "properties": {"key": {"type": "string"}}, "required": ["key"]}
     spec = AgentSpec(
         model, "anthropic", system="Be brief. " * 40, tools=[ToolSpec(t, f"Use {t}.", schema) for t in TOOLS]

@@ -12,36 +12,36 @@ if TYPE_CHECKING:
     from harness.agent.outputs import attach as attach
     from harness.agent.tools import Tool as Tool
     from harness.agent.tools import tool as tool
-    from harness.api import Agent as Agent
-    from harness.api import fork_run as fork_run
-    from harness.api import replay_run as replay_run
-    from harness.database import connect as connect
-    from harness.errors import CassetteError as CassetteError
-    from harness.errors import Divergence as Divergence
-    from harness.errors import HarnessError as HarnessError
-    from harness.errors import RunError as RunError
-    from harness.errors import SetupError as SetupError
-    from harness.errors import ToolError as ToolError
-    from harness.inspecting import diff as diff
-    from harness.inspecting import why as why
-    from harness.keeping import keep as keep
-    from harness.run import Run as Run
-    from harness.run import load as load
-    from harness.values import Limits as Limits
-    from harness.values import Price as Price
-    from harness.values import ToolCall as ToolCall
+    from harness.analysis.api import diff as diff
+    from harness.analysis.api import why as why
+    from harness.core.errors import CassetteError as CassetteError
+    from harness.core.errors import Divergence as Divergence
+    from harness.core.errors import HarnessError as HarnessError
+    from harness.core.errors import RunError as RunError
+    from harness.core.errors import SetupError as SetupError
+    from harness.core.errors import ToolError as ToolError
+    from harness.core.values import Limits as Limits
+    from harness.core.values import Price as Price
+    from harness.core.values import ToolCall as ToolCall
+    from harness.runtime.agent import Agent as Agent
+    from harness.runtime.agent import fork_run as fork_run
+    from harness.runtime.agent import replay_run as replay_run
+    from harness.runtime.keep import keep as keep
+    from harness.runtime.run import Run as Run
+    from harness.runtime.run import load as load
+    from harness.store.database import connect as connect
 
 _MODULES = {
     "agent.context": ["Context"],
     "agent.outputs": ["attach"],
     "agent.tools": ["Tool", "tool"],
-    "api": ["Agent", "fork_run", "replay_run"],
-    "database": ["connect"],
-    "errors": ["CassetteError", "Divergence", "HarnessError", "RunError", "SetupError", "ToolError"],
-    "inspecting": ["diff", "why"],
-    "keeping": ["keep"],
-    "run": ["Run", "load"],
-    "values": ["Limits", "Price", "ToolCall"],
+    "runtime.agent": ["Agent", "fork_run", "replay_run"],
+    "store.database": ["connect"],
+    "core.errors": ["CassetteError", "Divergence", "HarnessError", "RunError", "SetupError", "ToolError"],
+    "analysis.api": ["diff", "why"],
+    "runtime.keep": ["keep"],
+    "runtime.run": ["Run", "load"],
+    "core.values": ["Limits", "Price", "ToolCall"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)

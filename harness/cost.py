@@ -21,12 +21,12 @@ from harness.analysis.cost.savings import Advice, MissGroup, WhatIf
 from harness.cassette.locate import locate
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
-from harness.database import connect
-from harness.errors import SetupError
-from harness.home import Home
-from harness.pricing.prices import Prices
-from harness.repricing import priced
-from harness.run import Run, RunLike, recording_of
+from harness.cassette.repricing import priced
+from harness.core.errors import SetupError
+from harness.core.home import Home
+from harness.providers.prices import Prices
+from harness.runtime.run import Run, RunLike, recording_of
+from harness.store.database import connect
 from harness.store.times import parse_time
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, convert
 
-from harness.history import EMPTY, History, Shared
-from harness.jsonio import Json
-from harness.values import (
+from harness.core.history import EMPTY, History, Shared
+from harness.core.jsonio import Json
+from harness.core.values import (
     AgentSpec,
     Api,
     Charge,
@@ -39,7 +39,7 @@ def _snake_case(name: str) -> str:
 
 
 class Event(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, tag=_snake_case):
-    at: Address = ""  # see harness.address
+    at: Address = ""  # see harness.core.address
     copied: bool = False  # taken from another run by a fork, so not spent again
     masked: bool = False  # something in it was hidden before it was stored
     run_id: RunId = ""
@@ -51,6 +51,8 @@ class Event(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, t
 
 
 Sink = Callable[[Event], None]
+
+LOOP_VERSION = 1  # see ModelRequested.loop_version
 
 
 # Runs and agents
@@ -70,6 +72,11 @@ class RunStarted(AgentStarted):
     origin: Literal["live", "proxy", "import", "test"] = "live"
     foreign: bool = False  # another program's traffic, which our loop cannot drive
     conversation_id: str = ""
+    after_run_id: str | None = None  # the turn that this one continues
+    defined_at: str | None = None  # where the agent was defined, as file.py:name or module:name; only ever shown
+    had_deps: bool = False
+    limits: Limits | None = None  # for this run only, in place of the agent's; likewise `model`
+    model: str | None = None
     release: str | None = None
     source: str | None = None  # the imported file
     parent_run_id: str | None = None  # what it was forked from
@@ -122,6 +129,7 @@ class ModelRequested(Event):
     purpose: Literal["turn", "summary"] = "turn"
     slot: int = 0  # how many other requests this step made before
     attempt: int = 1
+    loop_version: int = 0  # which rules the loop read the reply by, so that a later fix does not change a replay
     url: str | None = None  # of foreign traffic
     cache_marks: list[tuple[list[int], Any]] = []  # lifted out of a foreign history: message and block numbers, value
     thread: Json | None = None  # of foreign traffic: what was "sent", and the "messages" and "params" the server held
@@ -154,6 +162,11 @@ class ModelFinished(Event, kw_only=True):
     def tokens(self) -> Tokens:
         return Tokens.sum(self.charges)
 
+    @property
+    def usage_incomplete(self) -> bool:
+        """The stream ended before its final count, so `tokens` and `cost_usd` are only what is known to be spent."""
+        return isinstance(self, ModelFailed) and self.streamed and self.failure.billed
+
 
 class ModelReplied(ModelFinished):
     stop_reason: str | None
@@ -174,6 +187,8 @@ class ApprovalAsked(Event):
 class ApprovalDecided(Event):
     approved: bool
     note: str = ""
+    who: str | None = None
+    superseded_by: str | None = None  # nobody decided: the conversation went on with this run
 
 
 class ToolStarted(Event):

@@ -85,7 +85,7 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     facts = [fact for report in reports for fact in getattr(report, "user_properties", ())]
     if not (names := [name for name, _ in facts if name.startswith("harness.")]):
         return
-    from harness.formatting import count
+    from harness.core.formatting import count
     from harness.testing.causes import NO_TOOL_CODE, grouped
 
     def told(wanted: str) -> list[str]:
@@ -130,8 +130,8 @@ def _names(live_tools: Any) -> Any:
 
 def _path_for(item: pytest.Item) -> Path:
     """By default `cassettes/PATH_OF_THE_MODULE/TEST.jsonl`. Each set of parameters has a cassette of its own."""
-    from harness.home import Home
-    from harness.keeping import kept_path
+    from harness.core.home import Home
+    from harness.runtime.keep import kept_path
 
     marker = item.get_closest_marker("cassette")
     given = marker and (marker.args[0] if marker.args else marker.kwargs.get("name"))
@@ -154,7 +154,7 @@ def _file_name(text: str) -> str:
 
 
 def _facts(cassette: CassetteInUse) -> list[tuple[str, object]]:
-    from harness.errors import Divergence
+    from harness.core.errors import Divergence
     from harness.testing.causes import cause_of
 
     facts: dict[str, object] = {

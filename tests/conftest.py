@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from harness.cli import main
-from harness.home import Home
+from harness.core.home import Home
 from harness.testing import ScriptedModel
 
 pytest_plugins = ["pytester"]

@@ -10,10 +10,10 @@ from harness.agent.config import AgentConfig
 from harness.agent.effects import Effects
 from harness.agent.schemas import Invalid
 from harness.agent.set_up import resolved
-from harness.errors import SetupError
+from harness.core.errors import SetupError
+from harness.core.jsonio import Json, dumps, loads, well_formed
 from harness.events import AnswerJudged
-from harness.jsonio import Json, dumps, loads, well_formed
-from harness.providers.wire import Turn
+from harness.formats.base import Turn
 
 _FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL)
 

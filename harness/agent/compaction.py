@@ -11,11 +11,11 @@ from typing import Any
 
 from harness.agent.dialects import Native
 from harness.agent.outputs import cut
+from harness.core.history import History
+from harness.core.jsonio import Json, dumps
+from harness.core.values import Charge, Content
 from harness.events import Compacted
-from harness.history import History
-from harness.jsonio import Json, dumps
-from harness.providers.wire import Wire, as_blocks
-from harness.values import Charge, Content
+from harness.formats.base import Format, as_blocks
 
 # Shares of the window.
 _TRIGGER = 0.75
@@ -107,7 +107,7 @@ def summary_tokens(tokens_before: int) -> int:
     return max(64, min(2000, tokens_before // 10))
 
 
-def summary_request(old: list[Json], plan: Compacted, wire: Wire) -> str:
+def summary_request(old: list[Json], plan: Compacted, wire: Format) -> str:
     """Plain text, cut to fit where the history itself did not."""
     parts = [part for message in old for part in wire.parts(message) if part.kind != "thinking"]
     lines = [
@@ -155,7 +155,7 @@ def _edit(messages: list[Json], edit: Callable[[Content], Content], dialect: Nat
     return [dialect.edit_results(message, edit) for message in messages]
 
 
-def _dropped(messages: list[Json], cleared: list[Json], plan: Compacted, wire: Wire) -> list[str]:
+def _dropped(messages: list[Json], cleared: list[Json], plan: Compacted, wire: Format) -> list[str]:
     old, after = ([part for m in some for part in wire.parts(m)] for some in (messages[: len(cleared)], cleared))
     return [
         was.call_id

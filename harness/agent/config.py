@@ -14,10 +14,10 @@ from harness.agent.context import Context
 from harness.agent.schemas import Given, Typed
 from harness.agent.tools import Tool, ToolOptions, Toolset
 from harness.cassette.mask import Mask
-from harness.errors import SetupError
-from harness.jsonio import Json, encode
+from harness.core.errors import SetupError
+from harness.core.jsonio import Json, encode
+from harness.core.values import AgentSpec, Content, Limits, Price, ToolSpec
 from harness.providers.models import Model, find_model
-from harness.values import AgentSpec, Content, Limits, Price, ToolSpec
 
 _OURS_TO_SET = ("model", "messages", "system", "tools")
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from harness.core.jsonio import to_json
 from harness.events import ValueRecorded
-from harness.jsonio import to_json
 
 if TYPE_CHECKING:
     from harness.agent.effects import Effects

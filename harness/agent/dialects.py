@@ -11,10 +11,10 @@ from dataclasses import replace
 from msgspec import structs
 
 from harness.agent import answers
-from harness.jsonio import MAX_DEPTH, Json, check_depth, dumps, well_formed
-from harness.providers import WIRES
-from harness.providers.wire import Answered, Turn, Wire, as_blocks, as_text
-from harness.values import AgentSpec, Api, Content, ToolCall
+from harness.core.jsonio import MAX_DEPTH, Json, check_depth, dumps, well_formed
+from harness.core.values import AgentSpec, Api, Content, ToolCall
+from harness.formats import FORMATS
+from harness.formats.base import Answered, Format, Turn, as_blocks, as_text
 
 _FORMS = """\
 To use a tool: {"action": "TOOL_NAME", "args": {"name": "value"}}
@@ -28,7 +28,7 @@ _RESULT = re.compile(r"(?:Result of|Error from) [^\n]*:\n")  # recorded historie
 
 
 class Native:
-    def __init__(self, wire: Wire) -> None:
+    def __init__(self, wire: Format) -> None:
         self.wire = wire
 
     def params(self, spec: AgentSpec, max_tokens: int) -> Json:
@@ -97,7 +97,7 @@ class Text(Native):
 
 
 def dialect_of(api: Api, protocol: str) -> Native:
-    return (Text if protocol == "text" else Native)(WIRES[api])
+    return (Text if protocol == "text" else Native)(FORMATS[api])
 
 
 def _with_system(spec: AgentSpec, addition: str) -> AgentSpec:

@@ -7,17 +7,17 @@ from functools import partial
 
 from msgspec import structs
 
-from harness import address
 from harness.agent import compaction
 from harness.agent.config import AgentConfig
 from harness.agent.dialects import dialect_of
-from harness.agent.effects import Answer, Effects, Halt, Question
+from harness.agent.effects import Effects, Halt, ModelCall, ModelOutcome
 from harness.agent.limits import Budget
+from harness.core import address
+from harness.core.history import History, Shared
+from harness.core.jsonio import Json
+from harness.core.values import AgentSpec, Content, ToolCall, ToolResult
 from harness.events import Compacted, ModelFailed, ThinkingDropped
-from harness.history import History, Shared
-from harness.jsonio import Json
-from harness.providers.wire import Turn
-from harness.values import AgentSpec, Content, ToolCall, ToolResult
+from harness.formats.base import Turn
 
 _MAX_TOKENS = 8192  # for a reply, unless the user says otherwise
 _MAX_OVERFLOWS = 3  # in one step
@@ -61,14 +61,14 @@ class Dialogue:
             self.history = self.history.extend([self._dialect.wire.user(note)])
         self._calls, self.results = [], {}
 
-    async def _send(self, at: str) -> Answer:
-        question = Question(at, self._slot, self._agent, self._params, self.history, self._budget.deadline)
+    async def _send(self, at: str) -> ModelOutcome:
+        model_call = ModelCall(at, self._slot, self._agent, self._params, self.history, self._budget.deadline)
         self._slot += 1
-        answer = await self._effects.ask(question)
+        answer = await self._effects.ask(model_call)
         self.history = answer.history
         return answer
 
-    def _append(self, answer: Answer) -> Turn:
+    def _append(self, answer: ModelOutcome) -> Turn:
         request, result = answer.request, answer.result
         turn = dialect_of(request.api, request.protocol).turn(result.message, result.envelope, request.at)
         is_ours = (request.api, request.protocol) == (self._spec.api, self._spec.protocol)  # a fork may switch
@@ -129,9 +129,9 @@ class Dialogue:
         bare = AgentSpec(self._spec.model, self._spec.api, params=routing)
         params = Shared(wire.params(bare, compaction.summary_tokens(plan.tokens_before)))
         history = History.of([wire.user(compaction.summary_request(old, plan, wire))])
-        question = Question(at, self._slot, self._agent, params, history, self._budget.deadline, "summary")
+        model_call = ModelCall(at, self._slot, self._agent, params, history, self._budget.deadline, "summary")
         self._slot += 1
-        answer = await self._effects.ask(question)
+        answer = await self._effects.ask(model_call)
         if isinstance(answer.result, ModelFailed):
             raise self._provider_error(answer.result)
         return dialect_of(answer.request.api, "native").turn(answer.result.message, answer.result.envelope, at).text

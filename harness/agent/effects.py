@@ -13,9 +13,9 @@ from typing import Any, Literal, Protocol, TypeVar
 from harness.agent.config import AgentConfig
 from harness.agent.context import Context
 from harness.agent.tools import Tool, Toolset
+from harness.core.history import History, Shared
+from harness.core.values import Status, ToolCall, ToolResult, ToolSpec
 from harness.events import Event, LimitHit, ModelFinished, ModelRequested
-from harness.history import History, Shared
-from harness.values import Status, ToolCall, ToolResult, ToolSpec
 
 E = TypeVar("E", bound=Event)
 
@@ -48,7 +48,7 @@ class Deadline:
 
 
 @dataclass(slots=True)
-class Question:
+class ModelCall:
     at: str
     slot: int
     agent: AgentConfig
@@ -59,8 +59,8 @@ class Question:
 
 
 @dataclass(slots=True)
-class Answer:
-    """The last attempt at a question."""
+class ModelOutcome:
+    """The last attempt at a model_call."""
 
     request: ModelRequested
     result: ModelFinished
@@ -90,7 +90,7 @@ class Effects(Protocol):
     def limit(self, at: str, counted: LimitHit | None, observe: Callable[[], LimitHit | None]) -> LimitHit | None:
         """What stops a step: a limit that follows from the transcript, or one that depends on the world."""
 
-    def insists(self, at: str) -> bool:
+    def is_forced_to_continue(self, at: str) -> bool:
         """Whether a resume or a fork takes this step although the agent seemed to have nothing more to give."""
 
     def why_thinking_is_stale(self, at: str) -> str | None: ...
@@ -99,7 +99,7 @@ class Effects(Protocol):
 
     async def list_tools(self, at: str, toolset: Toolset) -> list[ToolSpec]: ...
 
-    async def ask(self, question: Question) -> Answer:
+    async def ask(self, model_call: ModelCall) -> ModelOutcome:
         """With its retries."""
 
     async def call_tool(self, job: ToolJob) -> ToolResult:

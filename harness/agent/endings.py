@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from harness.agent.effects import Halt
-from harness.errors import HarnessError
+from harness.core.errors import HarnessError
+from harness.core.jsonio import dumps, well_formed
+from harness.core.values import ToolResult
 from harness.events import AgentEnded
-from harness.jsonio import dumps, well_formed
-from harness.values import ToolResult
 
 _PACKAGE = str(Path(__file__).parents[1])
-_OUR_FRAMES = tuple(f"{_PACKAGE}{os.sep}{part}" for part in ("agent", "live"))
+_OUR_FRAMES = tuple(f"{_PACKAGE}{os.sep}{part}" for part in ("agent", f"runtime{os.sep}live"))
 
 
 def ending_of(error: BaseException, at: str, text_so_far: Any = None) -> AgentEnded:

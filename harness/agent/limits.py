@@ -7,17 +7,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from harness import address
 from harness.agent.effects import Deadline
+from harness.core import address
+from harness.core.formatting import count, dollars
+from harness.core.values import Limits
 from harness.events import Event, LimitHit, ModelFinished, ModelReplied, Sink, Warned
-from harness.formatting import count, dollars
-from harness.values import Limits
 
 _DAILY_WARNING = 0.8  # of the cap
 
 
 @dataclass
-class Spend:
+class AgentSpend:
     tokens: int = 0
     cost_usd: float = 0.0
     unpriced_replies: int = 0
@@ -27,7 +27,7 @@ class Tally:
     """What each agent has spent, with its sub-agents. It listens to the run's events."""
 
     def __init__(self, earlier: Iterable[Event] = (), spent_today: Callable[[], float] = float) -> None:
-        self.by_agent: dict[str, Spend] = defaultdict(Spend)
+        self.by_agent: dict[str, AgentSpend] = defaultdict(AgentSpend)
         self.spent_today = spent_today
         self.has_warned = False
         for event in earlier:

@@ -8,7 +8,6 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from harness import address
 from harness.agent.answers import judge
 from harness.agent.config import AgentConfig
 from harness.agent.context import Context
@@ -19,10 +18,11 @@ from harness.agent.limits import Budget
 from harness.agent.progress import Progress
 from harness.agent.set_up import SetUp, set_up
 from harness.agent.tools import Tool
+from harness.core import address
+from harness.core.history import EMPTY, History
+from harness.core.values import Content, ToolCall, ToolResult
 from harness.events import AgentEnded, AgentStarted, AnswerJudged, Nudged
-from harness.history import EMPTY, History
-from harness.providers.wire import Turn
-from harness.values import Content, ToolCall, ToolResult
+from harness.formats.base import Turn
 
 _FINISHED = ("end_turn", "stop_sequence", "tool_use")
 _PAUSED = ("pause_turn", "compaction")  # the provider wants its turn sent back, to go on with it
@@ -75,14 +75,14 @@ class Loop:
                 self.progress.note_rejection(verdict)
                 dialogue.respond(verdict.feedback)
             elif turn.stop not in _PAUSED:
-                if not self.effects.insists(address.next_step(at)):
+                if not self.effects.is_forced_to_continue(address.next_step(at)):
                     raise self._short_of_an_answer(turn)
                 dialogue.respond(self._nudge(at, _GO_ON))
         raise AssertionError("count() has no end")
 
     def _check_limits(self, at: str, step: int) -> None:
         def observe() -> Any:
-            stuck = None if self.effects.insists(at) else self.progress.stuck(at)
+            stuck = None if self.effects.is_forced_to_continue(at) else self.progress.stuck(at)
             return stuck or self.budget.observe(at, self.effects.emit)
 
         if hit := self.effects.limit(at, self.budget.count(at, step), observe):
@@ -112,7 +112,7 @@ class Loop:
                 if halt.status == "waiting" and not job.delegate:
                     results[position] = _NOT_APPROVED  # for a conversation that goes on without it
                 raise
-            if result.fatal and not self.effects.insists(address.next_step(at)):
+            if result.fatal and not self.effects.is_forced_to_continue(address.next_step(at)):
                 raise Halt("failed", "tool_fatal", f"{job.call.name} failed at {job.at}: {result.output}")
 
         if len(calls) > 1 and setup.serial.isdisjoint(call.name for call in calls):

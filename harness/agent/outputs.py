@@ -8,9 +8,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from harness.errors import SetupError
-from harness.jsonio import Json, dumps, to_json, well_formed
-from harness.values import Content
+from harness.core.errors import SetupError
+from harness.core.jsonio import Json, dumps, to_json, well_formed
+from harness.core.values import Content
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _MAX_FILE_BYTES = 32 * 2**20  # the providers take no larger request

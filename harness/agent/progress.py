@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 
+from harness.core.jsonio import canonical
+from harness.core.values import Limits, ToolCall, ToolResult
 from harness.events import AnswerJudged, LimitHit
-from harness.jsonio import canonical
-from harness.providers.wire import as_text
-from harness.values import Limits, ToolCall, ToolResult
+from harness.formats.base import as_text
 
 MAX_REJECTIONS = 3  # in a row
 REPEAT_MEMORY = 6  # steps; a call made again later than that is a fresh look, not a loop

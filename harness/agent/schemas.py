@@ -9,8 +9,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
 
 from harness.agent.context import Context
-from harness.errors import SetupError
-from harness.jsonio import Json, dumps, encode
+from harness.core.errors import SetupError
+from harness.core.jsonio import Json, dumps, encode
 
 if TYPE_CHECKING:
     from pydantic import ValidationError

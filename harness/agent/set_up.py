@@ -12,11 +12,11 @@ from harness.agent.config import AgentConfig, require_json, require_unique
 from harness.agent.context import Context
 from harness.agent.effects import Effects
 from harness.agent.tools import Tool, Toolset
-from harness.errors import SetupError
+from harness.core.errors import SetupError
+from harness.core.history import Shared
+from harness.core.jsonio import encode
+from harness.core.values import AgentSpec
 from harness.events import AgentConfigured
-from harness.history import Shared
-from harness.jsonio import encode
-from harness.values import AgentSpec
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict, Unpack, overload, runtime_checkable
 
 from harness.agent.schemas import Signature
-from harness.errors import SetupError
-from harness.jsonio import Json
-from harness.values import ToolSpec
+from harness.core.errors import SetupError
+from harness.core.jsonio import Json
+from harness.core.values import ToolSpec
 
 if TYPE_CHECKING:
     from harness.agent.config import AgentConfig

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from harness.files import sql_of
+from harness.core.files import sql_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -7,10 +7,10 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from harness.core.history import History
+from harness.core.jsonio import Json, dumps
 from harness.events import ModelRequested
-from harness.history import History
-from harness.jsonio import Json, dumps
-from harness.providers.wire import as_blocks, as_object, as_text
+from harness.formats.base import as_blocks, as_object, as_text
 
 _SYSTEM_ROLES = ("system", "developer")
 _WIDTH = 160
@@ -19,7 +19,7 @@ _MAX_ALIGNED_LINES = 2000  # aligning takes quadratic time
 
 
 @dataclass(frozen=True)
-class Change:
+class FieldChange:
     field: str
     a: Any  # None where that side has no such thing
     b: Any
@@ -37,7 +37,7 @@ class Change:
 
 @dataclass(frozen=True)
 class RequestChange:
-    settings: list[Change]
+    settings: list[FieldChange]
     shared: int  # messages that both start with
     removed: list[Json]  # the earlier request's messages after those
     added: list[Json]
@@ -51,8 +51,8 @@ def request_change(before: ModelRequested | None, after: ModelRequested) -> Requ
     return RequestChange(changes(settings(before), settings(after)), shared, removed, added)
 
 
-def changes(a: Json, b: Json) -> list[Change]:
-    return [Change(field, a.get(field), b.get(field)) for field in a | b if a.get(field) != b.get(field)]
+def changes(a: Json, b: Json) -> list[FieldChange]:
+    return [FieldChange(field, a.get(field), b.get(field)) for field in a | b if a.get(field) != b.get(field)]
 
 
 def settings(request: ModelRequested) -> Json:

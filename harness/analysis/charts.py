@@ -14,7 +14,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from harness.analysis.dashboards import PanelData
-from harness.formatting import dollars, duration, printable, shorten
+from harness.core.formatting import dollars, duration, printable, shorten
 
 _MAX_SERIES = 8  # the colours in charts.css
 _MAX_BARS = 15

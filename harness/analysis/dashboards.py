@@ -9,8 +9,8 @@ from typing import Any, Literal, cast, get_args
 
 import duckdb
 
-from harness.errors import SetupError
-from harness.home import Home
+from harness.core.errors import SetupError
+from harness.core.home import Home
 
 Chart = Literal["table", "stats", "bar", "hbar", "line"]
 

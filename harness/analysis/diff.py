@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
-from harness.analysis.changes import Change, changes, settings
+from harness.analysis.changes import FieldChange, changes, settings
 from harness.analysis.timeline import Overview, overview
 from harness.analysis.transcript import Step, signature, steps
 from harness.cassette.recording import Recording
-from harness.formatting import dollars, duration, shorten
-from harness.jsonio import Json, canonical, fingerprint
-from harness.providers.wire import as_blocks, as_text
-from harness.values import Tokens, ToolResult, sum_known
+from harness.core.formatting import dollars, duration, shorten
+from harness.core.jsonio import Json, canonical, fingerprint
+from harness.core.values import Tokens, ToolResult, sum_known
+from harness.formats.base import as_blocks, as_text
 
 _WORDING = "text"  # what a model says beside its calls, which seldom comes out the same twice
 
@@ -34,7 +34,7 @@ class StepOutline:
 class StepPair:
     a: StepOutline | None  # None where only the other run has the step
     b: StepOutline | None
-    changes: list[Change]
+    changes: list[FieldChange]
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class RunDiff:
     b: Overview
     same: bool  # in all but tokens, cost and time
     parting: StepPair | None  # the first step at which they act differently
-    inputs: list[Change]  # the prompt, system prompt, model, tools and parameters
+    inputs: list[FieldChange]  # the prompt, system prompt, model, tools and parameters
     steps: list[StepPair]
-    outcome: list[Change]  # status and answer
+    outcome: list[FieldChange]  # status and answer
 
 
 def diff_runs(a: Recording, b: Recording) -> RunDiff:
@@ -165,9 +165,9 @@ def _ending(run: Recording) -> Json:
     return {"status": f"{run.status} ({run.reason})", "answer": run.output}
 
 
-def _changed_settings(aligned: list[tuple[Step | None, Step | None]]) -> list[Change]:
+def _changed_settings(aligned: list[tuple[Step | None, Step | None]]) -> list[FieldChange]:
     """Each difference once, however many steps have it."""
-    found: dict[bytes, Change] = {}
+    found: dict[bytes, FieldChange] = {}
     compared: set[tuple[int, int]] = set()
     for a, b in aligned:
         if not (a and b) or a.at.count(".") != b.at.count("."):
@@ -177,5 +177,5 @@ def _changed_settings(aligned: list[tuple[Step | None, Step | None]]) -> list[Ch
             compared.add(pair)
             for change in changes(settings(left), settings(right)):
                 field = change.field + ("" if a.at == "1" else f", from step {a.at}")
-                found.setdefault(canonical([change.field, change.a, change.b]), Change(field, change.a, change.b))
+                found.setdefault(canonical([change.field, change.a, change.b]), FieldChange(field, change.a, change.b))
     return list(found.values())

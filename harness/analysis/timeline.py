@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from harness import address
 from harness import events as ev
 from harness.analysis.transcript import signature
 from harness.cassette.recording import Recording
-from harness.providers.wire import as_text
+from harness.core import address
+from harness.core.values import Status, Tokens
+from harness.formats.base import as_text
 from harness.telemetry.spans import Kind, Span, SpanTree
-from harness.values import Status, Tokens
 
 
 @dataclass(frozen=True)

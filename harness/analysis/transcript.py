@@ -5,16 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from harness import address
 from harness import events as ev
 from harness.agent.dialects import dialect_of
 from harness.cassette.recording import ModelAttempt, Recording, ToolAttempt, known_cost
-from harness.errors import SetupError
-from harness.formatting import count, shorten
-from harness.jsonio import Json, dumps
-from harness.providers import WIRES
-from harness.providers.wire import Part, Turn
-from harness.values import Tokens, ToolCall
+from harness.core import address
+from harness.core.errors import SetupError
+from harness.core.formatting import count, shorten
+from harness.core.jsonio import Json, dumps
+from harness.core.values import Tokens, ToolCall
+from harness.formats import FORMATS
+from harness.formats.base import Part, Turn
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Step:
             return []  # whatever our own loop adds is among the tools and the notes
         node, parts = request.history, list[Part]()
         while node.parent is not None and node.message.get("role") != "assistant":
-            parts = WIRES[request.api].parts(node.message) + parts
+            parts = FORMATS[request.api].parts(node.message) + parts
             node = node.parent
         return [part for part in parts if part.kind != "result" and part.role == "user"]
 
@@ -143,9 +143,9 @@ def signature(call: ToolCall, width: int = 100) -> str:
 
 def reply_parts(attempt: ModelAttempt) -> list[Part]:
     """Of a failed attempt, as much as arrived."""
-    return WIRES[attempt.request.api].parts(attempt.result.message) if attempt.result else []
+    return FORMATS[attempt.request.api].parts(attempt.result.message) if attempt.result else []
 
 
 def response_body(attempt: ModelAttempt) -> Json | None:
     result = attempt.result
-    return WIRES[attempt.request.api].join(result.message, result.envelope) if result else None
+    return FORMATS[attempt.request.api].join(result.message, result.envelope) if result else None

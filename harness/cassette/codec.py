@@ -14,9 +14,9 @@ from typing import Any, get_args
 
 import msgspec
 
+from harness.core.history import EMPTY, History, Shared
+from harness.core.jsonio import MAX_DEPTH, Json, canonical, check_depth, encode
 from harness.events import AgentConfigured, AgentStarted, Event, ModelReplied, Stored, ToolFinished, Unknown
-from harness.history import EMPTY, History, Shared
-from harness.jsonio import MAX_DEPTH, Json, canonical, check_depth, encode
 
 FORMAT = 1
 HEADER = encode({"type": "cassette", "format": FORMAT}) + b"\n"

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
-from harness.errors import CassetteError
-from harness.home import Home
+from harness.core.errors import CassetteError
+from harness.core.home import Home
 
 _ID_PART = re.compile(r"[0-9A-Za-z_-]+")
 

@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
-from harness.errors import SetupError
+from harness.core.errors import SetupError
+from harness.core.history import EMPTY, History, Shared
+from harness.core.loading import load_object
 from harness.events import Event
-from harness.history import EMPTY, History, Shared
-from harness.loading import load_object
 
 E = TypeVar("E", bound=Event)
 Mask = str | re.Pattern[str] | Callable[[str], str]  # a regular expression to hide, or a function that hides

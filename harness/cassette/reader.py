@@ -13,9 +13,9 @@ import msgspec
 
 from harness.cassette.codec import FORMAT, MAX_LINE_BYTES, Codec
 from harness.cassette.recording import Recording
-from harness.errors import CassetteError
+from harness.core.errors import CassetteError
+from harness.core.jsonio import MAX_VALUES, check_values
 from harness.events import Event, RunStarted, Unknown
-from harness.jsonio import MAX_VALUES, check_values
 
 
 class _Header(msgspec.Struct, tag="cassette"):

@@ -7,7 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harness import address
+from harness.core import address
+from harness.core.values import AgentSpec, Limits, Status, Tokens, sum_known
 from harness.events import (
     AgentConfigured,
     AgentStarted,
@@ -22,7 +23,6 @@ from harness.events import (
     ToolFinished,
     ToolStarted,
 )
-from harness.values import AgentSpec, Limits, Status, Tokens, sum_known
 
 E = TypeVar("E", bound=Event)
 
@@ -52,6 +52,11 @@ class ModelAttempt:
     @property
     def cost_usd(self) -> float | None:
         return self.result.cost_usd if self.result else None
+
+    @property
+    def is_unpriced(self) -> bool:
+        """All or part of its cost is unknown."""
+        return self.result is None or self.result.cost_usd is None or self.result.usage_incomplete
 
     @property
     def duration_ms(self) -> float | None:
@@ -165,7 +170,7 @@ class Recording:
 
     @property
     def unpriced_calls(self) -> int:
-        return sum(attempt.cost_usd is None for attempt in self.spent)
+        return sum(attempt.is_unpriced for attempt in self.spent)
 
     @property
     def cost_usd(self) -> float | None:

@@ -14,9 +14,9 @@ from typing import Self
 
 from harness.cassette.codec import HEADER
 from harness.cassette.reader import Cassette, parse
-from harness.errors import CassetteError
+from harness.core.errors import CassetteError
+from harness.core.files import replacing
 from harness.events import Event
-from harness.files import replacing
 
 _LOCK_PATIENCE = 0.25  # seconds; a reader holds the lock for an instant, to see whether anyone writes
 

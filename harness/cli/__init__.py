@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from harness.cli.options import HomeOption, use_home
-from harness.errors import Divergence, HarnessError
+from harness.core.errors import Divergence, HarnessError
 
 COMMANDS = {
     "Run and look": {
@@ -30,6 +30,11 @@ COMMANDS = {
         "resume": "Continue a run that did not complete.",
         "keep": "Keep a run as a regression test.",
         "test": "Replay kept runs against today's agent.",
+    },
+    "Judge": {
+        "score": "Note how good a run was.",
+        "eval": "Run an agent on a suite of cases, and score it.",
+        "quality": "Compare scores, and say whether one group is better.",
     },
     "Other programs and formats": {
         "record": "Record any program's model calls.",

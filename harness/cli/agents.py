@@ -10,12 +10,12 @@ from typing import Annotated, Any
 import typer
 from msgspec import structs
 
-from harness.api import Agent
-from harness.background import wait_for
-from harness.continuing import with_changes
-from harness.errors import SetupError
-from harness.loading import load_object
-from harness.values import Limits
+from harness.core.background import wait_for
+from harness.core.errors import SetupError
+from harness.core.loading import load_object
+from harness.core.values import Limits
+from harness.runtime.agent import Agent
+from harness.runtime.continuing import with_changes
 
 _AGENT_HELP = "file.py:name, module:name, or a shipped example such as weather."
 

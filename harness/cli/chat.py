@@ -10,8 +10,8 @@ from harness.cli import agents
 from harness.cli.options import HomeOption, TagOption, parse_pairs, use_home
 from harness.cli.output import err, text
 from harness.cli.watching import Watcher
-from harness.database import refresh
-from harness.run import Run, load
+from harness.runtime.run import Run, load
+from harness.store.database import refresh
 
 
 def command(

@@ -9,7 +9,7 @@ import typer
 from harness import cost
 from harness.cli import cost_views as views
 from harness.cli.options import HomeOption, TabularFormatOption, use_home
-from harness.errors import SetupError
+from harness.core.errors import SetupError
 
 _CHANGES = "model=NAME, cache=off, cache=5m, cache=1h or tool-output=TOKENS"
 

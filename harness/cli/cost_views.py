@@ -11,7 +11,7 @@ from harness.analysis.cost.periods import Change, Comparison, Spend, SpendRow
 from harness.analysis.cost.run import RunCost
 from harness.analysis.cost.savings import Advice, MissGroup, Saving, WhatIf
 from harness.cli.output import err, out, print_json, print_rows, table, text
-from harness.formatting import count, dollars
+from harness.core.formatting import count, dollars
 
 _FACTORS = {
     "runs_usd": "number of runs",

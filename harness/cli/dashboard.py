@@ -11,8 +11,8 @@ from harness.analysis.charts import cell, heading, is_number, numeric_columns, v
 from harness.analysis.dashboards import Dashboard, PanelData, find_dashboards, load_dashboard, run_panel
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import complain, err, out, print_json, print_rows, table, text
-from harness.database import connect
-from harness.errors import HarnessError, SetupError
+from harness.core.errors import HarnessError, SetupError
+from harness.store.database import connect
 
 _MOST_ROWS = 40
 _BAR_WIDTH = 24

@@ -18,11 +18,11 @@ from harness.cli.agents import load_agent
 from harness.cli.options import HomeOption, use_home
 from harness.cli.output import out, print_rows, text
 from harness.cli.views import span_tree
-from harness.database import connect
+from harness.core.home import Home
 from harness.examples._demo import PRICED_AS, RECORDED_MODEL, fill
-from harness.home import Home
-from harness.keeping import kept_path
-from harness.run import recording_of
+from harness.runtime.keep import kept_path
+from harness.runtime.run import recording_of
+from harness.store.database import connect
 
 _SHOWN = {"weather": "one tool call", "picnic": "two tool calls at once", "paris": "a run that went wrong"}
 _QUERY = "SELECT agent, sum(cost_usd) AS usd FROM runs GROUP BY agent ORDER BY usd DESC"

@@ -10,13 +10,13 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from harness import inspecting
-from harness.analysis.changes import Change
+from harness.analysis import api as inspecting
+from harness.analysis.changes import FieldChange
 from harness.analysis.diff import RunDiff, StepOutline, StepPair, measures, verdict
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import diff_text, out, print_json, table, text
 from harness.cli.views import headline, lines
-from harness.formatting import count
+from harness.core.formatting import count
 
 _MOST_LINES = 12  # of one change
 
@@ -72,7 +72,7 @@ def _step(sign: str, step: StepOutline, style: str, remark: str = "") -> Text:
     return Text.assemble(text(f"  {sign} {step.at}  {step.action}", style), text(remark, "dim"))
 
 
-def _changes(changes: Iterable[Change]) -> Iterator[Text]:
+def _changes(changes: Iterable[FieldChange]) -> Iterator[Text]:
     for change in changes:
         shown = change.diff.split("\n")
         if len(shown) > _MOST_LINES + 1:

@@ -11,9 +11,9 @@ from harness.cassette.locate import locate_all
 from harness.cassette.recording import Recording
 from harness.cli.options import HomeOption, use_home
 from harness.cli.output import err, text
-from harness.errors import SetupError
-from harness.formatting import count
-from harness.home import Home
+from harness.core.errors import SetupError
+from harness.core.formatting import count
+from harness.core.home import Home
 
 
 def command(
@@ -41,7 +41,7 @@ def command(
 
 
 def _to_vcr(runs: list[Recording], path: Path) -> None:
-    from harness.vcrpy.writing import write_vcr
+    from harness.traffic.vcrpy.writing import write_vcr
 
     if path.suffix == ".jsonl":
         raise SetupError(f"{path} is named like a harness cassette. End a vcrpy file's name in .yaml or .json.")
@@ -56,7 +56,7 @@ def _to_otlp(runs: list[Recording]) -> None:
 
 
 def _to_parquet(home: Home, dest: str) -> None:
-    from harness.database import export_parquet
+    from harness.store.database import export_parquet
 
     exported = export_parquet(home, dest)
     err().print(f"Exported {count(exported.runs, 'run')} in {count(exported.files, 'file')}.")

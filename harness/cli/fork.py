@@ -7,16 +7,16 @@ from typing import Annotated
 
 import typer
 
-from harness.background import wait_for
 from harness.cassette.locate import locate
 from harness.cli import agents
 from harness.cli.options import FormatOption, HomeOption, ProgramArgument, RunArgument, TagOption, parse_pairs, use_home
 from harness.cli.output import err, text
 from harness.cli.watching import Watcher, finish
-from harness.continuing import agent_for_fork, fork
-from harness.errors import SetupError
-from harness.replay.cut import step_address
-from harness.wiring import Caller
+from harness.core.background import wait_for
+from harness.core.errors import SetupError
+from harness.runtime.continuing import agent_for_fork, fork
+from harness.runtime.recorded.cut import step_address
+from harness.runtime.wiring import Caller
 
 
 def command(

@@ -11,13 +11,13 @@ from rich.progress import track
 
 from harness.cli.options import FormatOption, HomeOption, TagOption, parse_pairs, use_home
 from harness.cli.output import complain, err, print_json, print_rows, text
-from harness.database import refresh
-from harness.errors import CassetteError, SetupError
-from harness.formatting import count
-from harness.home import Home
-from harness.importing import Imported, Importer, UnknownFormat, files_under
+from harness.core.errors import CassetteError, SetupError
+from harness.core.formatting import count
+from harness.core.home import Home
+from harness.store.database import refresh
 from harness.store.fetch import fetch
 from harness.store.times import parse_time
+from harness.traffic.importing import Imported, Importer, UnknownFormat, files_under
 
 _COLUMNS = ("run_id", "new", "model_calls", "other_requests", "source")
 

@@ -8,16 +8,16 @@ from typing import Annotated
 
 import typer
 
-from harness.api import Agent
 from harness.cassette.locate import locate_all
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cli import agents
 from harness.cli.options import HomeOption, RunArgument, use_home
 from harness.cli.output import err, text
-from harness.keeping import keep_all
 from harness.providers.models import TRIAL
-from harness.run import Run
+from harness.runtime.agent import Agent
+from harness.runtime.keep import keep_all
+from harness.runtime.run import Run
 
 
 def command(

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from harness.errors import SetupError
-from harness.home import Home
+from harness.core.errors import SetupError
+from harness.core.home import Home
 
 HomeOption = Annotated[
     Path | None,

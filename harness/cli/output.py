@@ -15,8 +15,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from harness.errors import Divergence, HarnessError
-from harness.formatting import printable, shorten
+from harness.core.errors import Divergence, HarnessError
+from harness.core.formatting import printable, shorten
 
 STATUS_STYLES = {
     "completed": "green",

@@ -12,15 +12,15 @@ import typer
 
 from harness.cassette.recording import Recording
 from harness.cli.output import err
+from harness.core.formatting import count, dollars, printable
+from harness.core.home import Home
 from harness.events import RunStarted, ValueRecorded
-from harness.foreign.run import Outcome
-from harness.formatting import count, dollars, printable
-from harness.home import Home
-from harness.proxy.capture import Capture
-from harness.proxy.playback import Fork, Playback
-from harness.proxy.program import program_name, run_program, shell_status
-from harness.proxy.server import Proxy
-from harness.proxy.upstreams import Upstreams, pointing_at
+from harness.traffic.proxy.capture import Capture
+from harness.traffic.proxy.playback import Fork, Playback
+from harness.traffic.proxy.program import program_name, run_program, shell_status
+from harness.traffic.proxy.server import Proxy
+from harness.traffic.proxy.upstreams import Upstreams, pointing_at
+from harness.traffic.run import Ending
 
 NameOption = Annotated[str | None, typer.Option("--name", help="The agent's name in the recorded runs.")]
 
@@ -62,7 +62,7 @@ def announce(run: Recording) -> None:
 
 
 def _run_live(command: Sequence[str], home: Home, started: RunStarted, playback: Playback | None = None) -> int:
-    from harness.database import refresh  # no replay needs DuckDB
+    from harness.store.database import refresh  # no replay needs DuckDB
 
     runs: list[Recording] = []
     upstreams = Upstreams.from_environment()
@@ -89,7 +89,7 @@ def _run_behind(proxy: Proxy, command: Sequence[str]) -> int:
         return run_program(command, pointing_at(url, offline=not proxy.upstreams), lambda: proxy.stopped_by)
 
 
-def _outcome(status: int) -> Outcome | None:
+def _outcome(status: int) -> Ending | None:
     if status < 0:
-        return Outcome("interrupted", "cancelled", f"The program was ended by signal {-status}.")
-    return Outcome("failed", _EXIT_STATUS, f"The program exited with status {status}.") if status else None
+        return Ending("interrupted", "cancelled", f"The program was ended by signal {-status}.")
+    return Ending("failed", _EXIT_STATUS, f"The program exited with status {status}.") if status else None

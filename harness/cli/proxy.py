@@ -11,16 +11,16 @@ from urllib.parse import urlsplit
 
 import typer
 
-from harness.background import SIGNAL_SECONDS
 from harness.cli.options import HomeOption, TagOption, parse_pairs, use_home
 from harness.cli.output import err, text
 from harness.cli.programs import NameOption, announce
-from harness.errors import SetupError
+from harness.core.background import SIGNAL_SECONDS
+from harness.core.errors import SetupError
 from harness.events import RunStarted
-from harness.foreign.requests import without_credentials
-from harness.proxy.capture import StandingCapture
-from harness.proxy.server import Proxy
-from harness.proxy.upstreams import Upstream, Upstreams, is_loopback
+from harness.traffic.proxy.capture import StandingCapture
+from harness.traffic.proxy.server import Proxy
+from harness.traffic.proxy.upstreams import Upstream, Upstreams, is_loopback
+from harness.traffic.requests import without_credentials
 
 _GRACE = 10.0  # seconds for the calls in flight at a stop
 _OPEN_FILES = 8192  # a call in flight takes four

@@ -9,12 +9,12 @@ import typer
 
 from harness.cli.options import FormatOption, HomeOption, TagOption, parse_pairs, use_home
 from harness.cli.output import err, out, print_json
-from harness.database import connect, refresh
-from harness.errors import SetupError
-from harness.formatting import count, dollars
+from harness.core.errors import SetupError
+from harness.core.formatting import count, dollars
+from harness.core.values import sum_known
 from harness.store import prune
+from harness.store.database import connect, refresh
 from harness.store.times import parse_time
-from harness.values import sum_known
 
 
 def command(

@@ -14,13 +14,13 @@ from harness.cli.options import FormatOption, HomeOption, ProgramArgument, RunAr
 from harness.cli.output import err, print_json, text
 from harness.cli.stepper import step_through
 from harness.cli.watching import report
-from harness.errors import Divergence, SetupError
+from harness.core.errors import Divergence, SetupError
 from harness.events import Event
-from harness.replay.live_tools import not_run
-from harness.replay.strict import UNTIL
-from harness.replaying import Manner, replay
-from harness.run import recording_of
-from harness.wiring import Caller
+from harness.runtime.recorded.live_tools import not_run
+from harness.runtime.recorded.strict import UNTIL
+from harness.runtime.replay import ReplayMode, replay
+from harness.runtime.run import recording_of
+from harness.runtime.wiring import Caller
 
 
 def command(
@@ -48,9 +48,9 @@ def command(
     recording = _chosen(recordings)
     names = agents.live_tool_names(live_tools) or (_failed_tools(recording) if pdb else False)
     played: list[Event] = []
-    caller, manner = Caller(deps=made, on_event=played.append), Manner(names, until, _debug if pdb else None)
+    caller, mode = Caller(deps=made, on_event=played.append), ReplayMode(names, until, _debug if pdb else None)
     try:
-        replayed = recording_of(asyncio.run(replay(recording, loaded, caller, manner)))
+        replayed = recording_of(asyncio.run(replay(recording, loaded, caller, mode)))
     except Divergence as divergence:
         if step:
             step_through(Recording(recording.started, played or [recording.started]))

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from harness.background import wait_for
 from harness.cassette.locate import locate
 from harness.cli import agents
 from harness.cli.options import FormatOption, HomeOption, RunArgument, use_home
 from harness.cli.watching import Watcher, finish
-from harness.continuing import resume
-from harness.errors import SetupError
-from harness.wiring import Caller
+from harness.core.background import wait_for
+from harness.core.errors import SetupError
+from harness.runtime.continuing import resume
+from harness.runtime.wiring import Caller
 
 
 def command(

@@ -13,7 +13,7 @@ from harness.agent.outputs import attach
 from harness.cli import agents
 from harness.cli.options import FormatOption, HomeOption, TagOption, parse_pairs, use_home
 from harness.cli.watching import Watcher, finish
-from harness.starting import Prompt
+from harness.runtime.start import Prompt
 
 
 def command(

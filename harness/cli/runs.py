@@ -8,13 +8,13 @@ import typer
 
 from harness.cli.options import HomeOption, TabularFormatOption, TagOption, parse_pairs, use_home
 from harness.cli.output import STATUS_STYLES, err, print_rows, text
-from harness.database import connect
-from harness.formatting import count, dollars, duration, shorten
+from harness.core.formatting import count, dollars, duration, shorten
+from harness.core.values import Status
 from harness.store import schema
+from harness.store.database import connect
 from harness.store.queries import Order, RunFilter, find_runs, rows_of
 from harness.store.rows import Row
 from harness.store.times import parse_time
-from harness.values import Status
 
 _HEADINGS = ("run", "started", "agent", "status", "steps", "time", "cost", "prompt")
 

@@ -9,13 +9,13 @@ import typer
 from harness.analysis.timeline import overview, timeline
 from harness.analysis.transcript import Step, response_body, step_at
 from harness.cassette.locate import locate
+from harness.cassette.repricing import priced
 from harness.cli.options import FormatOption, HomeOption, RunArgument, use_home
 from harness.cli.output import out, print_json
 from harness.cli.views import run_view, step_view
-from harness.foreign.requests import Request
-from harness.jsonio import Json
-from harness.pricing.prices import Prices
-from harness.repricing import priced
+from harness.core.jsonio import Json
+from harness.providers.prices import Prices
+from harness.traffic.requests import Request
 
 StepOption = Annotated[
     str | None, typer.Option("--step", metavar="N", help="A step, such as 3, or a sub-agent's, such as 3.1.2.")

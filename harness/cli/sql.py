@@ -11,10 +11,10 @@ import typer
 
 from harness.cli.options import HomeOption, TabularFormatOption, use_home
 from harness.cli.output import err, print_rows
-from harness.database import connect
-from harness.errors import SetupError
-from harness.jsonio import well_formed
+from harness.core.errors import SetupError
+from harness.core.jsonio import well_formed
 from harness.store import schema
+from harness.store.database import connect
 
 TABLE_ROWS = 1000
 

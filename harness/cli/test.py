@@ -10,17 +10,17 @@ from typing import Annotated
 
 import typer
 
-from harness.api import Agent
 from harness.cli import agents
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import diff_text, err, out, print_json, print_rows, text
-from harness.errors import SetupError
-from harness.formatting import count, dollars
-from harness.replaying import Manner
+from harness.core.errors import SetupError
+from harness.core.formatting import count, dollars
+from harness.runtime.agent import Agent
+from harness.runtime.replay import ReplayMode
+from harness.runtime.wiring import Caller
 from harness.testing.causes import NO_TOOL_CODE, grouped
 from harness.testing.suite import Verdict, check, find_cassettes, write_junit
 from harness.testing.trials import Result, Trial, try_live
-from harness.wiring import Caller
 
 _LIVE = "With a live model"
 
@@ -56,7 +56,7 @@ def command(
             raise SetupError("--live-model needs a --budget above 0, and takes no --accept, --live-tools or --junit.")
         raise typer.Exit(_judge(asyncio.run(_try_all(cassettes, loaded, caller, repeat, budget)), repeat, style))
     _require_tools(names, loaded)
-    verdicts = asyncio.run(_check_all(cassettes, loaded, caller, Manner(names, accept=accept)))
+    verdicts = asyncio.run(_check_all(cassettes, loaded, caller, ReplayMode(names, accept=accept)))
     if junit:
         write_junit(verdicts, junit)
     raise typer.Exit(_sum_up(verdicts, bool(names), style))
@@ -69,8 +69,8 @@ def _require_tools(names: list[str] | bool, loaded: Sequence[Agent]) -> None:
         raise SetupError(f"There is no tool {min({*names} - known)!r}. The tools are: {', '.join(sorted(known))}.")
 
 
-async def _check_all(paths: list[Path], loaded: Sequence[Agent], caller: Caller, manner: Manner) -> list[Verdict]:
-    return [await check(path, loaded, caller, manner) for path in paths]
+async def _check_all(paths: list[Path], loaded: Sequence[Agent], caller: Caller, mode: ReplayMode) -> list[Verdict]:
+    return [await check(path, loaded, caller, mode) for path in paths]
 
 
 def _sum_up(verdicts: list[Verdict], with_tools: bool, style: str) -> int:

@@ -13,8 +13,8 @@ import typer
 
 from harness.cli.options import HomeOption, use_home
 from harness.cli.output import err, text
-from harness.errors import SetupError
-from harness.home import Home
+from harness.core.errors import SetupError
+from harness.core.home import Home
 from harness.ui.server import serving
 
 

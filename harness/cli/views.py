@@ -12,11 +12,11 @@ from harness.analysis.timeline import Overview, SpanRow, overview, timeline
 from harness.analysis.transcript import Step, arguments, reply_parts
 from harness.cassette.recording import ModelAttempt, Recording, ToolAttempt
 from harness.cli.output import STATUS_STYLES, diff_text, text
-from harness.formatting import count, dollars, duration, shorten
-from harness.jsonio import Json, dumps
-from harness.providers import WIRES
-from harness.providers.wire import Part, as_text
-from harness.values import Tokens
+from harness.core.formatting import count, dollars, duration, shorten
+from harness.core.jsonio import Json, dumps
+from harness.core.values import Tokens
+from harness.formats import FORMATS
+from harness.formats.base import Part, as_text
 
 _KIND_STYLES = {"agent": "bold", "model": "blue", "tool": "magenta", "own": "dim"}
 _ROLE_STYLES = {"user": "green", "assistant": "blue"}
@@ -92,7 +92,7 @@ def step_view(step: Step, *, whole: bool = True) -> Text:
     if change.shared or change.removed:
         gone = f", {len(change.removed):,} rewritten or dropped" if change.removed else ""
         shown.append(text(f"[{count(change.shared, 'message')} as before{gone}]", "dim"))
-    shown += [_part(part) for message in change.added for part in WIRES[request.api].parts(message)]
+    shown += [_part(part) for message in change.added for part in FORMATS[request.api].parts(message)]
     for attempt in step.attempts:
         shown += _answer(attempt)
     for tool in step.tools:

@@ -19,12 +19,12 @@ from harness.analysis.transcript import describe, signature
 from harness.cassette.recording import Recording
 from harness.cli.output import STATUS_STYLES, err, out, print_json, text
 from harness.cli.views import totals
-from harness.formatting import shorten
-from harness.home import Home
-from harness.jsonio import dumps
-from harness.providers.wire import as_text
-from harness.run import Run, recording_of
-from harness.values import ToolCall
+from harness.core.formatting import shorten
+from harness.core.home import Home
+from harness.core.jsonio import dumps
+from harness.core.values import ToolCall
+from harness.formats.base import as_text
+from harness.runtime.run import Run, recording_of
 
 
 class Watcher:
@@ -116,7 +116,7 @@ def report(recording: Recording, style: str, output: object) -> None:
 
 def finish(recording: Recording, home: Home, agent: str | None, **options: str | None) -> None:
     """Index the run, say what to do next, and exit by its status. `options` are those that a resume must repeat."""
-    from harness.database import refresh
+    from harness.store.database import refresh
 
     refresh(home)
     if recording.status == "waiting":

@@ -17,9 +17,9 @@ from harness.cassette.locate import locate
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import err, out, print_json, print_rows, text
 from harness.cli.views import headline, lines
-from harness.errors import SetupError
-from harness.formatting import dollars
-from harness.home import Home
+from harness.core.errors import SetupError
+from harness.core.formatting import dollars
+from harness.core.home import Home
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
 _PLACEHOLDERS = {
@@ -73,7 +73,7 @@ def _finding(finding: Finding) -> Iterator[Text]:
 
 def _print_causes(home: Home, style: str) -> None:
     from harness.analysis.causes import causes
-    from harness.database import connect  # DuckDB is slow to import
+    from harness.store.database import connect  # DuckDB is slow to import
 
     with connect(home.root) as database:
         groups = causes(database)

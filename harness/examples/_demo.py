@@ -10,11 +10,11 @@ from msgspec import structs
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.writer import save
-from harness.errors import CassetteError
+from harness.core.errors import CassetteError
+from harness.core.home import Home
 from harness.events import Event, ModelFinished, RunStarted
-from harness.home import Home
-from harness.keeping import kept_path
-from harness.pricing.prices import Prices
+from harness.providers.prices import Prices
+from harness.runtime.keep import kept_path
 
 RECORDINGS = Path(__file__).with_name("recordings")
 RECORDED_MODEL = "SmolLM2-1.7B-Instruct"

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from harness.errors import SetupError
-from harness.values import Api
+from harness.core.errors import SetupError
+from harness.core.values import Api
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Protocol
 
-from harness.errors import SetupError
+from harness.core.errors import SetupError
+from harness.core.values import Api, Price
 from harness.events import ModelRequested
-from harness.providers.response import Response
-from harness.values import Api, Price
+from harness.formats.response import Response
 
 TRIAL = "test"
 

@@ -16,15 +16,16 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
-from harness.errors import SetupError
+from harness.core.errors import SetupError
+from harness.core.jsonio import Json, encode
+from harness.core.values import Api, Failure, Price
 from harness.events import ModelRequested
-from harness.jsonio import Json, encode
-from harness.pricing.prices import provider_at
-from harness.providers import WIRES, clients
+from harness.formats import FORMATS
+from harness.formats.base import as_blocks
+from harness.formats.response import Response
+from harness.providers import clients
 from harness.providers.clients import VENDORS
-from harness.providers.response import Response
-from harness.providers.wire import as_blocks
-from harness.values import Api, Failure, Price
+from harness.providers.prices import provider_at
 
 _NOT_IN_THE_BODY = ("betas", "extra_headers", "extra_body", "timeout")
 _FIXED_TEMPERATURE = re.compile(r"(^|/)(o\d|gpt-[5-9]|claude-)")
@@ -97,7 +98,7 @@ class SdkModel:
         return self._own_client is None or inspect.iscoroutinefunction(self._own_client.post)
 
     async def _post(self, request: ModelRequested, raw_response: type) -> Any:
-        params, path = request.params.value, WIRES[self.api].path
+        params, path = request.params.value, FORMATS[self.api].path
         options: Json = {"headers": {"content-type": "application/json", **params.get("extra_headers", {})}}
         if params.get("betas"):
             options["headers"]["anthropic-beta"] = ",".join(params["betas"])

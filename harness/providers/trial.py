@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from harness.core.jsonio import Json, dumps, loads
+from harness.core.values import Api, Price, ToolCall
 from harness.events import ModelRequested
-from harness.jsonio import Json, dumps, loads
-from harness.providers import WIRES
+from harness.formats import FORMATS
+from harness.formats.base import as_text
+from harness.formats.response import Response
 from harness.providers.models import TRIAL
-from harness.providers.response import Response
-from harness.providers.wire import as_text
-from harness.values import Api, Price, ToolCall
 
 _FORMATS = {
     "date": "2026-01-01",
@@ -45,12 +45,12 @@ class TrialModel:
         stop = "tool_use" if message["content"][-1]["type"] == "tool_use" else "end_turn"
         usage = {"input_tokens": 0, "output_tokens": 0}
         response.begin(200, {"content-type": "text/event-stream"})
-        for frame in WIRES[self.api].frames(message | {"model": TRIAL, "stop_reason": stop, "usage": usage}):
+        for frame in FORMATS[self.api].frames(message | {"model": TRIAL, "stop_reason": stop, "usage": usage}):
             response.feed(frame)
 
 
 def _next_message(request: ModelRequested) -> Json:
-    wire, params = WIRES["anthropic"], request.params.value
+    wire, params = FORMATS["anthropic"], request.params.value
     system, last = as_text(params.get("system")), wire.parts(request.history.message)
     results = [part.text for part in last if part.result]
     answer = f"The test model got: {'; '.join(results)}" if results else "This is the test model's answer."

@@ -23,7 +23,7 @@ from typing import TextIO, TypeVar
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from harness.errors import HarnessError
+from harness.core.errors import HarnessError
 from harness.store import schema
 from harness.store.folder import stamps
 from harness.store.indexer import Indexer

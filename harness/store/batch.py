@@ -9,10 +9,10 @@ from operator import itemgetter
 from msgspec import structs
 
 from harness.cassette.recording import Recording
+from harness.cassette.repricing import priced
+from harness.core.home import Home
 from harness.events import Event, ModelFinished, ModelRequested
-from harness.home import Home
-from harness.pricing.prices import Prices
-from harness.repricing import priced
+from harness.providers.prices import Prices
 from harness.store import folder, schema
 from harness.store.rows import Rows, tabulate
 

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from harness.cassette.locate import note_later_run
 from harness.cassette.reader import parse
-from harness.errors import CassetteError
-from harness.files import write_whole
-from harness.home import Home
-from harness.store.destination import Folder, open_destination
+from harness.core.errors import CassetteError
+from harness.core.files import write_whole
+from harness.core.home import Home
+from harness.shipping.destination import Folder, open_destination
 from harness.store.progress import counted
 
 _KEY = re.compile(r"(?:.*/)?(?P<sender>[0-9a-f]{16})/(?P<stem>[\w-]{1,128})\.jsonl", re.ASCII)

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from harness.cassette.reader import is_being_written, read
 from harness.cassette.recording import Recording
-from harness.errors import CassetteError
-from harness.home import Home
+from harness.core.errors import CassetteError
+from harness.core.home import Home
 
 
 @dataclass

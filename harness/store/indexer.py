@@ -13,9 +13,9 @@ from importlib.metadata import version
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from harness.home import Home
-from harness.jsonio import fingerprint
-from harness.pricing.prices import Prices
+from harness.core.home import Home
+from harness.core.jsonio import fingerprint
+from harness.providers.prices import Prices
 from harness.store import folder, schema
 from harness.store.batch import Analyse, Batch, BatchReader
 from harness.store.progress import counted

@@ -16,11 +16,11 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from harness.files import write_whole
-from harness.home import Home
-from harness.jsonio import encode, fingerprint
+from harness.core.files import write_whole
+from harness.core.home import Home
+from harness.core.jsonio import encode, fingerprint
+from harness.shipping.destination import Destination, DestinationError, open_destination
 from harness.store import schema
-from harness.store.destination import Destination, DestinationError, open_destination
 from harness.store.progress import counted
 
 

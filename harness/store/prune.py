@@ -11,9 +11,10 @@ from datetime import datetime
 from duckdb import DuckDBPyConnection
 
 from harness.cassette.reader import read
-from harness.errors import CassetteError
-from harness.home import Home
-from harness.store import folder, outbox, schema
+from harness.core.errors import CassetteError
+from harness.core.home import Home
+from harness.shipping import outbox
+from harness.store import folder, schema
 from harness.store.progress import counted
 from harness.store.queries import RunFilter
 

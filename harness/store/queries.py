@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from duckdb import DuckDBPyConnection
 
-from harness.jsonio import well_formed
+from harness.core.jsonio import well_formed
 from harness.store import schema
 from harness.store.rows import Row
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from msgspec import structs
 
-from harness import address
 from harness import events as ev
 from harness.cassette.recording import Recording
-from harness.jsonio import encode, fingerprint
-from harness.providers.wire import as_text
+from harness.core import address
+from harness.core.jsonio import encode, fingerprint
+from harness.core.values import Charge, Tokens
+from harness.formats.base import as_text
 from harness.telemetry.spans import MOMENTS, SpanTree
-from harness.values import Charge, Tokens
 
 Row = dict[str, Any]
 Rows = dict[str, Iterable[Row]]  # by table

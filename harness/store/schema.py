@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from harness.files import sql_of
+from harness.core.files import sql_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from harness import address
+from harness.core import address
+from harness.core.jsonio import Json, dumps
+from harness.core.values import Tokens
 from harness.events import (
     AgentEnded,
     AgentStarted,
@@ -15,10 +17,8 @@ from harness.events import (
     ToolFinished,
     ToolStarted,
 )
-from harness.jsonio import Json, dumps
-from harness.providers import WIRES
-from harness.providers.wire import Part, Wire, as_text
-from harness.values import Tokens
+from harness.formats import FORMATS
+from harness.formats.base import Format, Part, as_text
 
 OPERATION = "gen_ai.operation.name"
 ERROR_TYPE = "error.type"
@@ -122,7 +122,7 @@ def content(start: Event, end: Event | None) -> Json:
         if isinstance(end, ToolFinished):
             attributes["gen_ai.tool.call.result"] = as_text(end.result.output)
     elif isinstance(start, ModelRequested):
-        wire, body = WIRES[start.api], start.body()
+        wire, body = FORMATS[start.api], start.body()
         attributes["gen_ai.input.messages"] = dumps([_message(wire, message) for message in body["messages"]])
         if body.get("system"):
             attributes["gen_ai.system_instructions"] = dumps([{"type": "text", "content": as_text(body["system"])}])
@@ -141,7 +141,7 @@ def _text_message(role: str, text: str) -> str:
     return dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
 
 
-def _message(wire: Wire, message: Json) -> Json:
+def _message(wire: Format, message: Json) -> Json:
     return {"role": message.get("role"), "parts": [_part(part) for part in wire.parts(message)]}
 
 

@@ -10,12 +10,12 @@ import msgspec
 import structlog
 
 from harness import events as ev
-from harness.errors import SetupError
-from harness.home import Home
-from harness.jsonio import Json
+from harness.core.errors import SetupError
+from harness.core.home import Home
+from harness.core.jsonio import Json
+from harness.core.values import Tokens
 from harness.telemetry import conventions
 from harness.telemetry.spans import Span
-from harness.values import Tokens
 
 _DESTINATIONS = ("file", "stdout", "stderr", "off")
 _encode = msgspec.json.Encoder(enc_hook=repr).encode

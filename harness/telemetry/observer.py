@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 
 from opentelemetry import context
 
+from harness.core.home import Home
 from harness.events import Event, RunStarted, Sink
-from harness.home import Home
 from harness.telemetry.logs import Logs
 from harness.telemetry.metrics import Metrics
 from harness.telemetry.spans import Span, SpanTree

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from harness.cassette.recording import Recording
-from harness.errors import CassetteError, HarnessError
+from harness.core.errors import CassetteError, HarnessError
 from harness.telemetry import conventions, providers
 from harness.telemetry.spans import Span, SpanTree
 from harness.telemetry.tool_spans import SCOPE

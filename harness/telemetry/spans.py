@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness import address
 from harness import events as ev
-from harness.jsonio import Json
+from harness.core import address
+from harness.core.jsonio import Json
+from harness.core.values import Tokens, sum_known
 from harness.telemetry import conventions
-from harness.values import Tokens, sum_known
 
 Kind = Literal["agent", "model", "tool", "own"]  # "own" is opened by a tool's own code
 

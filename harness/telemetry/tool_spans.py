@@ -11,8 +11,8 @@ from typing import Any
 from opentelemetry import trace
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerProvider
 
+from harness.core.jsonio import well_formed
 from harness.events import Sink, SpanRecorded
-from harness.jsonio import well_formed
 
 SCOPE = "harness"
 

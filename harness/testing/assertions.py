@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from harness import address
 from harness.cassette.recording import Recording
-from harness.errors import Divergence
+from harness.core import address
+from harness.core.errors import Divergence
+from harness.core.formatting import dollars, printable
+from harness.core.jsonio import dumps
+from harness.core.values import Tokens, ToolCall, sum_known
 from harness.events import ModelRequested
-from harness.formatting import dollars, printable
-from harness.jsonio import dumps
-from harness.replay.difference import compare
-from harness.run import Run, RunLike, recording_of
-from harness.values import Tokens, ToolCall, sum_known
+from harness.runtime.recorded.difference import compare
+from harness.runtime.run import Run, RunLike, recording_of
 
 __tracebackhide__ = True  # pytest then points at the test's own line
 

@@ -8,26 +8,28 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from harness import address, continuing, starting
 from harness.agent.config import AgentConfig
-from harness.api import Runner, runners
 from harness.cassette.mask import Mask
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
-from harness.errors import CassetteError, Divergence, HarnessError, SetupError
+from harness.core import address
+from harness.core.errors import CassetteError, Divergence, HarnessError, SetupError
+from harness.core.formatting import count, shorten
+from harness.core.values import Limits
 from harness.events import ApprovalDecided, Event, RunResumed
-from harness.formatting import count, shorten
-from harness.keeping import holds_good_runs, store
-from harness.providers.wire import as_text
-from harness.replay.cut import can_fork_at
-from harness.replay.difference import matches
-from harness.replay.live_tools import not_run
-from harness.replay.tape import Tape
-from harness.replaying import Manner, replay
-from harness.run import Run, recording_of
-from harness.starting import Task
-from harness.values import Limits
-from harness.wiring import Caller, current_run
+from harness.formats.base import as_text
+from harness.runtime import continuing
+from harness.runtime import start as starting
+from harness.runtime.agent import Runner, runners
+from harness.runtime.keep import holds_good_runs, store
+from harness.runtime.recorded.cut import can_fork_at
+from harness.runtime.recorded.difference import matches
+from harness.runtime.recorded.live_tools import not_run
+from harness.runtime.recorded.tape import Tape
+from harness.runtime.replay import ReplayMode, replay
+from harness.runtime.run import Run, recording_of
+from harness.runtime.start import Task
+from harness.runtime.wiring import Caller, current_run
 
 Record = Literal["missing", "diverged", "all"]
 
@@ -166,14 +168,14 @@ class CassetteInUse:
         return run
 
     async def _replay_or_accept(self, recording: Recording, agent: AgentConfig, caller: Caller, today: Any) -> Run:
-        manner = Manner(self.live_tools).among(recording)
+        mode = ReplayMode(self.live_tools).among(recording)
         try:
-            return await replay(recording, agent, caller, manner, today)
+            return await replay(recording, agent, caller, mode, today)
         except Divergence:
             if not self.accept:
                 raise
         self._has_changed = True
-        return await replay(recording, agent, caller, replace(manner, accept=True), today)
+        return await replay(recording, agent, caller, replace(mode, accept=True), today)
 
     async def _go_live(
         self, recording: Recording | None, at: str, agent: AgentConfig, caller: Caller, task: Task

@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from harness.errors import Divergence
-from harness.formatting import count
+from harness.core.errors import Divergence
+from harness.core.formatting import count
 
 NO_TOOL_CODE = "Replay alone runs no tool code, so a broken tool passes."
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 from msgspec import structs
 
-from harness.jsonio import Json, encode
-from harness.providers import WIRES
-from harness.providers.anthropic_stream import CUT_OFF
-from harness.providers.wire import as_blocks
+from harness.core.jsonio import Json, encode
+from harness.core.values import Api, ToolCall
+from harness.formats import FORMATS
+from harness.formats.anthropic.stream import CUT_OFF
+from harness.formats.base import as_blocks
 from harness.testing import rules
 from harness.testing.script import Fault, Reply
-from harness.values import Api, ToolCall
 
 BYTES_PER_TOKEN = 4
 
@@ -42,7 +42,7 @@ def render(move: Reply | Fault, request: Json, size: int, api: Api) -> Rendered:
         return _fault(move, request, size, api)
     body = _body(move, request, size, api)
     if request.get("stream"):
-        return Rendered(200, {"content-type": "text/event-stream"}, list(WIRES[api].frames(body)), move.delay)
+        return Rendered(200, {"content-type": "text/event-stream"}, list(FORMATS[api].frames(body)), move.delay)
     body.pop(CUT_OFF, None)
     return Rendered(200, {"content-type": "application/json"}, [encode(body)], move.delay)
 
@@ -56,7 +56,7 @@ def _fault(fault: Fault, request: Json, size: int, api: Api) -> Rendered:
     if isinstance(fault.what, int) or not request.get("stream"):
         return Rendered(status, headers | {"content-type": "application/json"}, [encode(error)])
     partial = _body(Reply("This reply breaks o"), request, size, api)
-    frames = WIRES[api].frames(partial, complete=False, error=error if fault.what == "stream_error" else None)
+    frames = FORMATS[api].frames(partial, complete=False, error=error if fault.what == "stream_error" else None)
     return Rendered(200, headers | {"content-type": "text/event-stream"}, list(frames))
 
 
@@ -86,12 +86,12 @@ def _body(reply: Reply, request: Json, size: int, api: Api) -> Json:
 
 def _blocks(piece: str | ToolCall | Json) -> list[Json]:
     if isinstance(piece, ToolCall):
-        return as_blocks(WIRES["anthropic"].assistant("", [piece])["content"])
+        return as_blocks(FORMATS["anthropic"].assistant("", [piece])["content"])
     return as_blocks(piece) if isinstance(piece, str) else [piece]
 
 
 def _completion(reply: Reply, text: str, calls: list[ToolCall], stop: str, usage: Json) -> Json:
-    message: Json = WIRES["openai"].assistant(text, calls) | (
+    message: Json = FORMATS["openai"].assistant(text, calls) | (
         {"reasoning_content": reply.thinking} if reply.thinking else {}
     )
     for given, written in zip(calls, message.get("tool_calls", ()), strict=True):

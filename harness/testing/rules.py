@@ -6,8 +6,8 @@ import hashlib
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from harness.jsonio import Json, canonical
-from harness.providers.wire import as_blocks
+from harness.core.jsonio import Json, canonical
+from harness.formats.base import as_blocks
 
 _THINKING = {"thinking": "signature", "redacted_thinking": "data"}
 

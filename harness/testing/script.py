@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from harness.jsonio import Json
-from harness.values import ToolCall
+from harness.core.jsonio import Json
+from harness.core.values import ToolCall
 
 Piece = str | ToolCall | Json  # text, a tool call, or a content block as Anthropic would send it
 

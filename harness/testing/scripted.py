@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 
+from harness.core.jsonio import Json, encode
+from harness.core.values import Api, Failure, Price
 from harness.events import ModelRequested
-from harness.jsonio import Json, encode
-from harness.providers.response import Response
+from harness.formats.response import Response
 from harness.testing import rules
 from harness.testing.rendering import BYTES_PER_TOKEN, Rendered, render
 from harness.testing.script import Fault, Move, Reply
-from harness.values import Api, Failure, Price
 
 
 class ScriptedModel:

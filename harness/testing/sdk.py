@@ -12,14 +12,14 @@ from typing import Literal
 from harness.cassette.locate import locate
 from harness.cassette.recording import Recording
 from harness.cassette.writer import save
-from harness.errors import CassetteError
+from harness.core.errors import CassetteError
+from harness.core.home import Home
 from harness.events import RunStarted
-from harness.home import Home
-from harness.keeping import holds_good_runs
-from harness.proxy.capture import Capture
-from harness.proxy.playback import Playback
-from harness.proxy.server import Proxy
-from harness.proxy.upstreams import Upstreams, pointing_at
+from harness.runtime.keep import holds_good_runs
+from harness.traffic.proxy.capture import Capture
+from harness.traffic.proxy.playback import Playback
+from harness.traffic.proxy.server import Proxy
+from harness.traffic.proxy.upstreams import Upstreams, pointing_at
 
 
 @dataclass

@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import urlsplit
 
-from harness.jsonio import Json, loads
+from harness.core.jsonio import Json, loads
+from harness.core.values import Api
 from harness.testing.rendering import Rendered
-from harness.values import Api
 
 Responder = Callable[[Json, Api], Rendered]
 

@@ -12,15 +12,15 @@ from xml.etree import ElementTree
 from harness.agent.config import AgentConfig
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
-from harness.errors import CassetteError, Divergence, SetupError
-from harness.formatting import printable
-from harness.home import Home
-from harness.keeping import kept_path, store
-from harness.replay.live_tools import not_run
-from harness.replaying import Manner, replay
-from harness.run import recording_of
+from harness.core.errors import CassetteError, Divergence, SetupError
+from harness.core.formatting import printable
+from harness.core.home import Home
+from harness.runtime.keep import kept_path, store
+from harness.runtime.recorded.live_tools import not_run
+from harness.runtime.replay import ReplayMode, replay
+from harness.runtime.run import recording_of
+from harness.runtime.wiring import Caller
 from harness.testing.causes import cause_of
-from harness.wiring import Caller
 
 
 @dataclass
@@ -70,11 +70,11 @@ def why_skipped(recording: Recording, agents: Sequence[AgentConfig]) -> str | No
     return None
 
 
-async def check(path: Path, agents: Sequence[AgentConfig], caller: Caller, manner: Manner) -> Verdict:
-    """With `manner.accept`, a cassette that diverges takes the change in, if it then replays to its end."""
+async def check(path: Path, agents: Sequence[AgentConfig], caller: Caller, mode: ReplayMode) -> Verdict:
+    """With `mode.accept`, a cassette that diverges takes the change in, if it then replays to its end."""
     began = time.perf_counter()
     try:
-        verdict = await _check(path, agents, caller, manner)
+        verdict = await _check(path, agents, caller, mode)
     except Divergence as divergence:
         verdict = Verdict(str(path), "diverged", str(divergence), cause_of(divergence))
     except CassetteError as error:
@@ -83,7 +83,7 @@ async def check(path: Path, agents: Sequence[AgentConfig], caller: Caller, manne
     return verdict
 
 
-async def _check(path: Path, agents: Sequence[AgentConfig], caller: Caller, manner: Manner) -> Verdict:
+async def _check(path: Path, agents: Sequence[AgentConfig], caller: Caller, mode: ReplayMode) -> Verdict:
     runs = read(path).runs
     if not runs:
         raise CassetteError(f"{path} holds no run.")
@@ -94,11 +94,11 @@ async def _check(path: Path, agents: Sequence[AgentConfig], caller: Caller, mann
     for position, recording in enumerate(runs):
         if skips[position]:
             continue
-        agent, own = agent_for(recording, agents), manner.among(recording)
+        agent, own = agent_for(recording, agents), mode.among(recording)
         try:
             verdict.not_run += not_run(recording_of(await replay(recording, agent, caller, replace(own, accept=False))))
         except Divergence as divergence:
-            if not manner.accept:
+            if not mode.accept:
                 raise
             runs[position] = recording_of(await replay(recording, agent, caller, own))
             verdict.outcome, verdict.cause = "accepted", cause_of(divergence)

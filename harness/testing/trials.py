@@ -8,14 +8,14 @@ from pathlib import Path
 
 from msgspec import structs
 
-from harness import continuing
 from harness.agent.config import AgentConfig
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
-from harness.run import Run, recording_of
+from harness.core.values import sum_known
+from harness.runtime import continuing
+from harness.runtime.run import Run, recording_of
+from harness.runtime.wiring import Caller
 from harness.testing.suite import agent_for, why_skipped
-from harness.values import sum_known
-from harness.wiring import Caller
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 from simpleeval import InvalidExpression, SimpleEval
 
 from harness.agent.tools import tool
-from harness.errors import ToolError
+from harness.core.errors import ToolError
 
 _MAX_CHARS = 500
 _MAX_DIGITS = 1000

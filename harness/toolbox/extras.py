@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from harness.errors import ToolError
+from harness.core.errors import ToolError
 
 
 def import_extra(module: str, extra: str) -> Any:

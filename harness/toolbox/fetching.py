@@ -11,7 +11,7 @@ from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import TYPE_CHECKING, Any
 
 from harness.agent.tools import Tool
-from harness.errors import SetupError, ToolError
+from harness.core.errors import SetupError, ToolError
 from harness.toolbox.addresses import is_public
 from harness.toolbox.extras import import_extra
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from harness.agent.outputs import IMAGE_TYPES
-from harness.errors import ToolError
-from harness.jsonio import Json, dumps
-from harness.values import Content
+from harness.core.errors import ToolError
+from harness.core.jsonio import Json, dumps
+from harness.core.values import Content
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness.agent.config import require_unique
 from harness.agent.tools import Tool
-from harness.errors import SetupError, ToolError
+from harness.core.errors import SetupError, ToolError
 from harness.toolbox.extras import import_extra
 from harness.toolbox.mcp_results import content_of
 

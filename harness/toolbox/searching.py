@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Any
 
 from harness.agent.tools import Tool
-from harness.errors import SetupError, ToolError
-from harness.formatting import shorten
-from harness.live.execution import call
+from harness.core.errors import SetupError, ToolError
+from harness.core.formatting import shorten
+from harness.runtime.live.execution import call
 from harness.toolbox.extras import import_extra
 
 Hits = Iterable[Mapping[str, Any]]

@@ -6,12 +6,12 @@ from typing import get_args
 
 from aiohttp import web
 
-from harness.database import connect
-from harness.errors import SetupError
+from harness.core.errors import SetupError
+from harness.core.values import Status
+from harness.store.database import connect
 from harness.store.queries import Order, RunFilter, find_runs, problems, rows_of
 from harness.store.times import parse_time
 from harness.ui.rendering import Visit, sql
-from harness.values import Status
 
 PAGE_SIZE = 50
 

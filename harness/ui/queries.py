@@ -5,9 +5,9 @@ from __future__ import annotations
 from aiohttp import web
 
 from harness.analysis.dashboards import find_dashboards, load_dashboard, run_panel
-from harness.database import connect
-from harness.errors import SetupError
+from harness.core.errors import SetupError
 from harness.store import schema
+from harness.store.database import connect
 from harness.ui import sandbox
 from harness.ui.rendering import Visit, sql
 
@@ -36,7 +36,7 @@ def console_result(visit: Visit) -> web.Response:
     return _console(visit, sandbox.ask(visit.home, visit.get("q")))
 
 
-def _console(visit: Visit, answer: sandbox.Answer | None) -> web.Response:
+def _console(visit: Visit, answer: sandbox.QueryResult | None) -> web.Response:
     query = visit.given.get("q", sql("example"))
     status = 400 if answer and answer.error else 200
     return visit.render("console", status=status, query=query, answer=answer, tables=schema.tables(), limits=sandbox)

@@ -17,12 +17,12 @@ from yarl import URL
 from harness.agent.outputs import IMAGE_TYPES
 from harness.analysis import charts
 from harness.analysis.transcript import arguments, reply_parts
-from harness.errors import SetupError
-from harness.files import sql_of
-from harness.formatting import count, dollars, duration, printable, shorten
-from harness.home import Home
-from harness.jsonio import Json, dumps
-from harness.providers.wire import as_blocks, as_object
+from harness.core.errors import SetupError
+from harness.core.files import sql_of
+from harness.core.formatting import count, dollars, duration, printable, shorten
+from harness.core.home import Home
+from harness.core.jsonio import Json, dumps
+from harness.formats.base import as_blocks, as_object
 
 _MAX_MARKDOWN_CHARS = 100_000  # longer text is shown as it is
 

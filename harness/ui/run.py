@@ -21,16 +21,16 @@ from harness.analysis.timeline import overview, timeline
 from harness.analysis.transcript import Step, step_at, steps
 from harness.cassette.locate import locate
 from harness.cassette.recording import Recording
-from harness.errors import CassetteError
-from harness.foreign.requests import Request
-from harness.formatting import printable
-from harness.home import Home
-from harness.jsonio import dumps
-from harness.pricing.prices import Prices
-from harness.providers import WIRES
-from harness.repricing import priced
+from harness.cassette.repricing import priced
+from harness.core.errors import CassetteError
+from harness.core.formatting import printable
+from harness.core.home import Home
+from harness.core.jsonio import dumps
+from harness.core.values import Tokens, sum_known
+from harness.formats import FORMATS
+from harness.providers.prices import Prices
+from harness.traffic.requests import Request
 from harness.ui.rendering import Page, Visit
-from harness.values import Tokens, sum_known
 
 STEPS_PER_PAGE = 50
 ITEMS_PER_PAGE = 25
@@ -167,6 +167,6 @@ def _inspection(visit: Visit, run: Recording, step: Step) -> dict[str, Any]:
         "later": order[position + 1] if position + 1 < len(order) else None,
         "settings": settings(request),
         "change": request_change(before, request),
-        "parts_of": WIRES[request.api].parts,
+        "parts_of": FORMATS[request.api].parts,
         "suggestions": [commands.fork(step.at, "Go live from this step"), commands.keep()],
     }

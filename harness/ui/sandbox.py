@@ -20,9 +20,9 @@ import duckdb
 import msgspec
 
 from harness.analysis.charts import is_number
-from harness.database import connect
-from harness.errors import HarnessError
-from harness.home import Home
+from harness.core.errors import HarnessError
+from harness.core.home import Home
+from harness.store.database import connect
 
 SECONDS = 10
 MEMORY_MB = 1000
@@ -45,7 +45,7 @@ _one_at_a_time = threading.Lock()  # so that the limit on memory holds for the v
 
 
 @dataclass(frozen=True)
-class Answer:
+class QueryResult:
     columns: list[str] = field(default_factory=list)
     rows: list[list[Any]] = field(default_factory=list)
     has_more: bool = False
@@ -53,37 +53,37 @@ class Answer:
     error: str | None = None
 
 
-def ask(home: Home, query: str) -> Answer:
+def ask(home: Home, query: str) -> QueryResult:
     command = [sys.executable, "-P", "-m", __name__, str(home.root), str(SECONDS)]
     with _one_at_a_time:
         child = subprocess.run(command, input=query.encode(errors="replace"), capture_output=True, check=False)
     if child.returncode == -signal.SIGALRM:
-        return Answer(error=f"The query was stopped after {SECONDS} s. `harness sql` has no such limit.")
+        return QueryResult(error=f"The query was stopped after {SECONDS} s. `harness sql` has no such limit.")
     if child.returncode:
         said = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return Answer(error=f"The query's process died, most likely for want of memory. {said}".strip())
-    return msgspec.json.decode(child.stdout, type=Answer)
+        return QueryResult(error=f"The query's process died, most likely for want of memory. {said}".strip())
+    return msgspec.json.decode(child.stdout, type=QueryResult)
 
 
-def _answer(home: str, seconds: int, query: str) -> Answer:
+def _answer(home: str, seconds: int, query: str) -> QueryResult:
     try:
         with connect(home) as db:
             _confine(db, seconds)
             statements = db.extract_statements(query)
             if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-                return Answer(
+                return QueryResult(
                     error="The console runs one SELECT at a time, and nothing else. A PIVOT needs its IN list."
                 )
             began = time.perf_counter()
             relation = db.sql(query)
             if len(relation.columns) > COLUMNS:
-                return Answer(error=f"The console shows at most {COLUMNS} columns.")
+                return QueryResult(error=f"The console shows at most {COLUMNS} columns.")
             rows = [list(map(_plain, row)) for row in relation.limit(ROWS + 1).fetchall()]
-            return Answer(relation.columns, rows[:ROWS], len(rows) > ROWS, (time.perf_counter() - began) * 1e3)
+            return QueryResult(relation.columns, rows[:ROWS], len(rows) > ROWS, (time.perf_counter() - began) * 1e3)
     except (duckdb.OutOfMemoryException, MemoryError):
-        return Answer(error=_OUT_OF_MEMORY)
+        return QueryResult(error=_OUT_OF_MEMORY)
     except (duckdb.Error, HarnessError, ValueError, OverflowError) as error:
-        return Answer(error=str(error)[:CELL_CHARS])
+        return QueryResult(error=str(error)[:CELL_CHARS])
 
 
 def _confine(db: duckdb.DuckDBPyConnection, seconds: int) -> None:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from aiohttp import web
 
-from harness.errors import CassetteError, HarnessError, SetupError
-from harness.home import Home
+from harness.core.errors import CassetteError, HarnessError, SetupError
+from harness.core.home import Home
 from harness.ui import guard, listing, queries, run
 from harness.ui.rendering import Page, Visit
 

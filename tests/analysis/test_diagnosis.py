@@ -9,8 +9,8 @@ from harness import Limits, ToolError, tool
 from harness.analysis.diagnosis import diagnose
 from harness.analysis.diagnosis.commands import Commands
 from harness.cassette.locate import locate
-from harness.importing import Importer
 from harness.testing import Fault, Reply, call
+from harness.traffic.importing import Importer
 from tests.analysis.sample import (
     AUSTIN,
     NOWHERE,

@@ -13,7 +13,7 @@ from harness import CassetteError, Divergence, HarnessError, replay_run
 from harness.cassette import reader
 from harness.cassette.reader import read
 from harness.cassette.writer import save
-from harness.history import History
+from harness.core.history import History
 from harness.testing import Fault, Reply, call
 from tests.scenes import UNLIMITED, echo, events, requests, results, scripted, turns
 
@@ -135,7 +135,7 @@ def test_unknown_events_are_kept_and_skipped(run, tmp_path):
 
 
 def test_no_damaged_cassette_gives_anything_but_a_run_or_a_clear_error(run, tmp_path):
-    from tests.providers.test_traffic import JUNK, places
+    from tests.formats.test_traffic import JUNK, places
 
     original, path = run.cassette.read_bytes().splitlines(), tmp_path / "fuzzed.jsonl"
 

@@ -12,7 +12,7 @@ from harness.cassette.reader import read
 from harness.events import Unknown
 
 FROZEN = Path(__file__).parent / "frozen"
-PROGRAM = Path(__file__).parents[1] / "proxy" / "programs" / "anthropic_loop.py"
+PROGRAM = Path(__file__).parents[1] / "traffic" / "proxy" / "programs" / "anthropic_loop.py"
 
 # The start of the file's SHA-256, the answer, steps, tool calls, the run's own model calls, and what those cost.
 KINDS = {
@@ -60,7 +60,7 @@ def test_it_replays_to_the_program_that_made_it(kind, city, cli):
 
 
 def test_they_are_indexed_with_their_costs(cli):
-    assert cli("import", FROZEN).exit_code == 0
+    assert cli("import", *FROZEN.glob("*.jsonl")).exit_code == 0
 
     query = "SELECT run_id, count(*), round(sum(cost_usd), 9) FROM model_calls GROUP BY ALL"
     with harness.connect() as database:

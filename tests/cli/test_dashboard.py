@@ -6,8 +6,8 @@ import pytest
 
 from harness.analysis.charts import chart_svg
 from harness.analysis.dashboards import Panel, PanelData, find_dashboards, load_dashboard
-from harness.database import refresh
-from harness.formatting import dollars
+from harness.core.formatting import dollars
+from harness.store.database import refresh
 from tests.analysis.cost.simulated import NOON, record
 
 SHIPPED = ["spend", "cache", "context", "failures", "latency", "tools"]

@@ -4,8 +4,9 @@ import time
 
 from harness.cassette.locate import note_later_run
 from harness.cassette.writer import Writer, save
-from harness.database import connect
-from harness.store import outbox, prune
+from harness.shipping import outbox
+from harness.store import prune
+from harness.store.database import connect
 from tests.store.made import ask, events_of, store
 
 

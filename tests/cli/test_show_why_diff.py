@@ -10,8 +10,8 @@ import pytest
 from harness import Agent, Limits
 from harness.analysis.transcript import steps
 from harness.cassette.locate import locate
-from harness.importing import Importer, files_under
 from harness.testing import Fault, Reply, ScriptedModel, call
+from harness.traffic.importing import Importer, files_under
 from tests.analysis.sample import AUSTIN, NOWHERE, TAIPEI, agent, billed, kill_after, planner_run, run
 
 

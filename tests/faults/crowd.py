@@ -14,7 +14,7 @@ import time
 import traceback
 
 from harness import Agent, Price, tool
-from harness.home import Home
+from harness.core.home import Home
 from harness.testing import Reply, call
 
 STEPS, CALL_USD = 3, 0.002

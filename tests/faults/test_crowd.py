@@ -11,7 +11,7 @@ from urllib.request import urlopen
 import pytest
 
 import harness
-from harness.pricing.ledger import Ledger
+from harness.runtime.ledger import Ledger
 from harness.store import schema
 from harness.store.queries import problems
 from harness.testing import ScriptedModel

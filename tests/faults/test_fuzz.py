@@ -12,15 +12,15 @@ from yarl import URL
 import harness
 from harness import CassetteError, HarnessError, Limits, Price
 from harness.cassette.reader import read
-from harness.importing import Importer
-from harness.providers import WIRES
-from harness.providers.response import Response
+from harness.formats import FORMATS
+from harness.formats.response import Response
 from harness.store.queries import problems
 from harness.testing import Fault, Reply, call
 from harness.testing.rendering import render
+from harness.traffic.importing import Importer
+from harness.traffic.vcrpy.writing import write_vcr
 from harness.ui import listing, queries, run
 from harness.ui.rendering import Visit
-from harness.vcrpy.writing import write_vcr
 from tests.scenes import echo, scripted
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 25))
@@ -121,7 +121,7 @@ def test_a_stream_decodes_the_same_however_it_is_cut(api):
         wire.parts(result.message), wire.turn(result.message, result.envelope)
         return result.type, result.message, result.charges
 
-    wire, reply = WIRES[api], Reply("台北 is warm.", call("echo", text="a"), call("echo", text="b"), thinking="Hm.")
+    wire, reply = FORMATS[api], Reply("台北 is warm.", call("echo", text="a"), call("echo", text="b"), thinking="Hm.")
     lines = b"".join(render(reply, {"model": "m", "messages": [], "stream": True}, 0, api).chunks).splitlines(True)
     for seed in range(ROUNDS * 20):
         chance = random.Random(seed)

@@ -11,8 +11,8 @@ import sys
 import pytest
 
 from harness.cassette.codec import HEADER
-from harness.providers import WIRES
-from harness.providers.response import Response
+from harness.formats import FORMATS
+from harness.formats.response import Response
 from tests.scenes import scripted
 from tests.store.made import ask
 
@@ -74,7 +74,7 @@ def test_import_refuses(name, tmp_path, home):
 
 @pytest.mark.parametrize("content_type", ["text/event-stream", "application/json"])
 def test_a_reply_without_end_is_refused(content_type):
-    response = Response(WIRES["anthropic"])
+    response = Response(FORMATS["anthropic"])
     response.begin(200, {"content-type": content_type})
     for _ in range(65):
         response.feed(b"x" * 2**20)

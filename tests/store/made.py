@@ -2,9 +2,9 @@
 
 from harness import events as ev
 from harness.cassette.writer import save
-from harness.database import connect
-from harness.history import History, Shared
-from harness.values import Charge, Price, ToolCall, ToolResult
+from harness.core.history import History, Shared
+from harness.core.values import Charge, Price, ToolCall, ToolResult
+from harness.store.database import connect
 
 NOON = 1_772_366_400.0  # 2026-03-01 12:00 UTC
 CALL_USD = 0.002

@@ -13,10 +13,10 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from harness.database import connect, refresh
-from harness.errors import HarnessError
-from harness.home import Home
+from harness.core.errors import HarnessError
+from harness.core.home import Home
 from harness.store import access, folder, indexer, progress, workers
+from harness.store.database import connect, refresh
 from tests.store.made import ask, store
 
 COUNTS = "SELECT (SELECT count(*) FROM runs), (SELECT count(*) FROM model_calls), (SELECT count(*) FROM spans)"
@@ -128,7 +128,7 @@ def test_a_read_only_home_answers_queries(indexed):
     # Permissions do not bind root, which gives them up once it has imported all that it needs.
     code = f"""
 import os, sys
-from harness.database import connect
+from harness.store.database import connect
 connect(sys.argv[1]).close()
 os.getuid() or os.setuid(65534)
 for home in sys.argv[2:]:
@@ -186,7 +186,7 @@ def test_ctrl_c_keeps_the_work_so_far(home, monkeypatch, capsys):
 @pytest.mark.parametrize("processes", [1, 2])
 def test_sigkill_at_random_moments_of_indexing(home, processes):
     code = f"""
-from harness.database import connect
+from harness.store.database import connect
 from harness.store import indexer, workers
 indexer.BATCH_BYTES, workers.MAX_WORKERS, commit = 1, {processes}, indexer.Indexer._commit
 indexer.Indexer._commit = lambda *args: print(flush=True) or commit(*args)
@@ -214,7 +214,7 @@ def test_many_processes_and_threads_record_and_query_at_once(home):
 
     code = """
 import sys
-from harness.home import Home
+from harness.core.home import Home
 from tests.store.made import ask, store
 for number in range(3):
     store(Home.find(), f"{sys.argv[1]}-{number}")

@@ -7,9 +7,9 @@ import pytest
 
 from harness import events as ev
 from harness.cassette.writer import Writer, save
-from harness.database import connect, refresh
-from harness.home import Home
+from harness.core.home import Home
 from harness.store import indexer, schema, workers
+from harness.store.database import connect, refresh
 from harness.store.queries import problems
 from tests.store.made import CALL_USD, NOON, ask, events_of, store
 

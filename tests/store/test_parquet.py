@@ -5,10 +5,10 @@ import duckdb
 import pytest
 
 from harness.cassette.writer import Writer
-from harness.database import export_parquet
-from harness.errors import HarnessError
-from harness.home import Home
-from harness.store.destination import Bucket, DestinationError, Folder
+from harness.core.errors import HarnessError
+from harness.core.home import Home
+from harness.shipping.destination import Bucket, DestinationError, Folder
+from harness.store.database import export_parquet
 from tests.store.made import NOON, ask, store
 
 DAY = 86_400

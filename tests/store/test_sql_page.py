@@ -4,8 +4,8 @@ import re
 from pathlib import Path
 
 from harness import Price
-from harness.database import connect
 from harness.store import schema
+from harness.store.database import connect
 from harness.testing import Fault, call
 from tests.scenes import scripted
 

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlencode
 import pytest
 
 from harness.analysis.dashboards import find_dashboards
-from harness.importing import Importer, files_under
+from harness.traffic.importing import Importer, files_under
 from harness.ui import listing
 from tests.analysis.sample import AUSTIN, agent, billed, kill_after, run
 

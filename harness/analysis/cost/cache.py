@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from harness import address
 from harness.analysis.cost.pieces import FIVE_MINUTES, ONE_HOUR
 from harness.analysis.cost.reuse import LARGEST_MINIMUM, Reuse
-from harness.formatting import duration
-from harness.values import Charge, Price
+from harness.core import address
+from harness.core.formatting import duration
+from harness.core.values import Charge, Price
 
 Cause = Literal["changed", "expired", "too_short", "off", "unknown"]
 Policy = Literal["off", "5m", "1h"]

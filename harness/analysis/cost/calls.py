@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from harness import address
 from harness.analysis.cost.pieces import Piece, head_pieces, marker_seconds, message_pieces, reply_key, server_tool
 from harness.cassette.recording import ModelAttempt, Recording
+from harness.core import address
+from harness.core.history import History
+from harness.core.values import Charge
 from harness.events import Compacted
-from harness.history import History
-from harness.providers import WIRES
-from harness.providers.wire import Part
-from harness.values import Charge
+from harness.formats import FORMATS
+from harness.formats.base import Part
 
 
 @dataclass(slots=True, eq=False)
@@ -94,7 +94,7 @@ class _Tree:
 
     def add(self, attempt: ModelAttempt, *, earlier: bool = False) -> Call:
         request = attempt.request
-        reply = WIRES[request.api].parts(attempt.result.message | {"role": "assistant"}) if attempt.result else []
+        reply = FORMATS[request.api].parts(attempt.result.message | {"role": "assistant"}) if attempt.result else []
         agent, spent = self._recording.agent_name(request.at), not (earlier or request.copied)
         call = Call(attempt, agent, spent, _usage(attempt), reply, self._head_root, self._tail_root, earlier)
         call.head, call.head_marker = self._head(call)
@@ -120,7 +120,7 @@ class _Tree:
         params = call.request.params
         if id(params) not in self._paths:
             node = self._head_root
-            for piece in head_pieces(params.value, WIRES[call.request.api]):
+            for piece in head_pieces(params.value, FORMATS[call.request.api]):
                 node = self._child(node, piece, call)
             self._paths[id(params)] = node, marker_seconds(*map(params.value.get, ("tools", "system", "messages")))
         return self._paths[id(params)]
@@ -137,7 +137,7 @@ class _Tree:
         return node, marker
 
     def _message(self, node: Node, history: History, call: Call) -> Node:
-        parts = WIRES[call.request.api].parts(history.message)
+        parts = FORMATS[call.request.api].parts(history.message)
         self._tool_names.update((part.call.id, part.call.name) for part in parts if part.call)
         origin, verbatim = node.origin, False
         if history.message.get("role") == "assistant":

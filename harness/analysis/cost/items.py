@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
-from harness import address
 from harness.analysis.cost.calls import Call, Node
 from harness.analysis.cost.pieces import Kind, server_tool
-from harness.values import Charge, sum_known
+from harness.core import address
+from harness.core.values import Charge, sum_known
 
 _INPUT_BUCKETS = ("cache_read", "cache_write", "input")
 

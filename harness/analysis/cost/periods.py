@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from harness.errors import SetupError
+from harness.core.errors import SetupError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harness.jsonio import Json, canonical
-from harness.providers.wire import Part, Wire, as_blocks, as_object
+from harness.core.jsonio import Json, canonical
+from harness.formats.base import Format, Part, as_blocks, as_object
 
 Kind = Literal["system", "tool schema", "prompt", "tool result", "output", "fee"]
 
@@ -26,7 +26,7 @@ class Piece:
     verbatim: bool = False  # a reply that is sent back just as it came
 
 
-def head_pieces(params: Json, wire: Wire) -> list[Piece]:
+def head_pieces(params: Json, wire: Format) -> list[Piece]:
     """What comes before the history, in the order that providers cache it."""
     tools = as_blocks(params.get("tools") or params.get("functions"))
     pieces = [_piece("tool schema", _tool_name(tool), tool) for tool in tools if not tool.get("defer_loading")]

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from harness.files import sql_of
+from harness.core.files import sql_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

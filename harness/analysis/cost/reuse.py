@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from harness.analysis.cost.calls import Call, Node
-from harness.values import Charge
+from harness.core.values import Charge
 
 # The shortest prefix that a model caches. No API tells, so these are assumed only where usage does not show it.
 LARGEST_MINIMUM = 4096

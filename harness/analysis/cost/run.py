@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from harness import address
 from harness.analysis.cost.cache import CacheMiss, Policy, cache_misses, policy_savings
 from harness.analysis.cost.calls import trace_calls
 from harness.analysis.cost.items import CostItem, cost_items
 from harness.analysis.cost.reuse import reuses
 from harness.analysis.cost.sizes import size_pieces
 from harness.cassette.recording import Recording
-from harness.values import Tokens
+from harness.core import address
+from harness.core.values import Tokens
 
 
 @dataclass(slots=True)

@@ -12,10 +12,10 @@ from typing import Literal
 
 from harness.analysis.cost.cache import LIFETIMES, Cause
 from harness.analysis.cost.queries import ChosenRuns
-from harness.errors import SetupError
-from harness.formatting import shorten
-from harness.pricing.prices import Prices, cost_of
-from harness.values import Charge, Price
+from harness.core.errors import SetupError
+from harness.core.formatting import shorten
+from harness.core.values import Charge, Price
+from harness.providers.prices import Prices, cost_of
 
 ASSUMPTION = "The model's behaviour is held fixed: the same steps, the same replies and the same token counts."
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from harness.analysis.cost.calls import Call, Node
-from harness.providers.wire import as_object
+from harness.formats.base import as_object
 
 _MAX_TOKENS_PER_GUESS = 1.35  # text rarely has fewer than three bytes a token
 

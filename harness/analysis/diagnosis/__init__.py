@@ -12,7 +12,7 @@ from harness.analysis.diagnosis import context, endings, history, replies, tools
 from harness.analysis.diagnosis.case import Case, Finding
 from harness.analysis.diagnosis.commands import Commands
 from harness.cassette.recording import Recording
-from harness.values import Status
+from harness.core.values import Status
 
 # Among findings of one severity, causes come before their symptoms.
 _CHECKS = (

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeVar
 
-from harness import address
 from harness.agent.effects import UNFINISHED
 from harness.analysis.diagnosis.commands import Commands, Suggestion
 from harness.analysis.transcript import Step, steps
 from harness.cassette.recording import Recording
+from harness.core import address
+from harness.core.values import Limits, ToolCall, ToolResult
 from harness.events import Event, RunResumed
-from harness.values import Limits, ToolCall, ToolResult
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)

@@ -6,9 +6,9 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness import address
 from harness.cassette.recording import Recording
-from harness.home import Home
+from harness.core import address
+from harness.core.home import Home
 
 
 @dataclass(frozen=True)

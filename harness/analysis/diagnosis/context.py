@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from heapq import nlargest
 
-from harness import address
 from harness.analysis.diagnosis.case import Called, Case, Finding, Severity, grouped, listed, times
 from harness.analysis.transcript import Step, describe, signature
+from harness.core import address
+from harness.core.formatting import count
+from harness.core.jsonio import canonical
 from harness.events import Compacted, ModelFailed
-from harness.formatting import count
-from harness.jsonio import canonical
-from harness.providers.wire import as_text
+from harness.formats.base import as_text
 
 # Growth is worth a word once the context is both this large and this many times its first size.
 _LARGE_TOKENS = 50_000

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from harness import address
 from harness.analysis.diagnosis.case import Case, Finding, Severity, grouped, listed
 from harness.analysis.diagnosis.commands import Suggestion
 from harness.analysis.transcript import signature
+from harness.core import address
+from harness.core.formatting import shorten
 from harness.events import ApprovalAsked, ApprovalDecided, Event, LimitHit
-from harness.formatting import shorten
 
 _RAISABLE = ("steps", "cost_usd", "tokens", "seconds", "daily_usd")
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.analysis.diagnosis.case import Case, Finding, Severity
+from harness.core.jsonio import Json
+from harness.core.values import Failure, ToolCall
 from harness.events import ModelRequested
-from harness.jsonio import Json
-from harness.providers import WIRES
-from harness.providers.wire import Wire
-from harness.values import Failure, ToolCall
+from harness.formats import FORMATS
+from harness.formats.base import Format
 
 _COMPLAINT = re.compile(
     r"tool_(use|result)`? (ids|blocks?)\b|unexpected `?tool_use_id|tool_call_id|role 'tool'|roles must alternate"
@@ -62,11 +62,11 @@ def _fault(request: ModelRequested, states: dict[int, _State]) -> str | None:
         node = node.parent
     state = states.get(id(node), _State())
     for node in reversed(unread):
-        state = states[id(node)] = _after(state, node.message, node.length, WIRES[request.api])
+        state = states[id(node)] = _after(state, node.message, node.length, FORMATS[request.api])
     return state.fault or (f"the call to {state.open_calls[0].name} has no result" if state.open_calls else None)
 
 
-def _after(state: _State, message: Json, number: int, wire: Wire) -> _State:
+def _after(state: _State, message: Json, number: int, wire: Format) -> _State:
     if fault := state.fault or state.empty:
         return _State(fault=fault)
     parts, open_calls = wire.parts(message), list(state.open_calls)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from harness.analysis.diagnosis.case import Case, Finding, Severity, grouped, times
 from harness.analysis.diagnosis.history import is_about_history
 from harness.analysis.transcript import Step, reply_parts, signature
+from harness.core.formatting import shorten
+from harness.core.values import Failure
 from harness.events import AnswerJudged, ModelFailed
-from harness.formatting import shorten
-from harness.values import Failure
 
 _STATUS_HINTS = {
     401: "Check the API key.",

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
-from harness import address
 from harness.agent.progress import REPEAT_MEMORY
 from harness.analysis.diagnosis.case import Called, Case, Finding, Severity, grouped, listed, times
 from harness.analysis.diagnosis.commands import Suggestion
 from harness.analysis.transcript import signature
+from harness.core import address
+from harness.core.formatting import count, shorten
+from harness.core.jsonio import canonical
 from harness.events import AgentEnded
-from harness.formatting import count, shorten
-from harness.jsonio import canonical
-from harness.providers.wire import as_text
+from harness.formats.base import as_text
 
 _TOLD_ELSEWHERE = ("cut_off", "unknown_outcome")
 _ERRORS = {

@@ -5,12 +5,12 @@ from datetime import UTC, datetime
 
 from harness import events as ev
 from harness.cassette.reader import read
-from harness.history import EMPTY, Shared
-from harness.ids import new_id
-from harness.pricing.prices import Prices
-from harness.providers import WIRES
-from harness.recorder import new_cassette
-from harness.values import ToolCall, ToolResult
+from harness.core.history import EMPTY, Shared
+from harness.core.ids import new_id
+from harness.core.values import ToolCall, ToolResult
+from harness.formats import FORMATS
+from harness.providers.prices import Prices
+from harness.runtime.recorder import new_cassette
 
 MODEL = "claude-sonnet-5"  # $2 in, $10 out, $0.20 to read the cache, and $2.50 or $4 to write it
 NOON = datetime(2026, 9, 14, 12, tzinfo=UTC).timestamp()
@@ -76,7 +76,7 @@ def record(
 
     The prompt is 100 tokens and each tool call 20. `change(step)` gives parameters to override at that step.
     """
-    server, wire, run_id = Provider(), WIRES["anthropic"], new_id()
+    server, wire, run_id = Provider(), FORMATS["anthropic"], new_id()
     events = [ev.RunStarted(**{"agent": "clerk", "prompt": words(100), "time": time} | started)]
     history = EMPTY.extend([wire.user(words(100))])
     usual = Shared({"model": MODEL, "system": words(system, "sys")} | params)

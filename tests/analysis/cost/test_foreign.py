@@ -8,8 +8,8 @@ from pytest import approx
 
 from harness import cost
 from harness.cassette.reader import read
-from harness.database import connect
-from harness.importing import Importer, files_under
+from harness.store.database import connect
+from harness.traffic.importing import Importer, files_under
 from tests.analysis.cost.simulated import CACHED, MODEL, NOON, Provider, words
 
 

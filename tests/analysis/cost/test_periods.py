@@ -4,8 +4,8 @@ import pytest
 from pytest import approx
 
 from harness import cost
-from harness.database import connect
-from harness.errors import SetupError
+from harness.core.errors import SetupError
+from harness.store.database import connect
 from tests.analysis.cost.simulated import NOON, record, words
 
 HOUR, DAY = 3600, 86_400

@@ -1,0 +1,1 @@
+"""What every other package builds on: values, histories, addresses, ids, errors, JSON and the home folder."""

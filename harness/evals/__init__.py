@@ -1,0 +1,1 @@
+"""Run an agent on cases, score the runs, and compare variants."""

@@ -1,1 +1,0 @@
-"""Other programs' HTTP traffic as ordinary events, and back. The proxy and the vcrpy bridge share it."""

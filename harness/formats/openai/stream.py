@@ -1,0 +1,128 @@
+"""OpenAI's stream of chunks, to a whole completion and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from harness.core.jsonio import Json, encode, loads
+from harness.formats.base import OnDelta, as_blocks, as_object, pieces
+
+_LABELS = frozenset({"role", "id", "type", "name", "format", "channel"})  # repeated by some servers, never continued
+_REASONING = ("reasoning_content", "reasoning")
+
+
+class OpenAIDecoder:
+    def __init__(self, on_delta: OnDelta | None) -> None:
+        self.body: Json = {}
+        self.error: Json | None = None
+        self.complete = False
+        self._on_delta = on_delta
+        self._choices: dict[int, Json] = {}
+
+    def feed(self, data: str) -> None:
+        if data.strip() == "[DONE]":
+            self.complete = bool(self._choices)
+            return
+        chunk = loads(data)
+        if chunk.get("error"):
+            self.error = {"error": chunk["error"]}
+        for key, value in chunk.items():
+            if key not in ("choices", "error", "obfuscation") and (value or key not in self.body):
+                self.body[key] = value
+        for update in as_blocks(chunk.get("choices")):
+            self._update(update)
+
+    def _update(self, update: Json) -> None:
+        index = update.get("index") or 0
+        choice = self._choices.setdefault(index, {"index": index, "message": {"role": "assistant"}})
+        delta = as_object(update.get("delta"))
+        _merge(choice["message"], delta)
+        _merge(choice, {"logprobs": update["logprobs"]} if "logprobs" in update else {})
+        choice |= {key: value for key, value in update.items() if value and key not in ("delta", "logprobs", "message")}
+        if update.get("finish_reason"):
+            self.complete = True  # not every server sends [DONE]
+        if self._on_delta and index == 0:
+            if isinstance(thought := next((delta[key] for key in _REASONING if delta.get(key)), None), str):
+                self._on_delta("thinking", thought)
+            if delta.get("content") and isinstance(delta["content"], str):
+                self._on_delta("text", delta["content"])
+
+    def finish(self) -> None:
+        for choice in self._choices.values():
+            choice.setdefault("finish_reason", None)
+            for call in as_blocks(choice["message"].get("tool_calls")):
+                call.pop("index", None)
+        if self._choices:
+            self.body |= {"object": "chat.completion", "choices": [self._choices[i] for i in sorted(self._choices)]}
+
+
+def _merge(whole: Json, delta: Json) -> None:
+    for key, value in delta.items():
+        old = whole.get(key)
+        if value is None or (key in _LABELS and old):
+            whole.setdefault(key, None)
+        elif isinstance(old, str) and isinstance(value, str):
+            whole[key] = old + value
+        elif isinstance(old, dict) and isinstance(value, dict):
+            _merge(old, value)
+        elif isinstance(value, list) or isinstance(old, list):  # Mistral mixes lists of blocks with plain text
+            whole[key] = old if isinstance(old, list) else as_blocks(old)
+            for item in value if isinstance(value, list) else as_blocks(value):
+                _merge_item(whole[key], item)
+        else:
+            whole[key] = value
+
+
+def _merge_item(items: list[Any], item: Any) -> None:
+    for earlier in reversed(items if isinstance(item, dict) else []):
+        if isinstance(earlier, dict) and _continues(earlier, item, is_last=earlier is items[-1]):
+            return _merge(earlier, item)
+    return items.append(item)
+
+
+def _continues(earlier: Json, item: Json, *, is_last: bool) -> bool:
+    if any(item.get(label) and earlier.get(label) and item[label] != earlier[label] for label in ("id", "type")):
+        return False
+    if "index" in item:
+        return bool(earlier.get("index") == item["index"])
+    is_fragment = "function" in item and not as_object(item["function"]).get("name")
+    return is_last and (is_fragment or item.get("type") in ("text", "thinking"))
+
+
+def stream_frames(body: Json, complete: bool, error: Json | None) -> Iterator[bytes]:
+    head = {key: value for key, value in body.items() if key not in ("choices", "usage")}
+    head["object"] = "chat.completion.chunk"
+    for choice in as_blocks(body.get("choices")):
+        for update in _updates(choice, complete):
+            yield b"data: %b\n\n" % encode(head | {"choices": [{"index": choice.get("index", 0)} | update]})
+    if body.get("usage"):
+        yield b"data: %b\n\n" % encode(head | {"choices": [], "usage": body["usage"]})
+    if error:
+        yield b"data: %b\n\n" % encode(error)
+    elif complete:
+        yield b"data: [DONE]\n\n"
+
+
+def _updates(choice: Json, complete: bool) -> Iterator[Json]:
+    message = as_object(choice.get("message"))
+    texts = [key for key in (*_REASONING, "content") if isinstance(message.get(key), str)]
+    by_token = _by_token(message.get("content"), as_object(choice.get("logprobs")))
+    deltas = [{key: value for key, value in message.items() if key != "tool_calls"} | dict.fromkeys(texts, "")]
+    deltas += [{key: piece} for key in texts if key != "content" or not by_token for piece in pieces(message[key])]
+    calls = [{"tool_calls": [call | {"index": i}]} for i, call in enumerate(as_blocks(message.get("tool_calls")))]
+    for update in (*({"delta": delta} for delta in deltas), *by_token, *({"delta": delta} for delta in calls)):
+        yield update | {"finish_reason": None}
+    if complete:
+        sent = ("message", "logprobs") if by_token else ("message",)
+        yield {key: value for key, value in choice.items() if key not in sent} | {"delta": {}}
+
+
+def _by_token(text: Any, logprobs: Json) -> list[Json]:
+    """Programs expect log probabilities beside their text. Where the tokens do not spell it, it is one chunk."""
+    entries = as_blocks(logprobs.get("content"))
+    if not (entries and text and isinstance(text, str)):
+        return []
+    tokens = [str(entry.get("token")) for entry in entries]
+    chunks = zip(tokens, ([entry] for entry in entries), strict=True) if "".join(tokens) == text else [(text, entries)]
+    return [{"delta": {"content": piece}, "logprobs": logprobs | {"content": own}} for piece, own in chunks]

@@ -1,0 +1,113 @@
+"""Ask a live model. Every attempt is recorded, and those that may pass another time are made again."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from itertools import count
+
+from harness.agent.config import AgentConfig
+from harness.agent.effects import ModelCall, ModelOutcome
+from harness.cassette.mask import allowed_headers
+from harness.core.ids import new_id
+from harness.core.values import Failure
+from harness.events import (
+    LOOP_VERSION,
+    ModelFailed,
+    ModelFinished,
+    ModelRequested,
+    TextDelta,
+    TextDiscarded,
+    ThinkingDelta,
+)
+from harness.formats import FORMATS
+from harness.formats.response import Response
+from harness.providers.prices import Prices
+from harness.runtime.live.guards import out_of_time, seconds_left, stop_if_unrecorded
+from harness.runtime.recorder import Recorder
+
+MAX_WAIT = 60.0  # seconds between attempts, whatever Retry-After says
+
+
+def backoff(attempt: int) -> float:
+    return round(min(0.5 * 2.0 ** min(attempt - 1, 10), 16.0) * random.uniform(0.75, 1.0), 3)
+
+
+def prices_for(agent: AgentConfig, prices: Prices) -> Prices:
+    own = agent.price or agent.endpoint.price
+    return Prices(prices.own | {agent.endpoint.name: own}) if own else prices
+
+
+class ModelCalls:
+    def __init__(self, recorder: Recorder, prices: Prices) -> None:
+        self._recorder, self._prices = recorder, prices
+
+    async def ask(self, model_call: ModelCall, attempts_before: int = 0) -> ModelOutcome:
+        for attempt in count(1):
+            answer = await self._attempt(model_call, attempts_before + attempt, attempt <= model_call.agent.retries)
+            failed = answer.result if isinstance(answer.result, ModelFailed) else None
+            if not failed or (failed.retry_in is None and failed.failure.kind != "deadline"):
+                break
+            left = seconds_left(model_call.deadline)
+            if model_call.deadline and (failed.retry_in is None or failed.retry_in >= (left or 0)):
+                raise out_of_time(self._recorder, model_call.deadline, model_call.at)
+            await asyncio.sleep(failed.retry_in or 0)
+        return answer
+
+    async def _attempt(self, model_call: ModelCall, attempt: int, may_retry: bool) -> ModelOutcome:
+        at, agent, model, emit = model_call.at, model_call.agent, model_call.agent.endpoint, self._recorder.emit
+        request = ModelRequested(
+            new_id(), model.api, model.provider(), model_call.params, model_call.history,
+            protocol=agent.protocol, purpose=model_call.purpose, slot=model_call.slot, attempt=attempt,
+            loop_version=LOOP_VERSION, at=at,
+        )  # fmt: skip
+        stored = emit(request)
+        stop_if_unrecorded(self._recorder)
+        has_streamed = False
+
+        def on_delta(kind: str, text: str) -> None:
+            nonlocal has_streamed
+            has_streamed = True
+            emit(TextDelta(text, at=at) if kind == "text" else ThinkingDelta(text, at=at))
+
+        response = Response(FORMATS[model.api], on_delta if model_call.purpose == "turn" else None)
+        try:
+            with self._recorder.inside(stored):
+                async with asyncio.timeout(seconds_left(model_call.deadline)):
+                    await model.send(request, response)
+        except BaseException as error:
+            timed_out = isinstance(error, TimeoutError) and model_call.deadline is not None
+            kind = "deadline" if timed_out else "error" if isinstance(error, Exception) else "interrupted"
+            response.failure = Failure(kind, str(error) or "The call was abandoned before its reply was complete.")
+            if not timed_out:
+                raise
+        finally:
+            result = self._conclude(agent, request, response, may_retry)
+            if has_streamed and isinstance(result, ModelFailed):
+                emit(TextDiscarded(at=at))
+            emit(result)
+        return ModelOutcome(request, result, model_call.history)
+
+    def _conclude(self, agent: AgentConfig, request: ModelRequested, response: Response, retry: bool) -> ModelFinished:
+        result = prices_for(agent, self._prices).bill(request, response.result(request.id))
+        result.at, result.headers = request.at, allowed_headers(response.headers)
+        if isinstance(result, ModelFailed):
+            asked = _retry_after(result.headers)
+            if retry and result.failure.retryable:
+                result.retry_in = backoff(request.attempt) if asked is None else min(max(asked, 0.0), MAX_WAIT)
+        else:  # rate-limit headers on every reply would outweigh the replies
+            result.headers = {name: value for name, value in result.headers.items() if name.endswith("request-id")}
+        return result
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        if headers.get(name, "").replace(".", "", 1).isdecimal():
+            return float(headers[name]) / per_second
+    with suppress(ValueError, OverflowError):
+        return parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time()
+    return None

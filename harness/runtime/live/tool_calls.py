@@ -1,0 +1,153 @@
+"""Make a live tool call: check it, have it approved, run it, and try again where that is safe."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any
+
+from msgspec import structs
+
+from harness.agent.effects import Halt, ToolJob
+from harness.agent.outputs import cut, length
+from harness.agent.schemas import Invalid
+from harness.agent.tools import Tool
+from harness.cassette.mask import MASKED
+from harness.core.ids import new_id
+from harness.core.jsonio import encode
+from harness.core.values import ToolCall, ToolResult
+from harness.events import ApprovalAsked, ApprovalDecided, ToolFinished, ToolStarted, Warned
+from harness.runtime.live.connections import Connections
+from harness.runtime.live.execution import OnError, call, execute
+from harness.runtime.live.guards import out_of_time, seconds_left, stop_if_unrecorded
+from harness.runtime.live.model_calls import backoff
+from harness.runtime.recorder import Recorder
+
+Verdict = bool | str | None  # True approves, False or a reason denies, and None leaves the run waiting
+Approver = Callable[[ToolCall], Verdict | Awaitable[Verdict]]
+
+_MASKED_INPUT = ToolResult(f"Not run: part of the input is {MASKED}, hidden when it was recorded.", "masked_input")
+_UNKNOWN_OUTCOME = ToolResult(
+    "The run was interrupted during this call, so it may or may not have taken effect. Check before you repeat it.",
+    "unknown_outcome",
+)
+
+
+@dataclass(frozen=True)
+class Past:
+    """What a recording holds of a call that has no result yet."""
+
+    attempts: int = 0
+    may_have_run: bool = False
+    masked: bool = False
+    decided: ApprovalDecided | None = None
+
+
+class ToolCalls:
+    def __init__(self, recorder: Recorder, approver: Approver | None = None, on_error: OnError | None = None) -> None:
+        self._recorder, self._approver, self._on_error = recorder, approver, on_error
+        self._one_question_at_a_time = asyncio.Lock()
+        self.connections = Connections()
+
+    async def call(self, job: ToolJob, window: int | None, past: Past) -> ToolResult:
+        tool = await self._find(job)
+        prepared = self._prepare(job, tool, past)
+        if tool and tool.approval and not isinstance(prepared, ToolResult):
+            decided = past.decided or await self._seek_approval(job)
+            if not decided.approved:
+                prepared = ToolResult(f"The user denied this call. {decided.note}".strip(), "denied")
+        if tool is None or isinstance(prepared, ToolResult):
+            return await self.settle(job, prepared, past)
+        limit = min(tool.max_chars, window or tool.max_chars)  # about a quarter of the window, in tokens
+        for attempt in count(1):
+            if job.deadline and not (job.delegate or self._on_error or seconds_left(job.deadline)):
+                raise out_of_time(self._recorder, job.deadline, job.at)
+            work = job.delegate or partial(self._execute, job, tool, prepared)
+            finish = await self._attempt(job, past.attempts + attempt, work, limit, attempt <= tool.retries)
+            if finish.retry_in is None:
+                break
+            await asyncio.sleep(finish.retry_in)
+        return finish.result
+
+    async def settle(self, job: ToolJob, result: ToolResult, past: Past) -> ToolResult:
+        """Record a result for which no code runs."""
+        start = self._recorder.emit(ToolStarted(job.call, new_id(), past.attempts + 1, at=job.at))
+        self._recorder.emit(ToolFinished(result, start.id, at=job.at))
+        return result
+
+    async def _execute(self, job: ToolJob, tool: Tool, arguments: Any) -> ToolResult:
+        """A call that outlasts the run's time has no result, so a resume takes its outcome as unknown."""
+        if self._on_error:
+            return await execute(tool, arguments, None, self._on_error)  # a person at a debugger has no time limit
+        try:
+            async with asyncio.timeout(seconds_left(job.deadline)):
+                return await execute(tool, arguments, tool.timeout)
+        except TimeoutError:
+            assert job.deadline
+            raise out_of_time(self._recorder, job.deadline, job.at) from None
+
+    async def _find(self, job: ToolJob) -> Tool | None:
+        offered = job.offered.get(job.call.name)
+        if offered is None or isinstance(offered, Tool):
+            return offered
+        return (await self.connections.tools_of(offered)).get(job.call.name)
+
+    def _prepare(self, job: ToolJob, tool: Tool | None, past: Past) -> Any:
+        """The arguments, or the result that says why the tool does not run."""
+        given = job.call.input
+        if tool is None:
+            known = ", ".join(job.offered) or "none"
+            return ToolResult(f"There is no tool called {job.call.name!r}. The tools are: {known}.", "unknown_tool")
+        if given is None:
+            advice = "If the reply hit its length limit, send less at once."
+            return ToolResult(f"Not run: the input was cut off, or is no JSON object. {advice}", "cut_off")
+        if not job.delegate and (past.masked or MASKED.encode() in encode(given)):
+            return _MASKED_INPUT
+        try:
+            arguments = tool.signature.bind(given, job.context)
+        except Invalid as error:
+            return ToolResult(f"Invalid input for {tool.name}: {error}", "invalid_input")
+        except Exception as error:  # from the user's own validator, or a $ref that leads nowhere
+            return ToolResult(f"The input could not be checked: {type(error).__name__}: {error}", "invalid_input")
+        return _UNKNOWN_OUTCOME if past.may_have_run and not (tool.idempotent or job.delegate) else arguments
+
+    async def _seek_approval(self, job: ToolJob) -> ApprovalDecided:
+        stored = self._recorder.emit(ApprovalAsked(job.call, at=job.at))
+        async with self._one_question_at_a_time:
+            verdict = await call(partial(self._approver, job.call)) if self._approver else None
+        if verdict is None:
+            if stored.masked:
+                told = f"The input of {job.call.name} is masked, so it cannot run after a resume. Approve it at once."
+                self._recorder.emit(Warned("masked_input", told, at=job.at))
+            raise waiting_for(job.call, job.at)
+        note = verdict if isinstance(verdict, str) else ""
+        self._recorder.emit(decided := ApprovalDecided(verdict is True, note, at=job.at))
+        return decided
+
+    async def _attempt(
+        self, job: ToolJob, attempt: int, work: Callable[[], Awaitable[ToolResult]], limit: int, may_retry: bool
+    ) -> ToolFinished:
+        start = self._recorder.emit(ToolStarted(job.call, new_id(), attempt, at=job.at))
+        stop_if_unrecorded(self._recorder)
+        try:
+            with self._recorder.inside(start):
+                result = await work()
+        except BaseException as error:
+            kind = "suspended" if isinstance(error, Halt) else "interrupted"
+            self._recorder.emit(ToolFinished(ToolResult("The run ended during this call.", kind), start.id, at=job.at))
+            raise
+        if (size := length(result.output)) > limit:
+            result = structs.replace(result, output=cut(result.output, limit), cut_from=size)
+        finish = ToolFinished(result, start.id, at=job.at)
+        if may_retry and result.retryable and not result.fatal:
+            wait, left = backoff(attempt) / 2, seconds_left(job.deadline)
+            finish.retry_in = wait if left is None or wait < left else None
+        self._recorder.emit(finish)
+        return finish
+
+
+def waiting_for(call: ToolCall, at: str) -> Halt:
+    return Halt("waiting", "approval", f"The call to {call.name} at {at} waits for approval.")

@@ -1,0 +1,161 @@
+"""Where a run's events go: through the masks, then to telemetry, the cassette, the spend ledger and listeners."""
+
+from __future__ import annotations
+
+import logging
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from harness.cassette.mask import Masker
+from harness.cassette.recording import Recording
+from harness.cassette.writer import Writer
+from harness.core.errors import CassetteError
+from harness.core.home import Home
+from harness.core.ids import new_id, new_trace_id
+from harness.events import Event, ModelFinished, RunStarted, Sink, ToolStarted, Transient
+from harness.runtime.ledger import Ledger
+
+if TYPE_CHECKING:
+    from harness.telemetry.observer import Observer
+
+E = TypeVar("E", bound=Event)
+
+
+class Recorder:
+    """Takes the events of one run. Without a `home` it leaves no trace, as a replay must."""
+
+    def __init__(
+        self,
+        run_id: str,
+        masker: Masker,
+        *,
+        home: Home | None = None,
+        writer: Writer | None = None,
+        listeners: Sequence[Sink] = (),
+        earlier: Sequence[Event] = (),
+    ) -> None:
+        """The writer stays its opener's to close. `earlier` holds the events so far of a run that is being resumed."""
+        self.run_id, self.masker = run_id, masker
+        self.events = list(earlier)  # as stored, so masked
+        self.broken: CassetteError | None = None  # set once the cassette cannot be written: start no further effect
+        self.write_to(writer)
+        self._listeners = list(listeners)
+        self._ledger = Ledger(home) if home else None
+        self._observer = _observer(home, run_id, earlier) if home else None
+        self._mutex = threading.RLock()  # a tool's own spans end on its thread
+        self._closed = False
+
+    def write_to(self, writer: Writer | None) -> None:
+        self._writer, self.path = writer, writer.path if writer else None
+
+    def emit(self, event: E) -> E:
+        """Fills in the run's id, and the time and span ids where they are empty. Returns the event as stored."""
+        event.run_id = self.run_id
+        event.time = event.time or round(time.time(), 6)
+        with self._mutex:
+            if self._closed:
+                return event  # from the thread of a tool that timed out
+            stored = event if isinstance(event, Transient) else self._store(event)
+            self._tell_listeners(event)
+        return stored
+
+    def inside(self, start: Event) -> AbstractContextManager[None]:
+        """Make the span of a stored event the current one."""
+        if not self._observer:
+            return nullcontext()
+        tool = (start.at, self._emit_aside) if isinstance(start, ToolStarted) else None
+        return self._observer.inside(getattr(start, "span_id", ""), tool)
+
+    def recording(self) -> Recording:
+        started = self.events[0]
+        assert isinstance(started, RunStarted)
+        return Recording(started, list(self.events), self.path)
+
+    def close(self) -> None:
+        with self._mutex:
+            self._closed = True
+            if self._observer:
+                self._observer.close()
+
+    def _emit_aside(self, event: Event) -> None:
+        self.emit(event)
+
+    def _store(self, event: E) -> E:
+        if getattr(event, "span_id", None) == "":
+            event.span_id = new_id()  # type: ignore[attr-defined]
+        if isinstance(event, RunStarted) and not event.trace_id:
+            event.trace_id = new_trace_id()
+        stored = self.masker.event(event)
+        if self._observer:
+            self._observer.observe(stored)
+        self.events.append(stored)
+        if self._writer:
+            self._write(stored, self._writer)
+        if self._ledger and isinstance(event, ModelFinished) and event.cost_usd and not event.copied:
+            try:
+                self._ledger.add(event.cost_usd)
+            except OSError as error:
+                self._ledger = None
+                _warn(f"Run {self.run_id} is missing from today's spend ledger: {error}")
+        return stored
+
+    def _write(self, event: Event, writer: Writer) -> None:
+        try:
+            writer.write(event)
+        except CassetteError as error:
+            self._writer = None
+            self.broken = refuse_or_carry_on(error)
+
+    def _tell_listeners(self, event: Event) -> None:
+        for listener in list(self._listeners):
+            try:
+                listener(event)
+            except Exception as error:
+                self._listeners.remove(listener)
+                _warn(f"Run {self.run_id} goes on without a listener that raised {error!r}.")
+
+
+def refuse_or_carry_on(error: CassetteError) -> CassetteError | None:
+    """The error to stop with, or None if the user chose to go on unrecorded."""
+    if os.environ.get("HARNESS_UNRECORDED", "").lower() == "continue":
+        _warn(f"{error} The run goes on unrecorded.")
+        return None
+    return CassetteError(f"{error} Free some space or set HARNESS_HOME. HARNESS_UNRECORDED=continue runs without it.")
+
+
+def new_cassette(home: Home, run_id: str) -> Writer:
+    try:
+        home.prepare(home.runs)
+    except OSError as error:
+        raise CassetteError(f"Cannot create {home.runs}: {error.strerror}.") from None
+    return Writer(home.cassette(run_id))
+
+
+def release(home: Home) -> str | None:
+    """The version of the user's program: HARNESS_RELEASE, else the git commit of the home folder."""
+    return os.environ.get("HARNESS_RELEASE") or _git_commit(home.root)
+
+
+@cache
+def _git_commit(folder: Path) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        command = ["git", "rev-parse", "--short=12", "HEAD"]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True, timeout=5).stdout.strip()
+    return None
+
+
+def _observer(home: Home, run_id: str, earlier: Sequence[Event]) -> Observer:
+    from harness.telemetry.observer import Observer  # OpenTelemetry and structlog are slow to import
+
+    return Observer(home, run_id, earlier)
+
+
+def _warn(message: str) -> None:
+    logging.getLogger("harness").warning(message)

@@ -1,0 +1,113 @@
+"""Replay a recording through the real loop. It needs no key, opens no socket and stores nothing."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from harness.agent.config import AgentConfig
+from harness.agent.limits import Tally
+from harness.cassette.mask import MASKED
+from harness.cassette.recording import Recording
+from harness.core.errors import Divergence, SetupError
+from harness.core.jsonio import dumps
+from harness.events import RunStarted
+from harness.runtime.live.execution import OnError
+from harness.runtime.recorded.checks import Checks
+from harness.runtime.recorded.cut import step_address
+from harness.runtime.recorded.live_tools import LiveTools
+from harness.runtime.recorded.stand_in import stand_in
+from harness.runtime.recorded.strict import Accepting, Replayed
+from harness.runtime.run import Run
+from harness.runtime.wiring import Caller, drive
+
+
+@dataclass(frozen=True)
+class ReplayMode:
+    live_tools: Collection[str] | bool = False  # True for all of them
+    until: int | str | None = None
+    on_tool_error: OnError | None = None
+    accept: bool = False  # take changes in, where they would otherwise be a divergence
+
+    def among(self, recording: Recording) -> ReplayMode:
+        """One list of live tools may serve a whole suite, in which each agent has only some of them."""
+        if isinstance(self.live_tools, bool):
+            return self
+        return replace(self, live_tools=recording.tool_names.intersection(self.live_tools))
+
+
+async def replay(
+    recording: Recording,
+    agent: AgentConfig | None = None,
+    caller: Caller | None = None,
+    mode: ReplayMode = ReplayMode(),
+    today: RunStarted | None = None,
+) -> Run:
+    """`today` is how the caller would start the run now. Without it, the recording's own prompt is used."""
+    require_our_loop(recording, "replayed")
+    if mode.live_tools and agent is None:
+        raise SetupError("A cassette holds no tool code. To run tools live, name the agent with --agent.")
+    agent, caller, started = agent or stand_in(recording), caller or Caller(), recording.started
+    masker, tally = caller.masker(agent), Tally()
+    checks, live_tools = Checks(masker), None
+    if mode.live_tools:
+        live_tools = LiveTools(_tool_names(mode.live_tools, agent, recording), masker, mode.on_tool_error)
+    if today and mode.accept:
+        started = structs.replace(started, prompt=today.prompt, history=today.history)
+    elif today:
+        checks.same("1", "prompt", started.prompt, today.prompt)
+        checks.same("1", "history", started.history.messages(), today.history.messages())
+    until = None if mode.until is None else step_address(mode.until, "until")
+    listeners = [tally.add, *filter(None, [caller.on_event])]
+    effects = (Accepting if mode.accept else Replayed)(recording, checks, listeners, live_tools, until)
+    effects.play([structs.replace(started, untried=True) if mode.accept else started])
+    try:
+        outcome = await drive(agent, effects, started, recording.resumed_limits or agent.limits, tally, caller.deps)
+    finally:
+        if live_tools:
+            await live_tools.calls.connections.close()
+    if outcome.error:
+        raise outcome.error
+    if outcome.ended.reason == "error" and recording.reason != "error":
+        hint = "" if caller.deps is not None else "No deps were given. If it needs some, pass deps= or --deps."
+        raise Divergence("1", "outcome", recording.status, "failed", f"{outcome.ended.detail}{hint}")
+    if outcome.unfit:
+        _judge_unfit_answer(recording, outcome.unfit)
+    ended = effects.conclude(outcome.ended)
+    history = outcome.ended.history if mode.accept or not recording.ended else ended.history
+    effects.play(
+        [structs.replace(ended, history=history, run_id=started.run_id, time=ended.time or effects.events[-1].time)]
+    )
+    events = [masker.event(event) for event in effects.events] if mode.accept else effects.events
+    assert isinstance(events[0], RunStarted)
+    return Run(Recording(events[0], events, recording.path), outcome.output, history)
+
+
+def _judge_unfit_answer(recording: Recording, why: str) -> None:
+    if MASKED not in dumps(recording.output):
+        explanation = f"The recorded answer no longer fits the output type: {why}"
+        raise Divergence(str(recording.steps), "output_type", recording.output, None, explanation)
+    logging.getLogger("harness").warning(f"The answer of {recording.id} stays JSON, since a mask spoils it: {why}")
+
+
+def require_our_loop(recording: Recording, done: str) -> Recording:
+    if recording.started.foreign:
+        raise SetupError(
+            f"Run {recording.id} is another program's traffic, which cannot be {done} by our loop. "
+            f"Serve it to that program: `harness replay {recording.id} -- COMMAND`, or `harness fork` likewise."
+        )
+    return recording
+
+
+def _tool_names(wanted: Collection[str] | bool, agent: AgentConfig, recording: Recording) -> set[str] | None:
+    if isinstance(wanted, bool):
+        return None
+    names = {wanted} if isinstance(wanted, str) else set(wanted)
+    known = {tool.name for member in agent.family() for tool in member.own_tools}
+    known |= recording.tool_names
+    if unknown := sorted(names - known):
+        raise SetupError(f"There is no tool {unknown[0]!r} to run live. The tools are: {', '.join(sorted(known))}.")
+    return names

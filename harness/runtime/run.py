@@ -1,0 +1,116 @@
+"""A run as its caller sees it."""
+
+from __future__ import annotations
+
+import copy
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from harness.cassette.locate import locate
+from harness.cassette.recording import Recording
+from harness.core import address
+from harness.core.errors import RunError
+from harness.core.history import History
+from harness.core.home import Home
+from harness.core.jsonio import Json
+from harness.core.values import Status, Tokens, ToolCall
+from harness.events import Event
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """`output` and `messages` are as the model gave them. The rest is as stored, and so masked."""
+
+    _recording: Recording
+    output: Any = None  # the answer: text, or a value of the agent's output_type
+    _history: History | None = field(default=None)
+
+    @property
+    def id(self) -> str:
+        return self._recording.id
+
+    @property
+    def trace_id(self) -> str:
+        return self._recording.started.trace_id
+
+    @property
+    def conversation_id(self) -> str:
+        return self._recording.started.conversation_id or self.id
+
+    @property
+    def status(self) -> Status:
+        return self._recording.status
+
+    @property
+    def reason(self) -> str:
+        """One word for why it has that status, such as `answered`, `steps` or `provider_error`."""
+        return self._recording.reason
+
+    @property
+    def detail(self) -> str:
+        """The same in a sentence, for a run that did not complete."""
+        return self._recording.detail
+
+    @property
+    def steps(self) -> int:
+        return self._recording.steps
+
+    @property
+    def tokens(self) -> Tokens:
+        return self._recording.tokens
+
+    @property
+    def cost_usd(self) -> float | None:
+        """Without the `unpriced_calls`, and None if they are all that there is."""
+        return self._recording.cost_usd
+
+    @property
+    def unpriced_calls(self) -> int:
+        return self._recording.unpriced_calls
+
+    @property
+    def cassette(self) -> Path:
+        """Raises a RunError if the user chose to carry on unrecorded, and none could be made."""
+        if self._recording.path is None:
+            raise RunError(f"Run {self.id} was not recorded.")
+        return self._recording.path
+
+    @property
+    def events(self) -> list[Event]:
+        return list(self._recording.events)
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """In the order that the models asked for them, sub-agents' calls after the call to their agent."""
+        calls = {address.numbers(a.start.at): a.start.call for a in self._recording.tool_attempts}
+        return [calls[at] for at in sorted(calls)]
+
+    @property
+    def messages(self) -> list[Json]:
+        """The history as plain JSON, which `history=` takes back."""
+        ended = self._recording.ended
+        history = self._history or (ended and ended.history)
+        return copy.deepcopy(history.messages()) if history else []
+
+    def raise_for_status(self) -> Run:
+        if self.status != "completed":
+            raise RunError(f"Run {self.id} {self.status} ({self.reason}). {self.detail} Try `harness why {self.id}`.")
+        return self
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id} {self.status} ({self.reason}) output={self.output!r:.200}>"
+
+
+RunLike = Run | str | os.PathLike[str]
+
+
+def recording_of(run: RunLike) -> Recording:
+    return run._recording if isinstance(run, Run) else locate(run, Home.find())
+
+
+def load(run: RunLike) -> Run:
+    """A stored run, by id, part of an id, `last`, kept name or path."""
+    recording = recording_of(run)
+    return Run(recording, recording.output)

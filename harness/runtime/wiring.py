@@ -1,0 +1,158 @@
+"""The one place where a run is wired together: the loop, a source of effects, and the sinks of its events."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.agent.config import AgentConfig
+from harness.agent.context import Context
+from harness.agent.effects import Effects, Halt
+from harness.agent.endings import ending_of
+from harness.agent.limits import Budget, Tally
+from harness.agent.loop import Loop
+from harness.agent.schemas import Invalid, Typed
+from harness.cassette.mask import Mask, Masker
+from harness.cassette.writer import Writer
+from harness.core.errors import CassetteError, HarnessError, SetupError
+from harness.core.home import Home
+from harness.core.values import Limits
+from harness.events import Event, RunEnded, RunStarted, Sink
+from harness.providers.prices import Prices
+from harness.runtime.ledger import Ledger
+from harness.runtime.live.effects import Live
+from harness.runtime.live.model_calls import prices_for
+from harness.runtime.live.tool_calls import Approver
+from harness.runtime.recorder import Recorder, new_cassette, refuse_or_carry_on
+from harness.runtime.run import Run
+from harness.shipping.shipper import ship
+
+current_run: ContextVar[str | None] = ContextVar("current_run", default=None)
+
+
+@dataclass(frozen=True)
+class Caller:
+    """What the caller brings to a run, besides the agent and the prompt."""
+
+    deps: Any = None
+    approve: Approver | None = None
+    on_event: Sink | None = None
+    tags: Mapping[str, object] | None = None
+    masks: Sequence[Mask] = ()
+    under_test: bool = False
+    home: Home = field(default_factory=Home.find)
+
+    @property
+    def text_tags(self) -> dict[str, str]:
+        return {str(name): str(value) for name, value in (self.tags or {}).items()}
+
+    def masker(self, agent: AgentConfig) -> Masker:
+        return Masker([*self.masks, *(mask for member in agent.family() for mask in member.mask)])
+
+
+@dataclass
+class LoopResult:
+    ended: RunEnded
+    output: Any
+    error: BaseException | None = None  # to be raised once the end is on record
+    unfit: str | None = None  # why a recorded answer is no value of today's output type, and so stays JSON
+
+
+async def drive(
+    agent: AgentConfig, effects: Effects, started: RunStarted, limits: Limits, tally: Tally, deps: Any
+) -> LoopResult:
+    """Take the loop from a run's start to its end, whatever ends it."""
+    loop = Loop(agent, effects, Context(started.run_id, started.tags, deps), Budget(limits, tally))
+    error: BaseException | None = None
+    token = current_run.set(started.run_id)
+    try:
+        end = await loop.run(started.prompt, started.history)
+    except BaseException as raised:
+        end, error = ending_of(raised, "", loop.output), raised
+    finally:
+        current_run.reset(token)
+    abrupt = error is not None and (not isinstance(error, Halt) or error.abrupt)
+    ended = RunEnded(end.status, end.reason, end.detail, end.output, loop.history, abrupt)
+    is_the_callers = isinstance(error, HarnessError) or not isinstance(error, Exception | None)
+    outcome = LoopResult(ended, end.output if loop.output is None else loop.output, error if is_the_callers else None)
+    is_recalled = end.status == "completed" and loop.output is None
+    if is_recalled and isinstance(agent.output, Typed):
+        try:
+            outcome.output = agent.output.validate(end.output)
+        except Invalid as invalid:
+            outcome.unfit = str(invalid)
+    return outcome
+
+
+@dataclass
+class LiveRun:
+    agent: AgentConfig
+    caller: Caller
+    live: Live
+    tally: Tally
+
+    async def finish(self, started: RunStarted, limits: Limits, effects: Effects | None = None) -> Run:
+        outcome = await drive(self.agent, effects or self.live, started, limits, self.tally, self.caller.deps)
+        recorder = self.live.recorder
+        recorder.emit(outcome.ended)
+        if outcome.error:
+            raise outcome.error
+        return Run(recorder.recording(), outcome.output, outcome.ended.history)
+
+
+@asynccontextmanager
+async def live_run(
+    agent: AgentConfig,
+    caller: Caller,
+    run_id: str,
+    limits: Limits,
+    open_cassette: Callable[[], Writer] | None = None,
+    earlier: Sequence[Event] = (),
+) -> AsyncIterator[LiveRun]:
+    """Mistakes in set-up are raised before anything is stored. `earlier` is for a run that is being resumed."""
+    home, masker, prices = caller.home, caller.masker(agent), Prices.load(caller.home)
+    for member in agent.family():
+        masker.add_secrets(member.endpoint.credentials())
+    _require_prices(agent, limits, prices, home)
+    tally = Tally(earlier, Ledger(home).spent_today)
+    listeners = [tally.add, *filter(None, [caller.on_event])]
+    recorder = Recorder(run_id, masker, home=home, listeners=listeners, earlier=earlier)
+    live, writer = Live(recorder, prices, caller.approve), _open(open_cassette or (lambda: new_cassette(home, run_id)))
+    recorder.write_to(writer)
+    try:
+        yield LiveRun(agent, caller, live, tally)
+    finally:
+        recorder.close()
+        if writer:
+            writer.close()
+            ship(home, writer.path)
+        await live.tools.connections.close()
+
+
+def _open(open_cassette: Callable[[], Writer]) -> Writer | None:
+    try:
+        return open_cassette()
+    except CassetteError as error:
+        if refusal := refuse_or_carry_on(error):
+            raise refusal from None
+        return None
+
+
+def _require_prices(agent: AgentConfig, limits: Limits, prices: Prices, home: Home) -> None:
+    if (limits.cost_usd, limits.daily_usd) == (None, None):
+        for tool in agent.own_tools:
+            if tool.agent:
+                _require_prices(tool.agent, tool.agent.limits, prices, home)
+        return
+    for member in agent.family():
+        model = member.endpoint
+        if not prices_for(member, prices).find(model.provider(), model.name, when=time.time()):
+            raise SetupError(
+                f"A dollar limit needs a price, and none is known for {model.name} at {model.provider()}. "
+                "Give the agent price=Price(input=..., output=...) in dollars a million tokens, "
+                f'or add ["{model.name}"] with input = and output = to {home.prices}.'
+            )

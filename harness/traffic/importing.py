@@ -1,0 +1,120 @@
+"""Bring files into a home folder: vcrpy cassettes, and our own. Each arrives whole or not at all, and only once."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from harness.cassette.locate import note_later_run
+from harness.cassette.reader import is_being_written, parse, read
+from harness.cassette.recording import Recording
+from harness.cassette.writer import save
+from harness.core.errors import CassetteError
+from harness.core.home import Home
+from harness.core.jsonio import check_values, well_formed
+from harness.providers.prices import Prices
+from harness.traffic.vcrpy import document
+from harness.traffic.vcrpy.reading import NotACassette, exchanges
+from harness.traffic.vcrpy.transcribing import MARK_LENGTH, attempt_ids, mark_of, transcribe
+
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+_OUR_HEADER = re.compile(rb'\W*"(type": ?"cassette"|format": ?\d+, ?"type": ?"cassette")')
+
+
+class UnknownFormat(CassetteError):
+    """The file holds something other than a cassette."""
+
+
+@dataclass
+class Imported:
+    source: Path
+    run_ids: list[str] = field(default_factory=list)  # empty if it holds no model call
+    is_new: bool = False
+    model_calls: int = 0
+    other_traffic: Counter[str] = field(default_factory=Counter)  # requests by host and path
+
+
+def files_under(paths: Iterable[Path]) -> Iterator[Path]:
+    """A folder stands for the files below it that are named like cassettes."""
+    for path in paths:
+        if path.is_dir():
+            found = (file for file in sorted(path.rglob("*")) if file.is_file())
+            yield from (file for file in found if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES))
+        else:
+            yield path
+
+
+class Importer:
+    def __init__(self, home: Home, tags: dict[str, str] | None = None) -> None:
+        """`tags` go on the runs that are made from vcrpy files."""
+        self._home, self._tags, self._prices = home, tags or {}, Prices.load(home)
+        try:
+            names = os.listdir(home.prepare(home.runs))  # noqa: PTH208 (100,000 Paths are slow)
+        except OSError as error:
+            raise CassetteError(f"Cannot import into {home.runs}: {error.strerror}.") from None
+        run_ids = (name.removesuffix(".jsonl") for name in names if name.endswith(".jsonl"))
+        self._by_mark = {run_id[-MARK_LENGTH:]: run_id for run_id in run_ids}
+
+    def add(self, path: Path) -> Imported:
+        """Raises CassetteError, which names the file."""
+        source = path.absolute()
+        try:
+            with source.open("rb") as file:
+                data = document.decompress(file.read(document.MAX_BYTES + 1))
+            return self._add_ours(data, source) if _OUR_HEADER.match(data) else self._add_vcrpy(data, source)
+        except OSError as error:
+            raise CassetteError(f"Cannot read {path}: {error.strerror}.") from None
+        except ValueError as error:
+            kind = UnknownFormat if isinstance(error, NotACassette) else CassetteError
+            raise kind(f"Cannot import {path}: {error}.") from None
+
+    def _add_vcrpy(self, data: bytes, source: Path) -> Imported:
+        if source.suffix == ".jsonl":  # such as the logs in another home folder
+            raise NotACassette("its first line is not the header of a harness cassette")
+        traffic = list(exchanges(document.parse(data)))
+        calls = [exchange for exchange in traffic if exchange.api]
+        others = (urlsplit(exchange.url) for exchange in traffic if not exchange.api)
+        imported = Imported(source, [], False, len(calls), Counter(f"{url.hostname}{url.path}" for url in others))
+        if calls:
+            ids = attempt_ids(calls, source)
+            if (mark := mark_of(ids)) not in self._by_mark:
+                events = transcribe(calls, ids, source, self._prices, self._tags)
+                save(self._home.cassette(events[0].run_id), events)
+                self._by_mark[mark], imported.is_new = events[0].run_id, True
+            imported.run_ids = [self._by_mark[mark]]
+        return imported
+
+    def _add_ours(self, data: bytes, source: Path) -> Imported:
+        """Runs keep their ids, by which those that are here already are known."""
+        check_values(data)
+        runs = parse(io.BytesIO(data), source).runs
+        missing = runs if runs and self._has_grown(runs) else [run for run in runs if not self._holds(run.id)]
+        for run in missing:
+            run.started.source = run.started.source or well_formed(str(source))
+        if missing:
+            path = self._home.cassette(missing[0].id)
+            save(path, (event for run in missing for event in run.events))
+            for run in missing[1:]:
+                note_later_run(self._home, run.id, path)
+        return Imported(source, [run.id for run in runs], bool(missing), sum(len(run.model_attempts) for run in runs))
+
+    def _holds(self, run_id: str) -> bool:
+        path = self._home.cassette(run_id)
+        return path.exists() or path.with_suffix(".ref").exists()
+
+    def _has_grown(self, runs: list[Recording]) -> bool:
+        """Whether these runs are those of a cassette here, and more: it was resumed or continued elsewhere."""
+        path = self._home.cassette(runs[0].id)
+        if not path.exists() or is_being_written(path):
+            return False
+        old, new = (
+            [(event.run_id, event.type, event.time) for run in version for event in run.events]
+            for version in (read(path).runs, runs)
+        )
+        return set(old) < set(new)

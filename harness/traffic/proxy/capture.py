@@ -1,0 +1,150 @@
+"""Record the calls that pass through the proxy: all in one run, or a run for each conversation."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from msgspec import structs
+
+from harness.cassette.mask import Masker
+from harness.cassette.recording import Recording
+from harness.cassette.writer import Writer
+from harness.core.errors import CassetteError, SetupError
+from harness.core.home import Home
+from harness.core.ids import new_run_id
+from harness.core.jsonio import well_formed
+from harness.events import Event, ModelFinished, RunStarted
+from harness.providers.prices import Prices
+from harness.runtime.recorder import Recorder, new_cassette, refuse_or_carry_on, release
+from harness.shipping.shipper import ship
+from harness.traffic.conversations import Conversation, Conversations, ConversationStep
+from harness.traffic.requests import Request, credentials
+from harness.traffic.run import Ending, ForeignRun
+
+TAGS_HEADER = "x-harness-tags"
+MAX_RESTING_RUNS = 256  # each holds two files open
+
+
+@dataclass
+class _OpenRun:
+    run: ForeignRun
+    writer: Writer | None
+    in_flight: int = 0
+    last_call: float = 0.0
+
+
+class Capture:
+    """All in one run, which begins with the first model call. `started` is the pattern of its first event."""
+
+    def __init__(self, home: Home, started: RunStarted, on_end: Callable[[Recording], None]) -> None:
+        self._home, self._on_end = home, on_end
+        self._started = structs.replace(started, release=release(home))
+        self._prices, self._conversations = Prices.load(home), Conversations()
+        self._open: dict[Conversation | None, _OpenRun] = {}
+        self._asides: list[Event] = []
+        # So that a mistake in a setting shows now, and the first call does not wait for imports.
+        Recorder("", Masker(), home=home).close()
+
+    def place(self, request: Request, headers: Mapping[str, str]) -> ConversationStep:
+        """Raises a HarnessError if the call must not go ahead."""
+        tags = _tags(headers.get(TAGS_HEADER, ""))
+        step = self._conversations.place(request, scope=frozenset(tags.items()))
+        key = self._key(step)
+        try:
+            if key not in self._open:
+                self._open[key] = self._begin(tags)
+        except CassetteError:
+            self._conversations.forget(step.conversation)
+            raise
+        self._open[key].run.recorder.masker.add_secrets(credentials(headers))
+        return step
+
+    def requested(
+        self, step: ConversationStep, url: str | None, provider: str, attempt_id: str, *, copied: bool = False
+    ) -> None:
+        """Raises CassetteError if the request cannot be written, since no call goes ahead unrecorded."""
+        opened = self._open[self._key(step)]
+        opened.run.requested(step, url, provider, attempt_id, copied=copied)
+        if opened.run.recorder.broken:
+            raise opened.run.recorder.broken
+        opened.in_flight += 1
+
+    def finished(self, step: ConversationStep, result: ModelFinished, headers: Mapping[str, str]) -> None:
+        opened = self._open[self._key(step)]
+        opened.in_flight, opened.last_call = opened.in_flight - 1, time.monotonic()
+        opened.run.finished(step, result, headers)
+
+    def note(self, aside: Event) -> None:
+        """Keep an event that belongs to no call."""
+        self._asides.append(aside)
+
+    def tidy(self) -> None:
+        """Called about once a second."""
+
+    def close(self, outcome: Ending | None = None) -> None:
+        for key in list(self._open):
+            self._end(key, outcome)
+
+    def _key(self, step: ConversationStep) -> Conversation | None:
+        return None
+
+    def _begin(self, tags: dict[str, str]) -> _OpenRun:
+        run_id, writer = new_run_id(), None
+        try:
+            writer = new_cassette(self._home, run_id)
+        except CassetteError as error:
+            if refusal := refuse_or_carry_on(error):
+                raise refusal from None
+        recorder = Recorder(run_id, Masker(), home=self._home, writer=writer)
+        started = structs.replace(self._started, tags=self._started.tags | tags)
+        return _OpenRun(ForeignRun(recorder, started, self._conversations, self._prices), writer)
+
+    def _end(self, key: Conversation | None, outcome: Ending | None = None, *, when: float = 0) -> None:
+        opened = self._open.pop(key)
+        for aside in self._asides:
+            opened.run.recorder.emit(aside)
+        opened.run.end(outcome, time=when)
+        if opened.writer:
+            opened.writer.close()
+            ship(self._home, opened.writer.path)
+        if broken := opened.run.recorder.broken:
+            logging.getLogger("harness").error("Run %s is incomplete. %s", opened.run.recorder.run_id, broken)
+        else:
+            self._on_end(opened.run.recorder.recording())
+
+
+class StandingCapture(Capture):
+    """A run for each conversation, which ends when it has been silent for `idle` seconds."""
+
+    def __init__(self, home: Home, started: RunStarted, on_end: Callable[[Recording], None], idle: float) -> None:
+        super().__init__(home, started, on_end)
+        self._idle = idle
+
+    def note(self, aside: Event) -> None:
+        """It would belong to no run."""
+
+    def tidy(self) -> None:
+        resting = sorted((key for key in self._open if not self._open[key].in_flight), key=self._last_call)
+        for position, key in enumerate(resting):
+            if len(resting) - position > MAX_RESTING_RUNS or time.monotonic() - self._last_call(key) > self._idle:
+                self._end(key)
+
+    def _key(self, step: ConversationStep) -> Conversation | None:
+        return step.conversation
+
+    def _last_call(self, key: Conversation | None) -> float:
+        return self._open[key].last_call
+
+    def _end(self, key: Conversation | None, outcome: Ending | None = None, *, when: float = 0) -> None:
+        super()._end(key, outcome, when=self._open[key].run.recorder.events[-1].time)  # the silence is no part of it
+
+
+def _tags(header: str) -> dict[str, str]:
+    pairs = [pair.partition("=") for pair in well_formed(header).split(",") if pair.strip()]
+    if not all(name.strip() and equals for name, equals, _ in pairs):
+        raise SetupError(f"{TAGS_HEADER} takes NAME=VALUE pairs with commas between them, not {header!r}.")
+    return {unquote(name.strip()): unquote(value.strip()) for name, _, value in pairs}

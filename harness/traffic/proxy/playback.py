@@ -1,0 +1,145 @@
+"""Answer requests from a recording. They match by content, and equal ones in the order they were recorded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import takewhile
+
+from harness.cassette.recording import Recording
+from harness.core import address
+from harness.core.errors import Divergence, SetupError
+from harness.core.formatting import count, shorten
+from harness.events import ModelFinished, ModelRequested, ValueRecorded
+from harness.formats.base import as_blocks, as_object
+from harness.runtime.recorded.difference import compare, matches
+from harness.traffic.proxy import lookups
+from harness.traffic.requests import Request
+
+
+@dataclass(eq=False)
+class Recorded:
+    event: ModelRequested
+    result: ModelFinished
+    request: Request
+
+
+class Playback:
+    def __init__(self, recording: Recording) -> None:
+        self.calls = [
+            Recorded(a.request, a.result, Request.of(a.request)) for a in recording.model_attempts if a.result
+        ]
+        self.lookups = lookups.from_events(recording.all(ValueRecorded))
+        self.unused = dict.fromkeys(self.calls)  # as an ordered set
+        self._steps = recording.steps
+        self._by_history: dict[bytes, list[Recorded]] = {}
+        for call in self.calls:
+            self._by_history.setdefault(call.request.history.digest, []).append(call)
+
+    def take(self, request: Request, after: ModelRequested | None = None) -> Recorded | None:
+        """The call that answers a request, once. `after` is the call whose reply the request follows, if known."""
+        if found := self._find(request, after):
+            del self.unused[found]
+        return found
+
+    def divergence(self, request: Request) -> Divergence:
+        """How a request that has no answer differs from the recorded one that is most like it."""
+        body = request.body()
+        if not self.unused:
+            last = shorten(str(body["messages"][-1:]), 300)
+            said = (
+                f"The recording holds {count(len(self.calls), 'call')}, and the program made another, ending in {last}"
+            )
+            return self.unexpected(body, said)
+        nearest = max(self.unused, key=lambda call: _likeness(call.request, request))
+        try:
+            compare(nearest.event.at, "api", nearest.request.api, request.api)
+            compare(nearest.event.at, "", nearest.request.body(), body)
+        except Divergence as divergence:
+            return divergence
+        return Divergence(nearest.event.at, "request", nearest.request.body(), body, "They are spelled differently.")
+
+    def unexpected(self, request: object, explanation: str) -> Divergence:
+        step = next((call.event.at for call in self.unused), str(self._steps + 1))
+        return Divergence(step, "request", None, request, explanation)
+
+    def require_all_used(self) -> None:
+        for call in self.unused:
+            said = (
+                f"The program ended without making {len(self.unused):,} of {count(len(self.calls), 'recorded call')}."
+            )
+            raise Divergence(call.event.at, "request", call.request.body(), None, said)
+
+    def _find(self, request: Request, after: ModelRequested | None) -> Recorded | None:
+        settings = request.api, request.params, request.cache_marks, request.thread
+        equal = (
+            call
+            for call in self._with_history(request)
+            if (call.request.api, call.request.params, call.request.cache_marks, call.request.thread) == settings
+        )
+        return next(equal, None) or self._first(lambda call: _matches_through_masks(call, request))
+
+    def _with_history(self, request: Request) -> list[Recorded]:
+        return [call for call in self._by_history.get(request.history.digest, ()) if call in self.unused]
+
+    def _first(self, test: Callable[[Recorded], bool]) -> Recorded | None:
+        return next(filter(test, self.unused), None)
+
+
+class Fork(Playback):
+    """Answers the calls that were sent before step `at`, even if the program has changed what it asks in them."""
+
+    def __init__(self, recording: Recording, at: str) -> None:
+        super().__init__(recording)
+        steps = dict.fromkeys(attempt.request.at for attempt in recording.model_attempts)
+        is_next = at == str(recording.steps + 1) and len(steps) == recording.steps  # of its one conversation
+        if at not in steps and not is_next:
+            raise SetupError(f"Run {recording.id} has no step {at!r}. Its steps are {shorten(', '.join(steps), 300)}.")
+        self._before = set(takewhile(lambda call: call.event.at != at, self.calls))
+        self._steps_by_id = {call.event.id: call.event.at for call in self.calls}
+
+    def take(self, request: Request, after: ModelRequested | None = None) -> Recorded | None:
+        found = super().take(request, after)
+        return found if found in self._before else None
+
+    def _find(self, request: Request, after: ModelRequested | None) -> Recorded | None:
+        if found := super()._find(request, after):
+            return found
+        if after is None:
+            candidates = self._with_history(request) or [c for c in self.unused if address.step_number(c.event.at) == 1]
+            candidates = [call for call in candidates if _has_like_tools(call.request, request)]
+        elif previous := self._steps_by_id.get(after.id):
+            at = address.next_step(previous)
+            candidates = [call for call in self.unused if call.event.at == at]
+        else:
+            return None  # this conversation is live already
+        return next((call for call in candidates if call.request.api == request.api), None)
+
+
+def _has_like_tools(recorded: Request, actual: Request) -> bool:
+    """It tells a conversation that was changed from one that was added to the program."""
+    before, now = (
+        {
+            str((as_object(tool.get("function")) or tool).get("name"))
+            for tool in as_blocks(each.params.value.get("tools"))
+        }
+        for each in (recorded, actual)
+    )
+    return before == now or bool(before & now)
+
+
+def _matches_through_masks(call: Recorded, request: Request) -> bool:
+    is_alike = (call.request.api, call.request.history.length) == (request.api, request.history.length)
+    return call.event.masked and is_alike and matches(call.request.body(), request.body())
+
+
+def _likeness(recorded: Request, actual: Request) -> tuple[bool, bool, int, bool]:
+    pairs = zip(recorded.history.nodes(), actual.history.nodes(), strict=False)
+    shared = sum(old == new or matches(old.message, new.message) for old, new in pairs)
+    is_as_long = recorded.history.length == actual.history.length
+    return (
+        recorded.api == actual.api,
+        recorded.thread == actual.thread,
+        shared + is_as_long,
+        recorded.params == actual.params,
+    )

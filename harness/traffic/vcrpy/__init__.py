@@ -1,0 +1,1 @@
+"""vcrpy cassettes, in and out."""

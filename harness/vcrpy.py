@@ -1,0 +1,5 @@
+"""The public path of the vcrpy bridge."""
+
+from harness.traffic.vcrpy.writing import Persister
+
+__all__ = ["Persister"]

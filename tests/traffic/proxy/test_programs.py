@@ -1,0 +1,163 @@
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness.cassette.locate import locate
+from harness.cli.programs import fork_program, record_program, replay_program
+from harness.core.errors import Divergence, SetupError
+
+PROGRAMS = Path(__file__).parent / "programs"
+QUESTION = "What is the weather in Austin?"
+
+# On the standard library, since an SDK takes seconds to import.
+PLAIN_LOOP = """
+import json, os, sys, urllib.request
+system, forecast, status = sys.argv[1:]
+messages = [{"role": "user", "content": "What is the weather in Austin?"}]
+while True:
+    body = json.dumps({"model": "claude-sonnet-4-5", "system": system, "messages": messages}).encode()
+    [block] = json.load(urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", body))["content"]
+    if block["type"] == "text":
+        print(block["text"])
+        sys.exit(int(status))
+    result = {"type": "tool_result", "tool_use_id": block["id"], "content": forecast}
+    messages += [{"role": "assistant", "content": [block]}, {"role": "user", "content": [result]}]
+"""
+
+
+def plain_loop(system="Be brief.", forecast="Sunny in Austin", status=0):
+    return [sys.executable, "-c", PLAIN_LOOP, system, forecast, str(status)]
+
+
+def program(name):
+    if name.endswith(".py"):
+        return [sys.executable, str(PROGRAMS / name), QUESTION]
+    if not (shutil.which("node") and (PROGRAMS / "node_modules" / "@anthropic-ai").is_dir()):
+        pytest.skip(f"needs Node, and `npm install --prefix {PROGRAMS} --no-package-lock`")
+    return ["node", str(PROGRAMS / name), QUESTION]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "anthropic_loop.py",
+        "anthropic_tool_runner.py",
+        "openai_text_loop.py",
+        "typescript_sdk_loop.mjs",
+        "pydantic_ai_agent.py",
+    ],
+)
+def test_an_unchanged_program_is_recorded_and_replayed_with_no_upstream_and_no_key(
+    name, upstream, home, last_run, capfd, monkeypatch
+):
+    assert record_program(program(name), home, {"team": "a"}) == 0
+    assert capfd.readouterr().out.endswith("It is sunny in Austin.\n")
+    run = last_run()
+    assert (run.status, run.steps, run.started.prompt) == ("completed", 2, QUESTION)
+    assert (run.started.agent, run.started.origin, run.started.tags) == (Path(name).stem, "proxy", {"team": "a"})
+    assert (run.tokens.input, run.tokens.output) == (200, 20)
+    assert run.cost_usd == pytest.approx(0.0007 if "openai" in name else 0.0009)
+    tools = [(tool.start.call.input, "Sunny in Austin" in str(tool.finish.result.output)) for tool in run.tool_attempts]
+    assert tools == ([] if "openai" in name else [({"city": "Austin"}, True)])
+
+    upstream.stop()
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    monkeypatch.delenv("OPENAI_API_KEY")
+    assert replay_program(run, program(name)) == 0
+    assert capfd.readouterr().out.endswith("It is sunny in Austin.\n")
+    assert last_run().id == run.id
+
+    if name == "anthropic_tool_runner.py":
+        second = run.model_attempts[1].request
+        assert (len(upstream.seen[1][1]["messages"]), second.history.length) == (1, 3)
+        assert second.params == run.model_attempts[0].request.params
+
+
+def test_a_run_recorded_against_a_real_model_replays(upstream, home, capfd):
+    run = locate(PROGRAMS / "anthropic_loop.smollm2.jsonl", home)
+    assert replay_program(run, program("anthropic_loop.py")) == 0
+    assert capfd.readouterr().out == run.output + "\n"
+    assert upstream.seen == []
+
+
+def test_a_divergence_names_the_field(home, last_run):
+    record_program(plain_loop(), home, {})
+    with pytest.raises(Divergence, match=r"step 2 in messages\[2\].content\[0\].content\n(?s:.*)\+Rain in Austin"):
+        replay_program(last_run(), plain_loop(forecast="Rain in Austin"))
+
+
+def test_a_program_that_outlives_a_divergence_is_stopped(home, last_run, monkeypatch):
+    monkeypatch.setattr("harness.traffic.proxy.program.PATIENCE", 0.1)
+    record_program(plain_loop(), home, {})
+    stubborn = f"import time\ntry: exec({PLAIN_LOOP!r})\nexcept OSError: time.sleep(600)"
+    with pytest.raises(Divergence, match="step 1 in system"):
+        replay_program(last_run(), [sys.executable, "-c", stubborn, "Be long.", "", "0"])
+
+
+def test_recorded_calls_that_are_never_made_are_a_divergence(home, last_run):
+    record_program(plain_loop(), home, {})
+    with pytest.raises(Divergence, match="without making 2 of 2 recorded calls"):
+        replay_program(last_run(), ["true"])
+
+
+def test_the_exit_status_passes_through_and_a_faithful_replay_of_a_failure_succeeds(home, last_run):
+    assert record_program(plain_loop(status=3), home, {}) == 3
+    assert (last_run().status, last_run().reason) == ("failed", "exit_status")
+    assert replay_program(last_run(), plain_loop(status=3)) == 0
+    assert replay_program(last_run(), plain_loop(status=4)) == 4
+    assert replay_program(last_run(), plain_loop(status=0)) == 1
+
+
+def test_a_fork_pays_only_from_its_step_although_the_program_changed(upstream, home, last_run, capfd):
+    record_program(plain_loop(), home, {"team": "a"})
+    parent = last_run()
+    changed = plain_loop("Be kind.", "Sunny in Dallas")
+    assert fork_program(parent, "2", changed, home, {"try": "1"}) == 0
+    assert capfd.readouterr().out.endswith("It is sunny in Dallas.\n")
+    fork = last_run()
+    assert [body["system"] for _, body in upstream.seen[2:]] == ["Be kind."]
+    assert [attempt.request.copied for attempt in fork.model_attempts] == [True, False]
+    assert (fork.started.parent_run_id, fork.started.tags) == (parent.id, {"team": "a", "try": "1"})
+    assert fork.cost_usd == pytest.approx(parent.cost_usd / 2)
+    assert replay_program(fork, changed) == 0
+    with pytest.raises(SetupError, match=r"no step '7'\. Its steps are 1, 2"):
+        fork_program(parent, "7", changed, home, {})
+
+
+def test_a_program_that_calls_no_model_leaves_no_run(harness, home):
+    done = harness("record", "--", "sh", "-c", "echo out; echo err >&2; exit 7")
+    assert (done.returncode, done.stdout) == (7, "out\n")
+    assert done.stderr.startswith("err\nNothing was recorded")
+    assert not home.runs.exists()
+
+
+def test_a_missing_program_is_one_clear_error(home):
+    with pytest.raises(SetupError, match="Cannot run 'no-such-program'"):
+        record_program(["no-such-program"], home, {})
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signals_reach_the_program(number):
+    script = "trap 'kill $!; exit 9' INT TERM; sleep 60 & echo ready; wait"
+    command = [sys.executable, "-m", "harness", "record", "--", "sh", "-c", script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
+        assert process.stdout.readline() == b"ready\n"
+        process.send_signal(number)
+        assert process.wait(30) == 9
+
+
+def test_the_standing_proxy_prints_its_url_and_ends_its_runs_when_stopped(upstream, last_run, monkeypatch):
+    command = [sys.executable, "-m", "harness", "proxy", "--upstream", upstream.url, "--port", "0", "--tag", "env=qa"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            monkeypatch.setenv("ANTHROPIC_BASE_URL", process.stdout.readline().strip())
+            subprocess.run(plain_loop(), check=True)
+            assert last_run().status == "running"
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+    assert (last_run().status, last_run().steps, last_run().started.tags) == ("completed", 2, {"env": "qa"})
