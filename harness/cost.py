@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Literal
 from zoneinfo import ZoneInfo
 
 from harness.analysis.cost import periods, savings
-from harness.analysis.cost.periods import Comparison, Spend
+from harness.analysis.cost.periods import Spend, SpendComparison
 from harness.analysis.cost.queries import ChosenRuns
 from harness.analysis.cost.run import RunCost, run_cost
 from harness.analysis.cost.savings import Advice, MissGroup, WhatIf
@@ -49,7 +49,7 @@ def spend(
 
 def compare(
     by: str = "total", *, since: When = None, until: When = None, time_zone: str | None = None, home: Place = None
-) -> Comparison:
+) -> SpendComparison:
     """Why a period cost more or less than the equally long one before it. It is the last 7 days unless given."""
     with connect(home) as db:
         zone = _zone(db, time_zone)

@@ -7,7 +7,7 @@ from dataclasses import astuple, fields
 from typing import Any
 
 from harness.analysis.cost.items import CostItem
-from harness.analysis.cost.periods import Change, Comparison, Spend, SpendRow
+from harness.analysis.cost.periods import Spend, SpendChange, SpendComparison, SpendRow
 from harness.analysis.cost.run import RunCost
 from harness.analysis.cost.savings import Advice, MissGroup, Saving, WhatIf
 from harness.cli.output import err, out, print_json, print_rows, table, text
@@ -43,10 +43,10 @@ def show_spend(spend: Spend, style: str) -> None:
     _hint_at_prices(total.unpriced_calls)
 
 
-def show_comparison(comparison: Comparison, style: str) -> None:
+def show_comparison(comparison: SpendComparison, style: str) -> None:
     total = comparison.total
     if style != "table":
-        _export(comparison, Change, comparison.rows or [total], style, key=comparison.by)
+        _export(comparison, SpendChange, comparison.rows or [total], style, key=comparison.by)
     else:
         _say(f"{comparison.before:%Y-%m-%d %H:%M} to {comparison.since:%Y-%m-%d %H:%M}  {dollars(total.before_usd)}")
         _say(f"{comparison.since:%Y-%m-%d %H:%M} to {comparison.until:%Y-%m-%d %H:%M}  {dollars(total.after_usd)}")

@@ -10,8 +10,8 @@ import typer
 from rich.text import Text
 
 from harness.analysis.diagnosis import Diagnosis, diagnose
-from harness.analysis.diagnosis.case import Finding
 from harness.analysis.diagnosis.commands import reference_to
+from harness.analysis.diagnosis.facts import Finding
 from harness.analysis.timeline import overview
 from harness.cassette.locate import locate
 from harness.cli.options import FormatOption, HomeOption, use_home

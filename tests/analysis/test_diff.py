@@ -1,5 +1,5 @@
 import harness
-from harness.analysis.changes import Change, request_change
+from harness.analysis.changes import FieldChange, request_change
 from harness.analysis.diff import measures, verdict
 from harness.analysis.transcript import steps
 from harness.cassette.locate import locate
@@ -46,8 +46,8 @@ def test_each_changed_input_is_told_once():
 def test_a_fork_parts_at_its_edited_result():
     parent = run(AUSTIN, TAIPEI, "A hat.")
     diff = harness.diff(parent, agent("Boots.").fork(parent, 3, results={"2.1": "Snow"}))
-    assert diff.parting.changes == [Change("result 1", "24 C, rain", "Snow")]
-    assert diff.outcome == [Change("answer", "A hat.", "Boots.")]
+    assert diff.parting.changes == [FieldChange("result 1", "24 C, rain", "Snow")]
+    assert diff.outcome == [FieldChange("answer", "A hat.", "Boots.")]
 
 
 def test_a_fork_is_not_cheaper_for_what_it_copied():
@@ -63,7 +63,7 @@ def test_both_protocols_and_apis_compare_by_what_they_did():
 
 def test_one_changed_word_of_a_long_paragraph_stands_out():
     before = " ".join(f"Rule {number} is good." for number in range(100))
-    diff = Change("system", before, before.replace("50 is good", "50 is bad")).diff
+    diff = FieldChange("system", before, before.replace("50 is good", "50 is bad")).diff
     assert diff.split("\n") == [" Rule 49 is good. ", "-Rule 50 is good. ", "+Rule 50 is bad. ", " Rule 51 is good. "]
 
 

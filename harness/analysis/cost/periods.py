@@ -35,7 +35,7 @@ class Spend:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class SpendChange:
     """The six parts from `runs_usd` on sum to `change_usd`."""
 
     key: str | None = None
@@ -66,13 +66,13 @@ class Onset:
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class SpendComparison:
     by: str
     before: datetime  # the periods are [before, since) and [since, until)
     since: datetime
     until: datetime
-    total: Change
-    rows: list[Change]
+    total: SpendChange
+    rows: list[SpendChange]
     onsets: list[Onset]
 
 
@@ -84,20 +84,22 @@ def spend_by(db: DuckDBPyConnection, by: str, since: datetime | None, until: dat
     return Spend(by, rows(by), next(iter(rows("total")), SpendRow(None, 0, 0)))
 
 
-def compare_with_previous(db: DuckDBPyConnection, by: str, since: datetime, until: datetime, zone: str) -> Comparison:
+def compare_with_previous(
+    db: DuckDBPyConnection, by: str, since: datetime, until: datetime, zone: str
+) -> SpendComparison:
     """`since` and `until` are in `zone`, so the earlier period begins at the same time of day across a clock change."""
     try:
         before = since - (until - since)
     except OverflowError:
         raise SetupError("The period before that one would begin before the year 1. Choose a shorter one.") from None
 
-    def rows(grouping: str) -> list[Change]:
+    def rows(grouping: str) -> list[SpendChange]:
         found = db.execute("FROM cost_change(?, ?, ?, ?, ?)", [_checked(grouping), before, since, until, zone])
-        return [Change(*row) for row in found.fetchall()]
+        return [SpendChange(*row) for row in found.fetchall()]
 
     onsets = [Onset(*row) for row in db.execute("FROM cost_change_onsets(?, ?)", [before, until]).fetchall()]
-    total = next(iter(rows("total")), Change())
-    return Comparison(by, before, since, until, total, [] if by == "total" else rows(by), onsets)
+    total = next(iter(rows("total")), SpendChange())
+    return SpendComparison(by, before, since, until, total, [] if by == "total" else rows(by), onsets)
 
 
 def _checked(by: str) -> str:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.analysis.diagnosis import context, endings, history, replies, tools
-from harness.analysis.diagnosis.case import Case, Finding
 from harness.analysis.diagnosis.commands import Commands
+from harness.analysis.diagnosis.facts import Finding, RunFacts
 from harness.cassette.recording import Recording
 from harness.core.values import Status
 
@@ -52,8 +52,8 @@ def diagnose(run: Recording, reference: Sequence[str] = ()) -> Diagnosis:
 
 
 def findings(run: Recording, reference: Sequence[str] = ()) -> list[Finding]:
-    case = Case(run, Commands(run, reference))
-    found = [finding for check in _CHECKS for finding in check(case)]
+    facts = RunFacts(run, Commands(run, reference))
+    found = [finding for check in _CHECKS for finding in check(facts)]
     if run.status not in ("completed", "running") and all(finding.severity != "error" for finding in found):
-        found.append(endings.unexplained(case))
+        found.append(endings.unexplained(facts))
     return sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from heapq import nlargest
 
-from harness.analysis.diagnosis.case import Called, Case, Finding, Severity, grouped, listed, times
+from harness.analysis.diagnosis.facts import Finding, FinishedCall, RunFacts, Severity, grouped, listed, times
 from harness.analysis.transcript import Step, describe, signature
 from harness.core import address
 from harness.core.formatting import count
@@ -18,43 +18,43 @@ _LARGE_TOKENS = 50_000
 _LARGE_FACTOR = 4
 
 
-def overflow(case: Case) -> Iterator[Finding]:
-    refused = [event for event in case.run.all(ModelFailed) if event.failure.overflow]
-    full = [step.at for step in case.stopped_by("model_context_window_exceeded")]
+def overflow(facts: RunFacts) -> Iterator[Finding]:
+    refused = [event for event in facts.run.all(ModelFailed) if event.failure.overflow]
+    full = [step.at for step in facts.stopped_by("model_context_window_exceeded")]
     places = sorted([event.at for event in refused] + full, key=address.numbers)
-    if not places and case.run.reason == "context_overflow":
-        places = [case.last_step]
+    if not places and facts.run.reason == "context_overflow":
+        places = [facts.last_step]
     if not places:
         return
     at = places[-1]
-    decisive = case.run.reason in ("context_overflow", "model_context_window_exceeded")
-    recovered = not (decisive or full) and case.answered.issuperset(places)
+    decisive = facts.run.reason in ("context_overflow", "model_context_window_exceeded")
+    recovered = not (decisive or full) and facts.answered.issuperset(places)
     severity: Severity = "error" if decisive else "note" if recovered else "warning"
     summary = "The context outgrew the model's window" + (", and fitted once shortened." if recovered else ".")
-    own = case.steps_by_agent.get(address.agent_of(at), [])
-    largest = _largest_results(case, address.agent_of(at), before=at)
-    evidence = [refused[-1].failure.message if refused else case.run.detail, _sizes(own), *map(_weight, largest)]
+    own = facts.steps_by_agent.get(address.agent_of(at), [])
+    largest = _largest_results(facts, address.agent_of(at), before=at)
+    evidence = [refused[-1].failure.message if refused else facts.run.detail, _sizes(own), *map(_weight, largest)]
     suggestions = [
-        case.commands.fork_with_result(largest[0].at, "Try with the largest result shortened") if largest else None,
-        case.commands.fork(at, "Try a model with a larger window", "--model", "MODEL"),
+        facts.commands.fork_with_result(largest[0].at, "Try with the largest result shortened") if largest else None,
+        facts.commands.fork(at, "Try a model with a larger window", "--model", "MODEL"),
     ]
-    yield case.finding("context_overflow", severity, places, summary, evidence, suggestions)
+    yield facts.finding("context_overflow", severity, places, summary, evidence, suggestions)
 
 
-def growth(case: Case) -> Iterator[Finding]:
-    for agent, steps in case.steps_by_agent.items():
+def growth(facts: RunFacts) -> Iterator[Finding]:
+    for agent, steps in facts.steps_by_agent.items():
         first = next(filter(None, map(_size, steps)), 0)
         large = max(_LARGE_TOKENS, first * _LARGE_FACTOR)
         if crossed := next((step for step in steps if _size(step) >= large), None):
             summary = f"The context grew from {first:,} to {max(map(_size, steps)):,} tokens, paid for at every step."
-            evidence = map(_weight, _largest_results(case, agent, before=steps[-1].at))
-            yield case.finding("context_growth", "note", [crossed.at], summary, evidence, [case.commands.cost()])
+            evidence = map(_weight, _largest_results(facts, agent, before=steps[-1].at))
+            yield facts.finding("context_growth", "note", [crossed.at], summary, evidence, [facts.commands.cost()])
 
 
-def compaction(case: Case) -> Iterator[Finding]:
-    for agent, events in grouped(case.run.all(Compacted), lambda event: address.agent_of(event.at)).items():
+def compaction(facts: RunFacts) -> Iterator[Finding]:
+    for agent, events in grouped(facts.run.all(Compacted), lambda event: address.agent_of(event.at)).items():
         dropped_at = {call_id: event.at for event in reversed(events) for call_id in event.dropped}
-        own = case.called_by_agent.get(agent, [])
+        own = facts.called_by_agent.get(agent, [])
         dropped = [each for each in own if each.call.id in dropped_at]
         gone_since = {_asked(each): address.numbers(dropped_at[each.call.id]) for each in reversed(dropped)}
         again = [each for each in own if gone_since.get(_asked(each), (float("inf"),)) < address.numbers(each.at)]
@@ -66,11 +66,11 @@ def compaction(case: Case) -> Iterator[Finding]:
             summary += f" The model then asked again for {len(again):,} of them."
             evidence.append(f"Asked for again: {listed([signature(each.call, 40) for each in again])}.")
         places = [event.at for event in events]
-        look = case.commands.show(places[0], "See what was left")
-        yield case.finding("compaction", "warning" if again else "note", places, summary, evidence, [look])
+        look = facts.commands.show(places[0], "See what was left")
+        yield facts.finding("compaction", "warning" if again else "note", places, summary, evidence, [look])
 
 
-def _asked(called: Called) -> bytes:
+def _asked(called: FinishedCall) -> bytes:
     return canonical([called.call.name, called.call.input])
 
 
@@ -88,13 +88,13 @@ def _sizes(steps: list[Step]) -> str | None:
     return f"Input went from {_size(first):,} tokens at step {first.at} to {_size(peak):,} at step {peak.at}."
 
 
-def _largest_results(case: Case, agent: str, before: str) -> list[Called]:
+def _largest_results(facts: RunFacts, agent: str, before: str) -> list[FinishedCall]:
     limit = address.numbers(before)
-    own = case.called_by_agent.get(agent, [])
+    own = facts.called_by_agent.get(agent, [])
     earlier = (each for each in own if address.numbers(address.step_of(each.at)) <= limit)
     return nlargest(3, earlier, key=lambda each: len(as_text(each.result.output)))
 
 
-def _weight(called: Called) -> str:
+def _weight(called: FinishedCall) -> str:
     size = count(len(as_text(called.result.output)), "character")
     return f"{signature(called.call, 60)} added {size} at step {address.step_of(called.at)}."

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from harness.analysis.diagnosis.case import Case, Finding, Severity, grouped, listed
 from harness.analysis.diagnosis.commands import Suggestion
+from harness.analysis.diagnosis.facts import Finding, RunFacts, Severity, grouped, listed
 from harness.analysis.transcript import signature
 from harness.core import address
 from harness.core.formatting import shorten
@@ -15,9 +15,9 @@ from harness.events import ApprovalAsked, ApprovalDecided, Event, LimitHit
 _RAISABLE = ("steps", "cost_usd", "tokens", "seconds", "daily_usd")
 
 
-def died(case: Case) -> Iterator[Finding]:
+def died(facts: RunFacts) -> Iterator[Finding]:
     """The calls that were in flight when the process was killed or the run cancelled."""
-    run = case.run
+    run = facts.run
     cut_short: list[tuple[Event, str, str]] = []  # the start, its subject, and how to say it
     for attempt in run.model_attempts:
         if attempt.result is None or (attempt.failed and attempt.failed.failure.kind == "interrupted"):
@@ -27,78 +27,78 @@ def died(case: Case) -> Iterator[Finding]:
             cut_short.append((tool.start, tool.start.call.name, signature(tool.start.call, 60)))
     # The innermost first, since a call to a sub-agent only waits for that agent's own.
     cut_short.sort(key=lambda each: -each[0].at.count("."))
-    by_resumed = grouped(cut_short, lambda each: case.was_resumed_after(each[0]))
+    by_resumed = grouped(cut_short, lambda each: facts.was_resumed_after(each[0]))
     if earlier := by_resumed.get(True):
         summary = f"The run was cut short during {listed([said for *_, said in earlier], 3)}, and was resumed."
-        yield case.finding("in_flight", "note", [earlier[0][0].at], summary, subject=earlier[0][1])
+        yield facts.finding("in_flight", "note", [earlier[0][0].at], summary, subject=earlier[0][1])
     if run.status != "interrupted":
         return
     latest = by_resumed.get(False, [])
     what = "The process died" if run.reason == "killed" else "The run was cancelled"
     during = f"during {listed([said for *_, said in latest], 3)}" if latest else "with no call in flight"
     tools = [said for start, _, said in latest if not address.is_step(start.at)]
-    yield case.finding(
+    yield facts.finding(
         run.reason,
         "error",
-        [latest[0][0].at if latest else case.last_step],
+        [latest[0][0].at if latest else facts.last_step],
         f"{what} {during}.",
         [f"Whether {listed(tools, 3)} took effect is unknown." if tools else None],
-        [case.commands.resume("Continue, without repeating what finished") or case.commands.show(case.last_step)],
+        [facts.commands.resume("Continue, without repeating what finished") or facts.commands.show(facts.last_step)],
         latest[0][1] if latest else "",
     )
 
 
-def waiting(case: Case) -> Iterator[Finding]:
-    decided = {event.at for event in case.run.all(ApprovalDecided)}
-    asked = list({event.at: event for event in case.run.all(ApprovalAsked) if event.at not in decided}.values())
-    if case.run.status == "waiting" and asked:
-        yield case.finding(
+def waiting(facts: RunFacts) -> Iterator[Finding]:
+    decided = {event.at for event in facts.run.all(ApprovalDecided)}
+    asked = list({event.at: event for event in facts.run.all(ApprovalAsked) if event.at not in decided}.values())
+    if facts.run.status == "waiting" and asked:
+        yield facts.finding(
             "approval",
             "error",
             [event.at for event in asked],
             f"The run waits for approval of {listed([shorten(event.call.name, 60) for event in asked])}.",
             [signature(event.call, 600) for event in asked],
-            [case.commands.resume("Approve", "--approve"), case.commands.resume("Deny", "--deny")],
+            [facts.commands.resume("Approve", "--approve"), facts.commands.resume("Deny", "--deny")],
             asked[0].call.name,
         )
 
 
-def limits(case: Case) -> Iterator[Finding]:
+def limits(facts: RunFacts) -> Iterator[Finding]:
     for (limit, resumed), hits in grouped(
-        case.run.all(LimitHit), lambda e: (e.limit, case.was_resumed_after(e))
+        facts.run.all(LimitHit), lambda e: (e.limit, facts.was_resumed_after(e))
     ).items():
         hit = min(hits, key=lambda each: len(each.scope))
-        decisive = not resumed and not hit.scope and case.run.reason == limit
+        decisive = not resumed and not hit.scope and facts.run.reason == limit
         severity: Severity = "note" if resumed else "error" if decisive else "warning"
-        whose = f"The sub-agent {shorten(case.run.agent_name(hit.scope + '.1'), 60)}" if hit.scope else "The run"
+        whose = f"The sub-agent {shorten(facts.run.agent_name(hit.scope + '.1'), 60)}" if hit.scope else "The run"
         summary = f"{whose} reached its limit on {limit}" + (", and was resumed." if resumed else ".")
         # The step that was refused does not exist, so the finding points to the last one taken.
         agent = address.agent_of(hit.at)
-        own = case.steps_by_agent.get(agent, [])
+        own = facts.steps_by_agent.get(agent, [])
         taken = [step for step in own if step.attempts[0].request.time <= hit.time]
         at = taken[-1].at if taken else agent
         used = Counter(call.name for step in taken for call in step.calls).most_common()
         calls = f"Calls until then: {listed([f'{name} ×{number}' for name, number in used])}." if used else None
-        suggestions = [_raised(case, limit) if decisive else None, None if resumed else case.commands.show(at)]
-        yield case.finding("limit", severity, [at] * len(hits), summary, [hit.detail, calls], suggestions, limit)
+        suggestions = [_raised(facts, limit) if decisive else None, None if resumed else facts.commands.show(at)]
+        yield facts.finding("limit", severity, [at] * len(hits), summary, [hit.detail, calls], suggestions, limit)
 
 
-def unexplained(case: Case) -> Finding:
+def unexplained(facts: RunFacts) -> Finding:
     """For an end that no check knows more about."""
-    run, at = case.run, case.last_step
+    run, at = facts.run, facts.last_step
     summary = f"The run ended as {run.status} ({shorten(run.reason, 60)})"
     gist = shorten(run.detail.rstrip().rpartition("\n")[2], 160)  # the last line, since it may be a traceback
     summary += f": {gist}" if gist else "."
     evidence = [run.detail if run.detail != gist else None]
-    suggestions = [case.commands.show(at), case.commands.fork(at, "Go live from the last step")]
-    return case.finding("other", "error", [at], summary, evidence, suggestions, run.reason)
+    suggestions = [facts.commands.show(at), facts.commands.fork(at, "Go live from the last step")]
+    return facts.finding("other", "error", [at], summary, evidence, suggestions, run.reason)
 
 
-def _raised(case: Case, limit: str) -> Suggestion | None:
+def _raised(facts: RunFacts, limit: str) -> Suggestion | None:
     if limit not in _RAISABLE:
         return None
     # One step can overshoot a limit by far, so twice the limit may not be enough.
-    used = {"cost_usd": case.run.cost_usd, "tokens": case.run.tokens.total}.get(limit)
-    higher = 2 * max(getattr(case.limits, limit) or 0, used or 0) or 1
+    used = {"cost_usd": facts.run.cost_usd, "tokens": facts.run.tokens.total}.get(limit)
+    higher = 2 * max(getattr(facts.limits, limit) or 0, used or 0) or 1
     amount = f"{higher:.6f}".rstrip("0").rstrip(".")
-    return case.commands.resume("Continue with a higher limit", f"--{limit.replace('_', '-')}", amount)
+    return facts.commands.resume("Continue with a higher limit", f"--{limit.replace('_', '-')}", amount)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.analysis.diagnosis.case import Case, Finding, Severity
+from harness.analysis.diagnosis.facts import Finding, RunFacts, Severity
 from harness.core.jsonio import Json
 from harness.core.values import Failure, ToolCall
 from harness.events import ModelRequested
@@ -32,10 +32,10 @@ def is_about_history(failure: Failure) -> bool:
     return failure.status == 400 and bool(_COMPLAINT.search(failure.message))
 
 
-def malformed(case: Case) -> Iterator[Finding]:
+def malformed(facts: RunFacts) -> Iterator[Finding]:
     states: dict[int, _State] = {}  # by the identity of a history, so that a shared start is read once
     places, faults, complaints = [], [], []
-    for attempt in case.run.model_attempts:
+    for attempt in facts.run.model_attempts:
         failure = attempt.failed.failure if attempt.failed else None
         fault = _fault(attempt.request, states)
         if failure and is_about_history(failure):
@@ -46,11 +46,14 @@ def malformed(case: Case) -> Iterator[Finding]:
         faults += [fault] if fault else []
     if not places:
         return
-    severity: Severity = "error" if complaints and case.ended_by(places[-1], "provider_error") else "warning"
+    severity: Severity = "error" if complaints and facts.ended_by(places[-1], "provider_error") else "warning"
     summary = f"The history was malformed: {faults[0]}." if faults else "The provider refused the history as malformed."
     verdict = f"The provider said: {complaints[0]}" if complaints else "A stricter provider would refuse it."
-    suggestions = [case.commands.show(places[0]), case.commands.fork(places[0], "Go live from there, once it is fixed")]
-    yield case.finding("malformed_history", severity, places, summary, [verdict], suggestions)
+    suggestions = [
+        facts.commands.show(places[0]),
+        facts.commands.fork(places[0], "Go live from there, once it is fixed"),
+    ]
+    yield facts.finding("malformed_history", severity, places, summary, [verdict], suggestions)
 
 
 def _fault(request: ModelRequested, states: dict[int, _State]) -> str | None:

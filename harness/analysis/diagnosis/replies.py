@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from harness.analysis.diagnosis.case import Case, Finding, Severity, grouped, times
+from harness.analysis.diagnosis.facts import Finding, RunFacts, Severity, grouped, times
 from harness.analysis.diagnosis.history import is_about_history
 from harness.analysis.transcript import Step, reply_parts, signature
 from harness.core.formatting import shorten
@@ -19,29 +19,29 @@ _STATUS_HINTS = {
 }
 
 
-def provider_errors(case: Case) -> Iterator[Finding]:
-    failures = (event for event in case.run.all(ModelFailed) if _is_the_providers(event.failure))
+def provider_errors(facts: RunFacts) -> Iterator[Finding]:
+    failures = (event for event in facts.run.all(ModelFailed) if _is_the_providers(event.failure))
     for kind, events in grouped(failures, lambda event: event.failure.kind).items():
         failure, at = events[-1].failure, events[-1].at
-        recovered = all(event.at in case.answered for event in events)
-        severity: Severity = "note" if recovered else "error" if case.ended_by(at, "provider_error") else "warning"
+        recovered = all(event.at in facts.answered for event in events)
+        severity: Severity = "note" if recovered else "error" if facts.ended_by(at, "provider_error") else "warning"
         summary = f"A model call failed {times(len(events))} with {shorten(kind, 60)}"
         summary += ", and a retry worked." if recovered else f": {shorten(failure.message, 160)}"
         told = f"HTTP {failure.status}: {failure.message}" if failure.status else failure.message
-        retry = case.commands.fork(at, "Send that step again, without paying for those before it")
-        yield case.finding(
+        retry = facts.commands.fork(at, "Send that step again, without paying for those before it")
+        yield facts.finding(
             "provider_error",
             severity,
             [event.at for event in events],
             summary,
             [told, _STATUS_HINTS.get(failure.status or 0)],
-            [] if recovered else [None if failure.retryable else case.commands.show(at), retry],
+            [] if recovered else [None if failure.retryable else facts.commands.show(at), retry],
             kind,
         )
 
 
-def cut_off(case: Case) -> Iterator[Finding]:
-    if not (steps := case.stopped_by("max_tokens")):
+def cut_off(facts: RunFacts) -> Iterator[Finding]:
+    if not (steps := facts.stopped_by("max_tokens")):
         return
     first = steps[0]
     params = first.attempt.request.params.value
@@ -50,47 +50,56 @@ def cut_off(case: Case) -> Iterator[Finding]:
     summary = "The reply was cut off at " + (f"max_tokens={allowed}" if allowed else "the server's output limit")
     summary += f", inside a call to {shorten(torn.name, 60)}." if torn else "."
     ending = signature(torn, 300) if torn else f"It ends: …{_text(first)[-300:]}"
-    retry = case.commands.fork(first.at, "Go live from there, once the agent has a higher max_tokens")
-    severity = _severity(case, steps, "max_tokens")
-    yield case.finding("cut_off", severity, [step.at for step in steps], summary, [ending], [retry])
+    retry = facts.commands.fork(first.at, "Go live from there, once the agent has a higher max_tokens")
+    severity = _severity(facts, steps, "max_tokens")
+    yield facts.finding("cut_off", severity, [step.at for step in steps], summary, [ending], [retry])
 
 
-def refusals(case: Case) -> Iterator[Finding]:
-    if not (steps := case.stopped_by("refusal")):
+def refusals(facts: RunFacts) -> Iterator[Finding]:
+    if not (steps := facts.stopped_by("refusal")):
         return
     first = steps[0]
-    suggestions = [case.commands.show(first.at), case.commands.fork(first.at, "Try other wording", "--system", "TEXT")]
-    places, severity = [step.at for step in steps], _severity(case, steps, "refusal")
+    suggestions = [
+        facts.commands.show(first.at),
+        facts.commands.fork(first.at, "Try other wording", "--system", "TEXT"),
+    ]
+    places, severity = [step.at for step in steps], _severity(facts, steps, "refusal")
     summary = f"{shorten(first.attempt.model, 60)} refused to answer."
-    yield case.finding("refusal", severity, places, summary, [_text(first)], suggestions)
+    yield facts.finding("refusal", severity, places, summary, [_text(first)], suggestions)
 
 
-def sent_back(case: Case) -> Iterator[Finding]:
+def sent_back(facts: RunFacts) -> Iterator[Finding]:
     """Replies that broke the text protocol, and answers that failed their type or their check."""
-    steps = {step.at: step for step in case.steps}
-    rejected = (event for event in case.run.all(AnswerJudged) if event.feedback is not None and event.at in steps)
+    steps = {step.at: step for step in facts.steps}
+    rejected = (event for event in facts.run.all(AnswerJudged) if event.feedback is not None and event.at in steps)
     for cause, events in grouped(rejected, lambda event: event.cause or "check").items():
         first, places = steps[events[0].at], [event.at for event in events]
-        decisive = case.ended_by(places[-1], "format_errors" if cause == "format" else "answer_rejected")
+        decisive = facts.ended_by(places[-1], "format_errors" if cause == "format" else "answer_rejected")
         severity: Severity = "error" if decisive else "warning" if len(events) > 1 else "note"
         evidence = [f"It wrote: {shorten(_text(first), 600)}", f"It was told: {events[0].feedback}"]
         if cause == "format":
             model = first.attempt.model
             summary = f"{shorten(model, 60)} broke the text protocol {times(len(events))}"
             summary += "." if severity == "note" else ", and may be too weak for it. Native tool calls are easier."
-            retry = case.commands.fork(first.at, "Try a stronger model", "--model", "MODEL")
-            yield case.finding("text_protocol", severity, places, summary, evidence, [retry], model)
+            retry = facts.commands.fork(first.at, "Try a stronger model", "--model", "MODEL")
+            yield facts.finding("text_protocol", severity, places, summary, evidence, [retry], model)
         else:
             summary = f"The answer failed its {cause.replace('_', ' ')} {times(len(events))}."
-            retry = case.commands.fork(first.at, "Try a prompt that says what is expected", "--system", "TEXT")
-            yield case.finding("answer_rejected", severity, places, summary, evidence, [retry], cause)
+            retry = facts.commands.fork(first.at, "Try a prompt that says what is expected", "--system", "TEXT")
+            yield facts.finding("answer_rejected", severity, places, summary, evidence, [retry], cause)
 
 
-def empty_answer(case: Case) -> Iterator[Finding]:
-    last = next((step for step in case.steps if step.at == case.last_step), None)
-    if case.run.status == "completed" and last and last.turn and last.turn.stop == "end_turn" and not last.turn.message:
+def empty_answer(facts: RunFacts) -> Iterator[Finding]:
+    last = next((step for step in facts.steps if step.at == facts.last_step), None)
+    if (
+        facts.run.status == "completed"
+        and last
+        and last.turn
+        and last.turn.stop == "end_turn"
+        and not last.turn.message
+    ):
         summary = "The model ended its turn without a word, so the answer is empty."
-        yield case.finding("empty_answer", "warning", [last.at], summary, [], [case.commands.show(last.at)])
+        yield facts.finding("empty_answer", "warning", [last.at], summary, [], [facts.commands.show(last.at)])
 
 
 def _is_the_providers(failure: Failure) -> bool:
@@ -98,8 +107,8 @@ def _is_the_providers(failure: Failure) -> bool:
     return not (failure.overflow or failure.kind in ("interrupted", "deadline") or is_about_history(failure))
 
 
-def _severity(case: Case, steps: list[Step], reason: str) -> Severity:
-    return "error" if case.ended_by(steps[-1].at, reason) else "warning"
+def _severity(facts: RunFacts, steps: list[Step], reason: str) -> Severity:
+    return "error" if facts.ended_by(steps[-1].at, reason) else "warning"
 
 
 def _text(step: Step) -> str:

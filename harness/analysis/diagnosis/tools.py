@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from harness.agent.progress import REPEAT_MEMORY
-from harness.analysis.diagnosis.case import Called, Case, Finding, Severity, grouped, listed, times
 from harness.analysis.diagnosis.commands import Suggestion
+from harness.analysis.diagnosis.facts import Finding, FinishedCall, RunFacts, Severity, grouped, listed, times
 from harness.analysis.transcript import signature
 from harness.core import address
 from harness.core.formatting import count, shorten
@@ -25,13 +25,13 @@ _ERRORS = {
 }
 
 
-def errors(case: Case) -> Iterator[Finding]:
-    last_success = {each.call.name: address.numbers(each.at)[:-1] for each in case.called if not each.result.error}
-    failed = (each for each in case.called if each.result.error and each.result.error not in _TOLD_ELSEWHERE)
+def errors(facts: RunFacts) -> Iterator[Finding]:
+    last_success = {each.call.name: address.numbers(each.at)[:-1] for each in facts.called if not each.result.error}
+    failed = (each for each in facts.called if each.result.error and each.result.error not in _TOLD_ELSEWHERE)
     for (tool, kind), calls in grouped(failed, lambda each: (each.call.name, each.result.error or "")).items():
         first, last = calls[0], calls[-1]
-        tripped = case.ended_by(last.at, "tool_errors") and len(calls) >= (case.limits.tool_errors or 0)
-        decisive = tripped or (case.ended_by(last.at, "tool_fatal") and last.result.fatal)
+        tripped = facts.ended_by(last.at, "tool_errors") and len(calls) >= (facts.limits.tool_errors or 0)
+        decisive = tripped or (facts.ended_by(last.at, "tool_fatal") and last.result.fatal)
         recovered = not decisive and last_success.get(tool, ()) > address.numbers(last.at)[:-1]
         severity: Severity = "error" if decisive else "note" if recovered or kind == "denied" else "warning"
         cause, wording = _ERRORS.get(kind, ("tool_error", "{tool} failed {times}"))
@@ -41,71 +41,73 @@ def errors(case: Case) -> Iterator[Finding]:
         evidence = [_exchange(first), first.result.traceback]
         if last.result.output != first.result.output:
             evidence += [_exchange(last), last.result.traceback]
-        if cause == "unknown_tool" and (spec := case.run.specs.get(address.agent_of(first.at))):
+        if cause == "unknown_tool" and (spec := facts.run.specs.get(address.agent_of(first.at))):
             evidence.append(f"Its tools: {listed([known.name for known in spec.tools], 30) or 'none'}.")
         places = [each.at for each in calls]
-        yield case.finding(cause, severity, places, summary, evidence, _remedies(case, cause, first), tool)
+        yield facts.finding(cause, severity, places, summary, evidence, _remedies(facts, cause, first), tool)
 
 
-def repeats(case: Case) -> Iterator[Finding]:
-    def sameness(each: Called) -> bytes:
+def repeats(facts: RunFacts) -> Iterator[Finding]:
+    def sameness(each: FinishedCall) -> bytes:
         call = each.call
         return canonical([address.agent_of(each.at), call.name, call.input, call.raw_input, each.result.output])
 
-    loops = [loop for calls in grouped(case.called, sameness).values() if len(calls) > 1 for loop in _loops(calls)]
+    loops = [loop for calls in grouped(facts.called, sameness).values() if len(calls) > 1 for loop in _loops(calls)]
     for of_tool in grouped(loops, lambda loop: loop[0].call.name).values():
-        calls = max(of_tool, key=lambda loop: (case.ended_by(loop[-1].at, "repeats"), len(loop)))
+        calls = max(of_tool, key=lambda loop: (facts.ended_by(loop[-1].at, "repeats"), len(loop)))
         first = calls[0]
-        decisive = case.ended_by(calls[-1].at, "repeats")
+        decisive = facts.ended_by(calls[-1].at, "repeats")
         if first.result.error and not decisive:
             continue  # it is reported as that error
         severity: Severity = "error" if decisive else "warning" if len(calls) > 2 else "note"
         summary = f"The model called {signature(first.call, 60)} {times(len(calls))}, with the same result."
         suggestions = [
-            case.commands.show(calls[1].at, "See why the first result did not satisfy it"),
-            case.commands.fork_with_result(first.at, "Try a result that says what to do next"),
+            facts.commands.show(calls[1].at, "See why the first result did not satisfy it"),
+            facts.commands.fork_with_result(first.at, "Try a result that says what to do next"),
         ]
         places = [each.at for each in calls]
-        yield case.finding("repeated_call", severity, places, summary, [_exchange(first)], suggestions, first.call.name)
+        yield facts.finding(
+            "repeated_call", severity, places, summary, [_exchange(first)], suggestions, first.call.name
+        )
 
 
-def answered_blind(case: Case) -> Iterator[Finding]:
-    for end in case.run.all(AgentEnded):
-        calls = case.called_by_agent.get(end.at)
+def answered_blind(facts: RunFacts) -> Iterator[Finding]:
+    for end in facts.run.all(AgentEnded):
+        calls = facts.called_by_agent.get(end.at)
         if not (end.status == "completed" and end.output and calls and all(each.result.error for each in calls)):
             continue
         if all(each.result.error == "denied" for each in calls):
             continue  # someone chose that
         first = calls[0]
         which = "its only tool call" if len(calls) == 1 else f"all {len(calls):,} of its tool calls"
-        yield case.finding(
+        yield facts.finding(
             "unsupported_answer",
             "warning" if end.at else "error",
             [each.at for each in calls],
             f"The model answered although {which} failed, so the answer rests on no tool's result.",
             [_exchange(first), f"Answer: {shorten(str(end.output), 400)}"],
-            [case.commands.fork_with_result(first.at, "See what it answers when the call works")],
+            [facts.commands.fork_with_result(first.at, "See what it answers when the call works")],
             first.call.name,
         )
 
 
-def cut_results(case: Case) -> Iterator[Finding]:
-    cut = (each for each in case.called if each.result.cut_from)
+def cut_results(facts: RunFacts) -> Iterator[Finding]:
+    cut = (each for each in facts.called if each.result.cut_from)
     for tool, calls in grouped(cut, lambda each: each.call.name).items():
         first = calls[0]
         kept = len(as_text(first.result.output))
-        yield case.finding(
+        yield facts.finding(
             "result_cut",
             "note",
             [each.at for each in calls],
             f"The model saw only part of {count(len(calls), 'result')} of {shorten(tool, 60)}.",
             [f"{signature(first.call)} gave {first.result.cut_from:,} characters, cut to {kept:,}."],
-            [case.commands.show(first.at, "See what was left")],
+            [facts.commands.show(first.at, "See what was left")],
             tool,
         )
 
 
-def _loops(calls: list[Called]) -> list[list[Called]]:
+def _loops(calls: list[FinishedCall]) -> list[list[FinishedCall]]:
     """Of identical calls, the streaks that span several steps."""
     streaks = [calls[:1]]
     for earlier, later in pairwise(calls):
@@ -115,12 +117,12 @@ def _loops(calls: list[Called]) -> list[list[Called]]:
     return [streak for streak in streaks if address.parent(streak[0].at) != address.parent(streak[-1].at)]
 
 
-def _exchange(called: Called) -> str:
+def _exchange(called: FinishedCall) -> str:
     return f"{signature(called.call, 300)}\n→ {shorten(as_text(called.result.output), 600)}"
 
 
-def _remedies(case: Case, cause: str, first: Called) -> list[Suggestion | None]:
-    commands = case.commands
+def _remedies(facts: RunFacts, cause: str, first: FinishedCall) -> list[Suggestion | None]:
+    commands = facts.commands
     if cause in ("invalid_arguments", "unknown_tool"):
         retry = commands.fork(first.at, "Try again with clearer tool descriptions")
         return [commands.show(first.at, "See the tools as the model saw them"), retry]

@@ -38,7 +38,7 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
-class Called:
+class FinishedCall:
     """A tool call with the result that the model got."""
 
     at: str
@@ -47,7 +47,7 @@ class Called:
 
 
 @dataclass
-class Case:
+class RunFacts:
     run: Recording
     commands: Commands
 
@@ -56,9 +56,9 @@ class Case:
         return list(steps(self.run).values())
 
     @cached_property
-    def called(self) -> list[Called]:
+    def called(self) -> list[FinishedCall]:
         tools = (tool for step in self.steps for tool in step.outcomes)
-        closed = (Called(tool.start.at, tool.start.call, tool.finish.result) for tool in tools if tool.finish)
+        closed = (FinishedCall(tool.start.at, tool.start.call, tool.finish.result) for tool in tools if tool.finish)
         return [each for each in closed if each.result.error not in UNFINISHED]
 
     @cached_property
@@ -66,7 +66,7 @@ class Case:
         return grouped(self.steps, lambda step: address.agent_of(step.at))
 
     @cached_property
-    def called_by_agent(self) -> dict[str, list[Called]]:
+    def called_by_agent(self) -> dict[str, list[FinishedCall]]:
         return grouped(self.called, lambda each: address.agent_of(each.at))
 
     @cached_property
