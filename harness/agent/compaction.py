@@ -7,7 +7,6 @@ that follows it up to the next, so calls and their results are never parted.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from harness.agent.dialects import Native
 from harness.agent.outputs import cut
@@ -16,14 +15,13 @@ from harness.core.jsonio import Json, dumps
 from harness.core.values import Charge, Content
 from harness.events import Compacted
 from harness.formats.base import Format, as_blocks
+from harness.providers.tokens import BYTES_PER_TOKEN, estimate_tokens
 
 # Shares of the window.
 _TRIGGER = 0.75
 _TARGET = 0.5
 _RECENT = 0.2
 
-_BYTES_PER_TOKEN = 3.5
-_MEDIA_TOKENS = 1600  # a large image; a long PDF takes more, and then the provider's error tells us
 _MIN_CAP = 200
 
 _CLEARED = "[This result was cleared to save space. Call the tool again if you need it.]"
@@ -51,18 +49,9 @@ class Gauge:
         self._tokens, self._length = None, 0
 
     def tokens(self, history: History) -> int:
-        known = estimate(self.params) if self._tokens is None else self._tokens
-        self._tokens, self._length = known + estimate(history.messages(skip=self._length)), history.length
+        known = estimate_tokens(self.params) if self._tokens is None else self._tokens
+        self._tokens, self._length = known + estimate_tokens(history.messages(skip=self._length)), history.length
         return round(self._tokens)
-
-
-def estimate(value: Any) -> float:
-    if isinstance(value, dict):
-        is_media = value.get("type") in ("base64", "image_url", "file")
-        return _MEDIA_TOKENS if is_media else len(value) + sum(map(estimate, value.values()))
-    if isinstance(value, list):
-        return sum(map(estimate, value))
-    return len(value.encode()) / _BYTES_PER_TOKEN if isinstance(value, str) else 1
 
 
 def plan(history: History, gauge: Gauge, window: int | None, dialect: Native, *, overflowed: bool) -> Compacted | None:
@@ -74,10 +63,10 @@ def plan(history: History, gauge: Gauge, window: int | None, dialect: Native, *,
     if window is None or before <= _TRIGGER * window:
         return None
     messages = history.messages()
-    scale = before / (estimate(gauge.params) + estimate(messages))  # from our estimate to the provider's tokens
+    scale = before / estimate_tokens([gauge.params, messages])  # from our estimate to the provider's tokens
 
     def size(some: list[Json]) -> int:
-        return round(scale * (estimate(gauge.params) + estimate(some)))
+        return round(scale * estimate_tokens([gauge.params, some]))
 
     keep = _turns_within(messages, _RECENT * window / scale)
     choice = Compacted("overflow" if overflowed else "window", keep, False, before, 0)
@@ -99,7 +88,7 @@ def split(messages: list[Json], plan: Compacted, dialect: Native) -> tuple[list[
     boundary = starts[0] if starts else len(messages)
     old, kept, cap = messages[:boundary], messages[boundary:], plan.cap
     if not plan.summarise:
-        old = _edit(old, lambda output: _CLEARED if estimate(output) > estimate(_CLEARED) else output, dialect)
+        old = _edit(old, _clear, dialect)
     return old, kept if cap is None else _edit(kept, lambda output: cut(output, cap), dialect)
 
 
@@ -137,7 +126,7 @@ def _turns_within(messages: list[Json], tokens: float) -> int:
     """How many of the last turns fit. The very last is kept whatever its size."""
     turns, end = 0, len(messages)
     for start in reversed(_turn_starts(messages)):
-        tokens -= estimate(messages[start:end])
+        tokens -= estimate_tokens(messages[start:end])
         if tokens < 0 and turns:
             break
         turns, end = turns + 1, start
@@ -145,10 +134,14 @@ def _turns_within(messages: list[Json], tokens: float) -> int:
 
 
 def _cap(kept: list[Json], excess_tokens: float, dialect: Native) -> int:
-    cap, goal = round(estimate(kept) * _BYTES_PER_TOKEN), estimate(kept) - excess_tokens
-    while cap > _MIN_CAP and estimate(_edit(kept, lambda output: cut(output, cap), dialect)) > goal:  # noqa: B023
+    cap, goal = round(estimate_tokens(kept) * BYTES_PER_TOKEN), estimate_tokens(kept) - excess_tokens
+    while cap > _MIN_CAP and estimate_tokens(_edit(kept, lambda output: cut(output, cap), dialect)) > goal:  # noqa: B023
         cap = cap * 3 // 4
     return max(cap, _MIN_CAP)
+
+
+def _clear(output: Content) -> Content:
+    return _CLEARED if estimate_tokens(output) > estimate_tokens(_CLEARED) else output
 
 
 def _edit(messages: list[Json], edit: Callable[[Content], Content], dialect: Native) -> list[Json]:

@@ -6,7 +6,8 @@ import copy
 import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin, get_type_hints
+from types import NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from harness.agent.context import Context
 from harness.core.errors import SetupError
@@ -79,7 +80,10 @@ class Signature:
         bound = function.keywords if isinstance(function, partial) else {}
         self._parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in bound]
         hints = _hints(described, name)
-        self._contexts = [p.name for p in self._parameters if _is_context(hints.get(p.name))]
+        contexts = {p.name: hint for p in self._parameters if (hint := _context_in(hints.get(p.name)))}
+        self._contexts = list(contexts)
+        self.takes_context = bool(contexts)
+        self.needs_deps = any(map(_names_deps, contexts.values()))  # it takes a `Context[T]`, not a bare `Context`
         notes = {parameter.arg_name: parameter.description for parameter in docstring.params}
         what = f"the tool {name!r}"
         self._input = Typed(self._model(name, hints, notes), what) if schema is None else Given(schema, what)
@@ -158,8 +162,18 @@ def _hints(function: Callable[..., Any], name: str) -> Json:
         raise SetupError(f"A type hint of the tool {name!r} cannot be resolved: {error}. Import it for real.") from None
 
 
-def _is_context(hint: Any) -> bool:
-    return Context in (hint, get_origin(hint)) or any(Context in (arm, get_origin(arm)) for arm in get_args(hint))
+def _context_in(hint: Any) -> Any:
+    """The `Context` or `Context[T]` in a type hint, which may be optional or annotated."""
+    return next((arm for arm in (hint, *get_args(hint)) if Context in (arm, get_origin(arm))), None)
+
+
+def _names_deps(context_hint: Any) -> bool:
+    """False for a bare `Context`, and where the type of its deps allows None."""
+    return any({deps, *_union_arms(deps)}.isdisjoint({Any, object, None, NoneType}) for deps in get_args(context_hint))
+
+
+def _union_arms(hint: Any) -> tuple[Any, ...]:
+    return get_args(hint) if get_origin(hint) in (Union, UnionType) else ()
 
 
 def _problems(error: ValidationError) -> str:

@@ -27,6 +27,7 @@ class ToolOptions(TypedDict, total=False):
     timeout: float
     retries: int
     idempotent: bool
+    read_only: bool
     parallel: bool
     approval: bool
     strict: bool
@@ -45,6 +46,7 @@ class Tool:
     timeout: float | None = None  # seconds for each attempt
     retries: int = 0  # after a retryable ToolError, or a timeout if it is idempotent
     idempotent: bool = False  # safe to run again when nobody knows whether it ran
+    read_only: bool = False  # it changes nothing, so it is idempotent too
     parallel: bool = True
     approval: bool = False
     strict: bool = False  # ask the provider to enforce the schema too
@@ -55,6 +57,7 @@ class Tool:
         if not callable(self.function):
             raise SetupError(f"A tool must be a function, not {self.function!r}.")
         self.name = self.name or getattr(getattr(self.function, "func", self.function), "__name__", "")
+        self.idempotent = self.idempotent or self.read_only
         if not _NAME.fullmatch(self.name):
             raise SetupError(f"{self.name!r} is no tool name. Give name= up to 64 ASCII letters, digits, _ and -.")
         if self.retries < 0 or self.max_chars < 1 or (self.timeout is not None and self.timeout <= 0):
@@ -81,10 +84,8 @@ class Tool:
     @cached_property
     def spec(self) -> ToolSpec:
         description = self.signature.description if self.description is None else self.description
-        is_agent = self.agent is not None
-        return ToolSpec(
-            self.name, description, self.signature.schema, self.strict, self.approval, self.parallel, is_agent
-        )
+        flags = {name: getattr(self, name) for name in ("strict", "approval", "parallel", "read_only")}
+        return ToolSpec(self.name, description, self.signature.schema, agent=self.agent is not None, **flags)
 
     def agent_at(self, at: str) -> AgentConfig | None:
         """The agent that answers the call at this address, if this tool is one."""

@@ -25,6 +25,7 @@ ERROR_TYPE = "error.type"
 TOKEN_TYPE = "gen_ai.token.type"
 TOKEN_METRIC = "gen_ai.client.token.usage"
 DURATION_METRIC = "gen_ai.client.operation.duration"
+SCORE_EVENT = "gen_ai.evaluation.result"
 METRIC_ATTRIBUTES = (OPERATION, "gen_ai.provider.name", "gen_ai.request.model", "gen_ai.response.model", ERROR_TYPE)
 
 _PROVIDERS = {"aws": "aws.bedrock", "google": "gcp.vertex_ai", "azure": "azure.ai.openai", "mistral": "mistral_ai"}
@@ -112,6 +113,19 @@ def of_moment(event: Event) -> Json:
     """For an event inside a span. Free text stays out, since it may quote the transcript."""
     facts = ("limit", "cause", "keep", "summarise", "tokens_before", "tokens_after", "approved", "kind", "name")
     return _known({"harness.at": event.at} | {f"harness.{fact}": getattr(event, fact, None) for fact in facts})
+
+
+def of_score(name: str, value: float, passed: bool | None, comment: str, who: str | None, at: str | None) -> Json:
+    return _known(
+        {
+            "gen_ai.evaluation.name": name,
+            "gen_ai.evaluation.score.value": float(value),
+            "gen_ai.evaluation.score.label": {True: "pass", False: "fail", None: None}[passed],
+            "gen_ai.evaluation.explanation": comment or None,
+            "harness.who": who or None,
+            "harness.at": at or None,
+        }
+    )
 
 
 def content(start: Event, end: Event | None) -> Json:

@@ -39,12 +39,15 @@ class Logs:
     def observe(self, event: ev.Event, span: Span) -> None:
         if isinstance(event, ev.RunStarted):
             self._trace_id = event.trace_id
-        if self._destination == "off" or event.copied or not (line := _line(event, span)):
+        if not event.copied and (line := _line(event, span)):
+            self.write(*line, span.span_id)
+
+    def write(self, name: str, is_trouble: bool, facts: Json, span_id: str) -> None:
+        if self._destination == "off":
             return
-        name, is_trouble, facts = line
         self._logger = self._logger or self._open()
         log = self._logger.warning if is_trouble else self._logger.info
-        log(name, run_id=self._run_id, trace_id=self._trace_id, span_id=span.span_id, **facts)
+        log(name, run_id=self._run_id, trace_id=self._trace_id, span_id=span_id, **facts)
 
     def close(self) -> None:
         if self._file:

@@ -7,7 +7,7 @@ from functools import cache
 from opentelemetry.metrics import Histogram, MeterProvider
 
 from harness.events import Event, ModelFinished
-from harness.telemetry import conventions, providers
+from harness.telemetry import conventions, otel_providers
 from harness.telemetry.spans import Span
 from harness.telemetry.tool_spans import SCOPE
 
@@ -18,7 +18,7 @@ _SECOND_BUCKETS = [0.01 * 2**power for power in range(14)]
 
 class Metrics:
     def __init__(self) -> None:
-        self._provider = providers.meter_provider()
+        self._provider = otel_providers.meter_provider()
 
     def observe(self, event: Event, span: Span) -> None:
         if not (self._provider and isinstance(event, ModelFinished)) or event.copied:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from opentelemetry import trace
-from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
@@ -11,7 +10,8 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError, HarnessError
-from harness.telemetry import conventions, providers
+from harness.telemetry import conventions, otel_providers
+from harness.telemetry.exporters import otlp_exporter
 from harness.telemetry.spans import Span, SpanTree
 from harness.telemetry.tool_spans import SCOPE
 from harness.telemetry.tracing import content_is_wanted, nanoseconds
@@ -20,22 +20,22 @@ _BATCH = 256
 
 
 def export_spans(run: Recording) -> int:
-    """To where the OTEL_EXPORTER_OTLP_ variables say, over HTTP. Returns the number of spans."""
-    resource, last_seen = providers.resource(), max(event.time for event in run.events)
+    """To where the OTEL_EXPORTER_OTLP_ variables say. Returns the number of spans."""
+    resource, last_seen = otel_providers.resource(), max(event.time for event in run.events)
     try:
         spans = [_readable(span, run, resource, last_seen) for span in SpanTree(run.events).spans]
     except ValueError:
         raise CassetteError(f"Run {run.id} has trace or span ids that are not hexadecimal.") from None
-    exporter = OTLPSpanExporter()
+    exporter = otlp_exporter("TRACES")
     try:
         for start in range(0, len(spans), _BATCH):
             if exporter.export(spans[start : start + _BATCH]) is not SpanExportResult.SUCCESS:
                 raise HarnessError(
                     f"The collector took {start:,} of the {len(spans):,} spans of run {run.id}. Check that "
-                    "OTEL_EXPORTER_OTLP_ENDPOINT names its OTLP/HTTP port, and OTEL_EXPORTER_OTLP_HEADERS."
+                    "OTEL_EXPORTER_OTLP_ENDPOINT names its OTLP port, and OTEL_EXPORTER_OTLP_HEADERS."
                 )
     finally:
-        exporter.shutdown()  # type: ignore[no-untyped-call]
+        exporter.shutdown()
     return len(spans)
 
 

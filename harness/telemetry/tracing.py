@@ -8,7 +8,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 
 from harness.events import Event, RunStarted
-from harness.telemetry import conventions, providers
+from harness.telemetry import conventions, otel_providers
 from harness.telemetry.spans import Span
 from harness.telemetry.tool_spans import SCOPE
 
@@ -21,7 +21,7 @@ def content_is_wanted() -> bool:
 class Tracer:
     def __init__(self, trace_id: str = "") -> None:
         """`trace_id` is that of a run which goes on."""
-        self._tracer = providers.tracer_provider().get_tracer(SCOPE)
+        self._tracer = otel_providers.tracer_provider().get_tracer(SCOPE)
         self._with_content = content_is_wanted()
         self._trace_id = trace_id
         self._open: dict[str, trace.Span] = {}
@@ -39,7 +39,7 @@ class Tracer:
 
     def context_of(self, span_id: str) -> Context:
         """A context in which that span is the current one."""
-        return trace.set_span_in_context(self._open.get(span_id) or self._by_id(span_id))
+        return trace.set_span_in_context(self._open.get(span_id) or span_by_id(self._trace_id, span_id))
 
     def close(self) -> None:
         while self._open:
@@ -72,10 +72,11 @@ class Tracer:
             live.set_status(trace.StatusCode.ERROR, span.error)
         live.end(nanoseconds(span.ended or span.started))
 
-    def _by_id(self, span_id: str) -> trace.Span:
-        """A span that has ended, or that another process opened."""
-        flags = trace.TraceFlags(trace.TraceFlags.SAMPLED)
-        return trace.NonRecordingSpan(trace.SpanContext(int(self._trace_id, 16), int(span_id, 16), True, flags))
+
+def span_by_id(trace_id: str, span_id: str) -> trace.Span:
+    """A span that has ended, or that another process opened."""
+    flags = trace.TraceFlags(trace.TraceFlags.SAMPLED)
+    return trace.NonRecordingSpan(trace.SpanContext(int(trace_id, 16), int(span_id, 16), True, flags))
 
 
 def nanoseconds(seconds: float) -> int:

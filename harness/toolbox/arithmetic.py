@@ -65,7 +65,7 @@ class _Bounded(SimpleEval):  # type: ignore[misc]
         return value
 
 
-@tool(idempotent=True)
+@tool(read_only=True)
 def calculate(expression: str) -> str:
     """Work out an arithmetic expression.
 

@@ -34,7 +34,7 @@ def fetch_tool(
     except ValueError as error:
         raise SetupError(f'allow= takes networks such as "10.1.0.0/16": {error}.') from None
     fetcher = _Fetcher(max_chars, max_bytes, timeout, networks)
-    return Tool(fetcher.fetch, idempotent=True, max_chars=max_chars + 200)  # room for the note that it was cut
+    return Tool(fetcher.fetch, read_only=True, max_chars=max_chars + 200)  # room for the note that it was cut
 
 
 class _NotPublic(OSError):

@@ -103,7 +103,8 @@ class MCP:
             name=re.sub(r"[^A-Za-z0-9_-]", "_", self.prefix + listed.name)[:64],  # MCP allows more than providers do
             description=listed.description or listed.title or "",
             schema=listed.input_schema,
-            idempotent=bool(hints and (hints.read_only_hint or hints.idempotent_hint)),
+            idempotent=bool(hints and hints.idempotent_hint),
+            read_only=bool(hints and hints.read_only_hint),
             approval=self.approval if isinstance(self.approval, bool) else listed.name in self.approval,
         )
 

@@ -42,7 +42,7 @@ def search_tool(backend: Backend = _ddgs, *, results: int = 5, timeout: float = 
         hits = await call(partial(backend, query, results))
         return [_tidy(hit) for hit in islice(hits, results)] or "No results. Try other words."
 
-    return Tool(search, timeout=timeout, retries=1, idempotent=True)
+    return Tool(search, timeout=timeout, retries=1, read_only=True)
 
 
 def _tidy(hit: Mapping[str, Any]) -> dict[str, str]:

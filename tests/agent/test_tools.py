@@ -4,12 +4,12 @@ import threading
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import pytest
 from pydantic import BaseModel, Field
 
-from harness import SetupError, ToolError, tool
+from harness import Context, SetupError, ToolError, tool
 from harness.testing import call
 from tests.scenes import events, outcome, replays, requests, results, scripted
 
@@ -200,3 +200,26 @@ def test_a_tool_that_changes_its_input_leaves_the_history_alone():
     agent = scripted(call("sort", numbers=[3, 1]), "Done.", tools=[sorting])
     replays(agent, agent.run("Go"))
     assert requests(agent)[1]["messages"][1]["content"][0]["input"] == {"numbers": [3, 1]}
+
+
+def test_a_read_only_tool_is_idempotent_and_recorded_as_read_only():
+    look = tool(lambda: "Here.", name="look", read_only=True)
+    [configured] = events(scripted("Done.", tools=[look]).run("Go"), "agent_configured")
+    assert (look.idempotent, configured.spec.tools[0].read_only) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("hint", "takes_context", "needs_deps"),
+    [
+        (Context[Place], True, True),
+        (Context[dict[str, Any]] | None, True, True),
+        (Context, True, False),
+        (Context[Any], True, False),
+        (Context[Place | None], True, False),
+        (str, False, False),
+    ],
+)
+def test_a_tool_knows_whether_it_needs_deps(hint, takes_context, needs_deps):
+    def look(given: hint): ...
+
+    assert (tool(look).signature.takes_context, tool(look).signature.needs_deps) == (takes_context, needs_deps)

@@ -10,6 +10,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -59,7 +60,7 @@ def tree_of(spans):
 
 @pytest.fixture
 def collector():
-    bodies = {"/v1/traces": [], "/v1/metrics": []}
+    bodies = {"/v1/traces": [], "/v1/metrics": [], "/v1/logs": []}
 
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -113,6 +114,43 @@ def test_the_endpoint_alone_exports_spans_and_metrics_with_the_same_ids_everywhe
     assert totals["gen_ai.client.token.usage"] == harness.load("last").tokens.total
 
 
+def test_a_score_is_a_log_line_and_an_event_on_the_runs_span(collector, home):
+    run_program("""
+        from harness.core.home import Home
+        from harness.telemetry.scores import emit_score
+        import os, pathlib
+        started = agent.run("Go").events[0]
+        emit_score(Home(pathlib.Path(os.environ["HARNESS_HOME"])), started, "right", 0, passed=False, comment="private")
+    """)
+    root = next(span for span in exported(collector) if not span.parent_span_id)
+    [event] = ExportLogsServiceRequest.FromString(collector["/v1/logs"][0]).resource_logs[0].scope_logs[0].log_records
+    assert (event.event_name, event.trace_id, event.span_id) == (
+        "gen_ai.evaluation.result",
+        root.trace_id,
+        root.span_id,
+    )
+    assert {name: value for name, value in attributes(event).items() if "evaluation" in name} == {
+        "gen_ai.evaluation.name": "right",
+        "gen_ai.evaluation.score.value": 0.0,
+        "gen_ai.evaluation.score.label": "fail",
+    }
+    line = json.loads(next(home.logs.iterdir()).read_text().splitlines()[-1])
+    assert (line["event"], line["name"], line["passed"], line["span_id"]) == (
+        "score",
+        "right",
+        False,
+        root.span_id.hex(),
+    )
+
+
+def test_the_console_exporter_works_and_an_unsupported_protocol_is_refused_by_name(collector):
+    printed = run_program(OTEL_TRACES_EXPORTER="console,otlp,zipkin", OTEL_EXPORTER_OTLP_PROTOCOL="http/json")
+    assert '"name": "invoke_agent stylist"' in printed.stdout
+    assert "'http/json' is not supported" in printed.stderr
+    assert "OTEL_TRACES_EXPORTER names 'zipkin'" in printed.stderr
+    assert not any(collector.values())
+
+
 def test_content_is_exported_on_request_and_masked(collector):
     run_program(OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT="true", A_SECRET="a private result")
     by_name = {span.name: attributes(span) for span in exported(collector)}
@@ -163,7 +201,7 @@ def test_a_collector_that_is_down_or_slow_loses_nothing_that_is_stored(is_slow):
         collector.bind(("127.0.0.1", 0))
         if is_slow:
             collector.listen()
-        impatient = "import harness.telemetry.providers as p; p.FLUSH_SECONDS = 0.3; print(agent.run('Go').status)"
+        impatient = "import harness.telemetry.otel_providers as p; p.FLUSH_SECONDS = 0.3; print(agent.run('Go').status)"
         printed = run_program(impatient, OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{collector.getsockname()[1]}")
     assert (printed.stdout, tree_of(stored_spans())) == ("completed\n", TREE)
 

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import atexit
-import logging
 import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib import import_module
 from typing import Any
 
-from opentelemetry import metrics, trace
+from opentelemetry import logs, metrics, trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
 from harness.telemetry import tool_spans
+from harness.telemetry.exporters import exporters, settings
 
 FLUSH_SECONDS = 3.0  # the longest that a dead collector delays the end of a process
 
-_EXPORTERS = {"TRACES": ("trace_exporter", "OTLPSpanExporter"), "METRICS": ("metric_exporter", "OTLPMetricExporter")}
 _shutdowns: list[Callable[[], object]] = []
 _lock = threading.Lock()
 
@@ -32,7 +30,7 @@ def tracer_provider() -> trace.TracerProvider:
     host = trace.get_tracer_provider()
     with _lock:
         if isinstance(host, trace.ProxyTracerProvider):
-            own = _own_tracer_provider(_endpoint("TRACES"))
+            own = _own_tracer_provider(settings("TRACES"))
             tool_spans.stand_in_until_the_host_has_one(own)
             return own
         if isinstance(host, TracerProvider):
@@ -42,10 +40,18 @@ def tracer_provider() -> trace.TracerProvider:
 
 def meter_provider() -> metrics.MeterProvider | None:
     host = metrics.get_meter_provider()
-    if not type(host).__name__.startswith("_Proxy"):  # the API has no public name for its placeholder
+    if not _is_placeholder(host):
         return host
     with _lock:
-        return _own_meter_provider(_endpoint("METRICS"))
+        return _own_meter_provider(settings("METRICS"))
+
+
+def logger_provider() -> logs.LoggerProvider | None:
+    host = logs.get_logger_provider()
+    if not _is_placeholder(host):
+        return host
+    with _lock:
+        return _own_logger_provider(settings("LOGS"))
 
 
 def resource() -> Resource:
@@ -53,48 +59,46 @@ def resource() -> Resource:
     return Resource.create({} if named else {"service.name": "harness"})
 
 
-def _endpoint(signal: str) -> str | None:
-    if os.environ.get(f"OTEL_{signal}_EXPORTER") == "none":
-        return None
-    return _otlp_setting(signal, "ENDPOINT")
-
-
-def _otlp_setting(signal: str, name: str) -> str | None:
-    return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}")
-
-
-def _exporter(signal: str) -> Any:
-    transport = "grpc" if _otlp_setting(signal, "PROTOCOL") == "grpc" else "http"
-    module, name = _EXPORTERS[signal]
-    try:
-        return getattr(import_module(f"opentelemetry.exporter.otlp.proto.{transport}.{module}"), name)()
-    except Exception as error:
-        advice = f"It needs opentelemetry-exporter-otlp-proto-{transport} and valid OTEL_ settings."
-        logging.getLogger("harness").warning("OTLP export of %s is off: %s. %s", signal.lower(), error, advice)
-        return None
-
-
 @cache
-def _own_tracer_provider(endpoint: str | None) -> TracerProvider:
+def _own_tracer_provider(*_settings: object) -> TracerProvider:
     provider = TracerProvider(resource=resource(), shutdown_on_exit=False)
     provider.sampler = _AlwaysRecord(provider.sampler)
-    if endpoint and (exporter := _exporter("TRACES")):
-        provider.add_span_processor(BatchSpanProcessor(exporter))
-        _shut_down_at_exit(provider.shutdown)
+    for exporter in exporters("TRACES"):
+        provider.add_span_processor(processor := BatchSpanProcessor(exporter))
+        _shut_down_at_exit(processor.shutdown)
     tool_spans.listen_to(provider)
     return provider
 
 
 @cache
-def _own_meter_provider(endpoint: str | None) -> metrics.MeterProvider | None:
-    if not (endpoint and (exporter := _exporter("METRICS"))):
+def _own_meter_provider(*_settings: object) -> metrics.MeterProvider | None:
+    if not (wanted := exporters("METRICS")):
         return None
     from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 
-    provider = MeterProvider([PeriodicExportingMetricReader(exporter)], resource(), shutdown_on_exit=False)
+    provider = MeterProvider(list(map(PeriodicExportingMetricReader, wanted)), resource(), shutdown_on_exit=False)
     _shut_down_at_exit(provider.shutdown)
     return provider
+
+
+@cache
+def _own_logger_provider(*_settings: object) -> logs.LoggerProvider | None:
+    if not (wanted := exporters("LOGS")):
+        return None
+    from opentelemetry.sdk.logs import LoggerProvider
+    from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
+
+    provider = LoggerProvider(resource(), shutdown_on_exit=False)
+    for exporter in wanted:
+        provider.add_log_record_processor(BatchLogRecordProcessor(exporter))
+    _shut_down_at_exit(provider.shutdown)
+    return provider
+
+
+def _is_placeholder(provider: object) -> bool:
+    """The API's stand-ins for a meter or logger provider have no public names."""
+    return type(provider).__name__.lstrip("_").startswith("Proxy")
 
 
 def _shut_down_at_exit(shutdown: Callable[[], object]) -> None:
@@ -114,7 +118,7 @@ def _flush() -> None:
 
 
 class _AlwaysRecord(Sampler):
-    """Sampling decides what is exported, never what is stored."""
+    """Sampling decides what is exported, never what is stored. The SDK's own such sampler loses attributes."""
 
     def __init__(self, sampler: Sampler) -> None:
         self._sampler = sampler
