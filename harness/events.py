@@ -225,6 +225,7 @@ class LimitHit(Event):
     detail: str
     scope: Address = ""
     afresh: bool = False  # it follows from the recording alone, so a replay works it out again
+    tags: dict[str, str] = {}  # whose daily cap it is, under Limits(daily_per=)
 
 
 class Nudged(Event):
@@ -265,6 +266,7 @@ class ThinkingDropped(Event):
 class Warned(Event):
     kind: str
     message: str
+    tags: dict[str, str] = {}  # as in LimitHit
 
 
 class SpanRecorded(Event):

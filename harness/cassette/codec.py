@@ -16,6 +16,7 @@ import msgspec
 
 from harness.core.history import EMPTY, History, Shared
 from harness.core.jsonio import MAX_DEPTH, Json, canonical, check_depth, encode
+from harness.core.values import Api
 from harness.events import AgentConfigured, AgentStarted, Event, ModelReplied, Stored, ToolFinished, Unknown
 
 FORMAT = 1
@@ -26,6 +27,10 @@ MAX_LINE_DEPTH = 2 * MAX_DEPTH + 20  # a reply, the tool arguments inside it, an
 _SAME = "$same"
 _SHORT = 40  # a reference would be no shorter
 _KNOWN_TYPES = frozenset(kind.__struct_config__.tag for kind in get_args(Stored))
+
+
+class FromALaterRelease(ValueError):
+    """The line is sound, but names something that this release does not know."""
 
 
 class Codec:
@@ -65,17 +70,19 @@ class Codec:
             if line.count(b"[") + line.count(b"{") > MAX_LINE_DEPTH:
                 check_depth(msgspec.json.decode(line), MAX_LINE_DEPTH)
             event = self._decoder.decode(line)
+            if isinstance(event, AgentConfigured):
+                _ = event.spec  # so that damage shows at its line
         except RecursionError:
             raise ValueError(f"JSON is nested deeper than {MAX_LINE_DEPTH} levels") from None
         except msgspec.ValidationError:
             raw = msgspec.json.decode(line)
             if not isinstance(raw, dict) or not isinstance(raw.get("type"), str) or raw["type"] in _KNOWN_TYPES:
+                if isinstance(raw, dict) and isinstance(api := _api_in(raw), str) and api not in get_args(Api):
+                    raise FromALaterRelease(f"it uses the API {api!r:.60}") from None
                 raise
             return Unknown(raw, run_id=str(raw.get("run_id", "")))
         if source := _source(event):
             self._sources[source[0]] = source[1]
-        elif isinstance(event, AgentConfigured):
-            _ = event.spec  # so that damage shows at its line
         return event
 
     def _pack(self, value: Any) -> Any:
@@ -148,6 +155,11 @@ class Codec:
         if not (isinstance(value, dict) and _SAME in value):
             return value
         return value["value"] if value[_SAME] is None else self._sources[value[_SAME]][field]
+
+
+def _api_in(line: Json) -> Any:
+    setup = line.get("setup")
+    return (setup if isinstance(setup, dict) else line).get("api")
 
 
 def _source(event: Event) -> tuple[str, Json] | None:

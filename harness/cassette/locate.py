@@ -42,6 +42,17 @@ def locate_all(reference: str | os.PathLike[str], home: Home) -> list[Recording]
     return [_by_id(text, home)]
 
 
+def by_whole_id(run_id: str, home: Home) -> Recording | None:
+    """With no search, so it is quick in a home of any size."""
+    names = (f"{run_id}.jsonl", f"{run_id}.ref") if len(run_id) <= 64 and _ID_PART.fullmatch(run_id) else ()
+    return next((run for name in names if (home.runs / name).is_file() and (run := _named(name, home))), None)
+
+
+def turn_before(run: Recording, home: Home) -> Recording | None:
+    """Also where the conversation branched into another file."""
+    return run.earlier or by_whole_id(run.started.after_run_id or "", home)
+
+
 def note_later_run(home: Home, run_id: str, cassette: Path) -> None:
     with suppress(OSError):
         (home.runs / f"{run_id}.ref").write_text(cassette.name)
@@ -84,9 +95,8 @@ def _last(home: Home) -> Recording:
 
 
 def _by_id(part: str, home: Home) -> Recording:
-    for name in (f"{part}.jsonl", f"{part}.ref"):
-        if len(part) <= 64 and (home.runs / name).is_file() and (run := _named(name, home)):
-            return run
+    if run := by_whole_id(part, home):
+        return run
     names = _names(home)
     by_name = [name for name in names if part in name.rpartition(".")[0]]
     found = [run for name in sorted(by_name)[-6:] if (run := _named(name, home))] or _search(part, names, home)

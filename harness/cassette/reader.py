@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import msgspec
 
-from harness.cassette.codec import FORMAT, MAX_LINE_BYTES, Codec
+from harness.cassette.codec import FORMAT, MAX_LINE_BYTES, Codec, FromALaterRelease
 from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError
 from harness.core.jsonio import MAX_VALUES, check_values
@@ -61,6 +61,8 @@ def parse(file: BinaryIO, path: Path) -> Cassette:
             if len(line) > MAX_VALUES:
                 check_values(line)
             _file_event(cassette.codec.decode(line), runs, path)
+        except FromALaterRelease as error:
+            raise CassetteError(f"{path} is from a later release: {error}. Upgrade replay-harness.") from None
         except ValueError as error:
             if _looks_torn(line, error) and next(lines, None) is None:
                 break
@@ -103,13 +105,29 @@ def _file_event(event: Event, runs: dict[str, Recording], path: Path) -> None:
     if isinstance(event, RunStarted):
         if event.run_id in runs or not event.run_id:
             raise ValueError(f"run {event.run_id!r} has no id of its own")
-        runs[event.run_id] = Recording(event, [event], path)
+        earlier = _turn_before(event, runs)
+        runs[event.run_id] = Recording(event, [event], path, earlier=earlier)
+        if earlier:
+            earlier.continued_by = earlier.continued_by or event.run_id
     elif event.run_id in runs:
         runs[event.run_id].events.append(event)
     elif not isinstance(event, Unknown):
         raise ValueError(f"run {event.run_id!r} has not started")
     elif runs:
         runs[next(reversed(runs))].events.append(event)
+
+
+def _turn_before(started: RunStarted, runs: dict[str, Recording]) -> Recording | None:
+    if started.after_run_id or not started.conversation_id:
+        return runs.get(started.after_run_id or "")
+    # The first release did not name it. It is the turn that ended with this history, or else the latest.
+    latest = None
+    for run in reversed(runs.values()):
+        if run.conversation_id == started.conversation_id:
+            latest = latest or run
+            if getattr(run.events[-1], "history", None) is started.history:
+                return run
+    return latest
 
 
 def _looks_torn(line: bytes, error: ValueError) -> bool:

@@ -1,4 +1,4 @@
-"""One run's events, arranged for reading."""
+"""The one index of a run: its events arranged for replay, analysis, spans, the store and the viewer."""
 
 from __future__ import annotations
 
@@ -7,15 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from harness.cassette.calls import ModelAttempt as ModelAttempt
+from harness.cassette.calls import PendingCall, RecordedCall
+from harness.cassette.calls import ToolAttempt as ToolAttempt
+from harness.cassette.calls import known_cost as known_cost
 from harness.core import address
-from harness.core.values import AgentSpec, Limits, Status, Tokens, sum_known
+from harness.core.values import AgentSpec, Limits, Status, Tokens
 from harness.events import (
     AgentConfigured,
     AgentStarted,
+    ApprovalAsked,
+    ApprovalDecided,
     Event,
-    ModelFailed,
+    LimitHit,
     ModelFinished,
-    ModelReplied,
     ModelRequested,
     RunEnded,
     RunResumed,
@@ -27,52 +32,6 @@ from harness.events import (
 E = TypeVar("E", bound=Event)
 
 
-@dataclass(slots=True)
-class ModelAttempt:
-    request: ModelRequested
-    result: ModelFinished | None = None  # None while it is in flight, or if the process died
-
-    @property
-    def reply(self) -> ModelReplied | None:
-        return self.result if isinstance(self.result, ModelReplied) else None
-
-    @property
-    def failed(self) -> ModelFailed | None:
-        return self.result if isinstance(self.result, ModelFailed) else None
-
-    @property
-    def model(self) -> str:
-        """The model that answered, else the one that was asked for."""
-        return (self.result and self.result.model) or self.request.model
-
-    @property
-    def tokens(self) -> Tokens:
-        return self.result.tokens if self.result else Tokens()
-
-    @property
-    def cost_usd(self) -> float | None:
-        return self.result.cost_usd if self.result else None
-
-    @property
-    def is_unpriced(self) -> bool:
-        """All or part of its cost is unknown."""
-        return self.result is None or self.result.cost_usd is None or self.result.usage_incomplete
-
-    @property
-    def duration_ms(self) -> float | None:
-        return (self.result.time - self.request.time) * 1e3 if self.result else None
-
-
-@dataclass(slots=True)
-class ToolAttempt:
-    start: ToolStarted
-    finish: ToolFinished | None = None
-
-    @property
-    def duration_ms(self) -> float | None:
-        return (self.finish.time - self.start.time) * 1e3 if self.finish else None
-
-
 @dataclass
 class Recording:
     """A snapshot: make a new one when there are more events."""
@@ -81,10 +40,16 @@ class Recording:
     events: list[Event] = field(repr=False)  # `started` is the first
     path: Path | None = None
     being_written: bool = False
+    earlier: Recording | None = field(default=None, repr=False, compare=False)  # the turn before, if this file has it
+    continued_by: str | None = None  # the id of a next turn in this file
 
     @property
     def id(self) -> str:
         return self.started.run_id
+
+    @property
+    def conversation_id(self) -> str:
+        return self.started.conversation_id or self.id
 
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -154,10 +119,59 @@ class Recording:
         finishes = {event.id: event for event in self.all(ToolFinished)}
         return [ToolAttempt(start, finishes.get(start.id)) for start in self.all(ToolStarted)]
 
+    @cached_property
+    def attempts_by_step(self) -> dict[str, list[ModelAttempt]]:
+        """With retries and summaries, by the step's address."""
+        by_step: dict[str, list[ModelAttempt]] = {}
+        for attempt in self.model_attempts:
+            by_step.setdefault(attempt.request.at, []).append(attempt)
+        return by_step
+
+    @cached_property
+    def calls(self) -> dict[str, RecordedCall]:
+        """By address, in the order that the models asked for them, sub-agents' calls after the call to their agent."""
+        calls = {asked.at: RecordedCall(asked.at, asked.call, asked) for asked in self.all(ApprovalAsked)}
+        for attempt in self.tool_attempts:
+            start = attempt.start
+            calls.setdefault(start.at, RecordedCall(start.at, start.call)).attempts.append(attempt)
+        for decided in self.all(ApprovalDecided):
+            if decided.at in calls:
+                calls[decided.at].decided = decided
+        return {at: calls[at] for at in sorted(calls, key=address.numbers)}
+
+    def final_result(self, at: str) -> ToolFinished | None:
+        return self.calls[at].final if at in self.calls else None
+
+    @property
+    def pending(self) -> list[PendingCall]:
+        """The calls that wait for approval, also in a run that is asking for it right now."""
+        waiting = (each for each in self.calls.values() if each.asked and not (each.decided or each.attempts))
+        return [] if self.continued_by else [PendingCall(w.at, w.call.name, w.call.input or {}) for w in waiting]
+
+    def was_requested(self, at: str, slot: int = 0) -> bool:
+        return any(attempt.request.slot >= slot for attempt in self.attempts_by_step.get(at, ()))
+
+    def was_answered(self, at: str) -> bool:
+        return any(each.reply and each.request.purpose == "turn" for each in self.attempts_by_step.get(at, ()))
+
+    def find(self, kind: type[E], at: str, name_or_slot: str | int | None = None) -> E | None:
+        """The latest event of its kind at an address. A limit that ended the run is lifted by a resume."""
+        found = self._by_address.get((kind, at, name_or_slot or None))
+        return found if isinstance(found, kind) else None
+
+    @cached_property
+    def _by_address(self) -> dict[tuple[type, str, object], Event]:
+        found: dict[tuple[type, str, object], Event] = {}
+        for event in self.events:
+            if isinstance(event, RunResumed):
+                found = {key: each for key, each in found.items() if not isinstance(each, LimitHit) or each.scope}
+            found[type(event), event.at, getattr(event, "name", None) or getattr(event, "slot", None) or None] = event
+        return found
+
     @property
     def steps(self) -> int:
         """Of the run's own agent."""
-        return len({a.request.at for a in self.model_attempts if "." not in a.request.at})
+        return sum("." not in at for at in self.attempts_by_step)
 
     @cached_property
     def spent(self) -> list[ModelAttempt]:
@@ -170,16 +184,17 @@ class Recording:
 
     @property
     def unpriced_calls(self) -> int:
-        return sum(attempt.is_unpriced for attempt in self.spent)
+        """A call in flight is not one yet."""
+        return sum(attempt.is_unpriced and not self.is_in_flight(attempt) for attempt in self.spent)
+
+    def is_in_flight(self, attempt: ModelAttempt) -> bool:
+        """One with no result from before the last resume was lost in a crash."""
+        if attempt.result or self.status != "running":
+            return False
+        latest = next(e for e in reversed(self.events) if e is attempt.request or isinstance(e, RunResumed))
+        return latest is attempt.request
 
     @property
     def cost_usd(self) -> float | None:
         cost = known_cost(self.spent)
         return cost and round(cost, 12)
-
-
-def known_cost(attempts: list[ModelAttempt]) -> float | None:
-    """The cost of the priced calls, or None if it is all in unpriced ones."""
-    costs = [attempt.cost_usd for attempt in attempts]
-    known: float = sum_known(costs) or 0.0
-    return None if None in costs and not known else known

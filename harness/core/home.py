@@ -6,6 +6,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+_OWNER_AND_GROUP = 0o770  # less the umask
+
 
 @dataclass(frozen=True)
 class Home:
@@ -56,10 +58,10 @@ class Home:
         return self.runs / f"{run_id}.jsonl"
 
     def prepare(self, folder: Path) -> Path:
-        """Create a folder for transcripts or traces, and keep it out of the user's git repository."""
+        """Create a folder for transcripts or traces, closed to other users and kept out of the git repository."""
         private = self.runs if folder.is_relative_to(self.runs) else self.traces
         if not private.is_dir():
-            private.mkdir(parents=True, exist_ok=True)
+            private.mkdir(_OWNER_AND_GROUP, parents=True, exist_ok=True)
             (private / ".gitignore").write_text("*\n")
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(_OWNER_AND_GROUP, parents=True, exist_ok=True)
         return folder
