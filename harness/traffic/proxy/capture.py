@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 from msgspec import structs
 
-from harness.cassette.mask import Masker
+from harness.cassette.mask import Mask, Masker
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError, SetupError
@@ -40,14 +40,16 @@ class _OpenRun:
 class Capture:
     """All in one run, which begins with the first model call. `started` is the pattern of its first event."""
 
-    def __init__(self, home: Home, started: RunStarted, on_end: Callable[[Recording], None]) -> None:
-        self._home, self._on_end = home, on_end
+    def __init__(
+        self, home: Home, started: RunStarted, on_end: Callable[[Recording], None], masks: Sequence[Mask] = ()
+    ) -> None:
+        self._home, self._on_end, self._masks = home, on_end, masks
         self._started = structs.replace(started, release=release(home))
         self._prices, self._conversations = Prices.load(home), Conversations()
         self._open: dict[Conversation | None, _OpenRun] = {}
         self._asides: list[Event] = []
         # So that a mistake in a setting shows now, and the first call does not wait for imports.
-        Recorder("", Masker(), home=home).close()
+        Recorder("", Masker(self._masks), home=home).close()
 
     def place(self, request: Request, headers: Mapping[str, str]) -> ConversationStep:
         """Raises a HarnessError if the call must not go ahead."""
@@ -99,7 +101,7 @@ class Capture:
         except CassetteError as error:
             if refusal := refuse_or_carry_on(error):
                 raise refusal from None
-        recorder = Recorder(run_id, Masker(), home=self._home, writer=writer)
+        recorder = Recorder(run_id, Masker(self._masks), home=self._home, writer=writer)
         started = structs.replace(self._started, tags=self._started.tags | tags)
         return _OpenRun(ForeignRun(recorder, started, self._conversations, self._prices), writer)
 

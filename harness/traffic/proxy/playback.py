@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from harness.cassette.mask import Mask, Masker
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence, SetupError
@@ -25,7 +26,8 @@ class Recorded:
 
 
 class Playback:
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, masks: Sequence[Mask] = ()) -> None:
+        self.masker = Masker(masks)
         self.calls = [
             Recorded(a.request, a.result, Request.of(a.request)) for a in recording.model_attempts if a.result
         ]

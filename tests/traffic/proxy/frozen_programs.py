@@ -1,0 +1,58 @@
+"""The programs that made tests/cassette/frozen/traffic. Each takes the proxy's URL and returns what it was told."""
+
+import httpx2
+
+from harness import Agent
+
+SETTINGS = {"model": "claude-sonnet-4-5", "max_tokens": 100}
+KEY = "0f0f0f0f-only-in-a-header-0f0f0f0f"
+DATE_MASK = r"\d{4}-\d\d-\d\d"
+
+
+def user(content):
+    return {"role": "user", "content": content}
+
+
+def say(url, *messages, headers=None, **settings):
+    body = SETTINGS | {"messages": messages} | settings
+    return httpx2.post(f"{url}/v1/messages", json=body, headers=headers).json()
+
+
+def text_of(reply):
+    return reply["content"][0]["text"]
+
+
+def harness_agent(url):
+    return Agent("claude-sonnet-4-5", name="greeter", base_url=url).run("Hi").output
+
+
+def shared_opening(url):
+    say(url, user("Hi"))
+    return text_of(say(url, user("Hi"), {"role": "assistant", "content": "Good day, Bo."}, user("Where is my order?")))
+
+
+def closed_stream(url):
+    body = SETTINGS | {"stream": True, "messages": [user("Tell a long story")]}
+    with httpx2.stream("POST", f"{url}/v1/messages", json=body) as stream:
+        return next(line for line in stream.iter_lines() if "text_delta" in line).count("Once upon")
+
+
+def masked_date(url, system="Today is 2026-12-26"):
+    return text_of(say(url, user("Hi"), system=system))
+
+
+def masked_key(url):
+    return text_of(say(url, user(f"My key is {KEY}"), headers={"x-api-key": KEY}))
+
+
+def thread_and_markers(url):
+    marked = [{"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}]
+    first = say(url, user(marked), system="Be brief.", thread={"type": "create"})
+    return text_of(say(url, user("Go on"), thread={"type": "continue", "previous_message_id": first["id"]}))
+
+
+def lookup_and_retry(url):
+    counted = httpx2.post(f"{url}/v1/messages/count_tokens", json={"messages": [user("Hi")]}).json()
+    body = {"model": "gpt-4o", "messages": [{"role": "system", "content": "Be brief."}, user("Busy?")]}
+    statuses = [httpx2.post(f"{url}/openai/chat/completions", json=body).status_code for _ in range(2)]
+    return counted["input_tokens"], statuses

@@ -1,0 +1,39 @@
+"""Cassettes that the proxy of earlier releases made, known faults included. Add to them, and never edit one."""
+
+import hashlib
+from pathlib import Path
+
+import pytest
+
+from harness.cassette.locate import locate
+from harness.events import Unknown
+from harness.traffic.proxy.playback import Playback
+from harness.traffic.proxy.server import Proxy
+from tests.traffic.proxy import frozen_programs
+
+FROZEN = Path(__file__).parents[2] / "cassette" / "frozen" / "traffic"
+
+# The start of the file's SHA-256, what the program was told, its steps, its cost and its unpriced calls.
+CASSETTES = {
+    "closed-stream": ("4d231bbd4a32", 1, 1, 0.00045, 1),
+    "harness-agent": ("a048af44c5a9", "Hello.", 1, 0.00045, 0),
+    "lookup-and-retry": ("132387eedc7d", (7, [429, 200]), 1, 0.00035, 0),
+    "masked-date": ("12d48fb93952", "Hello.", 1, 0.00045, 0),
+    "masked-key": ("5dbbb872be6b", "Hello.", 1, 0.00045, 0),
+    "shared-opening": ("6691b7efea6a", "Hello.", 2, 0.0009, 0),
+    "thread-and-markers": ("f76778e7948f", "Hello.", 2, 0.0009, 0),
+}
+
+
+@pytest.mark.parametrize("name", CASSETTES)
+def test_it_opens_whole_and_replays_to_the_program_that_made_it(name, home, upstream):
+    path, (digest, told, *facts) = FROZEN / f"{name}.jsonl", CASSETTES[name]
+    assert hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest().startswith(digest)
+    run = locate(path, home)
+    assert [run.steps, run.cost_usd, run.unpriced_calls] == facts
+    assert not run.all(Unknown)
+
+    with Proxy(playback := Playback(run)).serving() as url:
+        assert getattr(frozen_programs, name.replace("-", "_"))(url) == told
+    playback.require_all_used()
+    assert upstream.seen == []
