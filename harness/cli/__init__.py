@@ -34,6 +34,8 @@ COMMANDS = {
     "Judge": {
         "score": "Note how good a run was.",
         "eval": "Run an agent on a suite of cases, and score it.",
+        "cases": "Write recorded runs to a file of eval cases.",
+        "rescore": "Apply a suite's scorers to runs that already exist.",
         "quality": "Compare scores, and say whether one group is better.",
     },
     "Other programs and formats": {

@@ -16,6 +16,7 @@ class History:
         self.parent = parent
         self.message: Json = message or {}
         self.length: int = 0 if parent is None else parent.length + 1
+        self.tokens: float | None = 0.0 if parent is None else None  # an estimate, kept here once it is made
         self._digest: bytes | None = b"" if parent is None else None
         self._encoded: list[bytes] = []
 
