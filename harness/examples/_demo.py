@@ -16,7 +16,10 @@ from harness.events import Event, ModelFinished, RunStarted
 from harness.providers.prices import Prices
 from harness.runtime.keep import kept_path
 
-RECORDINGS = Path(__file__).with_name("recordings")
+_PACKAGE = Path(__file__).parents[1]
+_IN_WHEEL = _PACKAGE / "cassettes"
+RECORDINGS = _IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent / "cassettes" / "examples"
+_KEPT = ("weather", "picnic", "paris", "paris-fork")
 RECORDED_MODEL = "SmolLM2-1.7B-Instruct"
 PRICED_AS = "claude-sonnet-5"
 
@@ -29,10 +32,10 @@ def fill(users: Home) -> Home:
         demo.prepare(demo.runs)
     except OSError as error:
         raise CassetteError(f"Cannot make {demo.root}: {error.strerror}. Choose another place with --home.") from None
-    for path in sorted(RECORDINGS.glob("*.jsonl")):
-        (run,) = read(path).runs
+    for name in _KEPT:
+        (run,) = read(RECORDINGS / f"{name}.jsonl").runs
         events = list(_priced(run))
-        save(kept_path(demo, path.stem), events)
+        save(kept_path(demo, name), events)
         if not demo.cassette(run.id).exists():  # the user may have continued it since
             save(demo.cassette(run.id), events)
     return demo

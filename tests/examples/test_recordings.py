@@ -1,7 +1,6 @@
 """Real runs of SmolLM2-1.7B-Instruct, over both APIs and both protocols. docs/examples.md says how they were made."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -10,16 +9,14 @@ from harness.examples import picnic, picnic_text, weather
 from harness.examples._demo import RECORDED_MODEL, RECORDINGS
 from harness.testing import expect
 
-KEPT = Path(__file__).with_name("cassettes")
-
 
 @pytest.mark.parametrize(
     ("cassette", "example", "api", "tools"),
     [
         (RECORDINGS / "weather.jsonl", weather, "anthropic", ["get_weather"]),
         (RECORDINGS / "picnic.jsonl", picnic, "anthropic", ["get_weather", "calculate"]),
-        (KEPT / "weather-openai.jsonl", weather, "openai", ["get_weather"]),
-        (KEPT / "picnic-text.jsonl", picnic_text, "openai", ["get_weather", "calculate"]),
+        (RECORDINGS / "weather-openai.jsonl", weather, "openai", ["get_weather"]),
+        (RECORDINGS / "picnic-text.jsonl", picnic_text, "openai", ["get_weather", "calculate"]),
     ],
     ids=["weather", "picnic", "weather-openai", "picnic-text"],
 )
