@@ -125,7 +125,7 @@ def _outline(step: Step) -> StepOutline:
         action = f"says “{shorten(step.turn.text, 80)}”"
     else:
         action = f"fails with {shorten(failed.failure.kind, 60)}" if failed else "gets no reply"
-    erred = not step.turn or any(tool.finish and tool.finish.result.error for tool in step.outcomes)
+    erred = not step.turn or any(call.final and call.final.result.error for call in step.recorded_calls)
     return StepOutline(step.at, step.agent, action, erred, step.tokens, step.cost_usd, step.unpriced_calls)
 
 
@@ -142,8 +142,8 @@ def _facts(step: Step) -> Json:
         facts["stop reason"] = step.turn.stop
     for position, call in enumerate(step.calls, 1):
         facts[f"call {position}"] = {call.name: call.raw_input or call.input}
-    for position, tool in enumerate(step.outcomes, 1):
-        facts[f"result {position}"] = _result(tool.finish.result) if tool.finish else "[unfinished]"
+    for position, made in enumerate(step.recorded_calls, 1):
+        facts[f"result {position}"] = _result(made.final.result) if made.final else "[unfinished]"
     return facts
 
 

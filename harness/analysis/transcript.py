@@ -7,7 +7,8 @@ from functools import cached_property
 
 from harness import events as ev
 from harness.agent.dialects import dialect_of
-from harness.cassette.recording import ModelAttempt, Recording, ToolAttempt, known_cost
+from harness.cassette.calls import ModelAttempt, RecordedCall, ToolAttempt, known_cost
+from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import SetupError
 from harness.core.formatting import count, shorten
@@ -21,8 +22,8 @@ from harness.formats.base import Part, Turn
 class Step:
     at: str
     agent: str
-    attempts: list[ModelAttempt] = field(default_factory=list)  # retries and summaries too
-    tools: list[ToolAttempt] = field(default_factory=list)  # in call order, retries too
+    attempts: list[ModelAttempt]  # retries and summaries too
+    recorded_calls: list[RecordedCall] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the loop decided on the way
     previous: Step | None = field(default=None, repr=False, compare=False)  # of the same agent
 
@@ -36,10 +37,10 @@ class Step:
         request, reply = self.attempt.request, self.attempt.reply
         return dialect_of(request.api, request.protocol).turn(reply.message, reply.envelope, self.at) if reply else None
 
-    @cached_property
-    def outcomes(self) -> list[ToolAttempt]:
-        """The last try of each tool call."""
-        return list({tool.start.at: tool for tool in self.tools}.values())
+    @property
+    def tools(self) -> list[ToolAttempt]:
+        """In call order, retries too."""
+        return [attempt for call in self.recorded_calls for attempt in call.attempts]
 
     @property
     def calls(self) -> list[ToolCall]:
@@ -79,15 +80,12 @@ def steps(run: Recording) -> dict[str, Step]:
     """By address, in reading order: a sub-agent's steps follow the step that called it."""
     found: dict[str, Step] = {}
     latest: dict[str, Step] = {}
-    for attempt in sorted(run.model_attempts, key=lambda attempt: _reading_order(attempt.request.at)):
-        at = attempt.request.at
-        if at not in found:
-            agent = address.agent_of(at)
-            found[at] = latest[agent] = Step(at, run.agent_name(at), previous=latest.get(agent))
-        found[at].attempts.append(attempt)
-    for tool in sorted(run.tool_attempts, key=lambda tool: address.numbers(tool.start.at)):
-        if step := found.get(address.step_of(tool.start.at)):
-            step.tools.append(tool)
+    for at in sorted(run.attempts_by_step, key=_reading_order):
+        agent = address.agent_of(at)
+        found[at] = latest[agent] = Step(at, run.agent_name(at), run.attempts_by_step[at], previous=latest.get(agent))
+    for call in run.calls.values():
+        if step := found.get(address.step_of(call.at)):
+            step.recorded_calls.append(call)
     for event in run.events:
         if (note := describe(event)) and (step := found.get(address.step_of(event.at))):
             step.notes.append(note)

@@ -10,7 +10,8 @@ from rich.text import Text
 from harness.analysis.changes import request_change, settings
 from harness.analysis.timeline import Overview, SpanRow, overview, timeline
 from harness.analysis.transcript import Step, arguments, reply_parts
-from harness.cassette.recording import ModelAttempt, Recording, ToolAttempt
+from harness.cassette.calls import ModelAttempt, ToolAttempt
+from harness.cassette.recording import Recording
 from harness.cli.output import STATUS_STYLES, diff_text, text
 from harness.core.formatting import count, dollars, duration, shorten
 from harness.core.jsonio import Json, dumps

@@ -9,7 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from harness.analysis.cost.pieces import Piece, head_pieces, marker_seconds, message_pieces, reply_key, server_tool
-from harness.cassette.recording import ModelAttempt, Recording
+from harness.cassette.calls import ModelAttempt
+from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.history import History
 from harness.core.values import Charge
@@ -90,7 +91,7 @@ class _Tree:
         self._latest: dict[str, Call] = {}  # by the agent's address
         self._tool_names: dict[str, str] = {}  # by call id
         self._compacted_steps = {event.at for event in recording.all(Compacted)}
-        self._step_tools = {address.parent(a.start.at): a.start.call for a in recording.tool_attempts}
+        self._step_tools = {address.parent(at): made.call for at, made in recording.calls.items()}
 
     def add(self, attempt: ModelAttempt, *, earlier: bool = False) -> Call:
         request = attempt.request

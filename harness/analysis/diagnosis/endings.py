@@ -10,7 +10,7 @@ from harness.analysis.diagnosis.facts import Finding, RunFacts, Severity, groupe
 from harness.analysis.transcript import signature
 from harness.core import address
 from harness.core.formatting import shorten
-from harness.events import ApprovalAsked, ApprovalDecided, Event, LimitHit
+from harness.events import Event, LimitHit
 
 _RAISABLE = ("steps", "cost_usd", "tokens", "seconds", "daily_usd")
 
@@ -49,8 +49,7 @@ def died(facts: RunFacts) -> Iterator[Finding]:
 
 
 def waiting(facts: RunFacts) -> Iterator[Finding]:
-    decided = {event.at for event in facts.run.all(ApprovalDecided)}
-    asked = list({event.at: event for event in facts.run.all(ApprovalAsked) if event.at not in decided}.values())
+    asked = [call for call in facts.run.calls.values() if call.asked and not call.decided]
     if facts.run.status == "waiting" and asked:
         yield facts.finding(
             "approval",

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeVar
 
-from harness.agent.effects import UNFINISHED
 from harness.analysis.diagnosis.commands import Commands, Suggestion
 from harness.analysis.transcript import Step, steps
 from harness.cassette.recording import Recording
@@ -57,9 +56,8 @@ class RunFacts:
 
     @cached_property
     def called(self) -> list[FinishedCall]:
-        tools = (tool for step in self.steps for tool in step.outcomes)
-        closed = (FinishedCall(tool.start.at, tool.start.call, tool.finish.result) for tool in tools if tool.finish)
-        return [each for each in closed if each.result.error not in UNFINISHED]
+        calls = (each for step in self.steps for each in step.recorded_calls)
+        return [FinishedCall(each.at, each.call, final.result) for each in calls if (final := each.final)]
 
     @cached_property
     def steps_by_agent(self) -> dict[str, list[Step]]:
