@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
+from harness.cassette import identity
 from harness.core.errors import SetupError
 from harness.core.history import EMPTY, History, Shared
+from harness.core.home import Home
 from harness.core.loading import load_object
 from harness.events import Event
 
@@ -57,10 +59,18 @@ def allowed_headers(headers: Mapping[str, str]) -> dict[str, str]:
     return {name.lower(): value for name, value in headers.items() if _HEADERS.fullmatch(name.lower())}
 
 
+def is_masked(value: str) -> bool:
+    """Whether a tag's value or a `who` is known only in its masked form."""
+    return MASKED in value or bool(identity.split_suffix(value)[1])
+
+
 class Masker:
     """Hides key patterns, the secrets in the environment, `secrets`, `masks`, and the mask in HARNESS_MASK."""
 
-    def __init__(self, masks: Iterable[Mask] = (), secrets: Iterable[str | None] = ()) -> None:
+    def __init__(
+        self, masks: Iterable[Mask] = (), secrets: Iterable[str | None] = (), home: Home | None = None
+    ) -> None:
+        self._home = home
         named = os.environ.get("HARNESS_MASK")
         self._hooks = [_as_hook(mask) for mask in (*masks, *([load_object(named)] if named else []))]
         self._secrets: list[str] = []
@@ -94,6 +104,16 @@ class Masker:
         for hook in self._hooks:
             hidden = hook(hidden)
         return text if hidden == text else hidden
+
+    def remember(self, raw: History, stored: History) -> None:
+        """Take `stored` as the masked form of `raw`, so that only the messages after it are masked."""
+        self._histories[raw] = stored
+
+    def label(self, value: str) -> str:
+        """The stored form of a value that tells people apart, such as a tag's."""
+        text, suffix = identity.split_suffix(value)
+        hidden = self.text(text)
+        return value if hidden is text else hidden + (suffix or identity.suffix(value, self._home or Home.find()))
 
     def value(self, value: Any, *, free_form: bool = False) -> Any:
         """The same object if there is nothing to hide. In `free_form` data, no key has a meaning to respect."""
@@ -135,6 +155,10 @@ class Masker:
             free_form = name in _FREE_FORM and (name != "output" or isinstance(value, Event))  # a tool's is blocks
             if old and (new := self.value(old, free_form=free_form)) is not old:
                 changes[name] = new
+        if "tags" in changes:
+            changes["tags"] = {self.text(name): self.label(tag) for name, tag in value.tags.items()}
+        if (who := getattr(value, "who", None)) and (label := self.label(who)) != who:
+            changes["who"] = label
         return structs.replace(value, **changes) if changes else value
 
     def _shared_value(self, shared: Shared) -> Shared:

@@ -1,0 +1,83 @@
+"""Tell people apart even where a mask hides their names.
+
+A tag's value or a `who` that a mask hides is stored as its masked text and a digest, as in `«masked»«#1f0c…»`.
+The digest is keyed, so nobody can test a guess against it without the key, which never leaves the home.
+"""
+
+from __future__ import annotations
+
+import hmac
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from harness.core.home import Home
+from harness.core.ids import new_id
+
+KEY_VARIABLE = "HARNESS_IDENTITY_KEY"  # for several homes that must agree on who is who
+
+_SUFFIX = re.compile(r"«#([0-9a-f]{16})»\Z")
+_KEY_OF_THIS_PROCESS = os.urandom(32)
+
+
+def identity(value: str, home: Home) -> str:
+    """16 hex digits, the same for a value and for its stored form. The first call in a home makes its key."""
+    if stored := _SUFFIX.search(value):
+        return stored[1]
+    return keyed_digest(value, _known_key(home) or _new_key(home))
+
+
+def suffix(value: str, home: Home) -> str:
+    """How the stored form of `value` ends, where a mask hides it."""
+    return f"«#{identity(value, home)}»"
+
+
+def known_suffix(value: str, home: Home) -> str | None:
+    """`suffix` for a search, which must make no key. Without a key, nothing was stored under one."""
+    return suffix(value, home) if _known_key(home) else None
+
+
+def split_suffix(stored: str) -> tuple[str, str]:
+    """The text, and the suffix or ""."""
+    found = _SUFFIX.search(stored)
+    return (stored[: found.start()], found[0]) if found else (stored, "")
+
+
+def keyed_digest(value: str, key: bytes) -> str:
+    return hmac.digest(key, value.encode(errors="surrogatepass"), "sha256")[:8].hex()
+
+
+def key_in(path: Path) -> bytes:
+    """The key in this file, made if there is none. Of several processes that make it at once, the first wins."""
+    if not path.exists():
+        draft = path.with_name(f".{new_id()}.draft")
+        try:
+            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o640), "w") as file:
+                file.write(os.urandom(32).hex())
+                file.flush()
+                os.fsync(file.fileno())
+            with suppress(FileExistsError):
+                path.hardlink_to(draft)  # unlike a rename, this never replaces a key that is in use
+        finally:
+            draft.unlink(missing_ok=True)
+    return path.read_bytes().strip()
+
+
+def _key_file(home: Home) -> Path:
+    return home.traces / "identity.key"
+
+
+def _known_key(home: Home) -> bytes | None:
+    try:
+        return os.fsencode(os.environ.get(KEY_VARIABLE, "")) or _key_file(home).read_bytes().strip()
+    except OSError:
+        return None
+
+
+def _new_key(home: Home) -> bytes:
+    try:
+        home.prepare(home.traces)
+        return key_in(_key_file(home))
+    except OSError:  # the home cannot be written, and people must still be told apart
+        return _KEY_OF_THIS_PROCESS
