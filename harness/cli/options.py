@@ -27,6 +27,18 @@ TabularFormatOption = Annotated[
     Literal["table", "csv", "json"], typer.Option("--format", help="How to print the data.")
 ]
 TagOption = Annotated[list[str] | None, typer.Option("--tag", metavar="NAME=VALUE", help="May be repeated.")]
+AgentFilterOption = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's runs.")]
+SinceOption = Annotated[str | None, typer.Option("--since", metavar="TIME", help="An age such as 7d, or a date.")]
+UntilOption = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Only runs that began before it.")]
+ScoreFilterOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--score", metavar="TEST", help="NAME, NAME=true, NAME=false, NAME=none or like 'NAME<0.5'. May be repeated."
+    ),
+]
+FindingOption = Annotated[
+    str | None, typer.Option("--finding", metavar="CAUSE", help="Only runs with this finding, such as tool_error.")
+]
 
 
 def use_home(given: Path | None) -> Home:

@@ -50,6 +50,13 @@ def text(value: object, style: str = "") -> Text:
     return Text(printable(str(value)), style)
 
 
+def score_text(name: str, value: float | None, passed: bool | None, model_labelled: bool = False) -> Text:
+    """Such as `resolved failed`, `tone 0.8` or `polite unscored`."""
+    verdict = {True: "passed", False: "failed", None: ""}[passed]
+    figure = "unscored" if value is None else "" if value == passed else f"{value:.4g}"
+    return text(" ".join(filter(None, (name, figure, verdict, "(model-labelled)" * model_labelled))), {True: "green", False: "red", None: ""}[passed])
+
+
 def diff_text(diff: str) -> Text:
     return Text("\n").join(text(line, _DIFF_STYLES.get(line[:1], "")) for line in diff.split("\n"))
 

@@ -5,63 +5,88 @@ from __future__ import annotations
 from typing import Annotated, Literal
 
 import typer
+from rich.text import Text
 
-from harness.cli.options import HomeOption, TabularFormatOption, TagOption, parse_pairs, use_home
-from harness.cli.output import STATUS_STYLES, err, print_rows, text
+from harness.cli import options
+from harness.cli.output import STATUS_STYLES, err, print_rows, score_text, text
 from harness.core.formatting import count, dollars, duration, shorten
+from harness.core.jsonio import dumps
 from harness.core.values import Status
-from harness.store import schema
 from harness.store.database import connect
-from harness.store.queries import Order, RunFilter, find_runs, rows_of
+from harness.store.filters import RunFilter
+from harness.store.queries import Listing, Order, list_conversations, list_runs
 from harness.store.rows import Row
-from harness.store.times import parse_time
-
-_HEADINGS = ("run", "started", "agent", "status", "steps", "time", "cost", "prompt")
 
 
 def command(
     status: Annotated[Status | None, typer.Option(help="Only runs with this status.")] = None,
-    agent: Annotated[str | None, typer.Option(help="Only this agent's runs.")] = None,
+    agent: options.AgentFilterOption = None,
     model: Annotated[str | None, typer.Option(help="Only runs that called a model whose name starts so.")] = None,
-    tag: TagOption = None,
+    tag: options.TagOption = None,
     origin: Annotated[Literal["live", "proxy", "import", "test"] | None, typer.Option(help="Only such runs.")] = None,
     conversation: Annotated[str | None, typer.Option(metavar="ID", help="Only this conversation's runs.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="An age such as 7d, or a date.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Only runs that began before it.")] = None,
-    search: Annotated[str | None, typer.Option(help="Text in the prompt, the answer or a tool's result.")] = None,
+    since: options.SinceOption = None,
+    until: options.UntilOption = None,
+    search: Annotated[
+        str | None, typer.Option(help="Text in an id, a tag's value, a message, or a tool's name or result.")
+    ] = None,
+    score: options.ScoreFilterOption = None,
+    finding: options.FindingOption = None,
+    whole: Annotated[bool, typer.Option("--whole", help="A row for each conversation with a matching turn.")] = False,
     sort: Annotated[Order, typer.Option(help="What comes first.")] = "newest",
     limit: Annotated[int, typer.Option("--limit", "-n", min=0, max=10**9, help="How many. 0 lists all.")] = 20,
-    style: TabularFormatOption = "table",
-    home: HomeOption = None,
+    style: options.TabularFormatOption = "table",
+    home: options.HomeOption = None,
 ) -> None:
     """List recorded runs, the newest first."""
-    start, end = (parse_time(time) if time else None for time in (since, until))
-    where = RunFilter(status, agent, model, origin, conversation, parse_pairs(tag), start, end, search)
-    folder = use_home(home)
+    where = RunFilter.parse(
+        status=status,
+        agent=agent,
+        model=model,
+        origin=origin,
+        conversation=conversation,
+        tags=options.parse_pairs(tag),
+        since=since,
+        until=until,
+        search=search,
+        scores=score,
+        finding=finding,
+    )
+    folder = options.use_home(home)
     with connect(folder) as db:
-        matching = find_runs(db, where, sort)
-        runs, total = rows_of(db, matching[: limit or None]), len(matching)
+        listing = (list_conversations if whole else list_runs)(db, where, sort, limit or None)
     if style != "table":
-        print_rows([column.name for column in schema.tables()["runs"]], [list(run.values()) for run in runs], style)
-    elif runs:
-        print_rows(_HEADINGS, map(_line, runs))
+        rows = (row | {"scores": dumps(row["scores"])} if style == "csv" else row for row in listing.rows)
+        print_rows(listing.columns, [list(row.values()) for row in rows], style)
+    elif listing.rows:
+        _print_table(listing)
     elif where == RunFilter():
         err().print(text(f"There are no runs in {folder.runs} yet. Try `harness demo` or `harness run`."))
     else:
         err().print("No run matches.")
-    if total > len(runs):
-        err().print(f"{len(runs):,} of {count(total, 'run')}. --limit 0 lists all.", style="dim")
+    if listing.total > len(listing.rows):
+        total = count(listing.total, "conversation" if whole else "run")
+        err().print(f"{len(listing.rows):,} of {total}. --limit 0 lists all.", style="dim")
 
 
-def _line(run: Row) -> list[object]:
-    has_reason = run["status"] in ("stopped", "failed", "interrupted") and run["reason"] != run["status"]
-    return [
-        run["run_id"],
-        f"{run['started_at']:%Y-%m-%d %H:%M}",
-        run["agent"],
-        text(f"{run['status']}: {run['reason']}" if has_reason else run["status"], STATUS_STYLES[run["status"]]),
-        run["steps"],
-        duration(run["duration_ms"]),
-        dollars(run["cost_usd"], run["unpriced_calls"]),
-        shorten(run["prompt"], 40),
-    ]
+def _print_table(listing: Listing) -> None:
+    """Without the columns that no row has a value for."""
+    lines = [_line(row) for row in listing.rows]
+    headings = [heading for heading in lines[0] if any(line[heading] is not None for line in lines)]
+    print_rows(headings, [["" if line[name] is None else line[name] for name in headings] for line in lines])
+
+
+def _line(row: Row) -> Row:
+    has_reason = row["status"] in ("stopped", "failed", "interrupted") and row["reason"] != row["status"]
+    return {
+        "last run" if "turns" in row else "run": row["run_id"],
+        "started": f"{row['started_at']:%Y-%m-%d %H:%M}",
+        "agent": row["agent"],
+        "status": text(f"{row['status']}: {row['reason']}" if has_reason else row["status"], STATUS_STYLES[row["status"]]),
+        "scores": Text(", ").join(score_text(**score) for score in row["scores"]) or None,
+        "turns": row.get("turns"),
+        "steps": row["steps"],
+        "time": duration(row["duration_ms"]),
+        "cost": dollars(row["cost_usd"], row["unpriced_calls"]),
+        "prompt": shorten(row["prompt"], 40),
+    }

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness.cassette.reader import is_being_written, read
 from harness.cassette.recording import Recording
+from harness.cassette.scores_file import scores_path
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 
@@ -43,7 +44,7 @@ def stamps(home: Home) -> dict[str, int]:
                 logging.getLogger("harness").warning(f"Left out of the index until it is renamed: {name!r}")
                 continue
             try:
-                found[name] = stamp_of(os.stat(name, dir_fd=folder))
+                found[name] = stamp_of(home.runs / name)
             except OSError:
                 continue  # pruned just now
     finally:
@@ -68,10 +69,10 @@ def load(home: Home, name: str) -> File | None:
     """None if it is gone."""
     path = home.runs / name
     try:
-        status = path.stat()  # first, so that whatever is appended from now on counts as a change
+        stamp = stamp_of(path)  # first, so that whatever is appended from now on counts as a change
     except OSError:
         return None
-    file = File(name, stamp_of(status))
+    file = File(name, stamp)
     try:
         file.runs = read(path).runs
     except CassetteError as error:
@@ -85,5 +86,8 @@ def is_live(path: Path) -> bool:
     return False
 
 
-def stamp_of(status: os.stat_result) -> int:
-    return status.st_ctime_ns + status.st_size  # both only grow, and the clock may be coarse
+def stamp_of(cassette: Path) -> int:
+    statuses = [cassette.stat()]
+    with suppress(OSError):
+        statuses.append(scores_path(cassette).stat())
+    return sum(status.st_ctime_ns + status.st_size for status in statuses)  # both only grow; the clock may be coarse

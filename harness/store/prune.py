@@ -11,12 +11,13 @@ from datetime import datetime
 from duckdb import DuckDBPyConnection
 
 from harness.cassette.reader import read
+from harness.cassette.scores_file import scores_path
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.shipping import outbox
 from harness.store import folder, schema
 from harness.store.progress import counted
-from harness.store.queries import RunFilter
+from harness.store.filters import RunFilter
 
 
 @dataclass
@@ -70,11 +71,12 @@ def _remove(home: Home, name: str, stamp: int, run_ids: list[str]) -> None:
     path = home.runs / name
     with path.open("rb") as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if folder.stamp_of(path.stat()) != stamp:
+        if folder.stamp_of(path) != stamp:
             raise BlockingIOError
         for run_id in run_ids:
             (home.logs / f"{run_id}.jsonl").unlink(missing_ok=True)
             (home.runs / f"{run_id}.ref").unlink(missing_ok=True)
+        scores_path(path).unlink(missing_ok=True)
         path.unlink()
 
 

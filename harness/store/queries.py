@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection
 
 from harness.core.jsonio import well_formed
 from harness.store import schema
+from harness.store.filters import RunFilter as RunFilter
 from harness.store.rows import Row
 
 Order = Literal["newest", "oldest", "cost", "duration", "steps"]
@@ -23,27 +24,43 @@ _ORDERS: dict[Order, str] = {
 }
 
 
-@dataclass(frozen=True)
-class RunFilter:
-    status: str | None = None
-    agent: str | None = None
-    model: str | None = None  # the start of the name of any model that it called
-    origin: str | None = None
-    conversation: str | None = None
-    tags: dict[str, str] = field(default_factory=dict)
-    since: datetime | None = None
-    until: datetime | None = None
-    search: str | None = None  # in prompts, answers and tool results, in any case
-
-    def parameters(self) -> dict[str, Any]:
-        tags = [{"key": key, "value": value} for key, value in self.tags.items()]
-        return {name: well_formed(value) or None for name, value in (vars(self) | {"tags": tags}).items()}
-
-
 def find_runs(db: DuckDBPyConnection, where: RunFilter, order: Order = "newest") -> list[str]:
-    """The ids of all that match, so that a search is made once for both the count and a page."""
-    query = f"SELECT run_id FROM ({schema.sql('matching_runs')}) ORDER BY {_ORDERS[order]}, run_id DESC"
+    """The ids of all that match."""
+    query = f"SELECT run_id FROM ({where.sql()}) ORDER BY {_ORDERS[order]}, run_id DESC"
     return [run_id for (run_id,) in db.execute(query, where.parameters()).fetchall()]
+
+
+@dataclass
+class Listing:
+    total: int  # how many match
+    columns: list[str]
+    rows: list[Row]  # those asked for, each with its `scores`: a list of name, value, passed and model_labelled
+
+
+def list_runs(
+    db: DuckDBPyConnection, where: RunFilter, order: Order = "newest", limit: int | None = None, offset: int = 0
+) -> Listing:
+    """Whole rows of `runs`."""
+    columns = "run_id, started_at, cost_usd, duration_ms, steps"
+    db.execute(f"CREATE OR REPLACE TEMP TABLE listed AS SELECT {columns} FROM ({where.sql()})", where.parameters())
+    return _page(db, "listed_runs", order, limit, offset)
+
+
+def list_conversations(
+    db: DuckDBPyConnection, where: RunFilter, order: Order = "newest", limit: int | None = None, offset: int = 0
+) -> Listing:
+    """A row for each conversation that has a matching turn, with the totals of all its turns."""
+    db.execute(schema.sql("matching_conversations").format(matching_runs=where.sql()), where.parameters())
+    return _page(db, "listed_conversations", order, limit, offset)
+
+
+def _page(db: DuckDBPyConnection, rows_query: str, order: Order, limit: int | None, offset: int) -> Listing:
+    """The temporary table `listed` holds every match, so that a search is made once for both the count and the page."""
+    [(total,)] = db.execute("SELECT count(*) FROM listed").fetchall()
+    query = schema.sql(rows_query).format(order=f"{_ORDERS[order]}, run_id DESC")
+    rows = db.execute(query, {"limit": limit, "offset": offset}).fetchall()
+    names = [column[0] for column in db.description]
+    return Listing(total, names, [dict(zip(names, row, strict=True)) for row in rows])
 
 
 def rows_of(db: DuckDBPyConnection, run_ids: list[str]) -> list[Row]:

@@ -9,7 +9,9 @@ from typing import Any
 from msgspec import structs
 
 from harness import events as ev
+from harness.analysis.tool_errors import is_text_error
 from harness.cassette.recording import Recording
+from harness.cassette.scores_file import scores_of
 from harness.core import address
 from harness.core.jsonio import encode, fingerprint
 from harness.core.values import Charge, Tokens
@@ -24,7 +26,7 @@ _NAMING_FIELDS = ("limit", "cause", "kind", "name")
 
 
 def tabulate(run: Recording) -> Rows:
-    return {table.__name__: table(run) for table in (runs, model_calls, tool_calls, spans, events)}
+    return {table.__name__: table(run) for table in (runs, model_calls, tool_calls, spans, events, scores, run_scores)}
 
 
 def runs(run: Recording) -> Iterator[Row]:
@@ -64,6 +66,9 @@ def runs(run: Recording) -> Iterator[Row]:
         "source": started.source,
         "cassette": str(run.path),
         "cassette_events": len(run.events),
+        "tool_text_errors": sum(bool(attempt.finish and is_text_error(attempt.finish.result)) for attempt in tools),
+        "after_run_id": started.after_run_id,
+        "defined_at": started.defined_at,
     }
 
 
@@ -96,10 +101,14 @@ def model_calls(run: Recording) -> Iterator[Row]:
             "cache_write_1h_tokens": sum(charge.cache_write_1h for charge in charges) if charges else None,
             "searches": sum(charge.searches for charge in charges) if charges else None,
             **_costs(attempt.cost_usd, charges),
+            "usage_incomplete": bool(attempt.result and attempt.result.usage_incomplete),
+            "in_flight": run.is_in_flight(attempt),
+            "unpriced": attempt.is_unpriced and not run.is_in_flight(attempt),
         }
 
 
 def tool_calls(run: Recording) -> Iterator[Row]:
+    read_only = {(at, tool.name) for at, spec in run.specs.items() for tool in spec.tools if tool.read_only}
     for seq, attempt in enumerate((a for a in run.tool_attempts if not a.start.copied), 1):
         start, result = attempt.start, attempt.finish.result if attempt.finish else None
         yield {
@@ -118,6 +127,8 @@ def tool_calls(run: Recording) -> Iterator[Row]:
             "error_kind": result and result.error,
             "started_at": moment(start.time),
             "duration_ms": _rounded(attempt.duration_ms),
+            "is_text_error": result and is_text_error(result),
+            "read_only": (address.agent_of(start.at), start.call.name) in read_only,
         }
 
 
@@ -163,6 +174,36 @@ def events(run: Recording) -> Iterator[Row]:
             "type": event.type,
             "name": asked.get(event.at) if is_approval else next(filter(None, map(data.get, _NAMING_FIELDS)), None),
             "data": _json(data),
+            "who": data.get("who"),
+        }
+
+
+def scores(run: Recording) -> Iterator[Row]:
+    for record in (record for result in scores_of(run).values() for record in result.records):
+        yield {
+            "run_id": run.id,
+            "name": record.name,
+            "value": record.value,
+            "passed": record.passed,
+            "comment": record.comment or None,
+            "scored_by": record.who,
+            "path": record.at or None,
+            "scored_at": moment(record.time),
+            "judge_run_id": record.judge_run_id,
+        }
+
+
+def run_scores(run: Recording) -> Iterator[Row]:
+    for result in scores_of(run).values():
+        yield {
+            "run_id": run.id,
+            "name": result.name,
+            "value": result.value,
+            "passed": result.passed,
+            "comment": result.comment or None,
+            "scorers": len(result.records),
+            "model_labelled": result.model_labelled,
+            "unscored": result.unscored,
         }
 
 

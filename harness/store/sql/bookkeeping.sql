@@ -13,3 +13,6 @@ CREATE TABLE internal.files (
 
 -- Every run id and attempt id in a file, whether or not another file has it too.
 CREATE TABLE internal.ids (file VARCHAR, id VARCHAR, is_run BOOLEAN);
+
+-- For search: what was said after the prompt, in a run of another program's that holds several user turns.
+CREATE TABLE internal.turns (run_id VARCHAR, text VARCHAR);

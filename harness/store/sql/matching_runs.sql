@@ -9,9 +9,38 @@ WHERE ($status IS NULL OR status = $status)
   AND ($since IS NULL OR started_at >= $since)
   AND ($until IS NULL OR started_at < $until)
   AND ($tags IS NULL OR list_has_all(map_entries(tags), $tags::STRUCT(key VARCHAR, value VARCHAR)[]))
+  AND ($tool_errors IS NULL OR tool_errors + tool_text_errors > 0)
+  AND ($forks IS NULL OR (parent_run_id IS NOT NULL) = ($forks = 'only'))
+  AND ($finding IS NULL OR run_id IN (SELECT run_id FROM findings WHERE cause = $finding))
   AND ($search IS NULL OR run_id IN (
       SELECT run_id FROM runs
       WHERE regexp_matches(prompt, $search, 'il') OR regexp_matches(output, $search, 'il')
+         OR regexp_matches(concat_ws(chr(10), run_id, trace_id, array_to_string(map_values(tags), chr(10))), $search, 'il')
       UNION ALL
-      SELECT run_id FROM tool_calls WHERE regexp_matches(output, $search, 'il')
+      SELECT run_id FROM tool_calls WHERE regexp_matches(tool, $search, 'il') OR regexp_matches(output, $search, 'il')
+      UNION ALL
+      SELECT run_id FROM internal.turns WHERE regexp_matches(text, $search, 'il')
+  ))
+  AND ($scores IS NULL OR run_id IN (
+      WITH wanted AS (SELECT unnest($scores::STRUCT(name VARCHAR, test VARCHAR, number DOUBLE)[], recursive := true)),
+      checked AS (
+          SELECT run_id, CASE test
+              WHEN 'scored' THEN count(value) > 0
+              WHEN 'unscored' THEN count(value) = 0
+              WHEN 'passed' THEN bool_and(passed)
+              WHEN 'failed' THEN NOT bool_and(passed)
+              WHEN '=' THEN bool_or(value = number)
+              WHEN '<' THEN min(value) < number
+              WHEN '<=' THEN min(value) <= number
+              WHEN '>' THEN max(value) > number
+              WHEN '>=' THEN max(value) >= number
+          END AS holds
+          FROM (
+              SELECT run_id, wanted.*, value, passed FROM run_scores JOIN wanted ON wanted.name IN ('', run_scores.name)
+              UNION ALL
+              SELECT run_id, wanted.*, NULL, NULL FROM runs, wanted  -- so that a run with no score is checked too
+          )
+          GROUP BY run_id, name, test, number
+      )
+      SELECT run_id FROM checked GROUP BY run_id HAVING bool_and(holds IS TRUE)
   ))

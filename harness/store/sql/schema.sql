@@ -24,7 +24,7 @@ CREATE TABLE runs (
     cache_write_tokens BIGINT,  -- Input tokens written to the cache.
     output_tokens BIGINT,       -- Output tokens.
     cost_usd DOUBLE,            -- The cost of its priced calls. NULL if all its spend is in unpriced ones.
-    unpriced_calls INTEGER,     -- The calls that cost_usd leaves out.
+    unpriced_calls INTEGER,     -- The calls that cost_usd leaves out, wholly or in part. A call in flight is not one.
     prompt VARCHAR,             -- What it was asked. A block that is not text shows as its type.
     output VARCHAR,             -- Its answer. A typed answer is JSON text.
     tags MAP(VARCHAR, VARCHAR), -- Its tags. Read one as tags['customer'].
@@ -35,6 +35,9 @@ CREATE TABLE runs (
     source VARCHAR,             -- The file that it was imported from.
     cassette VARCHAR,           -- The path of its cassette.
     cassette_events INTEGER,    -- How many events the cassette holds for it.
+    tool_text_errors INTEGER,   -- Its tool calls with is_text_error. They are not in tool_errors.
+    after_run_id VARCHAR,       -- The turn that it continues.
+    defined_at VARCHAR,         -- Where its agent was defined, as file.py:name or module:name.
 );
 
 CREATE TABLE model_calls (
@@ -68,6 +71,9 @@ CREATE TABLE model_calls (
     output_usd DOUBLE,          -- The part of cost_usd that paid for output.
     fee_usd DOUBLE,             -- The part that paid for web searches.
     uncached_input_usd DOUBLE,  -- What all its input would have cost with no cache.
+    usage_incomplete BOOLEAN,   -- Whether the stream ended before its final count. Tokens and cost are then lower bounds.
+    in_flight BOOLEAN,          -- Whether a running run is still waiting for it.
+    unpriced BOOLEAN,           -- Whether it counts in unpriced_calls: it is over, and its cost is unknown or incomplete.
 );
 
 CREATE TABLE tool_calls (
@@ -87,6 +93,8 @@ CREATE TABLE tool_calls (
     error_kind VARCHAR,         -- The kind of error, such as timeout.
     started_at TIMESTAMPTZ,     -- When it began.
     duration_ms DOUBLE,         -- How long it took. NULL if it has not ended.
+    is_text_error BOOLEAN,      -- Whether a result that is not flagged reads like an error. NULL if the call has not ended.
+    read_only BOOLEAN,          -- Whether the tool is marked as changing nothing.
 );
 
 CREATE TABLE spans (
@@ -115,6 +123,7 @@ CREATE TABLE events (
     type VARCHAR,               -- What happened, such as compacted or approval_decided.
     name VARCHAR,               -- The tool, limit or cause that it concerns.
     data JSON,                  -- The event's own fields.
+    who VARCHAR,                -- Who decided, for an approval.
 );
 
 CREATE TABLE cost_items (
@@ -168,4 +177,27 @@ CREATE TABLE findings (
     subject VARCHAR,            -- The tool, limit or kind of error, or empty.
     occurrences INTEGER,        -- How often it happened in the run.
     summary VARCHAR,            -- What harness why says of it.
+);
+
+CREATE TABLE scores (
+    run_id VARCHAR,             -- The run that was scored.
+    name VARCHAR,               -- What was judged, such as resolved.
+    value DOUBLE,               -- Higher is better. True is 1 and false is 0.
+    passed BOOLEAN,             -- NULL if the scorer gave a number and no verdict.
+    comment VARCHAR,            -- Why, or NULL.
+    scored_by VARCHAR,          -- Who gave it, or NULL.
+    path VARCHAR,               -- The dotted path of the step or call that it is about. NULL for the whole run.
+    scored_at TIMESTAMPTZ,      -- When it was given.
+    judge_run_id VARCHAR,       -- For a model-labelled score, the judge's own run.
+);
+
+CREATE TABLE run_scores (
+    run_id VARCHAR,             -- The run that was scored.
+    name VARCHAR,               -- What was judged.
+    value DOUBLE,               -- The mean of its rows in scores. NULL if it is unscored.
+    passed BOOLEAN,             -- False if any of them failed it, true if all passed it, and otherwise NULL.
+    comment VARCHAR,            -- The latest comment. Of a failed score, the latest from a scorer who failed it.
+    scorers INTEGER,            -- Its rows in scores.
+    model_labelled BOOLEAN,     -- Whether a judge gave any of them.
+    unscored VARCHAR,           -- Why an eval could give no value, or NULL.
 );

@@ -1,0 +1,145 @@
+"""The scores of the runs in `NAME.jsonl` are JSON Lines in `NAME.scores` beside it, so a score never changes its run.
+
+The file is only appended to, under a lock. Each line stands alone, so two copies merge by the union of their lines.
+"""
+
+from __future__ import annotations
+
+import codecs
+import fcntl
+import logging
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from msgspec import structs
+
+from harness.cassette.recording import Recording
+from harness.cassette.scores import RunScore, ScoreRecord, combine
+from harness.core.errors import CassetteError
+from harness.core.files import write_whole
+from harness.core.formatting import count, printable
+from harness.core.jsonio import encode
+
+SUFFIX = ".scores"
+
+_BRANCH = re.compile(r"-[0-9a-f]{16}\Z")  # see harness.cassette.branches
+_LAST_TIME = re.compile(rb'"time":([0-9]+\.[0-9]+)}\n\Z')
+_decode = msgspec.json.Decoder(ScoreRecord).decode
+
+
+def scores_path(cassette: Path) -> Path:
+    """The branches of a cassette share its scores."""
+    return cassette.with_name(_BRANCH.sub("", cassette.stem) + SUFFIX)
+
+
+def scores_of(run: Recording) -> dict[str, RunScore]:
+    """By name, as they are now. Those that could not be given are included, without a value."""
+    return combine(records_of(run))
+
+
+def records_of(run: Recording) -> Sequence[ScoreRecord]:
+    """With those that were since replaced."""
+    return records_beside(run.path).get(run.id, ()) if run.path else ()
+
+
+def records_beside(cassette: Path) -> Mapping[str, Sequence[ScoreRecord]]:
+    """By run id."""
+    path = scores_path(cassette)
+    try:
+        status = path.stat()
+        return _read(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise CassetteError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+@lru_cache(maxsize=32)  # every turn of a conversation asks for the same file
+def _read(path: Path, version: object) -> dict[str, list[ScoreRecord]]:
+    by_run: dict[str, list[ScoreRecord]] = {}
+    for record in parse(path.read_bytes(), path):
+        by_run.setdefault(record.run_id, []).append(record)
+    return by_run
+
+
+def parse(data: bytes, source: object) -> list[ScoreRecord]:
+    """A damaged line costs a warning, but for a last one that is still being written."""
+    records, damaged = [], []
+    for number, line in enumerate(data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True), 1):
+        try:
+            records.append(_decode(line))
+        except (ValueError, RecursionError) as error:
+            if line.strip() and line.endswith(b"\n"):
+                damaged.append(f"line {number}: {error}")
+    if damaged:
+        warning = f"Left out {count(len(damaged), 'damaged line')} of {source}, first {damaged[0]}."
+        logging.getLogger("harness").warning(printable(warning))
+    return records
+
+
+def append(cassette: Path, record: ScoreRecord) -> ScoreRecord:
+    """Returns it with its time, which is after that of the line before even if the clock has stepped back."""
+    with _appending(cassette) as file:
+        last = _LAST_TIME.search(_tail(file))
+        record = structs.replace(record, time=round(max(time.time(), float(last[1]) + 2e-6 if last else 0), 6))
+        _write(file, [record])
+    return record
+
+
+def merge(cassette: Path, records: Sequence[ScoreRecord]) -> int:
+    """Add those that the file lacks, and say how many."""
+    if not records:
+        return 0
+    with _appending(cassette) as file:
+        file.seek(0)
+        known = set(parse(file.read(), file.name))
+        new = [record for record in dict.fromkeys(records) if record not in known]
+        _write(file, new)
+    return len(new)
+
+
+def replace(cassette: Path, records: Sequence[ScoreRecord]) -> None:
+    """For a cassette that has just been written whole. Without records there is no file."""
+    path = scores_path(cassette)
+    try:
+        if records:
+            write_whole(path, _lines(records))
+        else:
+            path.unlink(missing_ok=True)
+    except OSError as error:
+        raise CassetteError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def _appending(cassette: Path) -> Iterator[BinaryIO]:
+    path = scores_path(cassette)
+    try:
+        with path.open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                yield file
+                file.flush()
+            finally:
+                fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may share the descriptor
+    except OSError as error:
+        raise CassetteError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _tail(file: BinaryIO) -> bytes:
+    return os.pread(file.fileno(), 64, max(0, os.fstat(file.fileno()).st_size - 64))
+
+
+def _write(file: BinaryIO, records: Sequence[ScoreRecord]) -> None:
+    is_torn = _tail(file)[-1:] not in (b"", b"\n")
+    file.write(b"\n" * is_torn + _lines(records) if records else b"")
+
+
+def _lines(records: Iterable[ScoreRecord]) -> bytes:
+    return b"".join(encode(record) + b"\n" for record in records)

@@ -1,0 +1,102 @@
+"""Note how good a run was: `harness.score`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from harness.cassette import scores_file
+from harness.cassette.mask import Mask, Masker
+from harness.cassette.recording import Recording
+from harness.cassette.scores import ScoreRecord, value_and_verdict
+from harness.core import address
+from harness.core.errors import CassetteError, SetupError
+from harness.core.home import Home
+from harness.core.jsonio import well_formed
+from harness.runtime.run import RunLike, recording_of
+from harness.shipping.shipper import ship
+
+MAX_NAME_CHARS = 200
+MAX_COMMENT_CHARS = 100_000
+
+
+def score(
+    run: RunLike,
+    name: str,
+    value: float | bool,
+    *,
+    comment: str | None = None,
+    who: object = None,
+    at: str | int | None = None,
+    passed: bool | None = None,
+    mask: Sequence[Mask] = (),
+) -> None:
+    """Higher is better. A bool is 1 or 0, and also sets `passed`. `at` names the step or call that it is about.
+
+    It replaces an earlier score of the same name by the same `who`. The text goes through `mask` and HARNESS_MASK.
+    """
+    number, verdict = value_and_verdict(name, value, passed)
+    record = ScoreRecord(
+        name=name,
+        value=number,
+        passed=verdict,
+        comment=str(comment or ""),
+        who=None if who is None else str(who),
+        at="" if at is None else str(at),
+    )
+    add_score(recording_of(run), record, Home.find(), mask)
+
+
+def add_score(run: Recording, record: ScoreRecord, home: Home, masks: Sequence[Mask] = ()) -> ScoreRecord:
+    """Check, mask, store, announce and ship it. Returns it as stored, with its run's id and its time."""
+    _check(record, run)
+    if run.path is None or not run.path.is_file():
+        raise CassetteError(f"Run {run.id} cannot be scored, since it was not recorded or has been pruned.")
+    stored = scores_file.append(run.path, masked(structs.replace(record, run_id=run.id), Masker(masks)))
+    if original := _original(run, home):
+        scores_file.merge(original, [stored])
+    _announce(stored, run, home)
+    ship(home, scores_file.scores_path(original or run.path))
+    return stored
+
+
+def masked(record: ScoreRecord, masker: Masker) -> ScoreRecord:
+    name, comment, who = map(well_formed, (record.name, record.comment, record.who))
+    return structs.replace(record, name=masker.text(name), comment=masker.text(comment), who=who and masker.text(who))
+
+
+def copy_scores(runs: Sequence[Recording], cassette: Path, masker: Masker) -> None:
+    """For a cassette that has just been written from these runs: their scores replace any that lay beside it."""
+    scores_file.replace(cassette, [masked(record, masker) for run in runs for record in scores_file.records_of(run)])
+
+
+def _check(record: ScoreRecord, run: Recording) -> None:
+    if not isinstance(record.name, str) or not record.name.strip():
+        raise SetupError(f"A score needs a name, such as 'resolved', not {record.name!r:.60}.")
+    limits = {"name": MAX_NAME_CHARS, "who": MAX_NAME_CHARS, "comment": MAX_COMMENT_CHARS}
+    for field, limit in limits.items():
+        if len(getattr(record, field) or "") > limit:
+            raise SetupError(f"A score's {field} may have at most {limit:,} characters.")
+    if record.at and not any(address.is_within(event.at, record.at) for event in run.events):
+        raise SetupError(f"Run {run.id} has no step or call {record.at!r:.60}. `harness show {run.id}` lists them.")
+
+
+def _announce(record: ScoreRecord, run: Recording, home: Home) -> None:
+    from harness.telemetry.scores import emit_score  # OpenTelemetry and structlog are slow to import
+
+    if record.value is not None:
+        details: dict[str, Any] = {"passed": record.passed, "comment": record.comment, "who": record.who}
+        emit_score(home, run.started, record.name, record.value, at=record.at, **details)
+
+
+def _original(run: Recording, home: Home) -> Path | None:
+    """The home's own cassette of a run that was read from a copy, such as a kept one. Only that one is indexed."""
+    if run.path and run.path.parent == home.runs:
+        return None
+    with suppress(OSError):
+        return home.runs / Path((home.runs / f"{run.id}.ref").read_text().strip()).name
+    return home.cassette(run.id) if home.cassette(run.id).is_file() else None

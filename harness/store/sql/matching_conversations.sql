@@ -1,0 +1,16 @@
+CREATE OR REPLACE TEMP TABLE listed AS
+SELECT
+    conversation_id,
+    arg_max(run_id, started_at) AS run_id,
+    count(*) AS turns,
+    min(started_at) AS started_at,
+    max(started_at) AS last_turn_at,
+    sum(duration_ms) AS duration_ms,
+    sum(steps)::BIGINT AS steps,
+    CASE WHEN sum(cost_usd) > 0 OR sum(unpriced_calls) = 0 THEN round(sum(cost_usd), 12) END AS cost_usd,
+    sum(unpriced_calls)::BIGINT AS unpriced_calls,
+    sum(tool_errors)::BIGINT AS tool_errors,
+    sum(tool_text_errors)::BIGINT AS tool_text_errors
+FROM runs
+WHERE conversation_id IN (SELECT conversation_id FROM ({matching_runs}))
+GROUP BY conversation_id
