@@ -54,7 +54,10 @@ def score_text(name: str, value: float | None, passed: bool | None, model_labell
     """Such as `resolved failed`, `tone 0.8` or `polite unscored`."""
     verdict = {True: "passed", False: "failed", None: ""}[passed]
     figure = "unscored" if value is None else "" if value == passed else f"{value:.4g}"
-    return text(" ".join(filter(None, (name, figure, verdict, "(model-labelled)" * model_labelled))), {True: "green", False: "red", None: ""}[passed])
+    return text(
+        " ".join(filter(None, (name, figure, verdict, "(model-labelled)" * model_labelled))),
+        {True: "green", False: "red", None: ""}[passed],
+    )
 
 
 def diff_text(diff: str) -> Text:

@@ -82,7 +82,9 @@ def _line(row: Row) -> Row:
         "last run" if "turns" in row else "run": row["run_id"],
         "started": f"{row['started_at']:%Y-%m-%d %H:%M}",
         "agent": row["agent"],
-        "status": text(f"{row['status']}: {row['reason']}" if has_reason else row["status"], STATUS_STYLES[row["status"]]),
+        "status": text(
+            f"{row['status']}: {row['reason']}" if has_reason else row["status"], STATUS_STYLES[row["status"]]
+        ),
         "scores": Text(", ").join(score_text(**score) for score in row["scores"]) or None,
         "turns": row.get("turns"),
         "steps": row["steps"],

@@ -16,8 +16,8 @@ from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.shipping import outbox
 from harness.store import folder, schema
-from harness.store.progress import counted
 from harness.store.filters import RunFilter
+from harness.store.progress import counted
 
 
 @dataclass

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from datetime import datetime
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from duckdb import DuckDBPyConnection
 
-from harness.core.jsonio import well_formed
 from harness.store import schema
 from harness.store.filters import RunFilter as RunFilter
 from harness.store.rows import Row
