@@ -1,4 +1,4 @@
-"""What every wire format can do, in terms that belong to none of them."""
+"""Messages and replies in terms that belong to no wire format, and safe ways to read JSON from outside."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from harness.core.jsonio import Json, loads, well_formed
-from harness.core.values import AgentSpec, Api, Charge, Content, ToolCall, ToolResult
+from harness.core.jsonio import Json, dumps, loads, well_formed
+from harness.core.values import ToolCall, ToolResult
+from harness.formats.thinking import split_thinking
 
+Role = Literal["system", "user", "assistant", "tool"]
 Answered = Sequence[tuple[ToolCall, ToolResult]]
 OnDelta = Callable[[Literal["text", "thinking"], str], None]
 
@@ -17,74 +19,91 @@ OnDelta = Callable[[Literal["text", "thinking"], str], None]
 class Turn:
     """A reply as the loop reads it."""
 
-    text: str
+    text: str  # as the model wrote it
     calls: list[ToolCall]
     stop: str  # in Anthropic's words: end_turn, tool_use, max_tokens, refusal and so on
     message: Json | None  # what goes back into the history; None if it is empty
     carry: Json = field(default_factory=dict)  # parameters that the next request must repeat
     format_error: str | None = None  # under the text protocol
+    server_tool_pending: bool = False  # the next message may then hold tool results and nothing else
+
+    @property
+    def answer(self) -> str:
+        """The text without the thinking that some models write at its start."""
+        return split_thinking(self.text)[1]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A page or file that a search found, or that a text cites."""
+
+    title: str = ""
+    url: str = ""  # as the provider gave it, so not known to be safe as a link
+    quote: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Citation:
+    source: Source
+    end: int  # where the cited passage ends in its part's text, in characters
+
+
+@dataclass(slots=True)
+class ServerToolUse:
+    """A tool that the provider ran itself. Some formats give the call and its result as two parts with one id."""
+
+    name: str
+    id: str = ""
+    input: Json | None = None  # None in a part that holds only the result
+    output: str | None = None  # None in a part that holds only the call
+    sources: list[Source] = field(default_factory=list)
+    failed: bool = False
+
+    @property
+    def query(self) -> str:
+        """What it searched for, fetched or ran."""
+        given = self.input or {}
+        asked = next((given[key] for key in ("queries", "query", "url", "code", "command") if given.get(key)), None)
+        return "; ".join(map(str, asked)) if isinstance(asked, list) else str(asked or (dumps(given) if given else ""))
 
 
 @dataclass(slots=True)
 class Part:
     """A piece of a message."""
 
-    role: str
+    role: Role
     kind: Literal["text", "thinking", "media", "call", "result", "other"]
     text: str = ""  # for all but a call, what a person would read
-    block: Json = field(default_factory=dict)  # as it is on the wire; media is in Anthropic's shape
-    call: ToolCall | None = None
-    call_id: str = ""  # of a result
+    block: Json = field(default_factory=dict)  # as it is on the wire; text and media are in Anthropic's shape
+    call: ToolCall | None = None  # its id is "" where the format gave none
+    call_id: str = ""  # of a result; one without an id answers the first open call to `call_name`
+    call_name: str = ""
     result: ToolResult | None = None
+    server: ServerToolUse | None = None  # of kind "other"
+    citations: list[Citation] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What a response says about itself."""
+
+    id: str = ""
+    model: str = ""
+    created: int | None = None  # Unix seconds
+    thinking_tokens: int | None = None  # among the output tokens
+    pending: bool = False  # the work goes on in the background, and a later poll brings its result
 
 
 class StreamDecoder(Protocol):
     body: Json  # so far, and shaped like a response that was not streamed once `finish` has run
     error: Json | None
-    complete: bool
+    complete: bool  # the reply is whole
+    is_over: bool  # the last event has come, after which SDKs hang up
 
     def feed(self, data: str) -> None:
         """Take the data of one server-sent event."""
 
     def finish(self) -> None: ...
-
-
-class Format(Protocol):
-    api: Api
-    path: str  # below the SDK's base URL
-
-    def params(self, spec: AgentSpec, max_tokens: int) -> Json:
-        """Everything in a request but the history."""
-
-    def user(self, content: Content) -> Json: ...
-
-    def assistant(self, text: str, calls: Sequence[ToolCall]) -> Json: ...
-
-    def results(self, answered: Answered, note: str | None = None) -> list[Json]:
-        """The messages that answer a turn's calls: all the results in order, then the note."""
-
-    def split(self, body: Json) -> tuple[Json, Json]:
-        """A response as its message and the envelope around it."""
-
-    def join(self, message: Json, envelope: Json) -> Json: ...
-
-    def stop_reason(self, envelope: Json) -> str | None:
-        """In the provider's own words."""
-
-    def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn: ...
-
-    def charges(self, envelope: Json) -> list[Charge]: ...
-
-    def parts(self, message: Json) -> list[Part]: ...
-
-    def without_thinking(self, message: Json) -> Json | None: ...
-
-    def edit_results(self, message: Json, edit: Callable[[Content], Content]) -> Json: ...
-
-    def decoder(self, on_delta: OnDelta | None = None) -> StreamDecoder: ...
-
-    def frames(self, body: Json, *, complete: bool = True, error: Json | None = None) -> Iterator[bytes]:
-        """A response as server-sent events that decode to it again, or that break off as it did."""
 
 
 def parse_call(call_id: str, name: str, arguments: str) -> ToolCall:
@@ -112,9 +131,25 @@ def as_object(value: Any) -> Json:
     return value if isinstance(value, dict) else {}
 
 
+def as_string(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def without(value: Json, *keys: str) -> Json:
+    return {key: item for key, item in value.items() if key not in keys}
+
+
 def as_count(value: Any) -> int | None:
     return int(value) if isinstance(value, int | float) and 0 <= value < 2**40 else None
 
 
 def pieces(text: str, size: int = 64) -> Iterator[str]:
     return (text[start : start + size] for start in range(0, len(text), size))
+
+
+def __getattr__(name: str) -> Any:  # until every importer takes Format from harness.formats
+    if name == "Format":
+        import importlib
+
+        return importlib.import_module("harness.formats").Format
+    raise AttributeError(name)

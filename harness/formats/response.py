@@ -10,7 +10,8 @@ from typing import Any
 from harness.core.jsonio import Json, dumps, loads, well_formed
 from harness.core.values import Failure
 from harness.events import ModelFailed, ModelFinished, ModelReplied
-from harness.formats.base import Format, OnDelta, StreamDecoder, as_count, as_object
+from harness.formats.base import OnDelta, StreamDecoder, as_count, as_object
+from harness.formats.interface import Format
 
 MAX_RESPONSE_BYTES = 64 * 2**20
 
@@ -43,6 +44,11 @@ class Response:
         self.status, self.headers = status, headers
         if status < 300 and "text/event-stream" in headers.get("content-type", ""):
             self._decoder = self.wire.decoder(self._on_delta)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the last event of a stream has come."""
+        return self._decoder is not None and self._decoder.is_over
 
     def feed(self, chunk: bytes) -> None:
         self._size += len(chunk)
@@ -81,7 +87,7 @@ class Response:
             "id": request_id,
             "message": message,
             "envelope": envelope,
-            "model": str(envelope.get("model") or ""),
+            "model": self.wire.receipt(envelope).model,
             "charges": self.wire.charges(envelope),
             "streamed": self._decoder is not None,
             "ttft_ms": self._ttft_ms,
@@ -118,7 +124,7 @@ class Response:
         if rejected or body.get("error"):
             told = body or {"error": raw[:2000].decode(errors="replace")}
             self.failure = _failure(told, self.status, self.headers.get("x-should-retry"))
-        elif not (isinstance(body.get("content"), list) or body.get("choices")):
+        elif not self.wire.is_reply(body):
             self._refuse(f"it is no {self.wire.api} message, and starts {raw[:200].decode(errors='replace')!r}")
         return body
 

@@ -2,21 +2,67 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 
 from harness.core.jsonio import Json, dumps
-from harness.core.values import AgentSpec, Api, Charge, Content, ToolCall, ToolResult
+from harness.core.values import AgentSpec, Charge, Content, ToolCall
+from harness.formats import caching
+from harness.formats.anthropic.blocks import THINKING, call_of, part_of
 from harness.formats.anthropic.stream import CUT_OFF, AnthropicDecoder, stream_frames
-from harness.formats.base import Answered, OnDelta, Part, Turn, as_blocks, as_count, as_object, as_text
+from harness.formats.base import (
+    Answered,
+    OnDelta,
+    Part,
+    Receipt,
+    Role,
+    Turn,
+    as_blocks,
+    as_count,
+    as_object,
+    as_string,
+    as_text,
+    without,
+)
+from harness.formats.fields import FieldRule, of_type
+from harness.formats.interface import Format
+from harness.formats.outgoing import Outgoing
+from harness.formats.request import NO_QUIRKS, OfferedTool, Quirks, Settings, SplitRequest, ThreadLink, numbers, only
 
-_THINKING = ("thinking", "redacted_thinking")
+_OWN_BLOCKS = ("tool_use", "tool_result", *THINKING, "server_tool_use", "image", "document")
+_NO_DETAILS = "The tool failed, and gave no reason."
 
 
-class AnthropicFormat:
-    api: Api = "anthropic"
+class AnthropicFormat(Format):
+    api = "anthropic"
     path = "/v1/messages"
+    call_paths = re.compile(
+        r"(/v1/messages"
+        r"|/publishers/anthropic/models/(?!count-tokens)[^/]+:(streamR|r)awPredict"  # Vertex
+        r"|/model/[^/]*anthropic[^/]*/invoke)/?\Z"  # Bedrock
+    )
+    history_key = "messages"
+    reserved = ("model", "messages", "system", "tools")
+    answer_params = (
+        "max_tokens",
+        "tool_choice",
+        "thinking",
+        "output_config",
+        "output_format",
+        "stop_sequences",
+        "container",
+        "mcp_servers",
+        "context_management",
+    )
+    call_ids = r"[a-zA-Z0-9_-]+"
+    fields = (
+        FieldRule("name", ("type", "role", "id", "tool_use_id", "name", "model", "media_type", "stop_reason")),
+        FieldRule("opaque", ("signature", "encrypted_content", "encrypted_index", "encrypted_stdout")),
+        FieldRule("opaque", ("data",), of_type("base64", "redacted_thinking")),
+        FieldRule("data", ("input", "metadata")),
+    )
 
-    def params(self, spec: AgentSpec, max_tokens: int) -> Json:
+    def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
         thinking_budget = as_object(spec.params.get("thinking")).get("budget_tokens", 0)
         params: Json = {"model": spec.model, "max_tokens": max_tokens + thinking_budget, "stream": True}
         if spec.system:
@@ -28,9 +74,39 @@ class AnthropicFormat:
         ]
         if tools or spec.server_tools:
             params["tools"] = tools + spec.server_tools
-        if spec.cache or (spec.cache is None and "tools" in params):
-            params["cache_control"] = {"type": "ephemeral"} | ({"ttl": "1h"} if spec.cache == "1h" else {})
-        return params | spec.params
+        return params | caching.marker_for(spec) | spec.params
+
+    def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
+        if not isinstance(message.get("content"), list):
+            return [message]
+        return [message | {"content": [_fit_block(block, outgoing) for block in as_blocks(message["content"])]}]
+
+    def split_request(self, body: bytes, url: str) -> SplitRequest:
+        request = super().split_request(body, url)
+        if as_object(request.params.get("thread")):
+            request.thread = request.params.pop("thread")
+        return request
+
+    def settings(self, params: Json) -> Settings:
+        leading = as_blocks(params.get("messages"))
+        return Settings(
+            model=as_string(params.get("model")),
+            stream=bool(params.get("stream")),
+            system=as_blocks(params.get("system")) + [b for each in leading for b in as_blocks(each.get("content"))],
+            tools=[_offered(tool) for tool in as_blocks(params.get("tools"))],
+            other=without(params, *self.reserved),
+            sampling=numbers(params, max_tokens="max_tokens", temperature="temperature", top_p="top_p", top_k="top_k"),
+            in_cache_key=only(params, "tool_choice", "thinking", "output_config", "speed"),
+            cache_seconds=caching.cache_seconds(*map(params.get, self.reserved)),
+            auto_cache_seconds=caching.lifetime(params.get(caching.MARKER)),
+            leading=len(leading),
+        )
+
+    def thread_link(self, thread: Json) -> ThreadLink:
+        return ThreadLink(as_string(thread.get("previous_message_id")) or None, inherited=("system", "tools"))
+
+    def thread_params(self, thread: Json) -> Json:
+        return {"thread": thread}
 
     def user(self, content: Content) -> Json:
         return {"role": "user", "content": content}
@@ -56,6 +132,12 @@ class AnthropicFormat:
     def join(self, message: Json, envelope: Json) -> Json:
         return envelope | message
 
+    def is_reply(self, body: Json) -> bool:
+        return isinstance(body.get("content"), list)
+
+    def receipt(self, envelope: Json) -> Receipt:
+        return Receipt(as_string(envelope.get("id")), as_string(envelope.get("model")))
+
     def stop_reason(self, envelope: Json) -> str | None:
         return str(envelope["stop_reason"]) if envelope.get("stop_reason") else None
 
@@ -65,13 +147,16 @@ class AnthropicFormat:
         cut_off = dict(as_object(envelope.get(CUT_OFF)))
         if stop == "max_tokens" and blocks and blocks[-1].get("type") == "tool_use":
             cut_off.setdefault(str(len(blocks) - 1), dumps(blocks[-1].get("input")))  # however valid it looks
-        calls = [_call(b, cut_off.get(str(index))) for index, b in enumerate(blocks) if b.get("type") == "tool_use"]
+        calls = [call_of(b, cut_off.get(str(index))) for index, b in enumerate(blocks) if b.get("type") == "tool_use"]
         text = "".join(str(block.get("text", "")) for block in blocks if block.get("type") == "text")
         # The API sends blank text blocks, but refuses to take them back.
         kept = [block for block in blocks if block.get("type") != "text" or str(block.get("text", "")).strip()]
         container = as_object(envelope.get("container")).get("id")
         carry = {"container": container} if container else {}
-        return Turn(text, calls, stop, {"role": "assistant", "content": kept} if kept else None, carry)
+        finished = [block.get("tool_use_id") for block in blocks]
+        pending = any(block.get("type") == "server_tool_use" and block.get("id") not in finished for block in blocks)
+        back = {"role": "assistant", "content": kept} if kept else None
+        return Turn(text, calls, stop, back, carry, server_tool_pending=pending)
 
     def charges(self, envelope: Json) -> list[Charge]:
         usage = as_object(envelope.get("usage"))
@@ -84,12 +169,23 @@ class AnthropicFormat:
         iterations = as_blocks(usage.get("iterations")) or [usage]
         return [_charge(part, mode, searches if part is iterations[-1] else 0) for part in iterations]
 
+    def role(self, message: Json) -> Role:
+        role = message.get("role")
+        return "user" if role == "user" else "system" if role in ("system", "developer") else "assistant"
+
     def parts(self, message: Json) -> list[Part]:
-        return [_part(str(message.get("role")), block) for block in as_blocks(message.get("content"))]
+        role = self.role(message)
+        return [part_of(role, block) for block in as_blocks(message.get("content"))]
+
+    def is_own(self, message: Json) -> bool:
+        return any(block.get("type") in _OWN_BLOCKS for block in as_blocks(message.get("content")))
+
+    def is_media(self, block: Json) -> bool:
+        return block.get("type") == "base64"
 
     def without_thinking(self, message: Json) -> Json | None:
         blocks = as_blocks(message.get("content"))
-        kept = [block for block in blocks if block.get("type") not in _THINKING]
+        kept = [block for block in blocks if block.get("type") not in THINKING]
         if len(kept) == len(blocks):
             return message
         return message | {"content": kept} if kept else None
@@ -106,11 +202,20 @@ class AnthropicFormat:
         return stream_frames(body, complete, error)
 
 
-def _call(block: Json, cut_off: str | None = None) -> ToolCall:
-    call_id, name, arguments = str(block.get("id", "")), str(block.get("name", "")), block.get("input", {})
-    if cut_off is None and isinstance(arguments, dict):
-        return ToolCall(call_id, name, arguments)
-    return ToolCall(call_id, name, None, dumps(arguments) if cut_off is None else str(cut_off))
+def _fit_block(block: Json, outgoing: Outgoing) -> Json:
+    if block.get("type") == "tool_use":
+        return block | {"id": outgoing.ids.of_call(as_string(block.get("id")))}
+    if block.get("type") == "tool_result":
+        block = block | {"tool_use_id": outgoing.ids.of_result(as_string(block.get("tool_use_id")))}
+        if block.get("is_error") and not as_text(block.get("content")).strip():
+            block["content"] = _NO_DETAILS
+    return block
+
+
+def _offered(tool: Json) -> OfferedTool:
+    schema = as_object(tool["input_schema"]) if "input_schema" in tool else None
+    name = str(tool.get("name") or tool.get("type"))
+    return OfferedTool(name, tool, schema, as_string(tool.get("description")), bool(tool.get("defer_loading")))
 
 
 def _charge(usage: Json, mode: dict[str, str], searches: int) -> Charge:
@@ -126,21 +231,3 @@ def _charge(usage: Json, mode: dict[str, str], searches: int) -> Charge:
         model=str(usage.get("model") or ""),
         mode=mode,
     )
-
-
-def _part(role: str, block: Json) -> Part:
-    match block.get("type"):
-        case "text":
-            return Part(role, "text", str(block.get("text", "")), block)
-        case "thinking" | "redacted_thinking":
-            return Part(role, "thinking", str(block.get("thinking", "[redacted]")), block)
-        case "image" | "document":
-            return Part(role, "media", f"[{block['type']}]", block)
-        case "tool_use":
-            return Part(role, "call", block=block, call=_call(block))
-        case "tool_result":
-            content = block.get("content", "")
-            output = content if isinstance(content, str) else as_blocks(content)
-            result = ToolResult(output, "tool_error" if block.get("is_error") else None)
-            return Part(role, "result", as_text(output), block, call_id=str(block.get("tool_use_id")), result=result)
-    return Part(role, "other", f"[{block.get('type')}]", block)

@@ -19,7 +19,7 @@ class AnthropicDecoder:
     def __init__(self, on_delta: OnDelta | None) -> None:
         self.body: Json = {}
         self.error: Json | None = None
-        self.complete = False
+        self.complete = self.is_over = False
         self._on_delta = on_delta
         self._blocks: dict[int, Json] = {}
         self._fragments: dict[tuple[int, str], list[str]] = defaultdict(list)
@@ -41,7 +41,7 @@ class AnthropicDecoder:
                 if counted:
                     self.body["usage"] = as_object(self.body.get("usage")) | counted
             case "message_stop":
-                self.complete = True
+                self.complete = self.is_over = True
             case "error":
                 self.error = event
 

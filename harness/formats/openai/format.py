@@ -2,32 +2,77 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
-from harness.core.jsonio import Json, dumps
-from harness.core.values import AgentSpec, Api, Charge, Content, ToolCall, ToolResult
-from harness.formats.base import Answered, OnDelta, Part, Turn, as_blocks, as_count, as_object, as_text, parse_call
+from harness.core.jsonio import Json
+from harness.core.values import AgentSpec, Charge, Content, ToolCall
+from harness.formats import caching
+from harness.formats.base import (
+    Answered,
+    OnDelta,
+    Part,
+    Receipt,
+    Role,
+    Turn,
+    as_blocks,
+    as_count,
+    as_object,
+    as_string,
+    as_text,
+    without,
+)
+from harness.formats.fields import FieldRule, of_type
+from harness.formats.interface import Format
+from harness.formats.openai.messages import call_of, fit_message, from_block, parts_of, raw_calls, role_of, tool_call
 from harness.formats.openai.stream import OpenAIDecoder, stream_frames
+from harness.formats.outgoing import Outgoing
+from harness.formats.request import NO_QUIRKS, OfferedTool, Quirks, Settings, numbers, only
 
 _STOPS = {
     "stop": "end_turn",
     "eos": "end_turn",
     "tool_calls": "tool_use",
+    "function_call": "tool_use",
     "length": "max_tokens",
     "content_filter": "refusal",
 }
-_NOT_SENT_BACK = ("annotations", "refusal", "tool_calls")
+_NOT_SENT_BACK = ("annotations", "refusal", "tool_calls", "function_call")
+_LIMITS = ("max_completion_tokens", "max_tokens")
 
 
-class OpenAIFormat:
-    api: Api = "openai"
+class OpenAIFormat(Format):
+    api = "openai"
     path = "/chat/completions"
+    call_paths = re.compile(r"/chat/completions/?\Z")
+    history_key = "messages"
+    reserved = ("model", "messages", "system", "tools")
+    answer_params = (
+        *_LIMITS,
+        "tool_choice",
+        "parallel_tool_calls",
+        "response_format",
+        "stop",
+        "n",
+        "prediction",
+        "web_search_options",
+        "modalities",
+        "audio",
+    )
+    call_ids = r".{1,40}"
+    fields = (
+        FieldRule("name", ("type", "role", "id", "tool_call_id", "name", "model", "finish_reason")),
+        FieldRule("opaque", ("signature", "thought_signature")),
+        FieldRule("opaque", ("data",), of_type("reasoning.encrypted")),
+        FieldRule("opaque", ("data",), lambda holder: "format" in holder or "transcript" in holder),  # audio
+        FieldRule("json_text", ("arguments",)),
+        FieldRule("data", ("arguments", "metadata")),
+    )
 
-    def params(self, spec: AgentSpec, max_tokens: int) -> Json:
+    def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
         # No default for max_tokens: servers disagree on its name, and all can do without.
         params: Json = {"model": spec.model, "stream": True}
-        if spec.params.get("stream", True):
+        if spec.params.get("stream", True) and quirks.stream_usage:
             params["stream_options"] = {"include_usage": True}
         if spec.system:
             params["messages"] = [{"role": "system", "content": spec.system}]
@@ -38,14 +83,40 @@ class OpenAIFormat:
         ]
         if functions or spec.server_tools:
             params["tools"] = [{"type": "function", "function": each} for each in functions] + spec.server_tools
-        return params | spec.params
+        if quirks.cache_markers:
+            params |= caching.marker_for(spec)
+        limit = quirks.max_tokens_param
+        return params | {limit if limit and name in _LIMITS else name: value for name, value in spec.params.items()}
+
+    def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
+        return [fit_message(message, outgoing)]
+
+    def settings(self, params: Json) -> Settings:
+        leading = as_blocks(params.get("messages"))
+        limit = "max_tokens" if params.get("max_tokens") else "max_completion_tokens"
+        tools = as_blocks(params.get("tools")) + [{"function": each} for each in as_blocks(params.get("functions"))]
+        return Settings(
+            model=as_string(params.get("model")),
+            stream=bool(params.get("stream")),
+            system=[block for message in leading for block in as_blocks(message.get("content"))],
+            tools=[_offered(tool) for tool in tools],
+            other=without(params, "model", "messages", "tools", "functions"),
+            sampling=numbers(
+                params, max_tokens=limit, temperature="temperature", top_p="top_p", top_k="top_k", seed="seed"
+            ),
+            max_tokens_param=limit,
+            in_cache_key=only(params, "tool_choice", "thinking", "response_format"),
+            cache_seconds=caching.cache_seconds(*map(params.get, self.reserved)),
+            auto_cache_seconds=caching.lifetime(params.get(caching.MARKER)),
+            leading=len(leading),
+        )
 
     def user(self, content: Content) -> Json:
-        return {"role": "user", "content": content if isinstance(content, str) else [_from_block(b) for b in content]}
+        return {"role": "user", "content": content if isinstance(content, str) else [from_block(b) for b in content]}
 
     def assistant(self, text: str, calls: Sequence[ToolCall]) -> Json:
         message: Json = {"role": "assistant", "content": text}
-        return message | ({"tool_calls": [_tool_call({}, call) for call in calls]} if calls else {})
+        return message | ({"tool_calls": [tool_call({}, call) for call in calls]} if calls else {})
 
     def results(self, answered: Answered, note: str | None = None) -> list[Json]:
         messages: list[Json] = []
@@ -70,6 +141,18 @@ class OpenAIFormat:
         first, *others = as_blocks(envelope.get("choices")) or [{}]
         return envelope | {"choices": [first | {"message": message}, *others]}
 
+    def is_reply(self, body: Json) -> bool:
+        return bool(body.get("choices"))
+
+    def receipt(self, envelope: Json) -> Receipt:
+        details = as_object(as_object(envelope.get("usage")).get("completion_tokens_details"))
+        return Receipt(
+            as_string(envelope.get("id")),
+            as_string(envelope.get("model")),
+            as_count(envelope.get("created")),
+            as_count(details.get("reasoning_tokens")),
+        )
+
     def stop_reason(self, envelope: Json) -> str | None:
         reason = (as_blocks(envelope.get("choices")) or [{}])[0].get("finish_reason")
         return str(reason) if reason else None
@@ -77,19 +160,19 @@ class OpenAIFormat:
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
         reason = self.stop_reason(envelope) or "stop"
         stop = "refusal" if message.get("refusal") else _STOPS.get(reason, reason)
-        raw_calls = as_blocks(message.get("tool_calls"))
+        asked = raw_calls(message)
         calls: list[ToolCall] = []
-        for position, raw in enumerate(raw_calls, 1):
+        for position, raw in enumerate(asked, 1):
             is_unique = raw.get("id") and all(raw["id"] != call.id for call in calls)
             call_id = str(raw["id"]) if is_unique else f"{call_id_prefix}_{position}"
-            calls.append(_call(raw, call_id, cut_off=stop == "max_tokens" and position == len(raw_calls)))
+            calls.append(call_of(raw, call_id, cut_off=stop == "max_tokens" and position == len(asked)))
         text = "".join(str(b.get("text", "")) for b in as_blocks(message.get("content")) if b.get("type") == "text")
         if not (calls or text.strip()):
             return Turn(text, calls, stop, None)
         back = {key: value for key, value in message.items() if value is not None and key not in _NOT_SENT_BACK}
         back = {"role": "assistant", "content": None} | back
         if calls:
-            back["tool_calls"] = [_tool_call(raw, call) for raw, call in zip(raw_calls, calls, strict=True)]
+            back["tool_calls"] = [tool_call(raw, call) for raw, call in zip(asked, calls, strict=True)]
         return Turn(text, calls, stop, back)
 
     def charges(self, envelope: Json) -> list[Charge]:
@@ -114,16 +197,18 @@ class OpenAIFormat:
             )
         ]
 
+    def role(self, message: Json) -> Role:
+        return role_of(message)
+
     def parts(self, message: Json) -> list[Part]:
-        role, content = str(message.get("role", "assistant")), message.get("content")
-        if role in ("tool", "function"):
-            text, call_id = as_text(content), str(message.get("tool_call_id", ""))
-            return [Part(role, "result", text, message, call_id=call_id, result=ToolResult(text))]
-        reasoning = message.get("reasoning_content") or message.get("reasoning")
-        parts = [Part(role, "thinking", str(reasoning), {"reasoning": reasoning})] if reasoning else []
-        parts += [_part(role, block) for block in as_blocks(content or message.get("refusal"))]
-        calls = as_blocks(message.get("tool_calls"))
-        return parts + [Part(role, "call", block=raw, call=_call(raw, str(raw.get("id", "")))) for raw in calls]
+        return parts_of(message)
+
+    def is_own(self, message: Json) -> bool:
+        has_own_fields = message.keys() & {"tool_calls", "tool_call_id", "function_call", "reasoning_content"}
+        return bool(has_own_fields) or any(map(self.is_media, as_blocks(message.get("content"))))
+
+    def is_media(self, block: Json) -> bool:
+        return block.get("type") in ("image_url", "file")
 
     def without_thinking(self, message: Json) -> Json | None:
         # reasoning_content is unsigned, and DeepSeek requires it beside tool calls.
@@ -139,48 +224,9 @@ class OpenAIFormat:
         return stream_frames(body, complete, error)
 
 
-def _call(raw: Json, call_id: str, *, cut_off: bool = False) -> ToolCall:
-    function = as_object(raw.get("function"))
-    given: Any = function.get("arguments") or ""
-    name, arguments = str(function.get("name", "")), given if isinstance(given, str) else dumps(given)
-    return ToolCall(call_id, name, None, arguments) if cut_off else parse_call(call_id, name, arguments)
-
-
-def _tool_call(raw: Json, call: ToolCall) -> Json:
-    """A call to send back. Servers parse the history, so arguments that are not JSON go back as none."""
-    given = as_object(raw.get("function")).get("arguments")
-    arguments = given if call.input and isinstance(given, str) else dumps(call.input or {})
-    extras = {key: value for key, value in raw.items() if key != "index"}
-    return extras | {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
-
-
-def _from_block(block: Json) -> Json:
-    """An image or document in Anthropic's shape becomes OpenAI's. Anything else is taken to be that already."""
-    source = as_object(block.get("source"))
-    url = source.get("url") or f"data:{source.get('media_type')};base64,{source.get('data')}"
-    if source.get("type") == "text":
-        return {"type": "text", "text": source.get("data")}
-    if block.get("type") == "image":
-        return {"type": "image_url", "image_url": {"url": url}}
-    if block.get("type") == "document":
-        return {"type": "file", "file": {"filename": block.get("title", "document.pdf"), "file_data": url}}
-    return block
-
-
-def _part(role: str, block: Json) -> Part:
-    match block.get("type"):
-        case "text":
-            return Part(role, "text", str(block.get("text", "")), block)
-        case "thinking":
-            return Part(role, "thinking", as_text(block.get("thinking")), block)
-        case "image_url":
-            return _media(role, "image", as_object(block.get("image_url")).get("url"))
-        case "file":
-            return _media(role, "document", as_object(block.get("file")).get("file_data"))
-    return Part(role, "other", f"[{block.get('type')}]", block)
-
-
-def _media(role: str, kind: str, url: Any) -> Part:
-    media_type, inline, data = str(url).removeprefix("data:").partition(";base64,")
-    source = {"type": "base64", "media_type": media_type, "data": data} if inline else {"type": "url", "url": url}
-    return Part(role, "media", f"[{kind}]", {"type": kind, "source": source})
+def _offered(tool: Json) -> OfferedTool:
+    function = as_object(tool.get("function"))
+    definition = function or tool
+    name = str(definition.get("name") or as_object(tool.get("custom")).get("name") or tool.get("type"))
+    schema = as_object(function.get("parameters")) if function else None
+    return OfferedTool(name, definition, schema, as_string(definition.get("description")))

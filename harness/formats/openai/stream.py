@@ -16,13 +16,13 @@ class OpenAIDecoder:
     def __init__(self, on_delta: OnDelta | None) -> None:
         self.body: Json = {}
         self.error: Json | None = None
-        self.complete = False
+        self.complete = self.is_over = False
         self._on_delta = on_delta
         self._choices: dict[int, Json] = {}
 
     def feed(self, data: str) -> None:
         if data.strip() == "[DONE]":
-            self.complete = bool(self._choices)
+            self.complete, self.is_over = bool(self._choices), True
             return
         chunk = loads(data)
         if chunk.get("error"):
