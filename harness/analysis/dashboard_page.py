@@ -10,18 +10,20 @@ from pathlib import Path
 
 import jinja2
 
-from harness.analysis.charts import cell, chart_svg, heading, numeric_columns
+from harness.analysis import dashboard_cells
+from harness.analysis.charts import draw
 from harness.analysis.dashboards import Dashboard, PanelData
 
-_TEMPLATES = Path(__file__).parent / "templates"
+TEMPLATES = Path(__file__).parent / "templates"
+PANEL_GLOBALS = {"cells": dashboard_cells, "draw": draw}  # what panel.html calls
 
 
 def dashboard_page(pages: Sequence[tuple[Dashboard, list[PanelData]]]) -> str:
     templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    templates.globals.update(cell=cell, chart_svg=chart_svg, heading=heading, numeric_columns=numeric_columns)
-    css = "".join((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("dashboards.css", "charts.css"))
+    templates.globals.update(PANEL_GLOBALS)
+    css = "".join((TEMPLATES / name).read_text(encoding="utf-8") for name in ("dashboards.css", "charts.css"))
     css_hash = base64.b64encode(hashlib.sha256(css.encode()).digest()).decode()
     page = templates.get_template("dashboards.html")
     return page.render(pages=pages, css=css, css_hash=css_hash, now=datetime.now().astimezone()).lstrip()

@@ -7,8 +7,16 @@ from typing import Annotated
 
 import typer
 
-from harness.analysis.charts import cell, heading, is_number, numeric_columns, value_columns
-from harness.analysis.dashboards import Dashboard, PanelData, find_dashboards, load_dashboard, run_panel
+from harness.analysis.charts import value_columns
+from harness.analysis.dashboard_cells import cell, heading, is_number, labels, numeric_columns
+from harness.analysis.dashboards import (
+    Dashboard,
+    PanelData,
+    find_dashboards,
+    load_dashboard,
+    overlooked_files,
+    run_dashboard,
+)
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import complain, err, out, print_json, print_rows, table, text
 from harness.core.errors import HarnessError, SetupError
@@ -29,16 +37,28 @@ def command(
     """Print a dashboard, or write it as a page."""
     folder = use_home(home)
     paths = find_dashboards(folder)
+    for sentence in () if name in paths else overlooked_files(folder):
+        err().print(text(sentence, "yellow"))
     if name is not None and name not in paths:
         raise SetupError(
             f"There is no dashboard {name!r}. Choose {', '.join(paths)}, or add one in {folder.dashboards}."
         )
-    dashboards = [load_dashboard(paths[name])] if name else _readable(paths)
-    if not (name or html):
+    dashboards = [load_dashboard(path) for each, path in paths.items() if name in (None, each)]
+    errors = [dashboard.error for dashboard in dashboards]
+    if name or html:
+        with connect(folder) as db:
+            pages = [(dashboard, run_dashboard(db, dashboard)) for dashboard in dashboards]
+        errors += [data.error for _, panels in pages for data in panels]
+        _present(pages, html, style)
+    else:
         print_rows(["name", "title", "description"], [(d.name, d.title, d.description) for d in dashboards], style)
-        return
-    with connect(folder) as db:
-        pages = [(dashboard, [run_panel(db, panel) for panel in dashboard.panels]) for dashboard in dashboards]
+    for error in filter(None, errors):
+        complain(SetupError(error))
+    if any(errors) and (name or html):
+        raise typer.Exit(2)
+
+
+def _present(pages: list[tuple[Dashboard, list[PanelData]]], html: Path | None, style: str) -> None:
     if html:
         from harness.analysis.dashboard_page import dashboard_page  # Jinja is slow to import
 
@@ -47,21 +67,6 @@ def command(
         print_json([_as_json(data) for data in pages[0][1]])
     else:
         _show(*pages[0])
-    failed = [(dashboard, data) for dashboard, panels in pages for data in panels if data.error]
-    for dashboard, data in failed:
-        complain(SetupError(f"{paths[dashboard.name]}, panel {data.panel.title!r}: {data.error}"))
-    if failed or (not name and len(dashboards) < len(paths)):
-        raise typer.Exit(2)
-
-
-def _readable(paths: dict[str, Path]) -> list[Dashboard]:
-    dashboards = []
-    for path in paths.values():
-        try:
-            dashboards.append(load_dashboard(path))
-        except SetupError as error:
-            complain(error)
-    return dashboards
 
 
 def _write(path: Path, page: str) -> None:
@@ -92,11 +97,12 @@ def _show(dashboard: Dashboard, panels: list[PanelData]) -> None:
 
 
 def _show_rows(data: PanelData) -> None:
-    """Of a long series over time, the end; of any other panel, the start."""
+    """A long series over time shows its last rows, and any other panel its first."""
     rows = data.rows[-_MOST_ROWS:] if data.panel.chart in ("bar", "line") else data.rows[:_MOST_ROWS]
-    columns, numeric = list(map(heading, data.columns)), numeric_columns(data)
-    cells = [list(map(cell, data.columns, row)) for row in rows]
-    drawn = value_columns(data)[: None if data.panel.chart == "bar" else 1]
+    columns, numeric = list(map(heading, data.columns)), numeric_columns(data.columns, data.rows)
+    first = labels(data.columns[0], [row[0] for row in rows])
+    cells = [[label, *map(cell, data.columns[1:], row[1:])] for label, row in zip(first, rows, strict=True)]
+    drawn = next(iter(value_columns(data)), [])[: None if data.panel.chart == "bar" else 1]
     if drawn and data.panel.chart in ("bar", "hbar", "line"):
         sizes = [sum(float(row[index]) for index in drawn if is_number(row[index])) for row in rows]
         columns.append("")
@@ -106,5 +112,9 @@ def _show_rows(data: PanelData) -> None:
     for column, right in zip(grid.columns, numeric, strict=False):
         column.justify = "right" if right else "left"
     out().print(grid, soft_wrap=False)
+    if data.cut:
+        out().print(
+            f"The query gives more than {len(data.rows):,} rows, and the later ones are left out.", style="yellow"
+        )
     if len(data.rows) > len(rows):
-        out().print(f"{len(rows)} of {'over ' * data.cut}{len(data.rows):,} rows. --html shows more.", style="dim")
+        out().print(f"{len(rows)} of {len(data.rows):,} rows. --html shows more.", style="dim")

@@ -9,7 +9,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 
 
 def printable(text: str, *, as_json: bool = False) -> str:
-    """With whatever a terminal would act on spelled out."""
+    """The text, with each character that a terminal would act on written as an escape."""
 
     def spell(found: re.Match[str]) -> str:
         code = ord(found[0])
@@ -19,7 +19,7 @@ def printable(text: str, *, as_json: bool = False) -> str:
 
 
 def shorten(text: str, width: int) -> str:
-    """On one line."""
+    """The text on one line, cut to `width` characters."""
     line = " ".join(text[: width * 20].split())
     return line if len(line) <= width else line[: width - 1] + "…"
 
@@ -39,9 +39,15 @@ def dollars(amount: float | None, unpriced_calls: int = 0) -> str:
 
 
 def duration(milliseconds: float | None) -> str:
+    """In the two largest units that it fills."""
     if milliseconds is None:
         return "unfinished"
     if milliseconds < 1000:
         return f"{milliseconds:.0f} ms"
     minutes, seconds = divmod(round(milliseconds / 1000), 60)
-    return f"{minutes} min {seconds} s" if minutes >= 2 else f"{milliseconds / 1000:.1f} s"
+    if minutes < 2:
+        return f"{milliseconds / 1000:.1f} s"
+    if minutes < 60:
+        return f"{minutes} min {seconds} s"
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min" if hours < 24 else f"{count(hours // 24, 'day')} {hours % 24} h"

@@ -36,5 +36,10 @@ async def only_our_own_pages(request: web.Request, handler: Handler) -> web.Stre
     return await handler(request)
 
 
+def is_by_the_user(request: web.Request) -> bool:
+    """A browser says `none` of an address that was typed, pasted or bookmarked."""
+    return request.headers.get("Sec-Fetch-Site") in ("same-origin", "none")
+
+
 async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)

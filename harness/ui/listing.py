@@ -11,7 +11,8 @@ from harness.core.values import Status
 from harness.store.database import connect
 from harness.store.queries import Order, RunFilter, find_runs, problems, rows_of
 from harness.store.times import parse_time
-from harness.ui.rendering import Visit, sql
+from harness.ui.rendering import sql
+from harness.ui.visit import Visit
 
 PAGE_SIZE = 50
 

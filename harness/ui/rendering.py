@@ -1,94 +1,52 @@
-"""Templates, and how recorded text, images and figures get into them."""
+"""The templates, and how recorded text, images and figures get into them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
 from datetime import datetime
 from functools import partial
 from typing import Any
+from urllib.parse import quote, urlencode
 
-from aiohttp import web
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from markdown_it import MarkdownIt
-from markupsafe import Markup
-from yarl import URL
+from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PackageLoader, StrictUndefined
 
 from harness.agent.outputs import IMAGE_TYPES
-from harness.analysis import charts
+from harness.analysis import dashboard_page
+from harness.analysis.tool_errors import is_text_error
 from harness.analysis.transcript import arguments, reply_parts
-from harness.core.errors import SetupError
 from harness.core.files import sql_of
 from harness.core.formatting import count, dollars, duration, printable, shorten
-from harness.core.home import Home
 from harness.core.jsonio import Json, dumps
 from harness.formats.base import as_blocks, as_object
-
-_MAX_MARKDOWN_CHARS = 100_000  # longer text is shown as it is
-
-
-@dataclass(frozen=True)
-class Visit:
-    home: Home
-    url: URL
-    given: Mapping[str, str]  # from the path, the query and the form
-
-    def get(self, name: str) -> str:
-        return self.given.get(name, "").strip()
-
-    def pager(self, total: int, size: int, holding: int = 0) -> Pager:
-        """Unless a page is asked for, the one that holds the item numbered `holding`, from 0."""
-        asked = self.get("page") or str(holding // size + 1)
-        if not (asked.isdecimal() and len(asked) < 10):
-            raise SetupError(f"The page must be a number, not {asked!r}.")
-        last = max(1, -(-total // size))
-        return Pager(min(max(int(asked), 1), last), last, size, total)
-
-    def render(self, template: str, *, status: int = 200, **values: Any) -> web.Response:
-        page = _TEMPLATES.get_template(f"{template}.html").render(visit=self, **values)
-        return web.Response(text=printable(page), status=status, content_type="text/html")
-
-
-Page = Callable[[Visit], web.Response]
-
-
-@dataclass(frozen=True)
-class Pager:
-    number: int
-    last: int
-    size: int
-    total: int
-
-    @property
-    def offset(self) -> int:
-        return (self.number - 1) * self.size
-
+from harness.ui.markdown import rendered
 
 sql = partial(sql_of, __package__)
 
 
-class _Markdown(MarkdownIt):
-    """No HTML and no images, so that text loads nothing. Links go to the web only, and never into the viewer."""
-
-    def __init__(self) -> None:
-        super().__init__("js-default", {"breaks": True})
-        self.disable("image")
-        for cell in ("th", "td"):  # their alignment would be an inline style
-            self.add_render_rule(f"{cell}_open", lambda *_, tag=cell: f"<{tag}>")
-
-    def validateLink(self, url: str) -> bool:
-        return url.lower().startswith(("http://", "https://", "mailto:"))
+def render(template: str, **values: Any) -> str:
+    return printable(_TEMPLATES.get_template(f"{template}.html").render(**values))
 
 
-_MARKDOWN = _Markdown()
+def run_link(run_id: object, at: object = None) -> str:
+    """The address of a run, at a step or a tool call if one is given."""
+    return f"/runs/{quote(str(run_id), safe='')}" + (f"?{urlencode({'step': at})}" if at else "")
 
 
-def _markdown(text: str) -> Markup:
-    return Markup("<pre>{}</pre>").format(text) if len(text) > _MAX_MARKDOWN_CHARS else Markup(_MARKDOWN.render(text))
+def _cell_link(columns: Sequence[str], row: Sequence[Any], index: int) -> str | None:
+    """A column that ends in run_id links to that run. A row's `path` is a place in its own run, not in a parent."""
+    cells, column = dict(zip(columns, row, strict=True)), columns[index]
+    own = "run_id" if "run_id" in cells else next((name for name in columns if name.endswith("run_id")), "")
+    if not row[index]:
+        return None
+    if column == "path" and cells.get(own):
+        return run_link(cells[own], row[index])
+    if column.endswith("run_id"):
+        return run_link(row[index], cells.get("path") if column == own else None)
+    return f"/conversations/{quote(str(row[index]), safe='')}" if column == "conversation_id" else None
 
 
 def _image(block: Json) -> str | None:
-    """Only a picture that the cassette itself holds."""
+    """The picture as a URL, but only if the cassette itself holds it."""
     source = as_object(block.get("source"))
     is_held = source.get("type") == "base64" and source.get("media_type") in IMAGE_TYPES
     return f"data:{source['media_type']};base64,{source.get('data')}" if is_held else None
@@ -103,14 +61,15 @@ def _clock(moment: datetime) -> str:
 
 
 _TEMPLATES = Environment(
-    loader=PackageLoader(__package__),
+    loader=ChoiceLoader([PackageLoader(__package__), FileSystemLoader(dashboard_page.TEMPLATES)]),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals["charts"] = charts
+_TEMPLATES.globals |= dashboard_page.PANEL_GLOBALS | {"cell_link": _cell_link, "run_link": run_link}
+_TEMPLATES.tests["text_error"] = is_text_error
 _TEMPLATES.filters |= {
     "arguments": arguments,
     "blocks": as_blocks,
@@ -119,7 +78,7 @@ _TEMPLATES.filters |= {
     "dollars": dollars,
     "duration": duration,
     "image": _image,
-    "markdown": _markdown,
+    "markdown": rendered,
     "pretty": _pretty,
     "reply_parts": reply_parts,
     "shorten": shorten,

@@ -22,6 +22,7 @@ from harness.analysis.transcript import Step, step_at, steps
 from harness.cassette.locate import locate
 from harness.cassette.recording import Recording
 from harness.cassette.repricing import priced
+from harness.core import address
 from harness.core.errors import CassetteError
 from harness.core.formatting import printable
 from harness.core.home import Home
@@ -30,7 +31,8 @@ from harness.core.values import Tokens, sum_known
 from harness.formats import FORMATS
 from harness.providers.prices import Prices
 from harness.traffic.requests import Request
-from harness.ui.rendering import Page, Visit
+from harness.ui.rendering import run_link
+from harness.ui.visit import Page, Visit
 
 STEPS_PER_PAGE = 50
 ITEMS_PER_PAGE = 25
@@ -57,30 +59,30 @@ def trace(visit: Visit, run: Recording) -> web.Response:
     frame, known = _frame(visit, run), steps(run)
     blamed = (each.step for each in frame["diagnosis"].findings if each.severity != "note" and each.step in known)
     at = visit.get("step") or next(blamed, next(iter(known), ""))
-    inspected = _inspection(visit, run, step_at(run, at)) if at else {"step": None}
+    inspected = _inspection(visit, run, _step_for(run, at)) if at else {"step": None}
     return visit.render("trace", **frame | inspected, spans=timeline(run))
 
 
 @_of_run
 def inspector(visit: Visit, run: Recording) -> web.Response:
     """The part of the trace page that changes from step to step."""
-    return visit.render("inspector", **_inspection(visit, run, step_at(run, visit.get("step"))))
+    return visit.render("inspector", recording=run, **_inspection(visit, run, _step_for(run, visit.get("step"))))
 
 
 @_of_run
 def request_body(visit: Visit, run: Recording) -> web.Response:
-    step = step_at(run, visit.get("step"))
+    step = _step_for(run, visit.get("step"))
     return web.json_response(text=printable(dumps(Request.of(step.attempt.request).body(), indent=2), as_json=True))
 
 
 @_of_run
 def transcript(visit: Visit, run: Recording) -> web.Response:
     known = steps(run)
-    wanted = list(known).index(visit.get("step")) if visit.get("step") in known else 0
-    pager = visit.pager(len(known), STEPS_PER_PAGE, holding=wanted)
-    shown = list(known.values())[pager.offset :][: pager.size]
+    wanted = _step_for(run, visit.get("step")).at if visit.get("step") else None
+    pager = visit.pager(len(known), STEPS_PER_PAGE, holding=list(known).index(wanted) if wanted else 0)
+    shown = pager.of(list(known.values()))
     systems = {step.at: settings(step.attempt.request).get("system") for step in shown if not step.previous}
-    return visit.render("transcript", **_frame(visit, run), steps=shown, systems=systems, pager=pager)
+    return visit.render("transcript", **_frame(visit, run), steps=shown, wanted=wanted, systems=systems, pager=pager)
 
 
 @_of_run
@@ -92,7 +94,8 @@ def cost(visit: Visit, run: Recording) -> web.Response:
         "cost",
         **_frame(visit, run),
         by_step=_by_step([step for step in steps(run).values() if not step.copied]),
-        items=items[pager.offset :][: pager.size],
+        items=pager.of(items),
+        link_to_step=lambda _, row, index: None if index else run_link(visit.get("run"), row[0]),
         misses=analysis.misses,
         pager=pager,
     )
@@ -122,9 +125,24 @@ def _by_step(spent: list[Step]) -> tuple[PanelData, PanelData]:
     tokens = [(at, *astuple(Tokens.sum(step.tokens for step in bar))) for at, bar in bars.items()]
     note = f"Each bar adds up {size} steps." if size > 1 else ""
     return (
-        PanelData(Panel("Cost by step", "bar", note), ["path", "cost_usd"], costs if any(c for _, c in costs) else []),
-        PanelData(Panel("Tokens by step", "bar", note), ["path", *Tokens.__struct_fields__], tokens),
+        PanelData(Panel("Cost by step", "bar", note), ["step", "cost_usd"], costs if any(c for _, c in costs) else []),
+        PanelData(Panel("Tokens by step", "bar", note), ["step", *Tokens.__struct_fields__], tokens),
     )
+
+
+def _step_for(run: Recording, at: str) -> Step:
+    """The step to show for a `path` from SQL, which may be a tool call's, or that of a step which a limit prevented."""
+    known = steps(run)
+    if at not in known and any(event.at == at for event in run.events):
+        before = [each for each in known if address.numbers(each) < address.numbers(at)]
+        nearest = [
+            address.step_of(at),
+            *(each for each in known if address.is_within(each, at)),
+            *reversed(before),
+            *known,
+        ]
+        at = next((each for each in nearest if each in known), at)
+    return known.get(at) or step_at(run, at)
 
 
 def _load(home: Home, name: str) -> Recording:
@@ -148,7 +166,7 @@ def _frame(visit: Visit, run: Recording) -> dict[str, Any]:
     return {
         "name": visit.get("run"),
         "run": overview(run),
-        "started": run.started,
+        "recording": run,
         "diagnosis": diagnose(run, _reference(visit)),
         "version": _version(run),
     }

@@ -19,7 +19,8 @@ from typing import Any
 import duckdb
 import msgspec
 
-from harness.analysis.charts import is_number
+from harness.analysis.dashboard_cells import is_number
+from harness.analysis.dashboards import only_select
 from harness.core.errors import HarnessError
 from harness.core.home import Home
 from harness.store.database import connect
@@ -69,17 +70,14 @@ def _answer(home: str, seconds: int, query: str) -> QueryResult:
     try:
         with connect(home) as db:
             _confine(db, seconds)
-            statements = db.extract_statements(query)
-            if len(statements) != 1 or statements[0].type != duckdb.StatementType.SELECT:
-                return QueryResult(
-                    error="The console runs one SELECT at a time, and nothing else. A PIVOT needs its IN list."
-                )
+            if (statement := only_select(db, query)) is None:
+                return QueryResult(error="The console runs one SELECT at a time, and nothing else.")
             began = time.perf_counter()
-            relation = db.sql(query)
-            if len(relation.columns) > COLUMNS:
+            columns = [column[0] for column in db.execute(statement).description]
+            if len(columns) > COLUMNS:
                 return QueryResult(error=f"The console shows at most {COLUMNS} columns.")
-            rows = [list(map(_plain, row)) for row in relation.limit(ROWS + 1).fetchall()]
-            return QueryResult(relation.columns, rows[:ROWS], len(rows) > ROWS, (time.perf_counter() - began) * 1e3)
+            rows = [list(map(_plain, row)) for row in db.fetchmany(ROWS + 1)]
+            return QueryResult(columns, rows[:ROWS], len(rows) > ROWS, (time.perf_counter() - began) * 1e3)
     except (duckdb.OutOfMemoryException, MemoryError):
         return QueryResult(error=_OUT_OF_MEMORY)
     except (duckdb.Error, HarnessError, ValueError, OverflowError) as error:
@@ -96,7 +94,7 @@ def _confine(db: duckdb.DuckDBPyConnection, seconds: int) -> None:
 
 
 def _plain(cell: Any) -> Any:
-    """As JSON can hold it."""
+    """The cell as a value that JSON can hold."""
     if cell is None or is_number(cell):
         return float(cell) if isinstance(cell, Decimal) else cell
     text = str(cell)

@@ -6,17 +6,18 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 
 from aiohttp import web
 
+from harness.analysis.dashboard_page import TEMPLATES
 from harness.core.errors import CassetteError, HarnessError, SetupError
 from harness.core.home import Home
 from harness.ui import guard, listing, queries, run
-from harness.ui.rendering import Page, Visit
+from harness.ui.visit import Page, Visit
 
 HOST = "127.0.0.1"
+_MAX_ADDRESS_BYTES = 2**18  # the console's address holds its query
 
 _PAGES: dict[str, Page] = {
     "/": listing.runs,
@@ -34,9 +35,15 @@ _PAGES: dict[str, Page] = {
 
 
 @asynccontextmanager
-async def serving(home: Home, port: int = 0) -> AsyncIterator[str]:
+async def serving(home: Home, port: int = 0, *, read_only: bool = False) -> AsyncIterator[str]:
     """Yields the viewer's URL. Port 0 is any free one."""
-    runner = web.AppRunner(_application(home), access_log=None, shutdown_timeout=0.5)
+    runner = web.AppRunner(
+        _application(home, read_only),
+        access_log=None,
+        shutdown_timeout=0.5,
+        max_line_size=_MAX_ADDRESS_BYTES,
+        max_field_size=_MAX_ADDRESS_BYTES,
+    )
     await runner.setup()
     try:
         await web.TCPSite(runner, HOST, port).start()
@@ -45,32 +52,34 @@ async def serving(home: Home, port: int = 0) -> AsyncIterator[str]:
         await runner.cleanup()
 
 
-def _application(home: Home) -> web.Application:
+def _application(home: Home, read_only: bool) -> web.Application:
+    answer = partial(_answer, home, read_only)
     app = web.Application(middlewares=[guard.only_our_own_pages])
     app.on_response_prepare.append(guard.add_headers)
     for path, page in _PAGES.items():
-        app.router.add_get(path, partial(_answer, home, page))
-    app.router.add_post("/sql", partial(_answer, home, queries.console_result))
+        app.router.add_get(path, partial(answer, page))
+    app.router.add_post("/sql", partial(answer, queries.console_result))
     app.router.add_get("/charts.css", _chart_styles)
     app.router.add_static("/static", Path(__file__).parent / "static")
-    app.router.add_get("/{anything:.*}", partial(_answer, home, _not_found))
+    app.router.add_get("/{anything:.*}", partial(answer, _not_found))
     return app
 
 
-async def _answer(home: Home, page: Page, request: web.Request) -> web.Response:
+async def _answer(home: Home, read_only: bool, page: Page, request: web.Request) -> web.Response:
     form = {name: value for name, value in (await request.post()).items() if isinstance(value, str)}
-    visit = Visit(home, request.rel_url, {**request.query, **form, **request.match_info})
+    visit = Visit(
+        home, request.rel_url, {**request.query, **form, **request.match_info}, read_only, guard.is_by_the_user(request)
+    )
     try:
         return await asyncio.to_thread(page, visit)
     except HarnessError as error:
-        status = 404 if isinstance(error, CassetteError) else 400 if isinstance(error, SetupError) else 503
-        return visit.render("problem", status=status, problem=str(error))
+        code = 404 if isinstance(error, CassetteError) else 400 if isinstance(error, SetupError) else 503
+        return visit.render("problem", code=code, problem=str(error))
 
 
-async def _chart_styles(_: web.Request) -> web.Response:
-    styles = files("harness.analysis").joinpath("templates/charts.css").read_text(encoding="utf-8")
-    return web.Response(text=styles, content_type="text/css")
+async def _chart_styles(_: web.Request) -> web.FileResponse:
+    return web.FileResponse(TEMPLATES / "charts.css")
 
 
 def _not_found(visit: Visit) -> web.Response:
-    return visit.render("problem", status=404, problem="There is no such page.")
+    return visit.render("problem", code=404, problem="There is no such page.")

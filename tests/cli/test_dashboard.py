@@ -4,7 +4,7 @@ import shutil
 import duckdb
 import pytest
 
-from harness.analysis.charts import chart_svg
+from harness.analysis.charts import draw
 from harness.analysis.dashboards import Panel, PanelData, find_dashboards, load_dashboard
 from harness.core.formatting import dollars
 from harness.store.database import refresh
@@ -113,7 +113,7 @@ def test_an_unknown_name_or_an_unwritable_page_is_one_error(home, cli):
     ],
 )
 def test_any_rows_make_a_chart_with_no_script_or_style(chart, rows):
-    svg = chart_svg(PanelData(Panel(MARKUP, chart), ["x", "y", "z"][: len(rows[0])], rows))
+    [svg] = draw(PanelData(Panel(MARKUP, chart), ["x", "y", "z"][: len(rows[0])], rows)).charts
     assert "series" in svg
     assert not [word for word in ("<script", "<style", "style=", "<img", "href") if word in svg]
 
