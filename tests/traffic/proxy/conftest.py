@@ -1,8 +1,5 @@
 import asyncio
 import json
-import os
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -85,18 +82,6 @@ def upstream(monkeypatch, home):
     monkeypatch.setenv("OPENAI_API_KEY", "a-key-for-the-tests-only")
     yield server
     server.stop()
-
-
-@pytest.fixture
-def harness():
-    """The command in a process of its own, since the program's output and signals pass through it."""
-
-    def run(*args, keys=True):
-        env = {name: value for name, value in os.environ.items() if keys or not name.endswith("_API_KEY")}
-        command = [sys.executable, "-m", "harness", *map(str, args)]
-        return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
-
-    return run
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+import os
+import runpy
 import shutil
 import signal
 import subprocess
@@ -9,6 +11,7 @@ import pytest
 from harness.cassette.locate import locate
 from harness.cli.programs import fork_program, record_program, replay_program
 from harness.core.errors import Divergence, SetupError
+from harness.traffic.proxy.program import run_program
 
 PROGRAMS = Path(__file__).parent / "programs"
 QUESTION = "What is the weather in Austin?"
@@ -30,7 +33,24 @@ while True:
 
 
 def plain_loop(system="Be brief.", forecast="Sunny in Austin", status=0):
-    return [sys.executable, "-c", PLAIN_LOOP, system, forecast, str(status)]
+    return [sys.executable, "-S", "-c", PLAIN_LOOP, system, forecast, str(status)]
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Runs a Python program in this process, so that each SDK is imported once. That takes seconds."""
+
+    def run(command, variables, must_stop):
+        if command[0] != sys.executable:
+            return run_program(command, variables, must_stop)
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", command[1:])
+            for name, value in variables.items():
+                patch.setenv(name, value)
+            runpy.run_path(command[1], run_name="__main__")
+        return 0
+
+    monkeypatch.setattr("harness.cli.programs.run_program", run)
 
 
 def program(name):
@@ -52,7 +72,7 @@ def program(name):
     ],
 )
 def test_an_unchanged_program_is_recorded_and_replayed_with_no_upstream_and_no_key(
-    name, upstream, home, last_run, capfd, monkeypatch
+    name, in_process, upstream, home, last_run, capfd, monkeypatch
 ):
     assert record_program(program(name), home, {"team": "a"}) == 0
     assert capfd.readouterr().out.endswith("It is sunny in Austin.\n")
@@ -77,7 +97,7 @@ def test_an_unchanged_program_is_recorded_and_replayed_with_no_upstream_and_no_k
         assert second.params == run.model_attempts[0].request.params
 
 
-def test_a_run_recorded_against_a_real_model_replays(upstream, home, capfd):
+def test_a_run_recorded_against_a_real_model_replays(in_process, upstream, home, capfd):
     run = locate(PROGRAMS / "anthropic_loop.smollm2.jsonl", home)
     assert replay_program(run, program("anthropic_loop.py")) == 0
     assert capfd.readouterr().out == run.output + "\n"
@@ -128,10 +148,10 @@ def test_a_fork_pays_only_from_its_step_although_the_program_changed(upstream, h
         fork_program(parent, "7", changed, home, {})
 
 
-def test_a_program_that_calls_no_model_leaves_no_run(harness, home):
-    done = harness("record", "--", "sh", "-c", "echo out; echo err >&2; exit 7")
-    assert (done.returncode, done.stdout) == (7, "out\n")
-    assert done.stderr.startswith("err\nNothing was recorded")
+def test_a_program_that_calls_no_model_leaves_no_run(home, capfd):
+    assert record_program(["sh", "-c", "echo out; echo err >&2; exit 7"], home, {}) == 7
+    out, err = capfd.readouterr()
+    assert out == "out\n" and err.startswith("err\nNothing was recorded")
     assert not home.runs.exists()
 
 
@@ -141,13 +161,10 @@ def test_a_missing_program_is_one_clear_error(home):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_signals_reach_the_program(number):
-    script = "trap 'kill $!; exit 9' INT TERM; sleep 60 & echo ready; wait"
-    command = [sys.executable, "-m", "harness", "record", "--", "sh", "-c", script]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as process:
-        assert process.stdout.readline() == b"ready\n"
-        process.send_signal(number)
-        assert process.wait(30) == 9
+def test_signals_reach_the_program(number, home, monkeypatch):
+    monkeypatch.setattr("harness.traffic.proxy.program._has_the_keyboard", lambda: False)
+    script = f"trap 'kill $!; exit 9' INT TERM; sleep 60 & kill -{number.value} {os.getpid()}; wait"
+    assert record_program(["sh", "-c", script], home, {}) == 9
 
 
 def test_the_standing_proxy_prints_its_url_and_ends_its_runs_when_stopped(upstream, last_run, monkeypatch):

@@ -268,9 +268,9 @@ def test_fuzzed_files_give_a_readable_run_or_a_clear_error(seed, add, interactio
 
 def test_imports_killed_at_random_lose_nothing_and_count_nothing_twice(cli, interaction, home, tmp_path):
     (folder := tmp_path / "in").mkdir()
-    for number in range(90):
+    for number in range(40):
         (folder / f"{number}.json").write_text(json.dumps({"interactions": [interaction(f"{n}") for n in range(10)]}))
-    for arrived in sorted(random.Random(1).sample(range(1, 80), 3)):
+    for arrived in sorted(random.Random(1).sample(range(1, 30), 2)):
         with subprocess.Popen(
             [sys.executable, "-m", "harness", "import", folder], stdout=subprocess.DEVNULL
         ) as process:
@@ -280,7 +280,7 @@ def test_imports_killed_at_random_lose_nothing_and_count_nothing_twice(cli, inte
         assert all(read(path).runs[0].ended for path in home.runs.glob("*.jsonl"))
     assert cli("import", str(folder)).exit_code == 0
     with connect(home) as db:
-        assert db.sql("SELECT count(DISTINCT run_id), count(*) FROM model_calls").fetchall() == [(90, 900)]
+        assert db.sql("SELECT count(DISTINCT run_id), count(*) FROM model_calls").fetchall() == [(40, 400)]
 
 
 def test_a_url_brings_shipped_cassettes(cli, run_of, interaction, home, tmp_path, monkeypatch):

@@ -2,7 +2,7 @@ import sys
 
 from pydantic_ai import Agent
 
-agent = Agent("anthropic:claude-sonnet-4-5")
+agent = Agent("anthropic:claude-sonnet-4-6")
 
 
 @agent.tool_plain
