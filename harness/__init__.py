@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from harness.runtime.keep import keep as keep
     from harness.runtime.run import Run as Run
     from harness.runtime.run import load as load
+    from harness.runtime.score import score as score
     from harness.store.database import connect as connect
 
 _MODULES = {
@@ -40,6 +41,7 @@ _MODULES = {
     "core.errors": ["CassetteError", "Divergence", "HarnessError", "RunError", "SetupError", "ToolError"],
     "analysis.api": ["diff", "why"],
     "runtime.keep": ["keep"],
+    "runtime.score": ["score"],
     "runtime.run": ["Run", "load"],
     "core.values": ["Limits", "Price", "ToolCall"],
 }

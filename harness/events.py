@@ -28,6 +28,8 @@ from harness.core.values import (
     ToolResult,
     ToolSpec,
 )
+from harness.formats import FORMATS
+from harness.formats.request import Quirks
 
 Address = Annotated[str, Meta(pattern=r"\A([0-9]{1,9}(\.[0-9]{1,9})*)?\Z")]
 RunId = Annotated[str, Meta(pattern=r"\A[0-9A-Za-z_-]{0,64}\Z")]  # it becomes a file name
@@ -42,6 +44,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, t
     at: Address = ""  # see harness.core.address
     copied: bool = False  # taken from another run by a fork, so not spent again
     masked: bool = False  # something in it was hidden before it was stored
+    hidden: list[str] = []  # for each masked text, which masks hid its places; see cassette/masked_places.py
     run_id: RunId = ""
     time: Time = 0.0  # Unix seconds
 
@@ -123,13 +126,14 @@ class ModelRequested(Event):
     id: str
     api: Api
     provider: str
-    params: Shared  # all but the history; its own "messages", if any, lead
+    params: Shared  # all but the history
     history: History
     protocol: Literal["native", "text"] = "native"
     purpose: Literal["turn", "summary"] = "turn"
     slot: int = 0  # how many other requests this step made before
     attempt: int = 1
     loop_version: int = 0  # which rules the loop read the reply by, so that a later fix does not change a replay
+    quirks: Quirks | None = None  # of the provider, to which our own requests are fitted on their way out
     url: str | None = None  # of foreign traffic
     cache_marks: list[tuple[list[int], Any]] = []  # lifted out of a foreign history: message and block numbers, value
     thread: Json | None = None  # of foreign traffic: what was "sent", and the "messages" and "params" the server held
@@ -141,8 +145,7 @@ class ModelRequested(Event):
 
     def body(self) -> Json:
         """The request as it was sent."""
-        params = self.params.value
-        return {**params, "messages": [*params.get("messages", ()), *self.history.messages()]}
+        return FORMATS[self.api].body(self.params.value, self.history.messages(), self.quirks)
 
 
 class ModelFinished(Event, kw_only=True):
@@ -258,6 +261,7 @@ class ThinkingDropped(Event):
     """Earlier thinking was signed against a prefix that has since changed."""
 
     why: str
+    moved: bool = False  # to another provider, so all that was the old one's own goes too
 
 
 # Asides, which no replay depends on

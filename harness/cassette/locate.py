@@ -1,17 +1,18 @@
 """Find the run that a user means: by path, kept name, `last`, or part of a run or trace id.
 
 A cassette in `cassettes/runs/` is named after its first run. Each later run in it has a small `ID.ref` file that
-names the cassette. Those only save a search, and nothing is lost without them.
+names the cassette, which saves a search. Where a home has two copies of a run, its `.ref` names the fuller one.
 """
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from harness.cassette.reader import read
+from harness.cassette.reader import Cassette, read
 from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError
 from harness.core.home import Home
@@ -42,10 +43,20 @@ def locate_all(reference: str | os.PathLike[str], home: Home) -> list[Recording]
     return [_by_id(text, home)]
 
 
-def by_whole_id(run_id: str, home: Home) -> Recording | None:
+def cassette_of(run_id: str, home: Home) -> Path | None:
     """With no search, so it is quick in a home of any size."""
-    names = (f"{run_id}.jsonl", f"{run_id}.ref") if len(run_id) <= 64 and _ID_PART.fullmatch(run_id) else ()
-    return next((run for name in names if (home.runs / name).is_file() and (run := _named(name, home))), None)
+    if not (len(run_id) <= 64 and _ID_PART.fullmatch(run_id)):
+        return None
+    with suppress(OSError):
+        if (named := home.runs / Path((home.runs / f"{run_id}.ref").read_text().strip()).name).is_file():
+            return named
+    return own if (own := home.cassette(run_id)).is_file() else None
+
+
+def by_whole_id(run_id: str, home: Home, read: Callable[[Path], Cassette] = read) -> Recording | None:
+    """If someone renamed a file, its new name stands for its last run."""
+    runs = read(path).by_id if (path := cassette_of(run_id, home)) else {}
+    return runs.get(run_id) or next(reversed(runs.values()), None)
 
 
 def turn_before(run: Recording, home: Home) -> Recording | None:
@@ -69,26 +80,19 @@ def _runs_in(path: Path) -> list[Recording]:
     raise CassetteError(f"{path} holds no run.")
 
 
-def _names(home: Home) -> list[str]:
+def _ids(home: Home) -> list[str]:
     names = os.listdir(home.runs) if home.runs.is_dir() else []  # noqa: PTH208 (100,000 Paths are slow)
-    return [name for name in names if name.endswith((".jsonl", ".ref"))]
-
-
-def _runs_behind(name: str, home: Home) -> list[Recording]:
-    path = home.runs / name
-    if path.suffix == ".ref":
-        path = home.runs / Path(path.read_text().strip()).name
-    return read(path).runs if path.is_file() else []
+    return sorted({name.rpartition(".")[0] for name in names if name.endswith((".jsonl", ".ref"))})
 
 
 def _named(name: str, home: Home) -> Recording | None:
-    """The run that a file is named after. If someone renamed the file, its last."""
-    runs = _runs_behind(name, home)
-    return next((run for run in runs if run.id == Path(name).stem), runs[-1] if runs else None)
+    """Also for a file that someone copied in under a name that is no id."""
+    runs = [] if _ID_PART.fullmatch(name) or not home.cassette(name).is_file() else read(home.cassette(name)).runs
+    return (by_whole_id(runs[-1].id, home) or runs[-1]) if runs else by_whole_id(name, home)
 
 
 def _last(home: Home) -> Recording:
-    for name in sorted(_names(home), reverse=True):
+    for name in reversed(_ids(home)):
         if run := _named(name, home):
             return run
     raise CassetteError(f"There are no runs in {home.runs} yet. Try `harness demo` or `harness run`.")
@@ -97,9 +101,10 @@ def _last(home: Home) -> Recording:
 def _by_id(part: str, home: Home) -> Recording:
     if run := by_whole_id(part, home):
         return run
-    names = _names(home)
-    by_name = [name for name in names if part in name.rpartition(".")[0]]
-    found = [run for name in sorted(by_name)[-6:] if (run := _named(name, home))] or _search(part, names, home)
+    names = _ids(home)
+    by_name = [run for name in [name for name in names if part in name][-6:] if (run := _named(name, home))]
+    matching = by_name or [by_whole_id(run.id, home) or run for run in _search(part, names, home)]
+    found = list({run.id: run for run in matching}.values())
     if not found:
         raise CassetteError(f"No run in {home.runs} matches {part!r}. `harness runs` lists them.")
     if len(found) > 1:
@@ -111,6 +116,6 @@ def _by_id(part: str, home: Home) -> Recording:
 def _search(part: str, names: list[str], home: Home) -> list[Recording]:
     """Look inside the files, for a trace id or a run that has lost its .ref file."""
     mention = re.compile(rb'"(?:run|trace)_id": ?"[\w-]*' + re.escape(part.encode()))
-    paths = (home.runs / name for name in names if name.endswith(".jsonl"))
+    paths = filter(Path.is_file, map(home.cassette, names))
     runs = (run for path in paths if mention.search(path.read_bytes()) for run in read(path).runs)
     return [run for run in runs if part in run.id or part in run.started.trace_id]

@@ -29,6 +29,10 @@ class Cassette:
     size: int = 0  # in bytes, without a torn last line
     codec: Codec = field(default_factory=Codec)
 
+    @property
+    def by_id(self) -> dict[str, Recording]:
+        return {run.id: run for run in self.runs}
+
 
 def read(path: Path) -> Cassette:
     try:

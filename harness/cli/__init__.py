@@ -73,7 +73,8 @@ def _app(words: list[str]) -> typer.Typer:
         for name, summary in commands.items():
             module = f"harness.cli.{'import_' if name == 'import' else name}"
             function = import_module(module).command if name in words[:3] else _only_listed
-            app.command(name, short_help=summary, rich_help_panel=panel)(function)
+            settings = {"ignore_unknown_options": name == "score"}  # so that its value may be negative
+            app.command(name, short_help=summary, rich_help_panel=panel, context_settings=settings)(function)
     return app
 
 

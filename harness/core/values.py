@@ -20,10 +20,10 @@ class Value(Struct, omit_defaults=True, repr_omit_defaults=True, frozen=True):
     pass
 
 
-def _require_amounts(value: Struct) -> None:
+def _require_amounts(value: Struct, but: str = "") -> None:
     for name, amount in structs.asdict(value).items():
         is_number = isinstance(amount, int | float) and not isinstance(amount, bool)
-        if amount is not None and not (is_number and 0 <= amount < math.inf):
+        if name != but and amount is not None and not (is_number and 0 <= amount < math.inf):
             raise SetupError(f"{type(value).__name__}.{name} must be a number of 0 or more, not {amount!r}.")
 
 
@@ -51,9 +51,12 @@ class Price(Value, frozen=True):
     cache_write: float | None = None
     cache_write_1h: float | None = None
     searches: float | None = None
+    tool_fees: dict[str, float] | None = None  # per thousand uses of the provider's other tools, by name
 
     def __post_init__(self) -> None:
-        _require_amounts(self)
+        _require_amounts(self, but="tool_fees")
+        if not all(isinstance(fee, int | float) and 0 <= fee < math.inf for fee in (self.tool_fees or {}).values()):
+            raise SetupError(f"Price.tool_fees must map names to numbers of 0 or more, not {self.tool_fees!r}.")
 
 
 class Tokens(Value, frozen=True):
@@ -86,6 +89,7 @@ class Charge(Tokens, frozen=True):
 
     cache_write_1h: int = 0  # the part of cache_write that lives for an hour
     searches: int = 0
+    tool_uses: dict[str, int] = {}  # of the provider's other tools that have a fee, such as file_search
     model: str = ""  # where it is not the call's own model
     mode: dict[str, str] = {}  # batch, fast or a service tier, as genai-prices names them
     price: Price | None = None
@@ -96,6 +100,10 @@ class Charge(Tokens, frozen=True):
         price = self.price
         if price is None or self.input is None or self.output is None or (self.searches and price.searches is None):
             return None
+        fees = price.tool_fees or {}
+        if not self.tool_uses.keys() <= fees.keys():
+            return None
+        tool_fees = sum(uses * fees[name] for name, uses in self.tool_uses.items())
         read = price.input if price.cache_read is None else price.cache_read
         write = price.input if price.cache_write is None else price.cache_write
         write_1h = write if price.cache_write_1h is None else price.cache_write_1h
@@ -105,7 +113,7 @@ class Charge(Tokens, frozen=True):
             "cache_read": (self.cache_read or 0) * read / 1e6,
             "cache_write": (short_writes * write + self.cache_write_1h * write_1h) / 1e6,
             "output": self.output * price.output / 1e6,
-            "searches": self.searches * (price.searches or 0) / 1e3,
+            "searches": (self.searches * (price.searches or 0) + tool_fees) / 1e3,
         }
 
 

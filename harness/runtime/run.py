@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import copy
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from harness.cassette.locate import locate
+from harness.cassette.mask import Mask
 from harness.cassette.recording import Recording
+from harness.cassette.scores_file import scores_of
 from harness.core import address
 from harness.core.errors import RunError
 from harness.core.history import History
@@ -26,6 +29,8 @@ class Run:
     _recording: Recording
     output: Any = None  # the answer: text, or a value of the agent's output_type
     _history: History | None = field(default=None)
+    _masks: Sequence[Mask] = ()  # so that a score's comment is masked as the run was
+    _replayed: bool = False
 
     @property
     def id(self) -> str:
@@ -93,6 +98,11 @@ class Run:
         ended = self._recording.ended
         history = self._history or (ended and ended.history)
         return copy.deepcopy(history.messages()) if history else []
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """By name, as they are now: the mean of each scorer's latest."""
+        return {name: each.value for name, each in scores_of(self._recording).items() if each.value is not None}
 
     def raise_for_status(self) -> Run:
         if self.status != "completed":
