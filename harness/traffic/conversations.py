@@ -56,7 +56,7 @@ class Conversations:
     def finish(self, step: ConversationStep, result: ModelFinished) -> None:
         step.result = result
         if isinstance(result, ModelReplied):
-            self._index(step, ("id", str(result.envelope.get("id"))))
+            self._index(step, ("id", FORMATS[step.request.api].receipt(result.envelope).id))
             self._index(step, _reply_key(step.request, result.message))
 
     def forget(self, conversation: Conversation) -> None:
@@ -67,10 +67,10 @@ class Conversations:
                     del self._steps[key]
 
     def _answered_by(self, request: Request, scope: Hashable) -> ConversationStep | None:
-        if previous := (request.thread or {}).get("previous_message_id"):
-            return _first_open(self._find(scope, ("id", str(previous))))
+        if previous := request.thread_link.reply_id:
+            return _first_open(self._find(scope, ("id", previous)))
         last_reply = request.history
-        while last_reply.parent is not None and last_reply.message.get("role") != "assistant":
+        while last_reply.parent is not None and FORMATS[request.api].role(last_reply.message) != "assistant":
             last_reply = last_reply.parent
         quoted = self._find(scope, _reply_key(request, last_reply.message)) if last_reply.length else []
         for prefix in reversed(request.prefixes[:-1]):

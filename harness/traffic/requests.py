@@ -7,38 +7,24 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import urlsplit
 
-import msgspec
-
 from harness.core.history import EMPTY, History, Shared
-from harness.core.jsonio import MAX_DEPTH, Json, canonical, encode, fingerprint, loads, well_formed
+from harness.core.jsonio import Json, canonical, fingerprint
 from harness.core.values import Api
 from harness.events import ModelRequested
-from harness.formats.base import as_blocks, as_object
+from harness.formats import FORMATS, format_of_call
+from harness.formats.caching import CacheMark, lift_marks, with_marks
+from harness.formats.request import Settings, ThreadLink, parse_raw
 
-CacheMark = tuple[list[int], Any]
-
-_PATHS: dict[Api, re.Pattern[str]] = {
-    "anthropic": re.compile(
-        r"(/v1/messages"
-        r"|/publishers/anthropic/models/(?!count-tokens)[^/]+:(streamR|r)awPredict"  # Vertex
-        r"|/model/[^/]*anthropic[^/]*/invoke)/?\Z"  # Bedrock
-    ),
-    "openai": re.compile(r"/chat/completions/?\Z"),
-}
 _BASE_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 _CREDENTIAL = re.compile(r"auth|key|token|secret|password|sig|credential|cookie|^code=", re.IGNORECASE)
-_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_MARK = "cache_control"
 _MAX_REMEMBERED_BYTES = 128 * 2**20
 
 
 def api_of(method: str, url: str) -> Api | None:
     """None for whatever is not a model call."""
-    path = urlsplit(url).path
-    return next((api for api, pattern in _PATHS.items() if method.upper() == "POST" and pattern.search(path)), None)
+    return found.api if (found := format_of_call(method, url)) else None
 
 
 def base_url(api: Api) -> str:
@@ -68,7 +54,16 @@ class Request:
     prefixes: list[bytes] = field(default_factory=list)  # a hash of each start of the history, however it is spelled
 
     def body(self) -> Json:
-        return _body(self.params.value, self.history, self.cache_marks, self.thread)
+        body = FORMATS[self.api].body(self.params.value, with_marks(self.history.messages(), self.cache_marks))
+        return body | FORMATS[self.api].thread_params(self.thread) if self.thread else body
+
+    @property
+    def settings(self) -> Settings:
+        return FORMATS[self.api].settings(self.params.value)
+
+    @property
+    def thread_link(self) -> ThreadLink:
+        return FORMATS[self.api].thread_link(self.thread) if self.thread else ThreadLink()
 
     @classmethod
     def of(cls, event: ModelRequested) -> Request:
@@ -81,7 +76,7 @@ class Request:
 
 
 @dataclass(slots=True)
-class _Message:
+class _KnownMessage:
     history: History
     prefix: bytes
     marks: list[CacheMark]
@@ -91,74 +86,36 @@ class RequestReader:
     """Remembers the messages that it has seen, so that it parses only the new ones of each request."""
 
     def __init__(self) -> None:
-        self._seen: dict[tuple[bytes, bytes], _Message] = {}
+        self._seen: dict[tuple[bytes, bytes], _KnownMessage] = {}
         self._size = 0
 
-    def read(self, api: Api, body: bytes) -> Request:
+    def read(self, api: Api, body: bytes, url: str) -> Request:
         """A body that is missing or malformed still makes a request, since its response may have been paid for."""
         if self._size > _MAX_REMEMBERED_BYTES:
             self._seen, self._size = {}, 0
         try:
-            return self._read(api, body) if body else Request(api, Shared({}))
+            return self._read(api, body, url) if body else Request(api, Shared({}))
         except (ValueError, RecursionError) as error:
             return Request(api, Shared({"$unreadable": f"{error} (body {fingerprint(body)})"}))
 
-    def _read(self, api: Api, body: bytes) -> Request:
-        try:
-            fields = _FIELDS.decode(body)
-        except msgspec.DecodeError:  # as when JavaScript has cut a string inside a surrogate pair
-            fields = _FIELDS.decode(encode(well_formed(loads(body))))
-        raw_messages = msgspec.json.decode(fields.pop("messages", b"[]"), type=list[msgspec.Raw])
-        params = {name: _parse(raw) for name, raw in fields.items()}
-        thread = params.pop("thread") if as_object(params.get("thread")) else None
-        while raw_messages and as_object(first := _parse(raw_messages[0])).get("role") in ("system", "developer"):
-            params.setdefault("messages", []).append(first)
-            del raw_messages[0]
-        request = Request(api, Shared(params), thread=thread)
-        last = _Message(EMPTY, b"", [])
-        for number, raw in enumerate(raw_messages):
-            key = last.history.digest, bytes(raw)
-            last = self._seen.get(key) or self._remember(key, last)
+    def _read(self, api: Api, body: bytes, url: str) -> Request:
+        sent = FORMATS[api].split_request(body, url)
+        request = Request(api, Shared(sent.params), thread=sent.thread)
+        last = _KnownMessage(EMPTY, b"", [])
+        for number, raw in enumerate(sent.messages):
+            key = last.history.digest, raw
+            last = self._seen.get(key) or self._remember(api, key, last)
             request.prefixes.append(last.prefix)
             request.cache_marks += [([number, *path], value) for path, value in last.marks]
         request.history = last.history
         return request
 
-    def _remember(self, key: tuple[bytes, bytes], before: _Message) -> _Message:
-        message = _parse(key[1])
+    def _remember(self, api: Api, key: tuple[bytes, bytes], before: _KnownMessage) -> _KnownMessage:
+        message = parse_raw(key[1])
         if not isinstance(message, dict):
             raise ValueError("a message is not a JSON object")
-        marks = _lift_marks(message, [])
-        # Clients turn text into a block to mark it, and back again once the marker has moved on.
-        spelled_out = message | {"content": as_blocks(message.get("content"))}
-        prefix = hashlib.blake2b(before.prefix + canonical(spelled_out), digest_size=16).digest()
+        marks = lift_marks(message)
+        prefix = hashlib.blake2b(before.prefix + canonical(FORMATS[api].comparable(message)), digest_size=16).digest()
         self._size += len(key[1])
-        self._seen[key] = _Message(History(before.history, message), prefix, marks)
+        self._seen[key] = _KnownMessage(History(before.history, message), prefix, marks)
         return self._seen[key]
-
-
-def _parse(raw: bytes | msgspec.Raw) -> Any:
-    text = bytes(raw)
-    return loads(text) if text.count(b"{") + text.count(b"[") > MAX_DEPTH else msgspec.json.decode(text)
-
-
-def _lift_marks(holder: Json, path: list[int]) -> list[CacheMark]:
-    marks = [(path, holder.pop(_MARK))] if _MARK in holder else []
-    for number, block in enumerate(holder["content"] if isinstance(holder.get("content"), list) else ()):
-        marks += _lift_marks(block, [*path, number]) if isinstance(block, dict) else []
-    return marks
-
-
-def _with_mark(holder: Json, path: list[int], value: Any) -> Json:
-    if not path:
-        return holder | {_MARK: value}
-    blocks = [_with_mark(b, path[1:], value) if n == path[0] else b for n, b in enumerate(holder["content"])]
-    return holder | {"content": blocks}
-
-
-def _body(params: Json, history: History, marks: list[CacheMark], thread: Json | None) -> Json:
-    whole = {"content": history.messages()}
-    for path, value in marks:
-        whole = _with_mark(whole, path, value)
-    messages = [*params.get("messages", ()), *whole["content"]]
-    return params | {"messages": messages} | ({"thread": thread} if thread else {})

@@ -8,7 +8,6 @@ from harness.core.jsonio import Json, encode
 from harness.core.values import Api
 from harness.events import ModelFailed, ModelFinished
 from harness.formats import FORMATS
-from harness.formats.anthropic.stream import CUT_OFF
 
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
@@ -30,30 +29,24 @@ def error_response(status: int, kind: str, message: str, *, retry: bool = False)
 
 def serve(api: Api, result: ModelFinished, *, stream: bool) -> Served:
     """`stream` is what the client asks for, which a reply can be served as however it was recorded."""
-    wire = FORMATS[api]
-    body = wire.join(result.message, result.envelope)
+    body = FORMATS[api].join(result.message, result.envelope)
     if isinstance(result, ModelFailed):
         served = _serve_failure(api, result, body)
         # A replay has no reason to wait before it tries again.
         served.headers = result.headers | served.headers | {"retry-after-ms": "1"}
         return served
     if stream:
-        return Served(200, result.headers | {"content-type": EVENT_STREAM}, b"".join(wire.frames(body)))
-    return Served(200, result.headers | {"content-type": JSON}, encode(_without(body, CUT_OFF)))
+        return Served(200, result.headers | {"content-type": EVENT_STREAM}, b"".join(FORMATS[api].frames(body)))
+    return Served(200, result.headers | {"content-type": JSON}, FORMATS[api].unstreamed(body))
 
 
 def _serve_failure(api: Api, result: ModelFailed, body: Json) -> Served:
     failure = result.failure
     if result.streamed:
-        error = {"type": "error", "error": body["error"]} if "error" in body else None
-        frames = FORMATS[api].frames(_without(body, "error"), complete=False, error=error)
+        frames = FORMATS[api].frames_of_failure(body)
         return Served(200, {"content-type": EVENT_STREAM}, b"".join(frames), failure.kind == "connection")
     if failure.status is None:
         return error_response(502, failure.kind, failure.message, retry=True)
     if body:
         return Served(failure.status, {"content-type": JSON}, encode(body))
     return Served(failure.status, {"content-type": "text/plain"}, failure.message.encode())
-
-
-def _without(body: Json, key: str) -> Json:
-    return {name: value for name, value in body.items() if name != key}

@@ -19,13 +19,12 @@ from harness.core.ids import new_id
 from harness.core.jsonio import Json
 from harness.core.values import AgentSpec, Content, Limits, Status, ToolSpec
 from harness.formats import FORMATS
-from harness.formats.base import Part, Turn, as_blocks, as_object, as_text
+from harness.formats.base import Part, Turn, as_text
 from harness.providers.prices import Prices
 from harness.runtime.recorder import Recorder
 from harness.traffic.conversations import Conversation, Conversations, ConversationStep
 from harness.traffic.requests import Request, without_credentials
 
-_HELD_BY_THREADS = ("system", "tools")
 _SHORT_OF_AN_ANSWER = ("max_tokens", "refusal", "model_context_window_exceeded")
 
 
@@ -142,10 +141,12 @@ def _with_thread(request: Request, after: ConversationStep | None) -> tuple[Shar
     if not request.thread:
         return request.params, request.history, None
     held, inherited = EMPTY, {}
-    if request.thread.get("previous_message_id") and after and after.event and after.result:
+    if request.thread_link.reply_id and after and after.event and after.result:
         held = after.event.history.extend([after.result.message])
         earlier, own = after.event.params.value, request.params.value
-        inherited = {name: earlier[name] for name in _HELD_BY_THREADS if name in earlier and name not in own}
+        inherited = {
+            name: earlier[name] for name in request.thread_link.inherited if name in earlier and name not in own
+        }
     note = {"sent": request.thread, "messages": held.length, "params": list(inherited)}
     return Shared(request.params.value | inherited), held.extend(request.history.messages()), note
 
@@ -154,9 +155,9 @@ def _results(request: Request, since: int) -> list[Part]:
     """The tool results after the first `since` messages or, in a history that was cut, after the last reply."""
     messages: list[Json] = []
     for node in reversed(request.history.nodes()):
-        if node.length <= since and node.message.get("role") == "assistant":
+        if node.length <= since and FORMATS[request.api].role(node.message) == "assistant":
             break
-        if node.length == since and any(message.get("role") == "assistant" for message in messages):
+        if node.length == since and any(FORMATS[request.api].role(message) == "assistant" for message in messages):
             break
         messages.insert(0, node.message)
     return [part for message in messages for part in FORMATS[request.api].parts(message) if part.result]
@@ -166,30 +167,22 @@ def _prompt(request: Request) -> tuple[Content, History]:
     """The last thing that the user said, and what came before."""
     for node in reversed(request.history.nodes()):
         said = [p.block for p in FORMATS[request.api].parts(node.message) if p.kind in ("text", "media")]
-        if node.message.get("role") == "user" and said:
+        if FORMATS[request.api].role(node.message) == "user" and said:
             is_text = all(block.get("type") == "text" for block in said)
             return as_text(said) if is_text else said, node.parent or EMPTY
     return "", EMPTY
 
 
 def _spec(request: Request) -> AgentSpec:
-    params = request.params.value
-    system = [params.get("system"), *(message.get("content") for message in params.get("messages", ()))]
-    tools, server_tools = [], []
-    for tool in as_blocks(params.get("tools")):
-        function = as_object(tool.get("function"))
-        if function or "input_schema" in tool:
-            function = function or tool
-            schema = as_object(function.get("input_schema") or function.get("parameters"))
-            tools.append(ToolSpec(str(function.get("name")), str(function.get("description") or ""), schema))
-        else:
-            server_tools.append(tool)
+    settings = request.settings
     return AgentSpec(
-        model=str(params.get("model") or ""),
+        model=settings.model,
         api=request.api,
-        system="\n".join(filter(None, map(as_text, system))) or None,
-        tools=tools,
-        server_tools=server_tools,
+        system=settings.system_text or None,
+        tools=[
+            ToolSpec(tool.name, tool.description, tool.schema) for tool in settings.tools if tool.schema is not None
+        ],
+        server_tools=[tool.definition for tool in settings.tools if tool.schema is None],
         limits=Limits(steps=None, tool_errors=None, repeats=None),
     )
 

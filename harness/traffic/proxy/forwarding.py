@@ -26,7 +26,6 @@ _OF_ONE_HOP = re.compile(
     r"|accept-encoding|content-encoding|content-length|x-harness-.*",
     re.IGNORECASE,
 )
-_LAST_EVENT = re.compile(rb'\ndata: ?(\[DONE\]|\{"type": ?"message_stop"\s*\})\s*\n\r?\n\Z')
 
 
 def new_client() -> aiohttp.ClientSession:
@@ -84,10 +83,10 @@ class Forwarding:
                     response.feed(content := await answer.read())
                     finish()
                     return web.Response(status=answer.status, headers=_passed_on(answer.headers), body=content)
-                outgoing, tail = await self._begin(answer), b""
+                outgoing = await self._begin(answer)
                 async for chunk in answer.content.iter_any():
                     response.feed(chunk)
-                    if _LAST_EVENT.search(tail := (tail + chunk)[-128:]):
+                    if response.is_over:
                         finish()
                     await outgoing.write(chunk)
                 finish()

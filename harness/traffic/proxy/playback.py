@@ -12,7 +12,6 @@ from harness.core import address
 from harness.core.errors import Divergence, SetupError
 from harness.core.formatting import count, shorten
 from harness.events import ModelFinished, ModelRequested, ValueRecorded
-from harness.formats.base import as_blocks, as_object
 from harness.runtime.recorded.difference import compare, matches
 from harness.traffic.proxy import lookups
 from harness.traffic.requests import Request
@@ -48,7 +47,7 @@ class Playback:
         """How a request that has no answer differs from the recorded one that is most like it."""
         body = request.body()
         if not self.unused:
-            last = shorten(str(body["messages"][-1:]), 300)
+            last = shorten(str(request.history.messages()[-1:]), 300)
             said = (
                 f"The recording holds {count(len(self.calls), 'call')}, and the program made another, ending in {last}"
             )
@@ -120,13 +119,7 @@ class Fork(Playback):
 
 def _has_like_tools(recorded: Request, actual: Request) -> bool:
     """It tells a conversation that was changed from one that was added to the program."""
-    before, now = (
-        {
-            str((as_object(tool.get("function")) or tool).get("name"))
-            for tool in as_blocks(each.params.value.get("tools"))
-        }
-        for each in (recorded, actual)
-    )
+    before, now = ({tool.name for tool in each.settings.tools} for each in (recorded, actual))
     return before == now or bool(before & now)
 
 

@@ -108,7 +108,7 @@ class Proxy:
 
     async def _model_call(self, api: Api, incoming: web.BaseRequest, live: Forwarding | None) -> web.StreamResponse:
         body, capture = await incoming.read(), self.capture
-        request = self._reader.read(api, body)
+        request = self._reader.read(api, body, incoming.raw_path)
         step = capture.place(request, incoming.headers) if capture else None
         after = step.after.event if step and step.after else None
         if self.playback and (recorded := self.playback.take(request, after)):
@@ -116,7 +116,7 @@ class Proxy:
                 sent = recorded.event
                 capture.requested(step, sent.url, sent.provider, sent.id, copied=True)
                 capture.finished(step, recorded.result, recorded.result.headers)
-            return await _send(incoming, serve(api, recorded.result, stream=bool(request.params.value.get("stream"))))
+            return await _send(incoming, serve(api, recorded.result, stream=request.settings.stream))
         if not (live and capture and step):
             assert self.playback
             raise self.playback.divergence(request)

@@ -14,7 +14,6 @@ from harness.cassette.mask import Masker
 from harness.core.jsonio import encode, fingerprint, well_formed
 from harness.events import Event, ModelFinished, RunStarted
 from harness.formats import FORMATS
-from harness.formats.base import as_count
 from harness.formats.response import Response
 from harness.providers.prices import Prices, provider_at
 from harness.runtime.recorder import Recorder
@@ -66,7 +65,7 @@ def transcribe(
     run = ForeignRun(recorder, started, conversations, prices)
     for call, attempt_id, result, (start, end) in zip(calls, ids, results, times, strict=True):
         assert call.api
-        step = conversations.place(reader.read(call.api, call.request.body))
+        step = conversations.place(reader.read(call.api, call.request.body, call.url))
         run.requested(step, call.url, provider_at(call.url), attempt_id, time=start)
         run.finished(step, result, call.response.headers, time=end)
     run.end(time=max(end for _, end in times))
@@ -90,7 +89,8 @@ def _result(call: Exchange) -> ModelFinished:
 
 
 def _date(call: Exchange, result: ModelFinished) -> float | None:
-    date = as_count(result.envelope.get("created"))
+    assert call.api
+    date = FORMATS[call.api].receipt(result.envelope).created
     with suppress(ValueError, OverflowError):
         if parsed := parsedate_tz(call.response.headers.get("date", "")):
             date = mktime_tz(parsed)

@@ -61,7 +61,8 @@ def _interactions(runs: Sequence[Recording]) -> tuple[list[Any], list[Json]]:
 
 
 def _request(event: ModelRequested) -> Any:
-    url = event.url or without_credentials(base_url(event.api).rstrip("/") + FORMATS[event.api].path)
+    path = FORMATS[event.api].path_for(event.params.value)
+    url = event.url or without_credentials(base_url(event.api).rstrip("/") + path)
     return vcr.request.Request("POST", url, encode(Request.of(event).body()), {"content-type": JSON})
 
 
