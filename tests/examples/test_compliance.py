@@ -3,38 +3,43 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import replace
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import pytest
+from aiohttp.test_utils import TestServer as Server
 
 import harness
+from harness.examples.compliance import findings
+from harness.examples.compliance.app import make_app
 from harness.examples.compliance.reviewer import agent, search_code
-from harness.testing import Reply, call
+from harness.testing import Fault, Reply, call
 from tests.scenes import outcome
 from tests.ui.conftest import browser as browser
+from tests.ui.conftest import on_a_thread
 
+COMMAND = [sys.executable, "-u", "-m", "harness.examples.compliance"]
 MARKUP = "<img src=x onerror=alert(1)>'); DROP TABLE findings;\n\ndata: 1"
 REVIEW = "/review?report=Mill+Lane+offices"
 
 
 @pytest.fixture
 def serve():
-    """Starts the app as a user would, and gives its URL."""
-    processes = []
+    """Starts the app in this process, and gives its URL."""
 
-    def start(*options):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        command = [sys.executable, "-u", "-m", "harness.examples.compliance", "--port", str(port), *options]
-        processes.append(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True))
-        assert "Running on" in processes[-1].stdout.readline()
-        return f"http://127.0.0.1:{port}"
+    @asynccontextmanager
+    async def serving(**options):
+        async with Server(make_app(replace(agent, **options), findings.open_database(":memory:"))) as server:
+            yield f"http://127.0.0.1:{server.port}"
 
-    yield start
-    for process in processes:
-        process.terminate()
-        assert process.communicate(timeout=30)[1] == ""
+    with ExitStack() as servers:
+        yield lambda **options: servers.enter_context(on_a_thread(serving(**options)))
+
+
+def finding(note, section="3.1"):
+    return call("write_finding", section=section, verdict="fails", note=note)
 
 
 def post(url, **headers):
@@ -50,16 +55,47 @@ def test_the_code_is_searched_by_any_word():
     assert search_code("a lift") == "No section mentions those words."
 
 
-def test_with_no_key_the_page_is_told_and_the_test_model_works(serve):
+def test_with_no_key_the_page_is_told(serve):
     with post(serve() + REVIEW) as response:
         assert "ANTHROPIC_API_KEY is not set" in list(messages(response))[-1]["step"]
-    with post(serve("--model", "test") + REVIEW) as response:
-        last = list(messages(response))[-1]
+
+
+def test_the_command_names_a_port_in_use_and_reviews_with_the_test_model():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        refused = subprocess.run([*COMMAND, "--port", port], capture_output=True, text=True, timeout=60)
+    assert (refused.returncode, refused.stderr.count("\n")) == (2, 1)
+    assert "Pass another --port" in refused.stderr
+    with subprocess.Popen([*COMMAND, "--port", port, "--model", "test"], stdout=subprocess.PIPE, text=True) as app:
+        try:
+            assert "Running on" in app.stdout.readline()
+            with post(f"http://127.0.0.1:{port}{REVIEW}") as response:
+                last = list(messages(response))[-1]
+        finally:
+            app.terminate()
     assert last["findings"] == [["Mill Lane offices", "3.1", "passes", "test", harness.load("last").id]]
 
 
+def test_only_a_completed_review_counts_and_it_replaces_the_one_before(moves, serve):
+    url = serve()
+
+    def notes_after(*script):
+        moves.extend(script)
+        with post(url + REVIEW) as response:
+            return [row[3] for row in list(messages(response))[-1]["findings"]]
+
+    assert notes_after([finding("first"), finding("cover", "5.1")], "Done.") == ["first", "cover"]
+    assert notes_after(finding("cut short"), Fault(400)) == ["first", "cover"]
+    assert notes_after(finding("slip"), finding("second"), "Done.") == ["second"]
+
+
+def test_the_findings_of_a_review_that_crashed_do_not_count(tmp_path):
+    findings.add(findings.open_database(tmp_path / "db"), "Mill Lane offices", "3.1", "fails", "A note.", "run")
+    assert findings.published(findings.open_database(tmp_path / "db")) == []
+
+
 def test_other_sites_and_unknown_reports_start_no_run(serve, home):
-    url = serve("--model", "test")
+    url = serve(model="test")
     for path, headers, status in [
         (REVIEW, {"Origin": "https://example.invalid"}, 403),
         (REVIEW, {"Host": "example.invalid"}, 403),
@@ -70,29 +106,37 @@ def test_other_sites_and_unknown_reports_start_no_run(serve, home):
     assert not home.runs.exists()
 
 
-def test_a_client_that_leaves_interrupts_the_run_and_its_cassette_replays(moves, serve):
-    moves += [call("read_report"), Reply("Too late.", delay=20)]
-    with post(serve() + REVIEW) as response:
-        next(message for message in messages(response) if message["step"].startswith("← Mill Lane"))
-    deadline = time.monotonic() + 15
-    while harness.load("last").status == "running" and time.monotonic() < deadline:
-        time.sleep(0.05)
+def test_a_retry_shows_and_stop_interrupts_the_run_whose_cassette_replays(moves, serve, browser):
+    from playwright.sync_api import expect
 
+    moves += [Fault(529, "Overloaded"), finding("A draft."), Reply("Too late.", delay=20)]
+    with browser.new_page() as page:
+        page.goto(serve())
+        page.get_by_role("button", name="Run auto-review").first.click()
+        expect(page.locator("li").last).to_have_text("← Recorded.")
+        expect(page.locator("li").nth(1)).to_contain_text("The model call failed (Overloaded). Trying again")
+        page.get_by_role("button", name="Stop").first.click()
+        expect(page.locator("li").last).to_contain_text("Stopped.")
+        deadline = time.monotonic() + 15
+        while harness.load("last").status == "running" and time.monotonic() < deadline:
+            time.sleep(0.05)
+        page.reload()
+        expect(page.locator("tbody tr")).to_have_count(0)
     assert outcome(harness.load("last")) == outcome(agent.replay("last")) == ("interrupted", "cancelled")
 
 
 def test_in_a_browser_steps_stream_in_and_text_stays_text(moves, serve, browser):
     from playwright.sync_api import expect
 
-    findings = [call("write_finding", section=section, verdict="fails", note=MARKUP) for section in ("9.9", "3.1")]
-    moves += [call("read_report"), call("search_code", keywords="office"), findings, Reply(MARKUP, delay=2)]
+    written = [finding(MARKUP, "9.9"), finding(MARKUP)]
+    moves += [call("read_report"), call("search_code", keywords="office"), written, Reply(MARKUP, delay=1)]
     with browser.new_page() as page:
         page.goto(serve())
         button = page.get_by_role("button", name="Run auto-review").first
         button.click()
 
-        expect(page.locator("tbody td").nth(3)).to_have_text(MARKUP)
         expect(button).to_be_disabled()
+        expect(page.locator("tbody td").nth(3)).to_have_text(MARKUP)
         expect(page.locator("li").last).to_have_text(f"completed: {MARKUP}")
         expect(page.locator("ol").first).to_contain_text("There is no section '9.9'")
         expect(button).to_be_enabled()

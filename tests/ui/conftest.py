@@ -1,26 +1,36 @@
 import asyncio
 import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
 from harness.ui.server import serving
 
 
-@pytest.fixture
-def viewer(home):
-    """The URL of a viewer of the test's home folder."""
+@contextmanager
+def on_a_thread(server):
+    """Enters an async context manager that yields a server's URL."""
     started, stop = Future(), Future()
 
     async def serve():
-        async with serving(home) as url:
+        async with server as url:
             started.set_result(url)
             await asyncio.wrap_future(stop)
 
     with ThreadPoolExecutor() as pool:
         pool.submit(asyncio.run, serve())
-        yield started.result(timeout=30)
-        stop.set_result(None)
+        try:
+            yield started.result(timeout=30)
+        finally:
+            stop.set_result(None)
+
+
+@pytest.fixture
+def viewer(home):
+    """The URL of a viewer of the test's home folder."""
+    with on_a_thread(serving(home)) as url:
+        yield url
 
 
 @pytest.fixture(scope="module")  # Playwright keeps an event loop running, which async tests elsewhere would trip over

@@ -5,13 +5,13 @@ import sqlite3
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from jinja2 import Environment, FileSystemLoader
 
 from harness import Agent, HarnessError, events
+from harness.examples.compliance import findings
 from harness.examples.compliance.reviewer import PROMPT, Review
 from harness.examples.compliance.samples import REPORTS
 
@@ -20,22 +20,9 @@ TEMPLATES = Environment(loader=FileSystemLoader(HERE), autoescape=True)
 
 
 def make_app(agent: Agent, database: sqlite3.Connection) -> web.Application:
-    def findings() -> list[Any]:
-        return database.execute("SELECT * FROM findings ORDER BY rowid DESC").fetchall()
-
     async def page(_: web.Request) -> web.Response:
-        html = TEMPLATES.get_template("page.html").render(reports=REPORTS, findings=findings())
+        html = TEMPLATES.get_template("page.html").render(reports=REPORTS, findings=findings.published(database))
         return web.Response(text=html, content_type="text/html")
-
-    async def messages(report: str) -> AsyncGenerator[dict[str, Any], None]:
-        stream = agent.stream(PROMPT, deps=Review(report, database), tags={"report": report})
-        try:
-            async with aclosing(stream):  # if the client leaves, this ends the run as `interrupted`
-                async for event in stream:
-                    if step := describe(event):
-                        yield {"step": step, "findings": findings()}
-        except HarnessError as error:  # such as a missing key
-            yield {"step": str(error), "findings": findings()}
 
     async def review(request: web.Request) -> web.StreamResponse:
         if (report := request.query.get("report", "")) not in REPORTS:
@@ -43,14 +30,32 @@ def make_app(agent: Agent, database: sqlite3.Connection) -> web.Application:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"})
         await response.prepare(request)
         with suppress(ConnectionError):
-            async with aclosing(messages(report)) as stream:
-                async for message in stream:
+            async with aclosing(run_review(agent, Review(report, database))) as steps:
+                async for step in steps:
+                    message = {"step": step, "findings": findings.published(database)}
                     await response.write(f"data: {json.dumps(message)}\n\n".encode())
         return response
 
     app = web.Application(middlewares=[only_our_own_page])
     app.add_routes([web.get("/", page), web.post("/review", review), web.static("/static", HERE / "static")])
     return app
+
+
+async def run_review(agent: Agent, review: Review) -> AsyncGenerator[str, None]:
+    """Yields a line for each thing that happens. Closing it early ends the run as `interrupted`."""
+    run_id = ""
+    try:
+        async with aclosing(agent.stream(PROMPT, deps=review, tags={"report": review.report})) as stream:
+            async for event in stream:
+                run_id = event.run_id
+                if isinstance(event, events.RunEnded) and event.status == "completed":
+                    findings.publish(review.database, review.report, run_id)
+                if line := describe(event):
+                    yield line
+    except HarnessError as error:  # such as a missing key
+        yield str(error)
+    finally:
+        findings.discard_unless_published(review.database, run_id)
 
 
 def describe(event: events.Event) -> str | None:
@@ -61,8 +66,12 @@ def describe(event: events.Event) -> str | None:
             return f"→ {call.name} {json.dumps(call.input, ensure_ascii=False)}"
         case events.ToolFinished(result=result):
             return f"← {result.output}"
+        case events.ModelFailed(failure=failure) if event.retry_in is not None:
+            return f"The model call failed ({failure.message}). Trying again in {event.retry_in:.1f} s."
+        case events.RunEnded(status="completed"):
+            return f"completed: {event.output}"
         case events.RunEnded():
-            return f"{event.status}: {event.detail or event.output}"
+            return f"{event.status}: {event.detail} This review's findings were not kept."
     return None
 
 

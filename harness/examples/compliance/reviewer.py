@@ -8,6 +8,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from harness import Agent, Context, Limits, ToolError, tool
+from harness.examples.compliance import findings
+from harness.examples.compliance.findings import open_database as open_database  # for `Review.database`
 from harness.examples.compliance.samples import BUILDING_CODE, REPORTS
 from harness.toolbox import calculate
 
@@ -22,19 +24,13 @@ class Review:
     database: sqlite3.Connection
 
 
-def open_database(path: str) -> sqlite3.Connection:
-    database = sqlite3.connect(path, isolation_level=None)
-    database.execute("CREATE TABLE IF NOT EXISTS findings (report, section, verdict, note, run_id)")
-    return database
-
-
-@tool(idempotent=True)
+@tool(read_only=True)
 def read_report(ctx: Context[Review]) -> str:
     """The structural report under review."""
     return f"{ctx.deps.report} (sample data). {REPORTS[ctx.deps.report]}"
 
 
-@tool(idempotent=True)
+@tool(read_only=True)
 def search_code(keywords: str) -> dict[str, str] | str:
     """The sections of the building code that mention any of these words, by number."""
     stems = [word.removesuffix("s") for word in re.findall(r"\w{4,}", keywords.lower())]
@@ -42,7 +38,7 @@ def search_code(keywords: str) -> dict[str, str] | str:
     return found or "No section mentions those words."
 
 
-@tool
+@tool(idempotent=True)
 async def write_finding(  # async, so that it runs on the thread that opened the database
     section: Section, verdict: Literal["passes", "fails", "unclear"], note: str, ctx: Context[Review]
 ) -> str:
@@ -53,8 +49,7 @@ async def write_finding(  # async, so that it runs on the thread that opened the
     """
     if section not in BUILDING_CODE:
         raise ToolError(f"There is no section {section!r}. Find its number with search_code.", kind="not_found")
-    row = ctx.deps.report, section, verdict, note, ctx.run_id
-    ctx.deps.database.execute("INSERT INTO findings VALUES (?, ?, ?, ?, ?)", row)
+    findings.add(ctx.deps.database, ctx.deps.report, section, verdict, note, ctx.run_id)
     return "Recorded."
 
 

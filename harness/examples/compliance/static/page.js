@@ -17,22 +17,25 @@ async function* serverSentEvents(response) {
   }
 }
 
-async function review(button) {
-  const steps = button.nextElementSibling;
+async function review(section) {
+  const [start, stop, steps] = section.querySelectorAll(".start, .stop, ol");
+  const request = new AbortController(); // the server ends the run when its request is closed
+  stop.onclick = () => request.abort();
   steps.replaceChildren();
-  button.disabled = true;
+  [start.disabled, stop.disabled] = [true, false];
   try {
-    const response = await fetch(`/review?${new URLSearchParams({ report: button.value })}`, { method: "POST" });
-    for await (const { step, findings } of serverSentEvents(response)) {
+    const url = `/review?${new URLSearchParams({ report: start.value })}`;
+    for await (const { step, findings } of serverSentEvents(await fetch(url, { method: "POST", signal: request.signal }))) {
       steps.append(element("li", step));
       const rows = findings.map((row) => element("tr", ...row.map((cell) => element("td", cell))));
       document.querySelector("tbody").replaceChildren(...rows);
     }
   } catch (error) {
-    steps.append(element("li", `The review broke off: ${error.message}`));
+    const why = request.signal.aborted ? "Stopped." : `The review broke off: ${error.message}.`;
+    steps.append(element("li", `${why} This review's findings were not kept.`));
   } finally {
-    button.disabled = false;
+    [start.disabled, stop.disabled] = [false, true];
   }
 }
 
-for (const button of document.querySelectorAll("button")) button.onclick = () => review(button);
+for (const section of document.querySelectorAll("section")) section.querySelector(".start").onclick = () => review(section);
