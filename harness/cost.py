@@ -1,32 +1,31 @@
 """What `harness cost` prints, as typed values: `from harness import cost`.
 
-`since` and `until` are datetimes, or text such as "7d" or "2026-03-01". `run` is a Run, or anything that the command
-line takes as RUN.
+`run` is a Run, or anything that the command line takes as RUN. With `whole`, it stands for its whole conversation.
+The other options, which say what runs to cover, are those of `Selection`.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import datetime
-from typing import TYPE_CHECKING, Literal
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 from zoneinfo import ZoneInfo
 
 from harness.analysis.cost import periods, savings
 from harness.analysis.cost.periods import Spend, SpendComparison
 from harness.analysis.cost.queries import ChosenRuns
-from harness.analysis.cost.run import RunCost, run_cost
+from harness.analysis.cost.run import RunCost, conversation_cost, run_cost
 from harness.analysis.cost.savings import Advice, MissGroup, WhatIf
-from harness.cassette.locate import locate
-from harness.cassette.reader import read
-from harness.cassette.recording import Recording
-from harness.cassette.repricing import priced
+from harness.analysis.loading import load_run, load_turns
+from harness.cassette.locate import turn_before
 from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.providers.prices import Prices
-from harness.runtime.run import Run, RunLike, recording_of
+from harness.runtime.run import RunLike
 from harness.store.database import connect
+from harness.store.filters import RunFilter
 from harness.store.times import parse_time
 
 if TYPE_CHECKING:
@@ -38,51 +37,43 @@ When = datetime | str | None
 Place = str | os.PathLike[str] | None
 
 
-def spend(
-    by: str = "day", *, since: When = None, until: When = None, time_zone: str | None = None, home: Place = None
-) -> Spend:
+class Selection(TypedDict, total=False):
+    since: When  # a datetime, or text such as "7d" or "2026-03-01"
+    until: When
+    time_zone: str | None
+    agent: str | None  # the run's own agent, whose sub-agents' spend is included
+    tags: Mapping[str, str] | None  # a run must have them all
+    forks: bool | None  # True for forks alone, and False to leave them out
+    home: Place
+
+
+def spend(by: str = "day", **selection: Unpack[Selection]) -> Spend:
     """By day, model, agent, tool, conversation, release, tag or "tag:NAME"."""
-    with connect(home) as db:
-        zone = _zone(db, time_zone)
-        return periods.spend_by(db, by, *_period(since, until, zone), zone.key)
+    with _chosen(selection) as runs:
+        return periods.spend_by(runs, by)
 
 
-def compare(
-    by: str = "total", *, since: When = None, until: When = None, time_zone: str | None = None, home: Place = None
-) -> SpendComparison:
+def compare(by: str = "total", **selection: Unpack[Selection]) -> SpendComparison:
     """Why a period cost more or less than the equally long one before it. It is the last 7 days unless given."""
-    with connect(home) as db:
-        zone = _zone(db, time_zone)
-        if until and not since:
-            raise SetupError("A comparison that ends at a given time needs a start too: give `since`.")
-        start, end = _period(since or "7d", until or datetime.now(zone), zone)
-        assert start and end
-        return periods.compare_with_previous(db, by, start, end, zone.key)
+    since, until = selection.get("since"), selection.get("until")
+    if until and not since:
+        raise SetupError("A comparison that ends at a given time needs a start too: give `since`.")
+    with _chosen(selection | {"since": since or "7d", "until": until or datetime.now(UTC)}) as runs:
+        return periods.compare_with_previous(runs, by)
 
 
-def of_run(run: RunLike, *, home: Place = None) -> RunCost:
+def of_run(run: RunLike, *, whole: bool = False, home: Place = None) -> RunCost:
     """One run's lifetime costs, input growth and cache misses, read from its cassette."""
     folder = Home.find(home)
-    recording, earlier = _recording(run, folder), None
-    if recording.path and recording.started.history.length:
-        for other in read(recording.path).runs:
-            if other.id == recording.id:
-                break
-            if (other.started.conversation_id or other.id) == recording.started.conversation_id:
-                earlier = other
-    return run_cost(priced(recording, Prices.load(folder)), earlier)
+    if whole:
+        return conversation_cost(load_turns(run, folder))
+    recording = load_run(run, folder)
+    return run_cost(recording, turn_before(recording, folder))
 
 
-def cache_misses(
-    *,
-    run: RunLike | None = None,
-    since: When = None,
-    until: When = None,
-    time_zone: str | None = None,
-    home: Place = None,
-) -> list[MissGroup]:
+def cache_misses(*, run: RunLike | None = None, whole: bool = False, **selection: Unpack[Selection]) -> list[MissGroup]:
     """By cause, agent and changed field, the dearest first."""
-    with _chosen(run, since, until, time_zone, home) as runs:
+    with _chosen(selection, run, whole) as runs:
         return savings.miss_groups(runs)
 
 
@@ -92,46 +83,47 @@ def what_if(
     cache: Literal["off", "5m", "1h"] | None = None,
     tool_output: int | None = None,
     run: RunLike | None = None,
-    since: When = None,
-    until: When = None,
-    time_zone: str | None = None,
-    home: Place = None,
+    whole: bool = False,
+    **selection: Unpack[Selection],
 ) -> WhatIf:
     """The same runs after one change: another model's prices, another caching, or a cap in tokens on tool output."""
     if [model, cache, tool_output].count(None) != 2:
         raise SetupError("A what-if takes one change: model, cache or tool_output.")
-    with _chosen(run, since, until, time_zone, home) as runs:
+    with _chosen(selection, run, whole) as runs:
         if model is not None:
-            return savings.with_model(runs, Prices.load(Home.find(home)), model)
+            return savings.with_model(runs, Prices.load(Home.find(selection.get("home"))), model)
         if tool_output is not None:
             return savings.with_tool_output_capped(runs, tool_output)
         return savings.with_caching(runs, str(cache))
 
 
-def advice(
-    *,
-    run: RunLike | None = None,
-    since: When = None,
-    until: When = None,
-    time_zone: str | None = None,
-    home: Place = None,
-) -> Advice:
+def advice(*, run: RunLike | None = None, whole: bool = False, **selection: Unpack[Selection]) -> Advice:
     """The changes that would have saved the most."""
-    with _chosen(run, since, until, time_zone, home) as runs:
-        return savings.advise(runs, Prices.load(Home.find(home)))
+    with _chosen(selection, run, whole) as runs:
+        return savings.advise(runs, Prices.load(Home.find(selection.get("home"))))
 
 
 @contextmanager
-def _chosen(run: RunLike | None, since: When, until: When, time_zone: str | None, home: Place) -> Iterator[ChosenRuns]:
-    recording = _recording(run, Home.find(home)) if run else None
+def _chosen(selection: Selection, run: RunLike | None = None, whole: bool = False) -> Iterator[ChosenRuns]:
+    if unknown := sorted(selection.keys() - Selection.__annotations__.keys()):
+        raise TypeError(f"Unexpected option {unknown[0]!r}. The options are {', '.join(Selection.__annotations__)}.")
+    if whole and not run:
+        raise SetupError("`whole` needs a run. For each conversation's spend, group by conversation.")
+    home, forks = Home.find(selection.get("home")), selection.get("forks")
+    named = [] if not run else load_turns(run, home) if whole else [load_run(run, home)]
     with connect(home) as db:
-        if recording and not db.execute("FROM runs WHERE run_id = ?", [recording.id]).fetchone():
-            raise SetupError(f"{recording.path} is not among this home's runs. Add it with `harness import`.")
-        yield ChosenRuns(db, *_period(since, until, _zone(db, time_zone)), recording.id if recording else None)
-
-
-def _recording(run: RunLike, home: Home) -> Recording:
-    return recording_of(run) if isinstance(run, Run) else locate(run, home)
+        if named and not db.execute("FROM runs WHERE run_id = ?", [named[-1].id]).fetchone():
+            raise SetupError(f"{named[-1].path} is not among this home's runs. Add it with `harness import`.")
+        zone = _zone(db, selection.get("time_zone"))
+        since, until = _period(selection.get("since"), selection.get("until"), zone)
+        where = RunFilter(
+            agent=selection.get("agent"),
+            tags={name: str(value) for name, value in (selection.get("tags") or {}).items()},
+            since=since,
+            until=until,
+            forks=None if forks is None else "only" if forks else "none",
+        )
+        yield ChosenRuns(db, zone.key, where, [each.id for each in named] or None)
 
 
 def _zone(db: DuckDBPyConnection, name: str | None) -> ZoneInfo:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from harness.core.history import History
@@ -53,6 +54,15 @@ def request_change(before: ModelRequested | None, after: ModelRequested) -> Requ
 
 def changes(a: Json, b: Json) -> list[FieldChange]:
     return [FieldChange(field, a.get(field), b.get(field)) for field in a | b if a.get(field) != b.get(field)]
+
+
+def inner_changes(a: Any, b: Any, field: str = "") -> list[FieldChange]:
+    """The innermost fields that differ, such as `flights[0].date`."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return [c for key in a | b for c in inner_changes(a.get(key), b.get(key), f"{field}.{key}" if field else key)]
+    if isinstance(a, list) and isinstance(b, list):
+        return [c for n, pair in enumerate(zip_longest(a, b)) for c in inner_changes(*pair, f"{field}[{n}]")]
+    return [] if a == b else [FieldChange(field, a, b)]
 
 
 def settings(request: ModelRequested) -> Json:

@@ -11,12 +11,13 @@ from harness.analysis.changes import FieldChange, changes, settings
 from harness.analysis.timeline import Overview, overview
 from harness.analysis.transcript import Step, signature, steps
 from harness.cassette.recording import Recording
+from harness.core import address
 from harness.core.formatting import dollars, duration, shorten
 from harness.core.jsonio import Json, canonical, fingerprint
 from harness.core.values import Tokens, ToolResult, sum_known
 from harness.formats.base import as_blocks, as_text
 
-_WORDING = "text"  # what a model says beside its calls, which seldom comes out the same twice
+_WORDING = ("text",)  # what a model says beside its calls, which seldom comes out the same twice
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,12 @@ class StepOutline:
     tokens: Tokens
     cost_usd: float | None
     unpriced_calls: int
+    run_id: str
+    turn: int | None  # where whole conversations are compared
+
+    @property
+    def place(self) -> str:
+        return f"step {self.at}" + (f" of turn {self.turn}" if self.turn else "")
 
 
 @dataclass(frozen=True)
@@ -49,14 +56,35 @@ class RunDiff:
 
 
 def diff_runs(a: Recording, b: Recording) -> RunDiff:
-    aligned = list(_align(list(steps(a).values()), list(steps(b).values())))
-    pairs = [_pair(left, right) for left, right in aligned]
-    differing = [pair for pair in pairs if pair.changes]
-    acting = (pair for pair in differing if any(change.field != _WORDING for change in pair.changes))
-    inputs = changes(_opening(a), _opening(b)) + _changed_settings(aligned)
-    outcome = changes(_ending(a), _ending(b))
-    same = not (differing or inputs or outcome)
-    return RunDiff(overview(a), overview(b), same, next(acting, next(iter(differing), None)), inputs, pairs, outcome)
+    return _diff([a], [b], {})
+
+
+def diff_turns(a: list[Recording], b: list[Recording]) -> RunDiff:
+    """Two whole conversations. Their steps are aligned across turns, since one may need a turn more for the same."""
+    return _diff(a, b, {turn.id: number for turns in (a, b) for number, turn in enumerate(turns, 1)})
+
+
+def _diff(a: list[Recording], b: list[Recording], turn_numbers: dict[str, int]) -> RunDiff:
+    aligned = list(_align(*([step for turn in turns for step in steps(turn).values()] for turns in (a, b))))
+    pairs = [_pair(left, right, turn_numbers) for left, right in aligned]
+    inputs = changes(_opening(a[0]), _opening(b[0])) + _changed_settings(aligned, turn_numbers)
+    outcome = changes(_ending(a[-1]), _ending(b[-1]))
+    parting = _parting([pair for pair in pairs if pair.changes])
+    return RunDiff(overview(*a), overview(*b), not (parting or inputs or outcome), parting, inputs, pairs, outcome)
+
+
+def _parting(differing: list[StepPair]) -> StepPair | None:
+    """The first that differs in more than wording. A sub-agent's own steps come before the result that they led to."""
+    sides = (side for pair in differing for side in (pair.a, pair.b) if side)
+    differing_agents = {(side.run_id, address.agent_of(side.at)) for side in sides}
+
+    def is_cause(change: FieldChange, side: StepOutline) -> bool:
+        kind, _, position = change.field.partition(" ")
+        follows = kind == "result" and (side.run_id, f"{side.at}.{position}") in differing_agents
+        return not follows and change.field not in _WORDING
+
+    causes = (p for p in differing if (side := p.a or p.b) and any(is_cause(change, side) for change in p.changes))
+    return next(causes, next(iter(differing), None))
 
 
 def verdict(diff: RunDiff) -> str:
@@ -66,9 +94,9 @@ def verdict(diff: RunDiff) -> str:
         return f"The runs took the same steps, but differ in {', '.join(c.field for c in diff.inputs + diff.outcome)}."
     a, b = diff.parting.a, diff.parting.b
     if a and b:
-        return f"The runs part at step {a.at}" + ("." if a.at == b.at else f" of A, which is step {b.at} of B.")
+        return f"The runs part at {a.place}" + ("." if a.place == b.place else f" of A, which is {b.place} of B.")
     only = a or b
-    return f"The runs part at step {only and only.at}, which only {'A' if a else 'B'} took."
+    return f"The runs part at {only and only.place}, which only {'A' if a else 'B'} took."
 
 
 def measures(diff: RunDiff) -> list[tuple[str, str, str, str]]:
@@ -112,12 +140,13 @@ def _key(step: Step) -> bytes:
     return canonical([step.at.count("."), [[call.name, call.input, call.raw_input] for call in step.calls]])
 
 
-def _pair(a: Step | None, b: Step | None) -> StepPair:
-    different = changes(_facts(a) if a else {}, _facts(b) if b else {})
-    return StepPair(_outline(a) if a else None, _outline(b) if b else None, different)
+def _pair(a: Step | None, b: Step | None, turn_numbers: dict[str, int]) -> StepPair:
+    facts = (_facts(step, turn_numbers.get(step.run_id, 1)) if step else {} for step in (a, b))
+    left, right = (_outline(step, turn_numbers.get(step.run_id)) if step else None for step in (a, b))
+    return StepPair(left, right, changes(*facts))
 
 
-def _outline(step: Step) -> StepOutline:
+def _outline(step: Step, turn: int | None) -> StepOutline:
     failed = step.attempt.failed
     if step.calls:
         action = ", ".join(signature(call, 60) for call in step.calls)
@@ -126,18 +155,20 @@ def _outline(step: Step) -> StepOutline:
     else:
         action = f"fails with {shorten(failed.failure.kind, 60)}" if failed else "gets no reply"
     erred = not step.turn or any(call.final and call.final.result.error for call in step.recorded_calls)
-    return StepOutline(step.at, step.agent, action, erred, step.tokens, step.cost_usd, step.unpriced_calls)
+    return StepOutline(
+        step.at, step.agent, action, erred, step.tokens, step.cost_usd, step.unpriced_calls, step.run_id, turn
+    )
 
 
-def _facts(step: Step) -> Json:
+def _facts(step: Step, turn: int) -> Json:
     """What is compared. Ids, signatures and thinking differ between any two live runs, so they are not."""
     facts: Json = {}
-    if step.previous and step.said:
+    if (step.previous or (turn > 1 and step.at == "1")) and step.said:
         facts["told"] = _content([part.block for part in step.said])
     if failed := step.attempt.failed:
         facts["failure"] = f"{failed.failure.kind}: {failed.failure.message}"
     if step.turn and step.turn.text:
-        facts[_WORDING if step.calls else "reply"] = step.turn.text
+        facts["text" if step.calls else "reply"] = step.turn.text
     if step.turn and step.turn.stop not in ("end_turn", "tool_use"):
         facts["stop reason"] = step.turn.stop
     for position, call in enumerate(step.calls, 1):
@@ -165,7 +196,9 @@ def _ending(run: Recording) -> Json:
     return {"status": f"{run.status} ({run.reason})", "answer": run.output}
 
 
-def _changed_settings(aligned: list[tuple[Step | None, Step | None]]) -> list[FieldChange]:
+def _changed_settings(
+    aligned: list[tuple[Step | None, Step | None]], turn_numbers: dict[str, int]
+) -> list[FieldChange]:
     """Each difference once, however many steps have it."""
     found: dict[bytes, FieldChange] = {}
     compared: set[tuple[int, int]] = set()
@@ -176,6 +209,7 @@ def _changed_settings(aligned: list[tuple[Step | None, Step | None]]) -> list[Fi
         if (pair := (id(left.params), id(right.params))) not in compared:
             compared.add(pair)
             for change in changes(settings(left), settings(right)):
-                field = change.field + ("" if a.at == "1" else f", from step {a.at}")
+                place = _outline(a, turn_numbers.get(a.run_id)).place
+                field = change.field + ("" if a is aligned[0][0] else f", from {place}")
                 found.setdefault(canonical([change.field, change.a, change.b]), FieldChange(field, change.a, change.b))
     return list(found.values())

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from harness import events as ev
 from harness.analysis.transcript import signature
+from harness.cassette.calls import known_cost
 from harness.cassette.recording import Recording
 from harness.core import address
-from harness.core.values import Status, Tokens
+from harness.core.values import Status, Tokens, ToolCall
 from harness.formats.base import as_text
 from harness.telemetry.spans import Kind, Span, SpanTree
 
@@ -57,31 +59,54 @@ class SpanRow:
     copied: bool
 
 
-def overview(run: Recording) -> Overview:
+@dataclass(frozen=True)
+class ApprovalRow:
+    at: str
+    call: ToolCall
+    state: Literal["waiting", "approved", "denied", "superseded"]
+    who: str | None
+    note: str
+
+
+def overview(*turns: Recording) -> Overview:
+    """Of one run, or the totals of a conversation's turns, with its first prompt and its last answer."""
+    first, last = turns[0], turns[-1]
+    cost = known_cost([attempt for turn in turns for attempt in turn.spent])
     return Overview(
-        run_id=run.id,
-        agent=run.started.agent,
-        status=run.status,
-        reason=run.reason,
-        detail=run.detail,
-        prompt=as_text(run.started.prompt),
-        output=run.output,
-        started_at=datetime.fromtimestamp(run.started.time, UTC),
-        duration_ms=run.duration_ms,
-        steps=run.steps,
-        tool_calls=len({tool.start.at for tool in run.tool_attempts}),
-        tokens=run.tokens,
-        cost_usd=run.cost_usd,
-        unpriced_calls=run.unpriced_calls,
-        models=list(dict.fromkeys(attempt.model for attempt in run.model_attempts)),
-        tags=run.started.tags,
-        parent_run_id=run.started.parent_run_id,
-        forked_at=run.started.forked_at,
+        run_id=last.id,
+        agent=last.started.agent,
+        status=last.status,
+        reason=last.reason,
+        detail=last.detail,
+        prompt=as_text(first.started.prompt),
+        output=last.output,
+        started_at=datetime.fromtimestamp(first.started.time, UTC),
+        duration_ms=sum(turn.duration_ms for turn in turns),
+        steps=sum(turn.steps for turn in turns),
+        tool_calls=sum(bool(call.attempts) for turn in turns for call in turn.calls.values()),
+        tokens=Tokens.sum(turn.tokens for turn in turns),
+        cost_usd=cost and round(cost, 12),
+        unpriced_calls=sum(turn.unpriced_calls for turn in turns),
+        models=list(dict.fromkeys(attempt.model for turn in turns for attempt in turn.model_attempts)),
+        tags=last.started.tags,
+        parent_run_id=first.started.parent_run_id,
+        forked_at=first.started.forked_at,
     )
+
+
+def approvals(run: Recording) -> Iterator[ApprovalRow]:
+    for made in run.calls.values():
+        if (decided := made.decided) and not decided.superseded_by:
+            yield ApprovalRow(
+                made.at, made.call, "approved" if decided.approved else "denied", decided.who, decided.note
+            )
+        elif made.asked:
+            yield ApprovalRow(made.at, made.call, "superseded" if decided or run.continued_by else "waiting", None, "")
 
 
 def timeline(run: Recording) -> list[SpanRow]:
     """Parents first, and siblings by start."""
+    unpriced = [each.request for each in run.spent if each.is_unpriced and not run.is_in_flight(each)]
     return [
         SpanRow(
             span_id=span.span_id,
@@ -94,15 +119,23 @@ def timeline(run: Recording) -> list[SpanRow]:
             step=address.step_of(span.start.at),
             status=span.status,
             outcome=_outcome(span),
-            offset_ms=(span.started - run.started.time) * 1e3,
+            offset_ms=max(0.0, span.started - run.started.time) * 1e3,
             duration_ms=span.duration_ms,
             tokens=span.tokens,
             cost_usd=span.cost_usd,
-            unpriced_calls=sum(result.cost_usd is None for result in span.results),
+            unpriced_calls=sum(_is_within(request, span) for request in unpriced),
             copied=span.start.copied,
         )
         for depth, span in SpanTree(run.events).walk()
     ]
+
+
+def _is_within(request: ev.ModelRequested, span: Span) -> bool:
+    """A call that never ended is not among any span's results, so it is placed by its address and time."""
+    if span.kind in ("model", "own"):
+        return span.start is request
+    is_during = span.started <= request.time and (span.ended is None or request.time <= span.ended)
+    return is_during and address.is_within(request.at, span.start.at)
 
 
 def _label(span: Span) -> str:

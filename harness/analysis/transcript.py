@@ -25,6 +25,7 @@ class Step:
     attempts: list[ModelAttempt]  # retries and summaries too
     recorded_calls: list[RecordedCall] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the loop decided on the way
+    unpriced_calls: int = 0  # attempts whose cost is unknown or incomplete; one in flight is not yet among them
     previous: Step | None = field(default=None, repr=False, compare=False)  # of the same agent
 
     @cached_property
@@ -48,6 +49,10 @@ class Step:
         return self.turn.calls if self.turn else []
 
     @property
+    def run_id(self) -> str:
+        return self.attempt.request.run_id
+
+    @property
     def copied(self) -> bool:
         return self.attempt.request.copied
 
@@ -58,10 +63,6 @@ class Step:
     @property
     def cost_usd(self) -> float | None:
         return known_cost(self.attempts)
-
-    @property
-    def unpriced_calls(self) -> int:
-        return sum(attempt.cost_usd is None for attempt in self.attempts)
 
     @cached_property
     def said(self) -> list[Part]:
@@ -81,12 +82,16 @@ def steps(run: Recording) -> dict[str, Step]:
     found: dict[str, Step] = {}
     latest: dict[str, Step] = {}
     for at in sorted(run.attempts_by_step, key=_reading_order):
-        agent = address.agent_of(at)
-        found[at] = latest[agent] = Step(at, run.agent_name(at), run.attempts_by_step[at], previous=latest.get(agent))
+        agent, attempts = address.agent_of(at), run.attempts_by_step[at]
+        step = Step(at, run.agent_name(at), attempts, previous=latest.get(agent))
+        step.unpriced_calls = sum(each.is_unpriced and not run.is_in_flight(each) for each in attempts)
+        found[at] = latest[agent] = step
     for call in run.calls.values():
         if step := found.get(address.step_of(call.at)):
             step.recorded_calls.append(call)
     for event in run.events:
+        if isinstance(event, ev.ApprovalAsked) and event is not run.calls[event.at].asked:
+            continue  # a resume asks again
         if (note := describe(event)) and (step := found.get(address.step_of(event.at))):
             step.notes.append(note)
     return found
@@ -120,8 +125,11 @@ def describe(event: ev.Event) -> str | None:
             return f"Limit on {event.limit}: {event.detail}"
         case ev.ApprovalAsked():
             return f"Approval asked for {event.call.name}."
+        case ev.ApprovalDecided() if event.superseded_by:
+            return f"Nobody decided on call {event.at}: the conversation went on with run {event.superseded_by}."
         case ev.ApprovalDecided():
-            return ("Approved" if event.approved else "Denied") + (f": {event.note}" if event.note else ".")
+            decision = f"{'Approved' if event.approved else 'Denied'} call {event.at}"
+            return decision + (f", by {event.who}" if event.who else "") + (f": {event.note}" if event.note else ".")
         case ev.ThinkingDropped():
             return f"Earlier thinking was dropped: {event.why}"
         case ev.Warned():

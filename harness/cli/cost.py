@@ -7,8 +7,19 @@ from typing import Annotated, Any, Literal
 import typer
 
 from harness import cost
+from harness.analysis.loading import load_run, load_turns
 from harness.cli import cost_views as views
-from harness.cli.options import HomeOption, TabularFormatOption, use_home
+from harness.cli.conversation import WholeOption, other_turns
+from harness.cli.options import (
+    AgentFilterOption,
+    HomeOption,
+    SinceOption,
+    TabularFormatOption,
+    TagOption,
+    parse_pairs,
+    use_home,
+)
+from harness.cli.output import out
 from harness.core.errors import SetupError
 
 _CHANGES = "model=NAME, cache=off, cache=5m, cache=1h or tool-output=TOKENS"
@@ -20,7 +31,13 @@ def command(
         str | None,
         typer.Option(metavar="GROUPING", help="day, model, agent, tool, conversation, release, tag or tag:NAME."),
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="An age such as 7d, or a date.")] = None,
+    whole: WholeOption = False,
+    agent: AgentFilterOption = None,
+    tag: TagOption = None,
+    forks: Annotated[
+        bool | None, typer.Option("--forks/--no-forks", help="Only forks, or no forks. Default: all.")
+    ] = None,
+    since: SinceOption = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="The first moment that is left out.")] = None,
     time_zone: Annotated[
         str | None, typer.Option("--time-zone", "--tz", metavar="ZONE", help="Of days and dates. Default: local.")
@@ -35,26 +52,44 @@ def command(
     home: HomeOption = None,
 ) -> None:
     """Say what runs cost, why, and what to change."""
-    use_home(home)
+    folder = use_home(home)
     reports = {"--cache-misses": cache_misses, "--what-if": what_if, "--advice": advice}
     _refuse_together(reports | {"--compare": compare})
     _refuse_together(reports | {"--by": by})
-    for name, value in {"--by": by, "--compare": compare, "--since": since, "--until": until}.items():
+    narrowing = {
+        "--since": since,
+        "--until": until,
+        "--agent": agent,
+        "--tag": tag,
+        "--forks": forks,
+        "--no-forks": forks is False,
+    }
+    for name, value in ({"--by": by, "--compare": compare} | narrowing).items():
         _refuse_together({"RUN": run, name: value})
+    if whole and run is None:
+        raise SetupError("--whole needs a RUN. For each conversation's spend, use --by conversation.")
 
-    period: dict[str, Any] = {"since": since, "until": until, "time_zone": time_zone}
+    chosen = cost.Selection(
+        since=since, until=until, time_zone=time_zone, agent=agent, tags=parse_pairs(tag), forks=forks
+    )
     if cache_misses:
-        views.show_misses(cost.cache_misses(run=run, **period), style)
+        views.show_misses(cost.cache_misses(run=run, whole=whole, **chosen), style)
     elif what_if:
-        views.show_what_ifs([cost.what_if(**_change(words), run=run, **period) for words in what_if], style)
+        views.show_what_ifs(
+            [cost.what_if(**_change(words), run=run, whole=whole, **chosen) for words in what_if], style
+        )
     elif advice:
-        views.show_advice(cost.advice(run=run, **period), style)
+        views.show_advice(cost.advice(run=run, whole=whole, **chosen), style)
     elif compare:
-        views.show_comparison(cost.compare(by or "total", **period), style)
+        views.show_comparison(cost.compare(by or "total", **chosen), style)
     elif run is not None:
-        views.show_run(cost.of_run(run), style)
+        views.show_run(cost.of_run(run, whole=whole), style)
     else:
-        views.show_spend(cost.spend(by or "day", **period), style)
+        views.show_spend(cost.spend(by or "day", **chosen), style)
+    if run is not None and not whole and style == "table":
+        recording = load_run(run, folder)
+        if note := other_turns(recording, load_turns(recording, folder)):
+            out().print(note)
 
 
 def _refuse_together(options: dict[str, Any]) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, fields
 from typing import Any
 
+from harness.analysis.cost.cache import CacheMiss
 from harness.analysis.cost.items import CostItem
 from harness.analysis.cost.periods import Spend, SpendChange, SpendComparison, SpendRow
-from harness.analysis.cost.run import RunCost
+from harness.analysis.cost.run import CallCost, ConversationCost, RunCost
 from harness.analysis.cost.savings import Advice, MissGroup, Saving, WhatIf
 from harness.cli.output import err, out, print_json, print_rows, table, text
 from harness.core.formatting import count, dollars
@@ -30,7 +31,7 @@ def show_spend(spend: Spend, style: str) -> None:
     if style != "table":
         _export(spend, SpendRow, spend.rows, style, key=spend.by)
     elif not spend.rows:
-        err().print("No model calls were recorded in that period. `harness run` and `harness import` add some.")
+        err().print("No model calls match. `harness run` and `harness import` add some.")
     else:
         columns = ["runs", "calls", "input", "cache read", "cache write", "output"][: 1 if spend.by == "tool" else None]
         rows = [
@@ -40,6 +41,9 @@ def show_spend(spend: Spend, style: str) -> None:
         end = None if total.unpriced_calls else -1
         _print([spend.by, *columns, "cost", "share", "unpriced calls"][:end], [row[:end] for row in rows])
         _say(f"\nTotal: {dollars(total.cost_usd, total.unpriced_calls)} in {count(total.runs, 'run')}", "bold")
+        if 0 < (forks := spend.forks).runs < total.runs:
+            paid = dollars(forks.cost_usd, forks.unpriced_calls)
+            _say(f"Of that, {paid} is in {count(forks.runs, 'fork')}. --no-forks leaves forks out.")
     _hint_at_prices(total.unpriced_calls)
 
 
@@ -77,10 +81,22 @@ def show_run(run: RunCost, style: str) -> None:
     if style != "table":
         _export(run, CostItem, run.items, style)
         return _hint_at_prices(run.unpriced_calls)
-    _say(f"Run {run.run_id}: {dollars(run.cost_usd, run.unpriced_calls)}\n", "bold")
+    turns = run.turns if isinstance(run, ConversationCost) else []
+    numbers = {turn.run_id: number for number, turn in enumerate(turns, 1)}
+
+    def place(of: CostItem | CallCost | CacheMiss) -> str:
+        return "earlier" if of.at is None else f"{of.at} of turn {numbers[of.run_id]}" if turns else of.at
+
+    what = f"Conversation {run.conversation_id}" if isinstance(run, ConversationCost) else f"Run {run.run_id}"
+    _say(f"{what}: {dollars(run.cost_usd, run.unpriced_calls)}\n", "bold")
+    if turns:
+        dearest = sorted(turns, key=lambda turn: -(turn.cost_usd or 0))[:_MOST_ROWS]
+        paid = [[numbers[t.run_id], t.run_id, dollars(t.cost_usd, t.unpriced_calls)] for t in turns if t in dearest]
+        _print(["turn", "run", "cost"], paid, labels=2)
+        _say(f"The {len(paid)} dearest of {len(turns):,} turns.\n" if len(turns) > len(paid) else "", "dim")
     shown, rest = run.items[:_MOST_ROWS], run.items[_MOST_ROWS:]
     items = [
-        [i.kind, i.name, i.at or "earlier", "~" * i.estimated + _number(i.tokens), i.calls, *_paid(i, run.cost_usd)[:2]]
+        [i.kind, i.name, place(i), "~" * i.estimated + _number(i.tokens), i.calls, *_paid(i, run.cost_usd)[:2]]
         for i in shown
     ]
     if rest:
@@ -88,24 +104,28 @@ def show_run(run: RunCost, style: str) -> None:
         items.append([f"{len(rest):,} more", "", "", "", "", dollars(left), _share(left, run.cost_usd)])
     _print(["item", "name", "step", "tokens", "times sent", "lifetime cost", "share"], items, labels=3)
     _say("~ marks an estimate.\n" if any(item.estimated for item in shown) else "", "dim")
-    _show_growth(run)
+    _show_growth(run, place)
     if misses := sorted(run.cache_misses, key=lambda miss: -(miss.cost_usd or 0))[:_MOST_ROWS]:
         _say(f"\nCache misses: {len(run.cache_misses):,}", "bold")
         for miss in misses:
-            _say(f"step {miss.at}, {count(miss.tokens, 'token')}, {dollars(miss.cost_usd)}: {miss.detail}")
+            _say(f"step {place(miss)}, {count(miss.tokens, 'token')}, {dollars(miss.cost_usd)}: {miss.detail}")
     return _hint_at_prices(run.unpriced_calls)
 
 
-def _show_growth(run: RunCost) -> None:
+def _show_growth(run: RunCost, place: Callable[[CallCost], str]) -> None:
     """Of a long run, the first call, the last, and those whose input changed the most."""
     ranked = sorted(range(len(run.calls)), key=lambda n: (0 < n < len(run.calls) - 1, -abs(run.calls[n].growth or 0)))
     peak = max((call.tokens.all_input for call in run.calls), default=0) or 1
     rows = [
         [
-            *(call.at, call.model, "█" * round(12 * call.tokens.all_input / peak)),
+            *(place(call), call.model, "█" * round(12 * call.tokens.all_input / peak)),
             _number(None if call.tokens.input is None else call.tokens.all_input),
             "" if call.growth is None else f"{call.growth:+,}",
-            *(_number(call.tokens.cache_read), _number(call.tokens.output), dollars(call.cost_usd)),
+            *(
+                _number(call.tokens.cache_read),
+                _number(call.tokens.output),
+                dollars(call.cost_usd) + "+" * call.usage_incomplete,
+            ),
         ]
         for call in (run.calls[n] for n in sorted(ranked[:_MOST_ROWS]))
     ]
@@ -151,6 +171,12 @@ def show_advice(advice: Advice, style: str) -> None:
         rows = [[s.change, dollars(s.saving_usd), _share(s.saving_usd, advice.recorded_usd)] for s in advice.savings]
         _say(f"Spent: {dollars(advice.recorded_usd, advice.unpriced_calls)}\n", "bold")
         _print(["change", "saving", "share"], rows[:_MOST_ROWS])
+        for saving in advice.savings[:_MOST_ROWS]:
+            if saving.commands:
+                _say(f"\n{saving.change}:")
+                _say("\n".join(f"  {command}" for command in saving.commands), "cyan")
+        if any(" SUITE " in command for saving in advice.savings for command in saving.commands):
+            _say("SUITE is your eval, as file.py:name. `harness cases` makes its cases from recorded runs.", "dim")
         _say(f"\n{advice.assumption}\nThe savings overlap, so they do not add up.", "dim")
     else:
         _say(f"Found nothing to save in {dollars(advice.recorded_usd, advice.unpriced_calls)}.")
@@ -162,7 +188,9 @@ def _export(whole: object, kind: type[Any], rows: Iterable[Any], style: str, key
     if style == "json":
         print_json(whole)
     else:
-        print_rows([key if field.name == "key" else field.name for field in fields(kind)], map(astuple, rows), style)
+        names = [field.name for field in fields(kind) if field.name != "commands"]
+        cells = ([getattr(row, name) for name in names] for row in rows)
+        print_rows([key if name == "key" else name for name in names], cells, style)
 
 
 def _print(columns: Sequence[str], rows: Iterable[Sequence[Any]], labels: int = 1) -> None:
@@ -180,7 +208,9 @@ def _hint_at_prices(unpriced_calls: int) -> None:
     if unpriced_calls:
         left_out = count(unpriced_calls, "call")
         advice = 'For a missing price, add ["MODEL"] with input = and output = to prices.toml.'
-        err().print(f"Left out: {left_out} with no known price or usage. {advice}", style="yellow")
+        err().print(
+            f"Left out, wholly or in part: {left_out} with no known price or no final usage. {advice}", style="yellow"
+        )
 
 
 def _key(by: str, key: str | None) -> str:

@@ -10,9 +10,10 @@ import typer
 from rich.table import Table
 from rich.text import Text
 
-from harness.analysis import api as inspecting
 from harness.analysis.changes import FieldChange
-from harness.analysis.diff import RunDiff, StepOutline, StepPair, measures, verdict
+from harness.analysis.diff import RunDiff, StepOutline, StepPair, diff_runs, diff_turns, measures, verdict
+from harness.analysis.loading import load_run, load_turns
+from harness.cli.conversation import WholeOption, other_turns
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import diff_text, out, print_json, table, text
 from harness.cli.views import headline, lines
@@ -24,25 +25,30 @@ _MOST_LINES = 12  # of one change
 def command(
     a: Annotated[str, typer.Argument(metavar="A", help="A run: an id, 'last', a kept name or a path.")],
     b: Annotated[str, typer.Argument(metavar="B", help="The run to compare it with.")],
+    whole: WholeOption = False,
     style: FormatOption = "table",
     home: HomeOption = None,
 ) -> None:
     """Align two runs, say where they part, and show what differs: inputs, calls, answer, tokens, cost and time."""
-    use_home(home)
-    diff = inspecting.diff(a, b)
+    folder = use_home(home)
+    runs = load_run(a, folder), load_run(b, folder)
+    turns = [load_turns(run, folder) for run in runs]
+    diff = diff_turns(*turns) if whole else diff_runs(*runs)
     if style == "json":
         print_json(diff)
     else:
-        out().print(lines(_report(diff)), end="\n\n")
+        notes = [] if whole else list(map(other_turns, runs, turns, "AB"))
+        out().print(lines(_report(diff, notes)), end="\n\n")
         out().print(_totals(diff), soft_wrap=False)
 
 
-def _report(diff: RunDiff) -> Iterator[Text]:
+def _report(diff: RunDiff, notes: list[Text | None]) -> Iterator[Text | None]:
     yield text(verdict(diff), "bold")
     if diff.parting:
         yield from _changes(diff.parting.changes)
     yield Text.assemble(("\n- A  ", "red"), headline(diff.a))
     yield Text.assemble(("+ B  ", "green"), headline(diff.b))
+    yield from notes
     if diff.inputs:
         yield text("\nInputs", "bold")
         yield from _changes(diff.inputs)
@@ -69,7 +75,8 @@ def _steps(pairs: list[StepPair]) -> Iterator[Text]:
 
 
 def _step(sign: str, step: StepOutline, style: str, remark: str = "") -> Text:
-    return Text.assemble(text(f"  {sign} {step.at}  {step.action}", style), text(remark, "dim"))
+    place = f"turn {step.turn}, {step.at}" if step.turn else step.at
+    return Text.assemble(text(f"  {sign} {place}  {step.action}", style), text(remark, "dim"))
 
 
 def _changes(changes: Iterable[FieldChange]) -> Iterator[Text]:

@@ -6,15 +6,17 @@ from typing import Annotated
 
 import typer
 
-from harness.analysis.timeline import overview, timeline
+from harness.analysis.loading import load_run, load_turns
+from harness.analysis.timeline import approvals, overview, timeline
 from harness.analysis.transcript import Step, response_body, step_at
-from harness.cassette.locate import locate
-from harness.cassette.repricing import priced
+from harness.cassette.recording import Recording
+from harness.cassette.scores_file import scores_of
+from harness.cli.conversation import WholeOption, conversation_view, other_turns
 from harness.cli.options import FormatOption, HomeOption, RunArgument, use_home
 from harness.cli.output import out, print_json
-from harness.cli.views import run_view, step_view
+from harness.cli.views import lines, run_view, step_view
+from harness.core.errors import SetupError
 from harness.core.jsonio import Json
-from harness.providers.prices import Prices
 from harness.traffic.requests import Request
 
 StepOption = Annotated[
@@ -22,21 +24,43 @@ StepOption = Annotated[
 ]
 
 
-def command(run: RunArgument, step: StepOption = None, style: FormatOption = "table", home: HomeOption = None) -> None:
+def command(
+    run: RunArgument,
+    step: StepOption = None,
+    whole: WholeOption = False,
+    style: FormatOption = "table",
+    home: HomeOption = None,
+) -> None:
     """Show a run's spans with their time and cost, or exactly what one step sent and got back."""
+    if whole and step is not None:
+        raise SetupError("--step does not go with --whole. Name the turn's own run, which --whole shows.")
     folder, console = use_home(home), out()
-    recording = priced(locate(run, folder), Prices.load(folder))
+    recording = load_run(run, folder)
     if step is not None and style == "json":
-        print_json(_as_json(step_at(recording, step)))
+        print_json(_step_json(step_at(recording, step)))
     elif step is not None:
         console.print(step_view(step_at(recording, step)))
+    elif whole and style == "json":
+        turns = load_turns(recording, folder)
+        rest = {"conversation_id": recording.conversation_id, "turns": list(map(_run_json, turns))}
+        print_json(vars(overview(*turns)) | rest)
+    elif whole:
+        console.print(conversation_view(load_turns(recording, folder), console.width))
     elif style == "json":
-        print_json(vars(overview(recording)) | {"spans": timeline(recording)})
+        print_json(_run_json(recording))
     else:
-        console.print(run_view(recording, console.width))
+        console.print(
+            lines([run_view(recording, console.width), other_turns(recording, load_turns(recording, folder))])
+        )
 
 
-def _as_json(step: Step) -> Json:
+def _run_json(run: Recording) -> Json:
+    """A run that has no approvals or no scores has no such key."""
+    optional = {"approvals": list(approvals(run)), "scores": list(scores_of(run).values())}
+    return vars(overview(run)) | {"spans": timeline(run)} | {key: rows for key, rows in optional.items() if rows}
+
+
+def _step_json(step: Step) -> Json:
     """`request` and `response` are the bodies on the wire. Retries and summaries are among the `other_attempts`."""
     attempts = {
         attempt.request.id: {
@@ -46,6 +70,7 @@ def _as_json(step: Step) -> Json:
             "failure": attempt.failed and attempt.failed.failure,
             "tokens": attempt.tokens,
             "cost_usd": attempt.cost_usd,
+            "usage_incomplete": bool(attempt.result and attempt.result.usage_incomplete),
             "duration_ms": attempt.duration_ms,
         }
         for attempt in step.attempts

@@ -8,11 +8,13 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from harness.analysis.changes import request_change, settings
-from harness.analysis.timeline import Overview, SpanRow, overview, timeline
-from harness.analysis.transcript import Step, arguments, reply_parts
+from harness.analysis.timeline import ApprovalRow, Overview, SpanRow, approvals, overview, timeline
+from harness.analysis.transcript import Step, arguments, reply_parts, signature
 from harness.cassette.calls import ModelAttempt, ToolAttempt
 from harness.cassette.recording import Recording
-from harness.cli.output import STATUS_STYLES, diff_text, text
+from harness.cassette.scores import RunScore
+from harness.cassette.scores_file import scores_of
+from harness.cli.output import STATUS_STYLES, diff_text, score_text, text
 from harness.core.formatting import count, dollars, duration, shorten
 from harness.core.jsonio import Json, dumps
 from harness.core.values import Tokens
@@ -25,27 +27,40 @@ _BESIDE_LABEL = 62  # the columns that the figures of a span take
 
 
 def run_view(run: Recording, width: int = 120) -> Text:
-    """The run's outcome, prompt, span tree and answer."""
+    return lines([headline(overview(run)), run_body(run, width)])
+
+
+def run_body(run: Recording, width: int) -> Text:
+    """The run's totals, prompt, span tree, approvals, answer and scores."""
     facts = overview(run)
     answer = facts.output if isinstance(facts.output, str | None) else dumps(facts.output)
     return lines(
         [
-            headline(facts),
             text(totals(facts), "dim"),
             text(f"Forked from {facts.parent_run_id} at step {facts.forked_at}", "dim") if facts.forked_at else None,
             _labelled("Prompt", shorten(facts.prompt, 400)),
             Text(),
             span_tree(run, width),
             Text(),
+            *map(_approval, approvals(run)),
             _labelled("Answer", answer) if answer else None,
             _labelled("Ended", facts.detail) if facts.detail else None,
+            *score_lines(scores_of(run).values()),
         ]
     )
 
 
-def headline(facts: Overview) -> Text:
+def headline(facts: Overview, name: str | None = None) -> Text:
     status = text(f"{facts.status} ({facts.reason})", STATUS_STYLES[facts.status])
-    return Text("  ").join([text(facts.agent, "bold"), text(facts.run_id), status])
+    return Text("  ").join([text(facts.agent, "bold"), text(name or facts.run_id), status])
+
+
+def score_lines(scores: Iterable[RunScore]) -> Iterator[Text]:
+    for score in scores:
+        scorers = ", ".join(record.who for record in score.records if record.who)
+        remarks = [f"by {scorers}" if scorers else "", shorten(score.unscored or score.comment, 300)]
+        shown = score_text(score.name, score.value, score.passed, score.model_labelled)
+        yield Text.assemble(("Score: ", "bold"), shown, text("".join(f" · {each}" for each in remarks if each), "dim"))
 
 
 def totals(facts: Overview) -> str:
@@ -119,6 +134,11 @@ def _branches(rows: Sequence[SpanRow]) -> list[str]:
     return branches[::-1]
 
 
+def _approval(row: ApprovalRow) -> Text:
+    remarks = [row.state + (f" by {row.who}" if row.who else ""), shorten(row.note, 200)]
+    return _labelled("Approval", " · ".join(filter(None, [f"{row.at} {signature(row.call)}", *remarks])))
+
+
 def _figures(row: SpanRow) -> tuple[str, str, str]:
     cost = dollars(row.cost_usd) + ("+" if row.unpriced_calls else "") if row.cost_usd is not None else ""
     unpriced = "no price" if row.unpriced_calls else ""
@@ -132,6 +152,8 @@ def _answer(attempt: ModelAttempt) -> Iterator[Text]:
     else:
         outcome = (attempt.reply.stop_reason or "") if attempt.reply else "none came"
     figures = [outcome, usage(attempt.tokens), dollars(attempt.cost_usd), duration(attempt.duration_ms)]
+    if attempt.result and attempt.result.usage_incomplete:
+        figures.append("the stream ended before its final count, so it cost more than this")
     yield _heading(f"{what} from {attempt.model}", figures)
     yield from map(_part, reply_parts(attempt))
     if attempt.failed:

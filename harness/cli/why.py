@@ -2,81 +2,104 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from textwrap import indent
 from typing import Annotated
 
 import typer
 from rich.text import Text
 
-from harness.analysis.diagnosis import Diagnosis, diagnose
-from harness.analysis.diagnosis.commands import reference_to
+from harness.analysis.causes import causes
+from harness.analysis.diagnosis import Diagnosis
+from harness.analysis.diagnosis.commands import PLACEHOLDERS, Commands, Suggestion
 from harness.analysis.diagnosis.facts import Finding
+from harness.analysis.explain import explain
+from harness.analysis.loading import load_run, load_turns
 from harness.analysis.timeline import overview
-from harness.cassette.locate import locate
+from harness.cli.conversation import WholeOption, conversation_headline, other_turns
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import err, out, print_json, print_rows, text
-from harness.cli.views import headline, lines
+from harness.cli.views import headline, lines, score_lines
 from harness.core.errors import SetupError
 from harness.core.formatting import dollars
 from harness.core.home import Home
+from harness.store.database import connect
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold"}
-_PLACEHOLDERS = {
-    "AGENT": "your agent, as file.py:name, module:name or an example's name",
-    "COMMAND": "the command that starts your program",
-}
 
 
 def command(
     context: typer.Context,
     run: Annotated[str | None, typer.Argument(metavar="RUN", help="An id, 'last', a kept name or a path.")] = None,
     every: Annotated[bool, typer.Option("--all", help="Group all runs' failures by cause.")] = False,
+    whole: WholeOption = False,
+    against: Annotated[
+        str | None, typer.Option(metavar="RUN", help="A run that was right. Default: the passing trials of its case.")
+    ] = None,
+    read_only: Annotated[
+        list[str] | None, typer.Option(metavar="TOOLS", help="More tools that change nothing, as in 'get_*,search_*'.")
+    ] = None,
     style: FormatOption = "table",
     home: HomeOption = None,
 ) -> None:
     """Say what went wrong in a run, at which step it began, and what to try next. It calls no model."""
     if (run is None) != every:
         raise SetupError("Name one run, as in `harness why last`, or pass --all.")
-    found = use_home(home)
+    if every and (whole or against):
+        raise SetupError(f"--all does not go with {'--whole' if whole else '--against'}. Leave one of them out.")
+    folder = use_home(home)
+    patterns = [pattern.strip() for given in read_only or () for pattern in given.split(",")]
     if run is None:
-        _print_causes(found, style)
+        _print_causes(folder, patterns, style)
         return
-    recording = locate(run, found)
-    elsewhere = ["--home", str(found.root)] if home or context.find_root().params.get("home") else []
-    diagnosis = diagnose(recording, [reference_to(recording, found, run), *elsewhere])
+    recording, has_home = load_run(run, folder), bool(home or context.find_root().params.get("home"))
+    turns, right = load_turns(recording, folder), load_run(against, folder) if against else None
+    diagnosis = explain(
+        recording, folder, name=run, always_home=has_home, whole=whole, turns=turns, against=right, read_only=patterns
+    )
     if style == "json":
         print_json(diagnosis)
+        return
+    top = [conversation_headline(turns)] if whole else [headline(overview(recording)), other_turns(recording, turns)]
+    commands = Commands.of(turns[-1] if whole else recording, folder, run, always_home=has_home)
+    report = [*_verdict(diagnosis, commands), *_findings(diagnosis.findings, by_turn=len(turns) > 1)]
+    out().print(lines([*top, *score_lines(diagnosis.scores), *report]))
+
+
+def _verdict(diagnosis: Diagnosis, commands: Commands) -> Iterator[Text]:
+    if not diagnosis.healthy:
+        return
+    if diagnosis.status == "running":
+        yield text("\nNothing has gone wrong so far.", "green")
+    elif diagnosis.judged:
+        yield text("\nNothing went wrong, and the answer passed.", "green")
+    elif any(score.value is not None for score in diagnosis.scores):
+        yield text("\nThe run finished. Its scores do not say whether the answer passed.")
     else:
-        out().print(lines([headline(overview(recording)), *_report(diagnosis)]))
+        yield text("\nThe run finished. Its answer was not judged, so it may still be wrong.")
+        yield _suggestion(commands.score())
 
 
-def _report(diagnosis: Diagnosis) -> Iterator[Text]:
-    if diagnosis.healthy:
-        verdict = "Nothing has gone wrong so far." if diagnosis.status == "running" else "Nothing went wrong."
-        yield text(f"\n{verdict}", "green")
-    for finding in diagnosis.findings:
-        yield from _finding(finding)
-    words = {word for each in diagnosis.findings for tip in each.suggestions for word in tip.command.split()}
-    yield from (text(f"\n{word} is {meaning}.", "dim") for word, meaning in _PLACEHOLDERS.items() if word in words)
+def _findings(findings: list[Finding], *, by_turn: bool) -> Iterator[Text]:
+    for finding in findings:
+        where = f" in turn {finding.turn}" if by_turn else ""
+        where += f" at step {finding.step}" if finding.step else ""
+        where += f", in {finding.agent}" if "." in finding.step else ""
+        yield text(f"\n{finding.severity.capitalize()}{where}: {finding.cause}", _STYLES[finding.severity])
+        yield text(f"  {finding.summary}")
+        yield from (text(indent(evidence, "  │ ", lambda _: True), "dim") for evidence in finding.evidence)
+        yield from map(_suggestion, finding.suggestions)
+    words = {word for each in findings for suggestion in each.suggestions for word in suggestion.command.split()}
+    yield from (text(f"\n{word} is {meaning}.", "dim") for word, meaning in PLACEHOLDERS.items() if word in words)
 
 
-def _finding(finding: Finding) -> Iterator[Text]:
-    where = f" at step {finding.step}" if finding.step else ""
-    where += f", in {finding.agent}" if "." in finding.step else ""
-    yield text(f"\n{finding.severity.capitalize()}{where}: {finding.cause}", _STYLES[finding.severity])
-    yield text(f"  {finding.summary}")
-    yield from (text(indent(evidence, "  │ ", lambda _: True), "dim") for evidence in finding.evidence)
-    for suggestion in finding.suggestions:
-        yield Text.assemble(text(f"  {suggestion.purpose}:\n"), text(f"    {suggestion.command}", "cyan"))
+def _suggestion(suggestion: Suggestion) -> Text:
+    return Text.assemble(text(f"  {suggestion.purpose}:\n"), text(f"    {suggestion.command}", "cyan"))
 
 
-def _print_causes(home: Home, style: str) -> None:
-    from harness.analysis.causes import causes
-    from harness.store.database import connect  # DuckDB is slow to import
-
-    with connect(home.root) as database:
-        groups = causes(database)
+def _print_causes(home: Home, read_only: Sequence[str], style: str) -> None:
+    with connect(home) as db:
+        groups = causes(db, home, read_only)
     if style == "json":
         print_json(groups)
     elif groups:

@@ -197,7 +197,7 @@ def test_waiting_for_approval_and_denial():
     stylist = agent(AUSTIN, "I may not look.", tools=[tool(get_weather, approval=True)])
     waiting = stylist.run("Hi")
     assert found(waiting) == [("error", "approval", "1")]
-    assert commands(first(waiting))[0].endswith("--approve")
+    assert commands(first(waiting))[0].endswith("--approve --call 1.1")
     assert found(stylist.resume(waiting, approve=False)) == [("note", "denied", "1")]
 
 

@@ -96,9 +96,19 @@ def test_recorded_text_never_acts_on_the_terminal(cli):
         assert "[red]x[/red]\\x1b[2J" in shown
 
 
-def test_why_on_a_healthy_run(cli):
+def test_why_calls_a_run_right_only_once_it_was_judged(cli):
     healthy = run(AUSTIN, "A hat.")
-    assert cli("why", "last").stdout == f"stylist  {healthy.id}  completed (answered)\n\nNothing went wrong.\n"
+    assert cli("why", "last").stdout.splitlines() == [
+        f"stylist  {healthy.id}  completed (answered)",
+        "",
+        "The run finished. Its answer was not judged, so it may still be wrong.",
+        "  If it is wrong, say so:",
+        f"    harness score {healthy.id} correct false",
+    ]
+    cli("score", healthy.id, "tone", "0.4")
+    assert "Its scores do not say whether the answer passed." in cli("why", "last").stdout
+    cli("score", healthy.id, "correct", "true")
+    assert cli("why", "last").stdout.endswith("Nothing went wrong, and the answer passed.\n")
 
 
 def test_why_gives_the_step_the_evidence_and_what_to_try(cli):

@@ -86,7 +86,9 @@ def _automatic_miss(now: Reuse, before: Reuse) -> _Miss | None:
 
 
 def _lost(now: Reuse, before: Reuse, tokens: int) -> _Miss:
-    earlier = "the run before" if before.call.earlier else f"step {before.call.request.at}"
+    earlier = (
+        "the run before" if before.call.request.run_id != now.call.request.run_id else f"step {before.call.request.at}"
+    )
     if now.changed == "compaction":
         return _Miss("changed", tokens, "The history was compacted, so the cache ends at the first change.")
     if now.changed:

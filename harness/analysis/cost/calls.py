@@ -6,6 +6,7 @@ tools leaves the history known.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.analysis.cost.pieces import Piece, head_pieces, marker_seconds, message_pieces, reply_key, server_tool
@@ -13,7 +14,7 @@ from harness.cassette.calls import ModelAttempt
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.history import History
-from harness.core.values import Charge
+from harness.core.values import Charge, ToolCall
 from harness.events import Compacted
 from harness.formats import FORMATS
 from harness.formats.base import Part
@@ -68,12 +69,15 @@ class Call:
         return min(self.tokens, size) if self.inflated or not size else self.tokens
 
 
-def trace_calls(recording: Recording, earlier: Recording | None = None) -> list[Call]:
-    """The attempts that a model worked on, led by the last of the conversation's `earlier` run."""
-    tree = _Tree(recording)
+def trace_calls(turns: Sequence[Recording], earlier: Recording | None = None) -> list[Call]:
+    """The attempts that a model worked on in these turns, led by the last attempt of the turn before them."""
+    tree = _Tree(turns[0])
     before = [a for a in earlier.model_attempts if a.reply and "." not in a.request.at] if earlier else []
     calls = [tree.add(attempt, earlier=True) for attempt in before[-1:]]
-    return calls + [tree.add(attempt) for attempt in recording.model_attempts if attempt.reply or _usage(attempt)]
+    for turn in turns:
+        tree.begin(turn)
+        calls += [tree.add(attempt) for attempt in turn.model_attempts if attempt.reply or _usage(attempt)]
+    return calls
 
 
 def _usage(attempt: ModelAttempt) -> Charge | None:
@@ -83,15 +87,22 @@ def _usage(attempt: ModelAttempt) -> Charge | None:
 
 class _Tree:
     def __init__(self, recording: Recording) -> None:
-        self._recording = recording
+        self._recording = self._first_turn = recording
         self._head_root, self._tail_root = (Node(Piece("fee", "", 0, 0), None) for _ in range(2))
         self._children: dict[tuple[Node, int], Node] = {}
         self._paths: dict[int, tuple[Node, int]] = {}  # by id() of params or a history: its end and its marker
         self._replies: dict[int, Call] = {}
         self._latest: dict[str, Call] = {}  # by the agent's address
         self._tool_names: dict[str, str] = {}  # by call id
-        self._compacted_steps = {event.at for event in recording.all(Compacted)}
-        self._step_tools = {address.parent(at): made.call for at, made in recording.calls.items()}
+        self._compacted_steps: set[str] = set()
+        self._step_tools: dict[tuple[str, str], ToolCall] = {}  # by run id and step
+
+    def begin(self, turn: Recording) -> None:
+        """The calls that follow are of this turn. Its sub-agents are new, though their addresses are not."""
+        self._recording = turn
+        self._latest = {lane: call for lane, call in self._latest.items() if not lane}
+        self._compacted_steps = {event.at for event in turn.all(Compacted)}
+        self._step_tools |= {(turn.id, address.parent(at)): made.call for at, made in turn.calls.items()}
 
     def add(self, attempt: ModelAttempt, *, earlier: bool = False) -> Call:
         request = attempt.request
@@ -154,7 +165,7 @@ class _Tree:
 
     def _name(self, piece: Piece, before: Node) -> None:
         asked = before.origin if before.piece.kind == "output" else None
-        ran = asked and not asked.earlier and self._step_tools.get(asked.request.at)
+        ran = asked and not asked.earlier and self._step_tools.get((asked.request.run_id, asked.request.at))
         if piece.kind == "tool result" and not piece.name:
             piece.name = self._tool_names.get(piece.call_id or "", "unknown")
         elif piece.kind == "prompt" and ran:  # under the text protocol, a result is a user message
@@ -163,7 +174,7 @@ class _Tree:
     def _child(self, parent: Node, piece: Piece, call: Call, origin: Call | None = None, message: int = -1) -> Node:
         key = parent, piece.content
         if key not in self._children:
-            given = call.request.at == "1" and 0 <= message < self._recording.started.history.length
+            given = call.request.at == "1" and 0 <= message < self._first_turn.started.history.length
             self._children[key] = Node(piece, parent, call, origin, message, parent.depth + 1, given)
             call.new.append(self._children[key])
         return self._children[key]

@@ -57,7 +57,6 @@ def cost_items(calls: list[Call]) -> list[CostItem]:
 
 class _Bill:
     def __init__(self, calls: list[Call]) -> None:
-        self._run_id = calls[-1].request.run_id if calls else ""
         self._tallies: dict[Node, _Tally] = defaultdict(_Tally)
         self._items: dict[Hashable, CostItem] = {}
         self._jumps: dict[Node, Node] = {}  # skew-binary pointers, to find a place on a path in logarithmic time
@@ -70,7 +69,7 @@ class _Bill:
 
     def charge(self, call: Call) -> None:
         charges = call.attempt.result.charges if call.attempt.result else []
-        priced = call.attempt.cost_usd is not None
+        priced, is_cut = call.attempt.cost_usd is not None, call.attempt.is_unpriced
         size, sent = call.head.end + call.tail.end, call.sent
         for node in (call.head, call.tail):
             tally = self._tallies[node]
@@ -91,7 +90,9 @@ class _Bill:
             elif charge.all_input:
                 name = f"server iterations: {charge.model or call.attempt.model}"
                 _add(self._item("fee", name, call, call), charge.all_input, dollars, priced)
-            _add(self._output_item(call, call), charge.output or 0, costs.get("output", 0), priced)
+            output = self._output_item(call, call)
+            _add(output, charge.output or 0, costs.get("output", 0), priced)
+            output.unpriced_calls = int(is_cut)  # the output of a stream that broke off was not all counted
             if charge.searches:
                 _add(self._item("fee", "web_search", call, call), 0, costs.get("searches", 0), priced)
 
@@ -161,7 +162,8 @@ class _Bill:
         if key not in self._items:
             at = arose.request.at if arose and not arose.earlier else None
             step = address.step_number(at) if at else None
-            self._items[key] = CostItem(self._run_id, kind, name, payer.agent, step, at, call_id)
+            run_id = (arose if arose and at else payer).request.run_id
+            self._items[key] = CostItem(run_id, kind, name, payer.agent, step, at, call_id)
         return self._items[key]
 
 

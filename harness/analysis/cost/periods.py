@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING
 
+from harness.analysis.cost.queries import ChosenRuns
 from harness.core.errors import SetupError
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 _GROUPINGS = ("day", "model", "agent", "tool", "conversation", "release", "tag", "total")
 
@@ -32,6 +29,7 @@ class Spend:
     by: str
     rows: list[SpendRow]
     total: SpendRow
+    forks: SpendRow  # the part of the total that forks spent
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,28 +74,28 @@ class SpendComparison:
     onsets: list[Onset]
 
 
-def spend_by(db: DuckDBPyConnection, by: str, since: datetime | None, until: datetime | None, zone: str) -> Spend:
-    def rows(grouping: str) -> list[SpendRow]:
-        found = db.execute("FROM cost_by(?, ?, ?, ?)", [_checked(grouping), since, until, zone]).fetchall()
-        return [SpendRow(*row) for row in found]
+def spend_by(runs: ChosenRuns, by: str) -> Spend:
+    def rows(grouping: str, of: ChosenRuns) -> list[SpendRow]:
+        return [SpendRow(*row) for row in of.macro("cost_by", _checked(grouping), where.since, where.until)]
 
-    return Spend(by, rows(by), next(iter(rows("total")), SpendRow(None, 0, 0)))
+    where, nothing = runs.where, [SpendRow(None, 0, 0)]
+    forks = [] if where.forks == "none" else rows("total", replace(runs, where=replace(where, forks="only")))
+    return Spend(by, rows(by, runs), (rows("total", runs) or nothing)[0], (forks or nothing)[0])
 
 
-def compare_with_previous(
-    db: DuckDBPyConnection, by: str, since: datetime, until: datetime, zone: str
-) -> SpendComparison:
-    """`since` and `until` are in `zone`, so the earlier period begins at the same time of day across a clock change."""
+def compare_with_previous(runs: ChosenRuns, by: str) -> SpendComparison:
+    """The period is in its time zone, so the earlier one begins at the same time of day across a clock change."""
+    since, until = runs.where.since, runs.where.until
+    assert since and until
     try:
         before = since - (until - since)
     except OverflowError:
         raise SetupError("The period before that one would begin before the year 1. Choose a shorter one.") from None
 
     def rows(grouping: str) -> list[SpendChange]:
-        found = db.execute("FROM cost_change(?, ?, ?, ?, ?)", [_checked(grouping), before, since, until, zone])
-        return [SpendChange(*row) for row in found.fetchall()]
+        return [SpendChange(*row) for row in runs.macro("cost_change", _checked(grouping), before, since, until)]
 
-    onsets = [Onset(*row) for row in db.execute("FROM cost_change_onsets(?, ?)", [before, until]).fetchall()]
+    onsets = [Onset(*row) for row in runs.macro("cost_change_onsets", before, until)]
     total = next(iter(rows("total")), SpendChange())
     return SpendComparison(by, before, since, until, total, [] if by == "total" else rows(by), onsets)
 

@@ -55,7 +55,7 @@ def _compare(reuse: Reuse, before: Reuse) -> None:
     changed = _changed_field(call, before.call)
     if changed and not call.previous:
         return  # two conversations that only have their head in common
-    reuse.before, reuse.wait, reuse.changed = before, call.request.time - before.call.request.time, changed
+    reuse.before, reuse.wait, reuse.changed = before, max(0.0, call.request.time - before.call.request.time), changed
     if not call.previous:
         known = next((node.parent for node in call.new if node.message >= 0), None) or call.tail
         reuse.shared = min(round(call.head.end + known.end), reuse.sent)

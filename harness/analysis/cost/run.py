@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.analysis.cost.cache import CacheMiss, Policy, cache_misses, policy_savings
-from harness.analysis.cost.calls import trace_calls
+from harness.analysis.cost.calls import Call, trace_calls
 from harness.analysis.cost.items import CostItem, cost_items
 from harness.analysis.cost.reuse import reuses
 from harness.analysis.cost.sizes import size_pieces
+from harness.analysis.timeline import overview
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.values import Tokens
@@ -39,6 +41,8 @@ class CallCost:
     tokens: Tokens
     growth: int | None  # of the input, since the same agent's call before
     cost_usd: float | None
+    usage_incomplete: bool  # its stream ended early, so it cost more than that
+    run_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,27 +55,70 @@ class RunCost:
     cache_misses: list[CacheMiss]
 
 
-def run_cost(recording: Recording, earlier: Recording | None = None) -> RunCost:
-    analysis = analyse_cost(recording, earlier)
-    items = sorted(analysis.items, key=lambda item: (-(item.cost_usd or 0), -item.tokens * max(item.calls, 1)))
-    calls, sizes = [], dict[str, int]()
-    for attempt in recording.model_attempts:
-        at, tokens, growth = attempt.request.at, attempt.tokens, None
-        if tokens.input is not None and attempt.request.purpose == "turn":
-            agent = address.agent_of(at)
-            growth = tokens.all_input - sizes[agent] if agent in sizes else None
-            sizes[agent] = tokens.all_input
-        if not attempt.request.copied:
-            calls.append(CallCost(at, recording.agent_name(at), attempt.model, tokens, growth, attempt.cost_usd))
-    return RunCost(recording.id, recording.cost_usd, recording.unpriced_calls, items, calls, analysis.misses)
+@dataclass(frozen=True, slots=True)
+class TurnCost:
+    run_id: str
+    cost_usd: float | None
+    unpriced_calls: int
 
 
-def analyse_cost(recording: Recording, earlier: Recording | None = None) -> CostAnalysis:
+@dataclass(frozen=True, slots=True)
+class ConversationCost(RunCost):
+    """An item's cost is what it came to over all later turns. `run_id` is the last turn's."""
+
+    conversation_id: str
+    turns: list[TurnCost]
+
+
+def run_cost(run: Recording, earlier: Recording | None) -> RunCost:
     """`earlier` is the run that this one continues, without which its first call is compared with nothing."""
-    calls = trace_calls(recording, earlier)
-    size_pieces(calls)
+    return RunCost(run.id, run.cost_usd, run.unpriced_calls, *_breakdown([run], earlier))
+
+
+def conversation_cost(turns: Sequence[Recording]) -> ConversationCost:
+    total, by_turn = overview(*turns), [TurnCost(turn.id, turn.cost_usd, turn.unpriced_calls) for turn in turns]
+    parts = _breakdown(turns, None)
+    return ConversationCost(
+        total.run_id, total.cost_usd, total.unpriced_calls, *parts, turns[0].conversation_id, by_turn
+    )
+
+
+def analyse_cost(run: Recording, earlier: Recording | None = None) -> CostAnalysis:
+    """What the index holds of a run."""
+    calls = _sized_calls([run], earlier)
     reused, policies = reuses(calls), []
-    if cost := recording.cost_usd:
+    if cost := run.cost_usd:
         for policy, saving in policy_savings(reused).items():
-            policies.append(CachePolicyCost(recording.id, policy, round(cost - saving, 12), round(saving, 12) or 0.0))
+            policies.append(CachePolicyCost(run.id, policy, round(cost - saving, 12), round(saving, 12) or 0.0))
     return CostAnalysis(cost_items(calls), list(cache_misses(reused)), policies)
+
+
+def _breakdown(
+    turns: Sequence[Recording], earlier: Recording | None
+) -> tuple[list[CostItem], list[CallCost], list[CacheMiss]]:
+    calls = _sized_calls(turns, earlier)
+    items = sorted(cost_items(calls), key=lambda item: (-(item.cost_usd or 0), -item.tokens * max(item.calls, 1)))
+    return items, list(_call_costs(turns)), list(cache_misses(reuses(calls)))
+
+
+def _sized_calls(turns: Sequence[Recording], earlier: Recording | None) -> list[Call]:
+    calls = trace_calls(turns, earlier)
+    size_pieces(calls)
+    return calls
+
+
+def _call_costs(turns: Sequence[Recording]) -> Iterator[CallCost]:
+    sizes: dict[str, int] = {}  # of each agent's latest input
+    for turn in turns:
+        sizes = {agent: size for agent, size in sizes.items() if not agent}
+        for attempt in turn.model_attempts:
+            at, tokens, growth = attempt.request.at, attempt.tokens, None
+            if tokens.input is not None and attempt.request.purpose == "turn":
+                agent = address.agent_of(at)
+                growth = tokens.all_input - sizes[agent] if agent in sizes else None
+                sizes[agent] = tokens.all_input
+            if not attempt.request.copied:
+                is_cut = bool(attempt.result and attempt.result.usage_incomplete)
+                yield CallCost(
+                    at, turn.agent_name(at), attempt.model, tokens, growth, attempt.cost_usd, is_cut, turn.id
+                )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+import shlex
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Literal
@@ -45,6 +46,7 @@ class Saving:
     kind: Literal["cache", "prefix", "tool_output", "unused_tools", "model"]
     change: str
     saving_usd: float
+    commands: Sequence[str] = ()  # the evals that would test it
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,13 +127,18 @@ def _tool_savings(runs: ChosenRuns) -> Iterator[Saving]:
 
 
 def _model_savings(runs: ChosenRuns, prices: Prices) -> Iterator[Saving]:
-    savings: dict[str, float] = defaultdict(float)
+    savings: dict[tuple[str, str, str], float] = defaultdict(float)
     for agent, model, size, is_priced, recorded, *tokens in runs.query("usage"):
         smaller = next((name for pattern, name in _SMALLER_MODELS if re.search(pattern, model)), None)
         if smaller and is_priced:
-            change = f"Try {agent} on {smaller.partition(':')[2]} in place of {model}, and test its answers"
-            savings[change] += recorded - _cost_at(_price(prices, smaller, size), tokens)
-    return (Saving("model", change, dollars) for change, dollars in savings.items())
+            savings[agent, model, smaller] += recorded - _cost_at(_price(prices, smaller, size), tokens)
+    known = {agent: found for agent, *found in runs.query("definitions")}
+    for (agent, model, smaller), dollars in savings.items():
+        defined_at, suite = known.get(agent, (None, None))
+        run = ["harness", "eval", suite or "SUITE", "--agent", defined_at or "AGENT"]
+        commands = [*run, "--variant", "current"], [*run, "--model", smaller, "--baseline", "current"]
+        change = f"Try {agent} on {smaller.partition(':')[2]} in place of {model}, and test its answers"
+        yield Saving("model", change, dollars, list(map(shlex.join, commands)))
 
 
 def _what_if(runs: ChosenRuns, change: str, saving: float, unpriced_would_cost: float | None = None) -> WhatIf:

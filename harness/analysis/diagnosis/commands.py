@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,12 @@ from dataclasses import dataclass
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.home import Home
+
+PLACEHOLDERS = {
+    "AGENT": "your agent, as file.py:name, module:name or an example's name",
+    "COMMAND": "the command that starts your program",
+    "DEPS": "the function that makes the tools' ctx.deps, as file.py:name or module:name",
+}
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,13 @@ class Commands:
 
     def __init__(self, run: Recording, reference: Sequence[str] = ()) -> None:
         self._reference = tuple(reference) or (run.id,)
-        self._foreign = run.started.foreign
+        self._run, self._foreign = run, run.started.foreign
+        self._agent = ("--agent", run.started.defined_at or "AGENT", *(("--deps", "DEPS") * run.started.had_deps))
+
+    @classmethod
+    def of(cls, run: Recording, home: Home, name: str | None = None, *, always_home: bool = True) -> Commands:
+        """`name` is what the user called the run. Without `always_home`, their shell finds the home by itself."""
+        return cls(run, [reference_to(run, home, name or str(run.path)), *(("--home", str(home.root)) * always_home)])
 
     def show(self, at: str, purpose: str = "See what the model was sent") -> Suggestion:
         return self._suggest(purpose, "show", *(("--step", address.step_of(at)) if at else ()))
@@ -36,7 +49,17 @@ class Commands:
         return self._suggest("See what each result cost over the run", "cost")
 
     def keep(self) -> Suggestion:
-        return self._suggest("Keep it as a regression test", "keep", "NAME")
+        agent = re.sub(r"[^a-z0-9]+", "-", self._run.started.agent.lower())[:40].strip("-") or "run"
+        return self._suggest("Keep it as a regression test", "keep", f"{agent}-{self._run.id[-6:].lower()}")
+
+    def diff(self, other: str, purpose: str) -> Suggestion:
+        return self._suggest(purpose, "diff", other, "--whole")
+
+    def score(self) -> Suggestion:
+        return self._suggest("If it is wrong, say so", "score", "correct", "false")
+
+    def whole(self, command: str) -> Suggestion:
+        return self._suggest("See the whole conversation", command, "--whole")
 
     def fork(self, at: str, purpose: str, *changes: str) -> Suggestion:
         step = address.step_of(at) or "1"
@@ -44,7 +67,7 @@ class Commands:
             return self._suggest(
                 f"Run your changed program live from step {step}", "fork", "--at", step, "--", "COMMAND"
             )
-        return self._suggest(purpose, "fork", "--at", step, "--agent", "AGENT", *changes)
+        return self._suggest(purpose, "fork", "--at", step, *self._agent, *changes)
 
     def fork_with_result(self, at: str, purpose: str) -> Suggestion | None:
         """Goes live from the step after the tool call at `at`."""
@@ -53,11 +76,11 @@ class Commands:
 
     def debug(self, tool: str) -> Suggestion | None:
         named = [f"--live-tools={tool}"] if tool.startswith("-") else ["--live-tools", tool]
-        words = ["--agent", "AGENT", *named, "--pdb"]
+        words = [*self._agent, *named, "--pdb"]
         return None if self._foreign else self._suggest("Debug the tool on the recorded input", "replay", *words)
 
     def resume(self, purpose: str, *options: str) -> Suggestion | None:
-        return None if self._foreign else self._suggest(purpose, "resume", "--agent", "AGENT", *options)
+        return None if self._foreign else self._suggest(purpose, "resume", *self._agent, *options)
 
     def _suggest(self, purpose: str, command: str, *words: str) -> Suggestion:
         return Suggestion(purpose, shlex.join(["harness", command, *self._reference, *words]))

@@ -49,17 +49,34 @@ def died(facts: RunFacts) -> Iterator[Finding]:
 
 
 def waiting(facts: RunFacts) -> Iterator[Finding]:
-    asked = [call for call in facts.run.calls.values() if call.asked and not call.decided]
-    if facts.run.status == "waiting" and asked:
-        yield facts.finding(
-            "approval",
-            "error",
-            [event.at for event in asked],
-            f"The run waits for approval of {listed([shorten(event.call.name, 60) for event in asked])}.",
-            [signature(event.call, 600) for event in asked],
-            [facts.commands.resume("Approve", "--approve"), facts.commands.resume("Deny", "--deny")],
-            asked[0].call.name,
-        )
+    pending = [facts.run.calls[each.at] for each in facts.run.pending]
+    if facts.run.status != "waiting" or not pending:
+        return
+    decisions = [
+        facts.commands.resume(f"{verb} {signature(each.call, 60)}", f"--{verb.lower()}", "--call", each.at)
+        for each in pending
+        for verb in ("Approve", "Deny")
+    ]
+    summary = f"The run waits for approval of {listed([shorten(each.call.name, 60) for each in pending])}."
+    evidence = [f"{each.at} {signature(each.call, 600)}" for each in pending]
+    yield facts.finding(
+        "approval", "error", [each.at for each in pending], summary, evidence, decisions, pending[0].call.name
+    )
+
+
+def superseded(facts: RunFacts) -> Iterator[Finding]:
+    """Calls that waited for approval until the conversation went on without them."""
+    run = facts.run
+    if run.reason != "superseded" and not (run.status == "waiting" and run.continued_by):
+        return
+    asked = (each for each in run.calls.values() if each.asked and not each.attempts)
+    if closed := [each for each in asked if not each.decided or each.decided.superseded_by]:
+        names = listed([shorten(each.call.name, 60) for each in closed])
+        summary = f"Nobody decided on {names} before the conversation went on, so it was not run."
+        later = (closed[0].decided and closed[0].decided.superseded_by) or run.continued_by
+        evidence = [*(f"{each.at} {signature(each.call, 600)}" for each in closed), f"It went on with run {later}."]
+        places, look = [each.at for each in closed], facts.commands.whole("show")
+        yield facts.finding("superseded", "error", places, summary, evidence, [look], closed[0].call.name)
 
 
 def limits(facts: RunFacts) -> Iterator[Finding]:

@@ -10,6 +10,8 @@ from typing import Literal, TypeVar
 from harness.analysis.diagnosis.commands import Commands, Suggestion
 from harness.analysis.transcript import Step, steps
 from harness.cassette.recording import Recording
+from harness.cassette.scores import RunScore
+from harness.cassette.scores_file import scores_of
 from harness.core import address
 from harness.core.values import Limits, ToolCall, ToolResult
 from harness.events import Event, RunResumed
@@ -34,6 +36,8 @@ class Finding:
     summary: str
     evidence: list[str]
     suggestions: list[Suggestion]
+    run_id: str  # of the turn that `step` is in
+    turn: int  # that turn's number in its conversation
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +53,11 @@ class FinishedCall:
 class RunFacts:
     run: Recording
     commands: Commands
+    turn: int = 1
+
+    @cached_property
+    def scores(self) -> list[RunScore]:
+        return list(scores_of(self.run).values())
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -66,6 +75,10 @@ class RunFacts:
     @cached_property
     def called_by_agent(self) -> dict[str, list[FinishedCall]]:
         return grouped(self.called, lambda each: address.agent_of(each.at))
+
+    @cached_property
+    def called_by_tool(self) -> dict[str, list[FinishedCall]]:
+        return grouped(self.called, lambda each: each.call.name)
 
     @cached_property
     def answered(self) -> set[str]:
@@ -123,7 +136,19 @@ class RunFacts:
             shown.append(f"At steps {listed(where)}.")
         offered = [each for each in suggestions if each]
         agent = self.run.agent_name(at)
-        return Finding(cause, severity, address.step_of(at), agent, subject, len(places), summary, shown, offered)
+        return Finding(
+            cause,
+            severity,
+            address.step_of(at),
+            agent,
+            subject,
+            len(places),
+            summary,
+            shown,
+            offered,
+            self.run.id,
+            self.turn,
+        )
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:

@@ -8,6 +8,7 @@ from itertools import pairwise
 from harness.agent.progress import REPEAT_MEMORY
 from harness.analysis.diagnosis.commands import Suggestion
 from harness.analysis.diagnosis.facts import Finding, FinishedCall, RunFacts, Severity, grouped, listed, times
+from harness.analysis.tool_errors import has_failed, is_text_error
 from harness.analysis.transcript import signature
 from harness.core import address
 from harness.core.formatting import count, shorten
@@ -26,13 +27,12 @@ _ERRORS = {
 
 
 def errors(facts: RunFacts) -> Iterator[Finding]:
-    last_success = {each.call.name: address.numbers(each.at)[:-1] for each in facts.called if not each.result.error}
     failed = (each for each in facts.called if each.result.error and each.result.error not in _TOLD_ELSEWHERE)
     for (tool, kind), calls in grouped(failed, lambda each: (each.call.name, each.result.error or "")).items():
         first, last = calls[0], calls[-1]
         tripped = facts.ended_by(last.at, "tool_errors") and len(calls) >= (facts.limits.tool_errors or 0)
         decisive = tripped or (facts.ended_by(last.at, "tool_fatal") and last.result.fatal)
-        recovered = not decisive and last_success.get(tool, ()) > address.numbers(last.at)[:-1]
+        recovered = not decisive and _worked_later(facts, last)
         severity: Severity = "error" if decisive else "note" if recovered or kind == "denied" else "warning"
         cause, wording = _ERRORS.get(kind, ("tool_error", "{tool} failed {times}"))
         summary = wording.format(tool=shorten(tool, 60), times=times(len(calls)))
@@ -47,6 +47,19 @@ def errors(facts: RunFacts) -> Iterator[Finding]:
         yield facts.finding(cause, severity, places, summary, evidence, _remedies(facts, cause, first), tool)
 
 
+def text_errors(facts: RunFacts) -> Iterator[Finding]:
+    unflagged = (each for each in facts.called if is_text_error(each.result))
+    for tool, calls in grouped(unflagged, lambda each: each.call.name).items():
+        first, last = calls[0], calls[-1]
+        recovered = _worked_later(facts, last)
+        summary = f"{shorten(tool, 60)} returned what reads like an error {times(len(calls))}"
+        summary += f"{', and later worked' if recovered else ''}: {shorten(as_text(first.result.output), 160)}"
+        evidence = [_exchange(first), _exchange(last) if last.result.output != first.result.output else None]
+        places = [each.at for each in calls]
+        severity: Severity = "note" if recovered else "warning"
+        yield facts.finding("tool_text_error", severity, places, summary, evidence, _remedies(facts, "", first), tool)
+
+
 def repeats(facts: RunFacts) -> Iterator[Finding]:
     def sameness(each: FinishedCall) -> bytes:
         call = each.call
@@ -57,7 +70,7 @@ def repeats(facts: RunFacts) -> Iterator[Finding]:
         calls = max(of_tool, key=lambda loop: (facts.ended_by(loop[-1].at, "repeats"), len(loop)))
         first = calls[0]
         decisive = facts.ended_by(calls[-1].at, "repeats")
-        if first.result.error and not decisive:
+        if has_failed(first.result) and not decisive:
             continue  # it is reported as that error
         severity: Severity = "error" if decisive else "warning" if len(calls) > 2 else "note"
         summary = f"The model called {signature(first.call, 60)} {times(len(calls))}, with the same result."
@@ -84,7 +97,7 @@ def answered_blind(facts: RunFacts) -> Iterator[Finding]:
             "unsupported_answer",
             "warning" if end.at else "error",
             [each.at for each in calls],
-            f"The model answered although {which} failed, so the answer rests on no tool's result.",
+            f"The model answered after {which} failed. Check whether the answer says so, or makes something up.",
             [_exchange(first), f"Answer: {shorten(str(end.output), 400)}"],
             [facts.commands.fork_with_result(first.at, "See what it answers when the call works")],
             first.call.name,
@@ -105,6 +118,13 @@ def cut_results(facts: RunFacts) -> Iterator[Finding]:
             [facts.commands.show(first.at, "See what was left")],
             tool,
         )
+
+
+def _worked_later(facts: RunFacts, failure: FinishedCall) -> bool:
+    """In a later step: a call that was made alongside is no recovery."""
+    step = address.numbers(failure.at)[:-1]
+    later = (each for each in facts.called_by_tool[failure.call.name] if address.numbers(each.at)[:-1] > step)
+    return any(not has_failed(each.result) for each in later)
 
 
 def _loops(calls: list[FinishedCall]) -> list[list[FinishedCall]]:

@@ -1,5 +1,7 @@
--- Leads the queries that work on the runs of a period, or on one run.
+-- Leads the queries that work on whole runs. It is filled in with the store's query for a RunFilter.
 WITH chosen AS (
-    SELECT run_id, agent, cost_usd, unpriced_calls FROM runs
-    WHERE internal.within(started_at, $since, $until, 'UTC') AND ($run_id IS NULL OR run_id = $run_id)
+    SELECT run_id, agent, cost_usd, unpriced_calls FROM (
+        {matching}
+    )
+    WHERE $run_ids IS NULL OR list_contains($run_ids::VARCHAR[], run_id)
 )

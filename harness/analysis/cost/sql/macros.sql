@@ -10,16 +10,22 @@ CREATE MACRO internal.within(moment, since, until, time_zone) AS
     moment >= coalesce(internal.instant(since, time_zone), '-infinity')
     AND moment < coalesce(internal.instant(until, time_zone), 'infinity');
 
+-- `run_ids` is a list, such as (SELECT list(run_id) FROM runs WHERE agent = 'support'). NULL stands for all runs.
+CREATE MACRO internal.runs_among(run_ids) AS TABLE
+FROM runs WHERE run_ids IS NULL OR run_id IN (SELECT unnest(run_ids::VARCHAR[]));
+
 -- What each run spent under each key of a grouping. Days are moved by `shift`, to line two periods up.
-CREATE MACRO internal.cost_facts(grouped_by, since, until, time_zone, shift) AS TABLE
-WITH by_run AS (
+CREATE MACRO internal.cost_facts(grouped_by, since, until, time_zone, shift, run_ids) AS TABLE
+WITH chosen AS NOT MATERIALIZED (
+    FROM internal.runs_among(run_ids)
+), by_run AS (
     SELECT
         run_id,
         CASE grouped_by WHEN 'model' THEN model WHEN 'agent' THEN agent END AS key,
         -- Every time zone's days begin on a quarter hour, and converting each call's time is slow.
         CASE grouped_by WHEN 'day' THEN epoch_ms(started_at) // 900000 END AS quarter,
         count(*) AS calls,
-        count(*) - count(cost_usd) AS unpriced_calls,
+        count_if(unpriced) AS unpriced_calls,
         count(cost_usd) FILTER (error IS NULL) AS steps,
         sum(input_tokens) AS input_tokens,
         sum(cache_read_tokens) AS cache_read_tokens,
@@ -57,7 +63,7 @@ SELECT c.* EXCLUDE (quarter) REPLACE (unnest(CASE
     WHEN grouped_by = 'tag' THEN [NULL]
     ELSE error('Group by total, day, model, agent, tool, conversation, release, tag or tag:NAME.')
 END) AS key)
-FROM by_run c JOIN runs r USING (run_id)
+FROM by_run c JOIN chosen r USING (run_id)
 WHERE grouped_by != 'tool'
 UNION ALL BY NAME
 SELECT
@@ -67,9 +73,9 @@ SELECT
     CASE WHEN t.key IS NULL THEN c.priced_output END AS priced_output,
     CASE WHEN t.key IS NULL THEN c.output_usd END AS output_usd,
     CASE WHEN t.key IS NULL THEN c.fee_usd END AS fee_usd
-FROM by_tool t LEFT JOIN by_run c USING (run_id);
+FROM by_tool t SEMI JOIN chosen USING (run_id) LEFT JOIN by_run c USING (run_id);
 
-CREATE MACRO cost_by(grouped_by, since := NULL, until := NULL, time_zone := 'UTC') AS TABLE
+CREATE MACRO cost_by(grouped_by, since := NULL, until := NULL, time_zone := 'UTC', run_ids := NULL) AS TABLE
 SELECT
     key,
     count(DISTINCT run_id) AS runs,
@@ -80,7 +86,7 @@ SELECT
     sum(output_tokens)::BIGINT AS output_tokens,
     CASE WHEN sum(cost_usd) > 0 OR sum(unpriced_calls) = 0 THEN round(sum(cost_usd), 12) END AS cost_usd,
     coalesce(sum(unpriced_calls), 0)::BIGINT AS unpriced_calls
-FROM internal.cost_facts(grouped_by, since, until, time_zone, INTERVAL 0 DAY)
+FROM internal.cost_facts(grouped_by, since, until, time_zone, INTERVAL 0 DAY, run_ids)
 GROUP BY key
 ORDER BY CASE grouped_by WHEN 'day' THEN key END, cost_usd DESC NULLS LAST, key;
 
@@ -96,12 +102,12 @@ END;
 
 -- Input costs runs x steps a run x tokens a step x list price x the share of it left after caching. Output is the
 -- same without the cache, and fees without the price.
-CREATE MACRO cost_change(grouped_by, before, since, until, time_zone := 'UTC') AS TABLE
+CREATE MACRO cost_change(grouped_by, before, since, until, time_zone := 'UTC', run_ids := NULL) AS TABLE
 WITH facts AS (
     SELECT 'before' AS period, * FROM internal.cost_facts(grouped_by, before, since, time_zone,
-        timezone(time_zone, internal.instant(since, time_zone)) - timezone(time_zone, internal.instant(before, time_zone)))
+        timezone(time_zone, internal.instant(since, time_zone)) - timezone(time_zone, internal.instant(before, time_zone)), run_ids)
     UNION ALL
-    SELECT 'after', * FROM internal.cost_facts(grouped_by, since, until, time_zone, INTERVAL 0 DAY)
+    SELECT 'after', * FROM internal.cost_facts(grouped_by, since, until, time_zone, INTERVAL 0 DAY, run_ids)
 ), periods AS (
     SELECT
         key,
@@ -153,16 +159,35 @@ FROM effects
 ORDER BY CASE grouped_by WHEN 'day' THEN key END, abs(change_usd) DESC, key;
 
 -- For each agent, the new release, prompt, tools or model that best splits its runs into cheaper and dearer ones.
-CREATE MACRO cost_change_onsets(before, until, time_zone := 'UTC') AS TABLE
-WITH versions AS (
+CREATE MACRO cost_change_onsets(before, until, time_zone := 'UTC', run_ids := NULL) AS TABLE
+WITH priced AS (
+    FROM internal.runs_among(run_ids)
+    WHERE internal.within(started_at, before, until, time_zone) AND unpriced_calls = 0 AND cost_usd > 0
+), settings AS (
     SELECT
-        agent, run_id, started_at, release, cost_usd,
-        list_filter([
-            CASE WHEN row_number() OVER (PARTITION BY agent, release ORDER BY started_at) = 1 THEN 'release' END,
-            CASE WHEN row_number() OVER (PARTITION BY agent, system_hash ORDER BY started_at) = 1 THEN 'system prompt' END,
-            CASE WHEN row_number() OVER (PARTITION BY agent, tools_hash ORDER BY started_at) = 1 THEN 'tools' END,
-            CASE WHEN row_number() OVER (PARTITION BY agent, model ORDER BY started_at) = 1 THEN 'model' END
-        ], lambda what: what IS NOT NULL) AS changed,
+        agent, run_id, conversation_id, started_at,
+        unnest([1, 2, 3, 4]) AS position,
+        unnest(['release', 'system prompt', 'tools', 'model']) AS setting,
+        unnest([release, system_hash, tools_hash, model]) AS value
+    FROM priced
+), compared AS (
+    SELECT
+        *,
+        row_number() OVER (PARTITION BY agent, setting, value ORDER BY started_at) = 1 AS is_new,
+        row_number() OVER (PARTITION BY agent, setting, conversation_id ORDER BY started_at) = 1 AS is_first_turn,
+        value IS DISTINCT FROM lag(value, 1, value) OVER (PARTITION BY agent, setting ORDER BY started_at) AS differs
+    FROM settings
+), steady AS (
+    -- A setting that differs on most runs, such as a prompt with the customer's name in it, marks no onset.
+    SELECT agent, setting FROM compared WHERE is_first_turn GROUP BY ALL HAVING count_if(differs) <= count(*) / 2
+), news AS (
+    SELECT run_id, list(setting ORDER BY position) AS changed
+    FROM compared SEMI JOIN steady USING (agent, setting)
+    WHERE is_new
+    GROUP BY run_id
+), versions AS (
+    SELECT
+        agent, run_id, started_at, release, cost_usd, changed,
         count(*) OVER earlier AS runs_before,
         count(*) OVER every - runs_before AS runs_after,
         sum(cost_usd) OVER earlier / runs_before AS before_usd,
@@ -170,8 +195,7 @@ WITH versions AS (
         var_pop(cost_usd) OVER earlier AS variance_before,
         (sum(cost_usd ** 2) OVER every - sum(cost_usd ** 2) OVER earlier) / runs_after - after_usd ** 2 AS variance_after,
         runs_before * runs_after / (runs_before + runs_after) * (after_usd - before_usd) ** 2 AS explained
-    FROM runs
-    WHERE internal.within(started_at, before, until, time_zone) AND unpriced_calls = 0 AND cost_usd > 0
+    FROM priced LEFT JOIN news USING (run_id)
     WINDOW every AS (PARTITION BY agent),
         earlier AS (PARTITION BY agent ORDER BY started_at ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 )

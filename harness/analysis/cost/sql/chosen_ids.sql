@@ -1,0 +1,1 @@
+SELECT coalesce(list(run_id), []) FROM chosen;

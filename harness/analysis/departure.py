@@ -1,0 +1,121 @@
+"""Where a failing trial parts from the passing trials of its case.
+
+Two trials word their replies differently and look things up in any order, so their first difference tells nothing.
+This compares only what they changed: the calls that did not fail, to tools that are not read-only.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from harness.analysis.changes import FieldChange, inner_changes
+from harness.analysis.tool_errors import has_failed
+from harness.cassette.recording import Recording
+from harness.core.values import ToolCall, ToolResult
+from harness.formats import FORMATS
+
+Turns = Sequence[Recording]
+
+
+@dataclass(frozen=True)
+class PlacedCall:
+    run_id: str
+    turn: int
+    at: str  # "" if it is only known from the history that the conversation began with
+    call: ToolCall
+    result: ToolResult | None
+
+    @property
+    def failed(self) -> bool:
+        return self.result is not None and has_failed(self.result)
+
+
+@dataclass(frozen=True)
+class Departure:
+    """An `unexpected` call is one that no passing trial made. A `missing` one is one that they all made."""
+
+    kind: Literal["unexpected", "missing"]
+    tool: str
+    failing: PlacedCall | None  # for a missing call, the nearest try at it, which failed
+    passing: PlacedCall | None  # for an unexpected call, the nearest one that was made in its place
+    arguments: list[FieldChange]  # from the passing call to the failing one
+    includes_reads: bool  # no tool is known to be read-only, so look-ups were compared too
+
+
+def departure(failing: Turns, passing: Sequence[Turns], read_only: Sequence[str] = ()) -> Departure | None:
+    """`read_only` holds patterns such as `get_*`, for tools that the recordings do not mark."""
+    specs = (spec for turns in (failing, *passing) for turn in turns for spec in turn.specs.values())
+    tools = [tool for spec in specs for tool in spec.tools]
+    includes_reads = not (read_only or any(tool.read_only for tool in tools))
+    # A sub-agent is judged by its own calls, and not by the wording of its task.
+    ignored = {tool.name for tool in tools if tool.read_only or tool.agent}
+
+    def writes(turns: Turns) -> list[PlacedCall]:
+        marked = (each for each in _calls(turns) if each.call.name not in ignored)
+        return [each for each in marked if not any(fnmatchcase(each.call.name, pattern) for pattern in read_only)]
+
+    tried = writes(failing)
+    own = [each for each in tried if not each.failed]
+    others = [[each for each in writes(turns) if not each.failed] for turns in passing]
+    if unexpected := _first_in_all([_beyond(own, other) for other in others]):
+        instead = _nearest(unexpected, [each for other in others for each in _beyond(other, own)])
+        return Departure(
+            "unexpected", unexpected.call.name, unexpected, instead, _changes(instead, unexpected), includes_reads
+        )
+    if missing := _missing([_beyond(other, own) for other in others]):
+        attempt = _nearest(missing, [each for each in tried if each.failed])
+        return Departure("missing", missing.call.name, attempt, missing, _changes(missing, attempt), includes_reads)
+    return None
+
+
+def _calls(turns: Turns) -> Iterator[PlacedCall]:
+    """A fork, or a program that keeps its own history, has the calls of earlier turns in that history alone."""
+    first = turns[0]
+    if first.model_attempts:
+        parts_of = FORMATS[first.model_attempts[0].request.api].parts
+        parts = [part for message in first.started.history.messages() for part in parts_of(message)]
+        for position, part in enumerate(parts):
+            if part.call:
+                answers = (later.result for later in parts[position:] if later.call_id == part.call.id)
+                yield PlacedCall(first.id, 1, "", part.call, next(filter(None, answers), None))
+    for number, turn in enumerate(turns, 1):
+        for made in turn.calls.values():
+            if made.attempts:
+                yield PlacedCall(turn.id, number, made.at, made.call, made.final.result if made.final else None)
+
+
+def _beyond(calls: list[PlacedCall], others: list[PlacedCall]) -> list[PlacedCall]:
+    """The calls that `others` has no equal for. Each of those is used once, so paying twice is not paying once."""
+    unmatched = [(each.call.name, each.call.input) for each in others]
+    left = []
+    for each in calls:
+        if (asked := (each.call.name, each.call.input)) in unmatched:
+            unmatched.remove(asked)
+        else:
+            left.append(each)
+    return left
+
+
+def _first_in_all(lists: list[list[PlacedCall]]) -> PlacedCall | None:
+    if not lists:
+        return None
+    return next((each for each in lists[0] if not any(_beyond([each], other) for other in lists[1:])), None)
+
+
+def _missing(lacking: list[list[PlacedCall]]) -> PlacedCall | None:
+    """If the passing trials agree on no call, as when an argument is free text, they may still agree on a tool."""
+    tools = [{each.call.name for each in calls} for calls in lacking]
+    by_tool = (each for calls in lacking[:1] for each in calls if all(each.call.name in names for names in tools))
+    return _first_in_all(lacking) or next(by_tool, None)
+
+
+def _nearest(to: PlacedCall, candidates: list[PlacedCall]) -> PlacedCall | None:
+    same_tool = (each for each in candidates if each.call.name == to.call.name)
+    return min(same_tool, key=lambda each: len(_changes(to, each)), default=None)
+
+
+def _changes(a: PlacedCall | None, b: PlacedCall | None) -> list[FieldChange]:
+    return inner_changes(a.call.input, b.call.input) if a and b else []

@@ -1,0 +1,56 @@
+"""Find a case's passing trials among the indexed runs, to compare a failing one with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harness.analysis.loading import load_turns
+from harness.cassette.reader import read
+from harness.cassette.recording import Recording
+from harness.core.files import sql_of
+from harness.core.home import Home
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+MOST_PASSING = 20  # the latest trials of a case that are compared with, so that a long history costs no more
+
+
+@dataclass(frozen=True)
+class ScoredTrial:
+    """A conversation with a verdict, as the index knows it."""
+
+    case: tuple[str | None, str]  # see `case_of`
+    conversation_id: str
+    cassette: str
+    is_fork: bool
+    passed: list[str]  # names of scores
+    failed: list[str]
+
+    def passes(self, names: set[str]) -> bool:
+        return not self.is_fork and names <= set(self.passed) - set(self.failed)
+
+    def turns(self, home: Home) -> list[Recording]:
+        runs = read(Path(self.cassette)).runs
+        return load_turns(next(run for run in reversed(runs) if run.conversation_id == self.conversation_id), home)
+
+
+def case_of(run: Recording) -> tuple[str | None, str] | None:
+    """Its suite, and the hash of its case, so that an edited case is another one. Without a hash, the case's name."""
+    tags = run.started.tags
+    return (tags.get("eval.suite"), tags.get("eval.hash", tags["eval.case"])) if "eval.case" in tags else None
+
+
+def scored_trials(db: DuckDBPyConnection, case: tuple[str | None, str] | None = None) -> list[ScoredTrial]:
+    """Of one case or of all, the latest first."""
+    suite, name = case or (None, None)
+    rows = db.execute(sql_of(__package__, "scored_trials"), {"suite": suite, "case": name}).fetchall()
+    return [ScoredTrial((suite, name), *rest) for suite, name, *rest in rows]
+
+
+def passing_trials(trials: list[ScoredTrial], failed: set[str]) -> list[ScoredTrial]:
+    """Those that passed every score that the failing trial failed."""
+    return list(islice((trial for trial in trials if trial.passes(failed)), MOST_PASSING))
