@@ -2,47 +2,80 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from harness.agent.schemas import tidy
 from harness.cassette.mask import Masker
+from harness.cassette.masked_match import MaskedMatch
+from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence
+from harness.core.formatting import count
 from harness.core.history import History
 from harness.core.jsonio import Json, canonical
-from harness.events import AgentConfigured
+from harness.events import AgentConfigured, RunStarted, Warned
 from harness.providers.models import TRIAL
-from harness.runtime.recorded.difference import compare, explain, matches
+from harness.runtime.recorded.difference import ABSENT, Difference, differences, explain
+
+LOOSE_MATCH = "loose_match"  # the kind of warning
 
 _OF_A_TOOL = ("description", "strict", "approval", "agent")
+_MAX_EXPLAINED = 20
+
+
+def loose_match_warning(places: int) -> str:
+    return (
+        f"{count(places, 'masked place')} matched without a check, since this replay lacks the mask or key that hid it."
+    )
 
 
 class Checks:
-    def __init__(self, masker: Masker) -> None:
-        self._masker = masker
+    """Compares today's raw values with the recorded ones, through today's masks."""
+
+    def __init__(self, masker: Masker, recording: Recording | None = None) -> None:
+        self._masker, self._recording = masker, recording
+        self._loose: dict[str, int] = {}  # by recorded text, since one may be compared several times
+        self._opening: Json = {}
+
+    @property
+    def loose_places(self) -> int:
+        return sum(self._loose.values())
+
+    def warnings(self, started: RunStarted) -> list[Warned]:
+        said = loose_match_warning(self.loose_places)
+        return [Warned(LOOSE_MATCH, said, run_id=started.run_id, time=started.time)] if self.loose_places else []
+
+    def matches(self, recorded: Any, actual: Any) -> bool:
+        return next(self._differences("", recorded, actual), None) is None
 
     def same(self, step: str, field: str, recorded: Any, actual: Any) -> None:
-        """Today's value is masked as the recorded one was, but only if they differ as they stand."""
+        """Raises a Divergence for the first innermost field that differs."""
         if recorded is not actual and canonical(recorded) != canonical(actual):
-            compare(step, field, recorded, self._masker.value(actual))
+            for each in self._differences(field, recorded, actual):
+                raise Divergence(step, *each, explain(each.before, each.after))
+
+    def opening(self, recorded: RunStarted, actual: RunStarted) -> None:
+        """What differs in the prompt and the history is raised by `agent`, along with the rest of the set-up."""
+        self._opening = {"prompt": [*self._differences("prompt", recorded.prompt, actual.prompt)]}
+        if recorded.history != actual.history:
+            first = next(self._differences("history", recorded.history.messages(), actual.history.messages()), None)
+            self._opening["history"] = [first] if first else []
+        if not (self._recording and self._recording.specs):
+            _raise_for("1", self._opening)
 
     def agent(self, recorded: AgentConfigured, actual: AgentConfigured) -> None:
-        if recorded.setup.encoded == actual.setup.encoded:
-            return
-        step = address.child(actual.at, 1)
-        before, now = _comparable(recorded), _comparable(self._masker.event(actual))
-        if before["model"] == TRIAL:  # it stood in for whatever model the agent has
-            now |= {"model": before["model"], "api": before["api"]}
-        changed = [field for field in before if field in now and not matches(before[field], now[field])]
-        try:
-            if changed[:1] == ["tools"]:
-                raise Divergence(step, "tools", before["tools"], now["tools"], explain(before["tools"], now["tools"]))
-            for field in changed:
-                compare(step, field, before[field], now[field])
-        except Divergence as divergence:
-            divergence.fields = changed
-            divergence.explanation += f"\nAlso changed: {', '.join(changed[1:])}" if changed[1:] else ""
-            raise
+        changed, self._opening = self._opening, {}
+        if recorded.setup.encoded != actual.setup.encoded:
+            before, now = _comparable(recorded), _comparable(actual)
+            if before["model"] == TRIAL:  # it stood in for whatever model the agent has
+                now |= {"model": before["model"], "api": before["api"]}
+            for field in (field for field in before if field in now):
+                changed[field] = [*self._differences(field, before[field], now[field])]
+            if changed["tools"]:  # told as one list, since a tool that was added moves all the later ones
+                changed["tools"] = [Difference("tools", before["tools"], now["tools"])]
+        _raise_for(address.child(actual.at, 1), changed)
 
     def messages(self, step: str, recorded: History, actual: History) -> None:
         """Only those after the last that both share, so that a long run takes linear time."""
@@ -55,6 +88,44 @@ class Checks:
         for was, now in reversed(pairs):
             if was.message != now.message:
                 self.same(step, f"messages[{was.length - 1}]", was.message, now.message)
+
+    @cached_property
+    def _match(self) -> MaskedMatch:
+        entries, turn = [], self._recording
+        while turn:
+            entries += [entry for event in turn.events for entry in event.hidden]
+            turn = turn.earlier
+        return MaskedMatch(self._masker, entries)
+
+    def _differences(self, field: str, recorded: Any, actual: Any) -> Iterator[Difference]:
+        """Today's side is given masked. Loose places count only if there turns out to be no difference."""
+        loose, is_same = {}, True
+        for path, before, after in differences(field, recorded, actual, self._masker.text):
+            if "extra_headers" in path.split(".") and after is not ABSENT:  # which are hidden by where they stand
+                after = self._masker.header(path.rpartition(".")[2], after)
+            is_text = isinstance(before, str) and ABSENT is not before and ABSENT is not after
+            if is_text and (isinstance(after, str) or (type(after) in (int, float) and before != str(after))):
+                loose[before] = self._match.loose_places(before, str(after))
+                if loose[before] is not None:
+                    continue
+            is_same = False
+            yield Difference(path, before, after if after is ABSENT else self._masker.value(after, free_form=True))
+        if is_same:
+            self._loose |= {text: places for text, places in loose.items() if places}
+
+
+def _raise_for(step: str, changed: dict[str, list[Difference]]) -> None:
+    found = [each for of_a_field in changed.values() for each in of_a_field]
+    if not found:
+        return
+    first, *others = found
+    explained = [explain(first.before, first.after)]
+    explained += [f"Also changed: {field}\n{explain(*values)}" for field, *values in others[:_MAX_EXPLAINED]]
+    if rest := others[_MAX_EXPLAINED:]:
+        explained.append(f"Also changed: {', '.join(each.field for each in rest)}")
+    divergence = Divergence(step, *first, "\n".join(explained))
+    divergence.fields = [field for field in changed if changed[field]]
+    raise divergence
 
 
 def _comparable(configured: AgentConfigured) -> Json:
