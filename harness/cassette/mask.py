@@ -19,7 +19,7 @@ from harness.cassette.masks_of_users import Mask
 from harness.core.history import EMPTY, History, Shared
 from harness.core.home import Home
 from harness.core.jsonio import Json
-from harness.core.values import Content, ToolResult
+from harness.core.values import Content, ToolCall
 from harness.events import Event, SpanRecorded
 from harness.formats import field_kind
 
@@ -146,7 +146,7 @@ class Masker(TextMasker):
                 ours = (key for key in value if key in _MADE_BY_US or key in ("type", "id"))
                 hidden = {self.identifier(key): self.value(item) for key, item in value.items()}
                 return hidden | {key: self.identifier(value[key]) for key in ours if isinstance(value[key], str)}
-        return self.value(value, free_form=name in _FREE_FORM and not isinstance(owner, ToolResult))
+        return self.value(value, free_form=name in _FREE_FORM and isinstance(owner, Event | ToolCall))
 
     def _tag(self, name: str, value: str) -> tuple[str, str]:
         if not name.startswith("eval."):

@@ -18,6 +18,7 @@ Mask = str | re.Pattern[str] | Callable[[str], str]  # a regular expression to h
 _LONG = 1000  # characters, beyond which a careless pattern takes long enough to hold up other threads
 _MAX_ENCODINGS = 4  # JSON in JSON in JSON
 _BETWEEN_QUOTES = re.compile(r'(?:[^"\\\x00-\x1f]|\\.)++')  # inside a string or not, since the text may be cut
+_ESCAPE = re.compile(r"""(?:\\u[0-9A-Fa-f]{4})+|\\[bfnrt"/\\]|\\x[0-9a-f]{2}|\\'""")  # JSON's, then Python's
 _JSON_PUNCTUATION = " ,:[]{}"
 _URL_PART = re.compile(r"(?<![\w.~+%-])[\w.~+-]*+(?:%[0-9A-Fa-f]{2}[\w.~+-]*+)++")
 
@@ -53,10 +54,7 @@ class UserMask:
     def _in_json(self, encoded: str, text_length: int, depth: int) -> str:
         if not encoded.strip(_JSON_PUNCTUATION):
             return encoded
-        try:
-            written = json.loads(f'"{encoded}"') if "\\" in encoded else encoded
-        except ValueError:
-            return encoded
+        written = _ESCAPE.sub(_unescape, encoded)
         if len(written) == text_length or (hidden := self.hide(written, depth)) == written:
             return encoded
         again = json.dumps(well_formed(hidden), ensure_ascii=encoded.isascii() and "\\u" in encoded)[1:-1]
@@ -76,6 +74,10 @@ def _compile(mask: str | re.Pattern[str]) -> re.Pattern[str]:
     except (re.error, TypeError) as error:
         raise SetupError(f"The mask {mask!r} is neither a regular expression nor a function: {error}.") from None
     return pattern
+
+
+def _unescape(found: re.Match[str]) -> str:
+    return str(json.loads('"' + found[0].replace("\\x", "\\u00").replace("\\'", "'") + '"'))
 
 
 def _hide_match(found: re.Match[str]) -> str:

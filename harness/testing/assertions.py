@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 from harness.cassette.recording import Recording
 from harness.core import address
-from harness.core.errors import Divergence
 from harness.core.formatting import dollars, printable
-from harness.core.jsonio import dumps
+from harness.core.jsonio import Json, dumps
 from harness.core.values import Tokens, ToolCall, sum_known
 from harness.events import ModelRequested
-from harness.runtime.recorded.difference import compare
+from harness.formats import FORMATS
+from harness.runtime.recorded.difference import Difference, diff_lines, differences
 from harness.runtime.run import Run, RunLike, recording_of
 
 __tracebackhide__ = True  # pytest then points at the test's own line
@@ -73,11 +74,9 @@ class Expectation:
         for request in (each for each in self._recording.all(ModelRequested) if each.purpose == "turn"):
             before = last.get(address.parent(request.at), request)
             last[address.parent(request.at)] = request
-            try:
-                _require_extension(before, request)
-            except Divergence as change:
-                diff = change.explanation.partition("+++ now\n")[2]
-                self._that(False, f"The cacheable prefix changed at step {change.step}, in {change.field}:\n{diff}")
+            for field, was, now in _prefix_changes(before, request):
+                diff = "\n".join(diff_lines(was, now, 2))
+                self._that(False, f"The cacheable prefix changed at step {request.at}, in {field}:\n{diff}")
         return self
 
     def _were(self) -> str:
@@ -89,12 +88,18 @@ class Expectation:
         return self
 
 
-def _require_extension(before: ModelRequested, now: ModelRequested) -> None:
-    for name in ("model", "tools", "system", "messages", "thinking", "tool_choice"):
-        compare(now.at, name, before.params.value.get(name), now.params.value.get(name))
+def _prefix_changes(before: ModelRequested, now: ModelRequested) -> Iterator[Difference]:
+    if before.params != now.params:
+        yield from differences("", _cached_settings(before), _cached_settings(now))
     grown_from = next(iter(now.history.nodes(skip=before.history.length - 1)), now.history)
     if grown_from != before.history:
-        compare(now.at, "messages", before.history.messages(), grown_from.messages())
+        yield from differences("messages", before.history.messages(), grown_from.messages())
+
+
+def _cached_settings(request: ModelRequested) -> Json:
+    settings = FORMATS[request.api].settings(request.params.value)
+    tools = [tool.definition for tool in settings.tools]
+    return {"model": settings.model, "tools": tools, "system": settings.system_text} | settings.in_cache_key
 
 
 def _shown(call: ToolCall) -> str:

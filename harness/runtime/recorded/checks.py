@@ -12,7 +12,7 @@ from harness.cassette.masked_match import MaskedMatch
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence
-from harness.core.formatting import count
+from harness.core.formatting import count, shorten
 from harness.core.history import History
 from harness.core.jsonio import Json, canonical
 from harness.events import AgentConfigured, RunStarted, Warned
@@ -25,10 +25,12 @@ _OF_A_TOOL = ("description", "strict", "approval", "agent")
 _MAX_EXPLAINED = 20
 
 
-def loose_match_warning(places: int) -> str:
-    return (
-        f"{count(places, 'masked place')} matched without a check, since this replay lacks the mask or key that hid it."
-    )
+def loose_places(replayed: Recording) -> int:
+    return sum(event.kind == LOOSE_MATCH for event in replayed.all(Warned))
+
+
+def loose_match_summary(places: int) -> str:
+    return f"{count(places, 'masked place')} matched loosely, since the replay lacks the mask or key that hid the text."
 
 
 class Checks:
@@ -44,8 +46,13 @@ class Checks:
         return sum(self._loose.values())
 
     def warnings(self, started: RunStarted) -> list[Warned]:
-        said = loose_match_warning(self.loose_places)
-        return [Warned(LOOSE_MATCH, said, run_id=started.run_id, time=started.time)] if self.loose_places else []
+        """One for each place that matched loosely."""
+        said = "A masked place matched loosely in: "
+        return [
+            Warned(LOOSE_MATCH, said + shorten(text, 80), run_id=started.run_id, time=started.time)
+            for text, places in self._loose.items()
+            for _ in range(places)
+        ]
 
     def matches(self, recorded: Any, actual: Any) -> bool:
         return next(self._differences("", recorded, actual), None) is None

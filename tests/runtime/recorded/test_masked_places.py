@@ -16,7 +16,7 @@ TOKEN = "a-token-in-no-known-shape"
 
 
 def loose(run):
-    return [event.message.split()[0] for event in run.events if getattr(event, "kind", "") == LOOSE_MATCH]
+    return sum(getattr(event, "kind", "") == LOOSE_MATCH for event in run.events)
 
 
 def replay(run, system, *masks):
@@ -38,9 +38,9 @@ def test_each_place_of_one_text_goes_by_the_mask_that_hid_it():
     kept = harness.keep(run, "kept", mask=[ORDER])
     del os.environ["SHOP_TOKEN"]
 
-    assert loose(replay(kept, "On 2027-01-01 use dummy for any old order only.", DATE)) == ["2"]
-    assert loose(replay(kept, "On 2027-01-01 use dummy for order 8 only.", DATE, ORDER)) == ["1"]
-    assert loose(replay(kept, "On Monday use dummy for order 8 only.")) == ["3"]
+    assert loose(replay(kept, "On 2027-01-01 use dummy for any old order only.", DATE)) == 2
+    assert loose(replay(kept, "On 2027-01-01 use dummy for order 8 only.", DATE, ORDER)) == 1
+    assert loose(replay(kept, "On Monday use dummy for order 8 only.")) == 3
     for changed in ("On Monday use dummy for order 8 only.", "On 2027-01-01 use no token for order 8 only."):
         with pytest.raises(Divergence):
             replay(kept, changed, DATE)
@@ -73,7 +73,7 @@ def test_a_hidden_number_and_hidden_keys_replay_with_the_mask_and_without_it():
     run = agent.run("Go")
 
     assert not loose(agent.replay(run.id, live_tools=True))
-    assert loose(scripted(tools=[card]).replay(run.id, live_tools=True)) == ["2"]
+    assert loose(scripted(tools=[card]).replay(run.id, live_tools=True)) == 2
 
 
 def test_the_report_says_when_only_the_order_of_keys_differs():
