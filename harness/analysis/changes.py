@@ -11,9 +11,8 @@ from typing import Any
 from harness.core.history import History
 from harness.core.jsonio import Json, dumps
 from harness.events import ModelRequested
-from harness.formats.base import as_blocks, as_object, as_text
+from harness.formats import FORMATS
 
-_SYSTEM_ROLES = ("system", "developer")
 _WIDTH = 160
 _SENTENCE = re.compile(rf".{{1,{_WIDTH}}}?(?:[.!?] |。|$)|.{{1,{_WIDTH}}} |.{{1,{_WIDTH}}}")
 _MAX_ALIGNED_LINES = 2000  # aligning takes quadratic time
@@ -67,16 +66,9 @@ def inner_changes(a: Any, b: Any, field: str = "") -> list[FieldChange]:
 
 def settings(request: ModelRequested) -> Json:
     """A request without its conversation, under the same names for every API: `system`, `tool NAME` and the rest."""
-    params = dict(request.params.value)
-    leading = as_blocks(params.pop("messages", []))
-    system = [
-        params.pop("system", None),
-        *(each.get("content") for each in leading if each.get("role") in _SYSTEM_ROLES),
-    ]
-    tools = [as_object(tool.get("function")) or tool for tool in as_blocks(params.pop("tools", []))]
-    named = {f"tool {tool.get('name') or tool.get('type')}": tool for tool in tools}
-    text = "\n".join(as_text(each) for each in system if each)
-    return {"model": params.pop("model", None)} | ({"system": text} if text else {}) | named | params
+    read = FORMATS[request.api].settings(request.params.value)
+    tools = {f"tool {tool.name}": tool.definition for tool in read.tools}
+    return {"model": read.model} | ({"system": read.system_text} if read.system else {}) | tools | read.other
 
 
 def _shared_start(a: History, b: History) -> int:

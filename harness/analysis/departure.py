@@ -13,6 +13,7 @@ from typing import Literal
 
 from harness.analysis.changes import FieldChange, inner_changes
 from harness.analysis.tool_errors import has_failed
+from harness.analysis.transcript import answers
 from harness.cassette.recording import Recording
 from harness.core.values import ToolCall, ToolResult
 from harness.formats import FORMATS
@@ -77,10 +78,10 @@ def _calls(turns: Turns) -> Iterator[PlacedCall]:
     if first.model_attempts:
         parts_of = FORMATS[first.model_attempts[0].request.api].parts
         parts = [part for message in first.started.history.messages() for part in parts_of(message)]
-        for position, part in enumerate(parts):
-            if part.call:
-                answers = (later.result for later in parts[position:] if later.call_id == part.call.id)
-                yield PlacedCall(first.id, 1, "", part.call, next(filter(None, answers), None))
+        results = [part for part in parts if part.result]
+        for call in filter(None, (part.call for part in parts)):
+            position = next((n for n, result in enumerate(results) if answers(result, call)), None)
+            yield PlacedCall(first.id, 1, "", call, None if position is None else results.pop(position).result)
     for number, turn in enumerate(turns, 1):
         for made in turn.calls.values():
             if made.attempts:

@@ -148,10 +148,11 @@ def _pair(a: Step | None, b: Step | None, turn_numbers: dict[str, int]) -> StepP
 
 def _outline(step: Step, turn: int | None) -> StepOutline:
     failed = step.attempt.failed
+    served = [f"{shorten(use.name, 60)}({shorten(use.query, 60)})" for use in step.server_tools]
     if step.calls:
-        action = ", ".join(signature(call, 60) for call in step.calls)
+        action = ", ".join(served + [signature(call, 60) for call in step.calls])
     elif step.turn:
-        action = f"says “{shorten(step.turn.text, 80)}”"
+        action = ", ".join([*served, f"says “{shorten(step.turn.answer, 80)}”"])
     else:
         action = f"fails with {shorten(failed.failure.kind, 60)}" if failed else "gets no reply"
     erred = not step.turn or any(call.final and call.final.result.error for call in step.recorded_calls)
@@ -167,8 +168,12 @@ def _facts(step: Step, turn: int) -> Json:
         facts["told"] = _content([part.block for part in step.said])
     if failed := step.attempt.failed:
         facts["failure"] = f"{failed.failure.kind}: {failed.failure.message}"
-    if step.turn and step.turn.text:
-        facts["text" if step.calls else "reply"] = step.turn.text
+    for position, use in enumerate(step.server_tools, 1):
+        facts[f"server call {position}"] = {use.name: use.input}
+        found = [source.url or source.title for source in use.sources] or [use.output or ""]
+        facts[f"server result {position}"] = ("[error] " if use.failed else "") + "\n".join(found)
+    if step.turn and step.turn.answer:
+        facts["text" if step.calls else "reply"] = step.turn.answer
     if step.turn and step.turn.stop not in ("end_turn", "tool_use"):
         facts["stop reason"] = step.turn.stop
     for position, call in enumerate(step.calls, 1):

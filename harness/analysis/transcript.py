@@ -15,7 +15,7 @@ from harness.core.formatting import count, shorten
 from harness.core.jsonio import Json, dumps
 from harness.core.values import Tokens, ToolCall
 from harness.formats import FORMATS
-from harness.formats.base import Part, Turn
+from harness.formats.base import Part, ServerToolUse, Turn
 
 
 @dataclass
@@ -49,6 +49,11 @@ class Step:
         return self.turn.calls if self.turn else []
 
     @property
+    def server_tools(self) -> list[ServerToolUse]:
+        """The provider's own tools that the reply used."""
+        return [part.server for part in reply_parts(self.attempt) if part.server]
+
+    @property
     def run_id(self) -> str:
         return self.attempt.request.run_id
 
@@ -70,9 +75,9 @@ class Step:
         request = self.attempt.request
         if self.previous and not request.url:
             return []  # whatever our own loop adds is among the tools and the notes
-        node, parts = request.history, list[Part]()
-        while node.parent is not None and node.message.get("role") != "assistant":
-            parts = FORMATS[request.api].parts(node.message) + parts
+        node, parts, reader = request.history, list[Part](), FORMATS[request.api]
+        while node.parent is not None and reader.role(node.message) != "assistant":
+            parts = reader.parts(node.message) + parts
             node = node.parent
         return [part for part in parts if part.kind != "result" and part.role == "user"]
 
@@ -137,6 +142,11 @@ def describe(event: ev.Event) -> str | None:
     return None
 
 
+def answers(result: Part, call: ToolCall) -> bool:
+    """By id where both have one, and otherwise by the tool's name."""
+    return result.call_id == call.id if result.call_id and call.id else result.call_name in (call.name, "")
+
+
 def arguments(call: ToolCall) -> str:
     return dumps(call.input) if call.raw_input is None else call.raw_input
 
@@ -149,7 +159,8 @@ def signature(call: ToolCall, width: int = 100) -> str:
 
 def reply_parts(attempt: ModelAttempt) -> list[Part]:
     """Of a failed attempt, as much as arrived."""
-    return FORMATS[attempt.request.api].parts(attempt.result.message) if attempt.result else []
+    result = attempt.result
+    return FORMATS[attempt.request.api].readable_parts(result.message, result.envelope) if result else []
 
 
 def response_body(attempt: ModelAttempt) -> Json | None:

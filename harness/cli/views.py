@@ -108,7 +108,7 @@ def step_view(step: Step, *, whole: bool = True) -> Text:
     if change.shared or change.removed:
         gone = f", {len(change.removed):,} rewritten or dropped" if change.removed else ""
         shown.append(text(f"[{count(change.shared, 'message')} as before{gone}]", "dim"))
-    shown += [_part(part) for message in change.added for part in FORMATS[request.api].parts(message)]
+    shown += [_part(part) for message in change.added for part in FORMATS[request.api].readable_parts(message)]
     for attempt in step.attempts:
         shown += _answer(attempt)
     for tool in step.tools:
@@ -176,8 +176,15 @@ def _part(part: Part) -> Text:
     if part.call:
         return _labelled(f"{part.role} calls {part.call.name} [{part.call.id}]", arguments(part.call), style)
     if part.result:
-        return _labelled(f"{'error' if part.result.error else 'result'} [{part.call_id}]", part.text, "magenta")
+        return _labelled(
+            f"{'error' if part.result.error else 'result'} [{part.call_id or part.call_name}]", part.text, "magenta"
+        )
+    if use := part.server:
+        found = [f"{source.title} {source.url}".strip() for source in use.sources] or [shorten(use.output or "", 600)]
+        label = f"provider {'fails in' if use.failed else 'runs'} {use.name}"
+        return _labelled(label, "\n".join(filter(None, [use.query, *found])), "magenta")
     body = part.text if part.kind in ("text", "thinking") else shorten(dumps(part.block), 300)
+    body += "".join(dict.fromkeys(f"\n[cites {each.source.url or each.source.title}]" for each in part.citations))
     return _labelled(part.role + (" thinks" if part.kind == "thinking" else ""), body, style)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from harness.analysis.cost.pieces import FIVE_MINUTES, ONE_HOUR
 from harness.analysis.cost.reuse import LARGEST_MINIMUM, Reuse
 from harness.core import address
 from harness.core.formatting import duration
@@ -15,6 +14,7 @@ from harness.core.values import Charge, Price
 Cause = Literal["changed", "expired", "too_short", "off", "unknown"]
 Policy = Literal["off", "5m", "1h"]
 
+FIVE_MINUTES, ONE_HOUR = 300, 3600
 LIFETIMES: dict[Policy, int] = {"off": 0, "5m": FIVE_MINUTES, "1h": ONE_HOUR}
 _SLACK = 256  # tokens; automatic caches work in blocks, and leave the end of a request out
 
@@ -58,7 +58,7 @@ def cache_misses(reuses: list[Reuse]) -> Iterator[CacheMiss]:
 
 def _marked_miss(now: Reuse, before: Reuse) -> _Miss | None:
     call, continues = now.call, now.call.previous is not None
-    if call.marker and (continues or (before.call.head_marker and not now.read)):
+    if call.marker and (continues or (before.call.settings.cache_seconds and not now.read)):
         lost = min(before.cached, now.sent if continues else now.shared) - now.read
         if lost > 0 and ((miss := _lost(now, before, lost)).cause != "unknown" or lost > _SLACK):
             return miss
@@ -66,7 +66,7 @@ def _marked_miss(now: Reuse, before: Reuse) -> _Miss | None:
     if unread <= 0 or now.wait > (before.call.marker or FIVE_MINUTES):
         return None
     refused = continues and before.call.marker and not before.cached
-    if refused and (before.call.head_marker or now.shared < LARGEST_MINIMUM):
+    if refused and (before.call.settings.cache_seconds or now.shared < LARGEST_MINIMUM):
         return _Miss("too_short", unread, "Caching was asked for, but the marked prefix was too short to be stored.")
     if unread < now.minimum:
         return None

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from harness.analysis.cost.pieces import Piece, head_pieces, marker_seconds, message_pieces, reply_key, server_tool
+from harness.analysis.cost.pieces import Piece, head_pieces, message_pieces, reply_key, server_result
 from harness.cassette.calls import ModelAttempt
 from harness.cassette.recording import Recording
 from harness.core import address
@@ -18,6 +18,8 @@ from harness.core.values import Charge, ToolCall
 from harness.events import Compacted
 from harness.formats import FORMATS
 from harness.formats.base import Part
+from harness.formats.caching import cache_seconds, lifetime
+from harness.formats.request import Settings
 
 
 @dataclass(slots=True, eq=False)
@@ -44,6 +46,7 @@ class Call:
     spent: bool  # by this run
     usage: Charge | None  # of the request itself, apart from what the server went on to do
     reply: list[Part]
+    settings: Settings
     head: Node
     tail: Node
     earlier: bool = False  # it was made by the conversation's previous run
@@ -52,14 +55,13 @@ class Call:
     sibling: Call | None = None  # the latest call with the same head
     extends: bool = False  # the previous call's history is the start of its own
     compacted: bool = False  # our loop shortened the history for this step
-    head_marker: int = 0  # the cache lifetime asked for, in seconds, within the head
-    marker: int = 0  # and anywhere
+    marker: int = 0  # the longest cache lifetime that it asks for, in seconds
 
     def __post_init__(self) -> None:
         result = self.attempt.result
         self.request, self.tokens = self.attempt.request, self.usage.all_input if self.usage else 0
         self.reply_key = reply_key(self.reply)
-        self.server_tools = [part for part in self.reply if server_tool(part)]
+        self.server_tools = [use for part in self.reply if (use := server_result(part))]
         self.inflated = bool(self.server_tools and result and len(result.charges) == 1)
 
     @property
@@ -90,7 +92,9 @@ class _Tree:
         self._recording = self._first_turn = recording
         self._head_root, self._tail_root = (Node(Piece("fee", "", 0, 0), None) for _ in range(2))
         self._children: dict[tuple[Node, int], Node] = {}
-        self._paths: dict[int, tuple[Node, int]] = {}  # by id() of params or a history: its end and its marker
+        self._settings: dict[int, Settings] = {}  # by id() of params
+        self._heads: dict[int, Node] = {}  # likewise
+        self._paths: dict[int, tuple[Node, int]] = {}  # by id() of a history: its end and its marker
         self._replies: dict[int, Call] = {}
         self._latest: dict[str, Call] = {}  # by the agent's address
         self._tool_names: dict[str, str] = {}  # by call id
@@ -106,13 +110,15 @@ class _Tree:
 
     def add(self, attempt: ModelAttempt, *, earlier: bool = False) -> Call:
         request = attempt.request
-        reply = FORMATS[request.api].parts(attempt.result.message | {"role": "assistant"}) if attempt.result else []
+        reply = FORMATS[request.api].parts(attempt.result.message) if attempt.result else []
+        if not (settings := self._settings.get(id(request.params))):
+            settings = self._settings[id(request.params)] = FORMATS[request.api].settings(request.params.value)
         agent, spent = self._recording.agent_name(request.at), not (earlier or request.copied)
-        call = Call(attempt, agent, spent, _usage(attempt), reply, self._head_root, self._tail_root, earlier)
-        call.head, call.head_marker = self._head(call)
+        call = Call(attempt, agent, spent, _usage(attempt), reply, settings, self._head_root, self._tail_root, earlier)
+        call.head = self._head(call)
         call.tail, tail_marker = self._tail(call, request.history)
-        lifted = ({"cache_control": marker} for _, marker in request.cache_marks)
-        call.marker = max(call.head_marker, tail_marker, marker_seconds(request.params.value, *lifted))
+        lifted = lifetime(*[marker for _, marker in request.cache_marks]) if request.cache_marks else 0
+        call.marker = max(settings.cache_seconds, settings.auto_cache_seconds, tail_marker, lifted)
 
         lane = address.agent_of(request.at)
         call.previous = self._latest.get(lane) if request.purpose == "turn" else None
@@ -128,14 +134,13 @@ class _Tree:
             self._replies[call.reply_key] = call
         return call
 
-    def _head(self, call: Call) -> tuple[Node, int]:
-        params = call.request.params
-        if id(params) not in self._paths:
+    def _head(self, call: Call) -> Node:
+        if not (node := self._heads.get(id(call.request.params))):
             node = self._head_root
-            for piece in head_pieces(params.value, FORMATS[call.request.api]):
+            for piece in head_pieces(call.settings):
                 node = self._child(node, piece, call)
-            self._paths[id(params)] = node, marker_seconds(*map(params.value.get, ("tools", "system", "messages")))
-        return self._paths[id(params)]
+            self._heads[id(call.request.params)] = node
+        return node
 
     def _tail(self, call: Call, history: History) -> tuple[Node, int]:
         unseen = []
@@ -144,7 +149,7 @@ class _Tree:
             history = history.parent
         node, marker = self._paths.get(id(history), (self._tail_root, 0))
         for history in reversed(unseen):
-            node, marker = self._message(node, history, call), max(marker, marker_seconds(history.message))
+            node, marker = self._message(node, history, call), max(marker, cache_seconds(history.message))
             self._paths[id(history)] = node, marker
         return node, marker
 
@@ -152,7 +157,7 @@ class _Tree:
         parts = FORMATS[call.request.api].parts(history.message)
         self._tool_names.update((part.call.id, part.call.name) for part in parts if part.call)
         origin, verbatim = node.origin, False
-        if history.message.get("role") == "assistant":
+        if FORMATS[call.request.api].role(history.message) == "assistant":
             key = reply_key(parts)
             alike = self._replies.get(key)  # which finds a reply again after the history before it has changed
             if origin := alike if alike and alike.tail is node else node.last or alike:

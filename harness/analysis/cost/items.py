@@ -11,7 +11,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
 from harness.analysis.cost.calls import Call, Node
-from harness.analysis.cost.pieces import Kind, server_tool
+from harness.analysis.cost.pieces import Kind
 from harness.core import address
 from harness.core.values import Charge, sum_known
 
@@ -83,7 +83,7 @@ class _Bill:
                 dollars -= self._charge_input(call, charge, costs, sent)
                 if call.tokens > sent:
                     first = next(iter(call.server_tools), None)
-                    name, call_id = (server_tool(first), str(first.block.get("tool_use_id"))) if first else (None, None)
+                    name, call_id = (first.name, first.id or None) if first else (None, None)
                     item = self._item("tool result", name or "unknown", call, call, call_id)
                     item.estimated = True
                     _add(item, call.tokens - round(sent), dollars, priced)
@@ -147,7 +147,9 @@ class _Bill:
             return self._output_item(origin, first)
         arose = None if node.before_prompt else first
         if piece.kind == "tool result":
-            return self._item(piece.kind, piece.name, origin or arose, first, piece.call_id, (origin, piece.call_id))
+            return self._item(
+                piece.kind, piece.name, origin or arose, first, piece.call_id, (origin, piece.call_id or piece.content)
+            )
         name = piece.name if first.request.purpose == "turn" else "summary request"
         return self._item(piece.kind, name, arose, first, key=(origin, piece.content))
 

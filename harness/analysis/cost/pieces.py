@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from harness.core.jsonio import Json, canonical
-from harness.formats.base import Format, Part, as_blocks, as_object
+from harness.formats.base import Part, ServerToolUse, as_blocks
+from harness.formats.caching import unmarked
+from harness.formats.request import Settings
+from harness.providers.tokens import estimate_tokens
 
 Kind = Literal["system", "tool schema", "prompt", "tool result", "output", "fee"]
 
-FIVE_MINUTES, ONE_HOUR = 300, 3600
-_BYTES_PER_TOKEN = 4
-_MEDIA_TOKENS = 1500  # about one full-size image
+_FRAMING_TOKENS = 4  # around a text, so that an empty one has a size too
 
 
 @dataclass(slots=True)
@@ -21,89 +22,61 @@ class Piece:
     name: str
     content: int  # a hash, which leaves cache markers out
     guess: float  # tokens, going by its length
-    call_id: str | None = None  # of a tool result
+    call_id: str | None = None  # of a tool result, if its format has ids
     media: bool = False
     verbatim: bool = False  # a reply that is sent back just as it came
 
 
-def head_pieces(params: Json, wire: Format) -> list[Piece]:
+def head_pieces(settings: Settings) -> list[Piece]:
     """What comes before the history, in the order that providers cache it."""
-    tools = as_blocks(params.get("tools") or params.get("functions"))
-    pieces = [_piece("tool schema", _tool_name(tool), tool) for tool in tools if not tool.get("defer_loading")]
-    pieces += [_piece("system", "system", block) for block in as_blocks(params.get("system"))]
-    for message in as_blocks(params.get("messages")):
-        pieces += message_pieces(wire.parts(message))
-    return pieces
+    tools = [_block_piece("tool schema", tool.name, tool.definition) for tool in settings.tools if not tool.deferred]
+    return tools + [_block_piece("system", "system", block) for block in settings.system]
 
 
 def message_pieces(parts: list[Part]) -> list[Piece]:
-    """All that the model wrote in a message is one piece. Tool results come unnamed, but for a server's."""
-    written = [part for part in parts if part.role == "assistant" and not server_tool(part)]
-    pieces = [_part_piece(part) for part in parts if part.role != "assistant" or server_tool(part)]
-    if written:
-        content = hash(tuple(canonical(_unmarked(part.block)) for part in written))
-        size = sum(len(part.text.encode() or canonical(part.block)) for part in written)
-        pieces.insert(0, Piece("output", "reply", content, size / _BYTES_PER_TOKEN))
-    return pieces
+    """All that the model wrote in a message is one piece. A tool result has no name if its format gives none."""
+    pieces, contents, guess = [], [], 0.0
+    for part in parts:
+        if part.role != "assistant" or server_result(part):
+            pieces.append(_part_piece(part))
+        else:
+            written = part.text if part.kind == "text" else canonical(unmarked(part.block)).decode()
+            contents.append(written)
+            guess += estimate_tokens(part.text or written)
+    return [Piece("output", "reply", hash(tuple(contents)), guess), *pieces] if contents else pieces
 
 
-def server_tool(part: Part) -> str | None:
-    """The name of the provider's own tool whose result this is."""
-    if part.kind != "other":
-        return None
-    name, found, _ = str(part.block.get("type")).partition("_tool_result")
-    return name if found else None
+def server_result(part: Part) -> ServerToolUse | None:
+    """The use of the provider's own tool whose result this part holds."""
+    return part.server if part.server and part.server.output is not None else None
 
 
 def reply_key(parts: list[Part]) -> int:
     """The same for a reply and for what a program sends back of it."""
-    text = "".join(part.text for part in parts if part.kind == "text").strip()
-    return hash((text, *((part.call.id, part.call.name) for part in parts if part.call)))
-
-
-def marker_seconds(*holders: Any) -> int:
-    """The longest cache lifetime that these blocks or messages ask for, or 0 if they hold no marker."""
-    seconds = 0
-    for holder in holders:
-        if isinstance(holder, list):
-            seconds = max(seconds, marker_seconds(*holder))
-        elif isinstance(holder, dict):
-            if marker := holder.get("cache_control"):
-                seconds = max(seconds, ONE_HOUR if as_object(marker).get("ttl") == "1h" else FIVE_MINUTES)
-            if isinstance(content := holder.get("content"), list):
-                seconds = max(seconds, marker_seconds(*content))
-    return seconds
+    text = "".join([part.text for part in parts if part.kind == "text"]).strip()
+    return hash((text, *[(part.call.id, part.call.name) for part in parts if part.call]))
 
 
 def _part_piece(part: Part) -> Piece:
-    if name := server_tool(part):
-        return _piece("tool result", name, part.block, str(part.block.get("tool_use_id")))
-    if part.kind == "result":
-        return _piece("tool result", "", part.block, part.call_id)
-    if part.role in ("system", "developer"):
-        return _piece("system", "system", part.block)
-    return _piece("prompt", str(part.block["type"]) if part.kind == "media" else "user", part.block)
+    if use := server_result(part):
+        return _block_piece("tool result", use.name, part.block, use.id)
+    if result := part.result:
+        if isinstance(result.output, str) or all("text" in block for block in as_blocks(result.output)):
+            content = hash((part.call_id, result.error, part.text))
+            return Piece("tool result", part.call_name, content, _guess(part.text), part.call_id or None)
+        return _block_piece("tool result", part.call_name, part.block, part.call_id, media=True)
+    if part.role == "system":
+        return _block_piece("system", "system", part.block)
+    if part.kind == "text":
+        return Piece("prompt", "user", hash(part.text), _guess(part.text))
+    is_media = part.kind == "media"
+    return _block_piece("prompt", str(part.block["type"]) if is_media else "user", part.block, media=is_media)
 
 
-def _piece(kind: Kind, name: str, block: Json, call_id: str | None = None) -> Piece:
-    plain = _unmarked(block)
-    encoded = canonical(plain)
-    piece = Piece(kind, name, hash(encoded), len(encoded) / _BYTES_PER_TOKEN, call_id)
-    for inner in (plain, *as_blocks(plain.get("content"))):
-        if "source" in inner and as_object(inner["source"]).get("type") in ("base64", "url", "file"):
-            piece.guess += _MEDIA_TOKENS - len(canonical(inner)) / _BYTES_PER_TOKEN
-            piece.media = True
-    return piece
+def _block_piece(kind: Kind, name: str, block: Json, call_id: str = "", *, media: bool = False) -> Piece:
+    plain = unmarked(block)
+    return Piece(kind, name, hash(canonical(plain)), estimate_tokens(plain), call_id or None, media)
 
 
-def _unmarked(block: Json) -> Json:
-    """Text becomes a block too, since programs make it one to put a marker on it."""
-    plain = block.copy()
-    plain.pop("cache_control", None)
-    if plain.get("content") and isinstance(plain["content"], str | list):
-        plain["content"] = [_unmarked(inner) for inner in as_blocks(plain["content"])]
-    return plain
-
-
-def _tool_name(tool: Json) -> str:
-    return str(tool.get("name") or as_object(tool.get("function")).get("name") or tool.get("type"))
+def _guess(text: str) -> float:
+    return estimate_tokens(text) + _FRAMING_TOKENS

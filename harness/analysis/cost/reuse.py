@@ -6,13 +6,13 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+from harness.analysis.changes import changes
 from harness.analysis.cost.calls import Call, Node
 from harness.core.values import Charge
 
 # The shortest prefix that a model caches. No API tells, so these are assumed only where usage does not show it.
 LARGEST_MINIMUM = 4096
 _MINIMUMS = ((r"opus-4[-.][56]|haiku-4[-.]5|4\.[56]-opus|4\.5-haiku", LARGEST_MINIMUM), ("haiku", 2048), ("", 1024))
-_SETTINGS = ("tool_choice", "thinking", "output_config", "response_format", "speed")  # these are part of the prefix
 
 
 @dataclass(slots=True)
@@ -33,7 +33,7 @@ class Reuse:
     def cacheable(self) -> bool:
         if self.cached:
             return True
-        return self.sent >= self.minimum and not self.call.request.params.value.get("cache_control")
+        return self.sent >= self.minimum and not self.call.settings.auto_cache_seconds
 
 
 def reuses(calls: list[Call]) -> list[Reuse]:
@@ -65,20 +65,20 @@ def _compare(reuse: Reuse, before: Reuse) -> None:
 
 def _changed_field(call: Call, before: Call) -> str | None:
     """The first difference, in the order that a prefix is built."""
-    params, old_params = call.request.params.value, before.request.params.value
-    if params is not old_params:
-        if params.get("model") != old_params.get("model"):
+    now, old = call.settings, before.settings
+    if now is not old:
+        if now.model != old.model:
             return "model"
         if call.head is not before.head:
             first = min(_parting(call.head, before.head), key=lambda node: node.piece.kind != "tool schema")
             return f"tools[{first.piece.name}]" if first.piece.kind == "tool schema" else "system"
-        if setting := next((name for name in _SETTINGS if params.get(name) != old_params.get(name)), None):
-            return setting
+        if changed := changes(old.in_cache_key, now.in_cache_key):
+            return changed[0].field
     if call.previous and not call.extends:
         if call.compacted:
             return "compaction"
         first = _parting(call.tail, before.tail)[0]
-        index = first.message + len(params.get("messages", ()))
+        index = first.message + now.leading
         return "system" if first.piece.kind == "system" else f"messages[{index}]"
     return None
 

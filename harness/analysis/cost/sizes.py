@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from harness.analysis.cost.calls import Call, Node
-from harness.formats.base import as_object
+from harness.formats import FORMATS
+from harness.providers.tokens import BYTES_PER_TOKEN
 
-_MAX_TOKENS_PER_GUESS = 1.35  # text rarely has fewer than three bytes a token
+_MAX_TOKENS_PER_GUESS = BYTES_PER_TOKEN / 3  # text rarely has fewer than three bytes a token
 
 
 def size_pieces(calls: list[Call]) -> None:
@@ -59,8 +60,7 @@ def _resent_tokens(call: Call) -> int:
     result = call.attempt.result
     if not result or len(result.charges) != 1 or call.server_tools:
         return 0
-    details = as_object(as_object(result.envelope.get("usage")).get("completion_tokens_details"))
-    return 0 if details.get("reasoning_tokens") else result.charges[0].output or 0
+    return 0 if FORMATS[call.request.api].receipt(result.envelope).thinking_tokens else result.charges[0].output or 0
 
 
 def _share(tokens: float, nodes: list[Node]) -> None:

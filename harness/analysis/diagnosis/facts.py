@@ -102,9 +102,14 @@ class RunFacts:
 
     @cached_property
     def _not_plain_calls(self) -> list[Step]:
-        """Most steps just call tools, and their replies need not be read."""
-        replies = ((step, step.attempt.reply) for step in self.steps)
-        return [step for step, reply in replies if reply and reply.stop_reason not in ("tool_use", "tool_calls")]
+        """Most steps just call tools. Once a provider's word for that is known, such replies need not be read."""
+        words: set[str | None] = set()
+        others = []
+        for step in self.steps:
+            if (reply := step.attempt.reply) and not (step.recorded_calls and reply.stop_reason in words):
+                others.append(step)
+                words.update([reply.stop_reason] if step.turn and step.turn.stop == "tool_use" else ())
+        return others
 
     @cached_property
     def _before_resume(self) -> set[int]:

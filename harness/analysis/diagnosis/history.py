@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.analysis.diagnosis.facts import Finding, RunFacts, Severity
+from harness.analysis.transcript import answers
 from harness.core.jsonio import Json
 from harness.core.values import Failure, ToolCall
 from harness.events import ModelRequested
-from harness.formats import FORMATS
-from harness.formats.base import Format
+from harness.formats import FORMATS, Format
 
 _COMPLAINT = re.compile(
     r"tool_(use|result)`? (ids|blocks?)\b|unexpected `?tool_use_id|tool_call_id|role 'tool'|roles must alternate"
     r"|non-empty content|must be non-empty|signature`? in `?thinking|thinking`? blocks? .*cannot be modified"
+    r"|No tool (output|call) found for|provided without its required"
+    r"|function (call|response) (turn|parts)|missing a `?thought_signature"
 )
 
 
@@ -69,23 +71,22 @@ def _fault(request: ModelRequested, states: dict[int, _State]) -> str | None:
     return state.fault or (f"the call to {state.open_calls[0].name} has no result" if state.open_calls else None)
 
 
-def _after(state: _State, message: Json, number: int, wire: Format) -> _State:
+def _after(state: _State, message: Json, number: int, reader: Format) -> _State:
     if fault := state.fault or state.empty:
         return _State(fault=fault)
-    parts, open_calls = wire.parts(message), list(state.open_calls)
-    if not parts and message.get("role") == "user":
+    parts, open_calls = reader.parts(message), list(state.open_calls)
+    if not parts and reader.role(message) == "user":
         return _State(fault=f"message {number} is empty")
     for position, part in enumerate(parts):
         if part.result:
-            answered = next((call for call in open_calls if call.id == part.call_id), None)
-            if answered:
-                open_calls.remove(answered)
-            elif message.get("role") != "function":  # the older kind of result, which has no id
-                return _State(fault=f"message {number} holds a result for {part.call_id!r}, which no open call has")
+            if not (answered := next((call for call in open_calls if answers(part, call)), None)):
+                orphan = part.call_id or part.call_name
+                return _State(fault=f"message {number} holds a result for {orphan!r}, which no open call has")
+            open_calls.remove(answered)
         elif open_calls and any(later.result for later in parts[position:]):
             return _State(fault=f"message {number} has text before its tool results")
         elif open_calls:
             return _State(fault=f"the call to {open_calls[0].name} has no result before message {number}")
-    is_empty = not parts and wire.api == "anthropic" and message.get("role") == "assistant"
+    is_empty = not parts and reader.api == "anthropic" and reader.role(message) == "assistant"
     calls = (*open_calls, *(part.call for part in parts if part.call))
     return _State(calls, empty=f"message {number} is empty" if is_empty else None)

@@ -10,6 +10,7 @@ from harness.analysis.transcript import Step, reply_parts, signature
 from harness.core.formatting import shorten
 from harness.core.values import Failure
 from harness.events import AnswerJudged, ModelFailed
+from harness.formats import FORMATS
 
 _STATUS_HINTS = {
     401: "Check the API key.",
@@ -44,13 +45,13 @@ def cut_off(facts: RunFacts) -> Iterator[Finding]:
     if not (steps := facts.stopped_by("max_tokens")):
         return
     first = steps[0]
-    params = first.attempt.request.params.value
-    allowed = params.get("max_tokens") or params.get("max_completion_tokens")
+    settings = FORMATS[first.attempt.request.api].settings(first.attempt.request.params.value)
+    limit, allowed = settings.max_tokens_param, settings.sampling.get("max_tokens")
     torn = next((call for call in first.calls if call.input is None), None)
-    summary = "The reply was cut off at " + (f"max_tokens={allowed}" if allowed else "the server's output limit")
+    summary = "The reply was cut off at " + (f"{limit}={allowed}" if allowed else "the server's output limit")
     summary += f", inside a call to {shorten(torn.name, 60)}." if torn else "."
     ending = signature(torn, 300) if torn else f"It ends: …{_text(first)[-300:]}"
-    retry = facts.commands.fork(first.at, "Go live from there, once the agent has a higher max_tokens")
+    retry = facts.commands.fork(first.at, f"Go live from there, once the agent has a higher {limit}")
     severity = _severity(facts, steps, "max_tokens")
     yield facts.finding("cut_off", severity, [step.at for step in steps], summary, [ending], [retry])
 
