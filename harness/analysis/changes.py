@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import difflib
-import re
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Any
 
 from harness.core.history import History
-from harness.core.jsonio import Json, dumps
+from harness.core.jsonio import Json
 from harness.events import ModelRequested
 from harness.formats import FORMATS
-
-_WIDTH = 160
-_SENTENCE = re.compile(rf".{{1,{_WIDTH}}}?(?:[.!?] |。|$)|.{{1,{_WIDTH}}} |.{{1,{_WIDTH}}}")
-_MAX_ALIGNED_LINES = 2000  # aligning takes quadratic time
+from harness.runtime.recorded.difference import ABSENT, diff_lines, differences
 
 
 @dataclass(frozen=True)
@@ -27,12 +21,7 @@ class FieldChange:
     @property
     def diff(self) -> str:
         """The lines that differ, marked - and +, with one line around them."""
-        a, b = _lines(self.a), _lines(self.b)
-        same = next((n for n, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]), 0)
-        window = slice(max(same - 1, 0), same + _MAX_ALIGNED_LINES)
-        lines = list(difflib.unified_diff(a[window], b[window], n=1, lineterm=""))[3:]
-        beyond = ["@ more lines follow, not compared"] if max(len(a), len(b)) > window.stop else []
-        return "\n".join(["@ …" if line.startswith("@@") else line for line in lines] + beyond)
+        return "\n".join(diff_lines(self.a, self.b))
 
 
 @dataclass(frozen=True)
@@ -55,13 +44,10 @@ def changes(a: Json, b: Json) -> list[FieldChange]:
     return [FieldChange(field, a.get(field), b.get(field)) for field in a | b if a.get(field) != b.get(field)]
 
 
-def inner_changes(a: Any, b: Any, field: str = "") -> list[FieldChange]:
+def inner_changes(a: Any, b: Any) -> list[FieldChange]:
     """The innermost fields that differ, such as `flights[0].date`."""
-    if isinstance(a, dict) and isinstance(b, dict):
-        return [c for key in a | b for c in inner_changes(a.get(key), b.get(key), f"{field}.{key}" if field else key)]
-    if isinstance(a, list) and isinstance(b, list):
-        return [c for n, pair in enumerate(zip_longest(a, b)) for c in inner_changes(*pair, f"{field}[{n}]")]
-    return [] if a == b else [FieldChange(field, a, b)]
+    found = ((each.field, each.before, each.after) for each in differences("", a, b))
+    return [FieldChange(field, *(None if side is ABSENT else side for side in sides)) for field, *sides in found]
 
 
 def settings(request: ModelRequested) -> Json:
@@ -75,9 +61,3 @@ def _shared_start(a: History, b: History) -> int:
     while a.parent is not None and b.parent is not None and a is not b and a != b:
         a, b = (a.parent, b) if a.length > b.length else (a, b.parent)
     return min(a.length, b.length)
-
-
-def _lines(value: Any) -> list[str]:
-    """A long line is broken into sentences, so that a change of one word in a paragraph can be seen."""
-    lines = [] if value is None else (value if isinstance(value, str) else dumps(value, indent=2)).split("\n")
-    return [piece for line in lines for piece in (_SENTENCE.findall(line) if len(line) > _WIDTH else [line])]
