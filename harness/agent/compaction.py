@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from harness.agent.cutting import Hide, cut
 from harness.agent.dialects import Native
-from harness.agent.outputs import cut
+from harness.agent.summary import summary_tokens
 from harness.core.history import History
-from harness.core.jsonio import Json, dumps
+from harness.core.jsonio import Json
 from harness.core.values import Charge, Content
 from harness.events import Compacted
-from harness.formats.base import Format, as_blocks
-from harness.providers.tokens import BYTES_PER_TOKEN, estimate_tokens
+from harness.formats import Format
+from harness.providers.tokens import BYTES_PER_TOKEN, estimate_history, estimate_tokens
 
 # Shares of the window.
 _TRIGGER = 0.75
@@ -25,10 +26,6 @@ _RECENT = 0.2
 _MIN_CAP = 200
 
 _CLEARED = "[This result was cleared to save space. Call the tool again if you need it.]"
-_SUMMARY_REQUEST = (
-    "Below is the earlier part of an agent's work. Summarise it so that the agent can go on without it: what was "
-    "asked, what was done, the facts and figures found, and what is left to do. Reply with the summary alone.\n\n"
-)
 
 
 class Gauge:
@@ -37,21 +34,20 @@ class Gauge:
     def __init__(self, params: Json) -> None:
         self.params = params
         self.overflowed_at: int | None = None  # the provider has shown that the window is no larger
-        self._tokens: float | None = None  # of the first `_length` messages, with the parameters
-        self._length = 0
+        self._unexplained: float | None = None  # what a request has beyond the estimate for its history
 
     def note(self, history: History, charges: list[Charge]) -> None:
         last = charges[-1] if charges else Charge()
         if last.input is not None:
-            self._tokens, self._length = last.total, history.length
+            self._unexplained = last.total - estimate_history(history)
 
     def forget(self) -> None:
-        self._tokens, self._length = None, 0
+        self._unexplained = None
 
     def tokens(self, history: History) -> int:
-        known = estimate_tokens(self.params) if self._tokens is None else self._tokens
-        self._tokens, self._length = known + estimate_tokens(history.messages(skip=self._length)), history.length
-        return round(self._tokens)
+        if self._unexplained is None:
+            self._unexplained = estimate_tokens(self.params)
+        return round(self._unexplained + estimate_history(history))
 
 
 def plan(history: History, gauge: Gauge, window: int | None, dialect: Native, *, overflowed: bool) -> Compacted | None:
@@ -68,7 +64,7 @@ def plan(history: History, gauge: Gauge, window: int | None, dialect: Native, *,
     def size(some: list[Json]) -> int:
         return round(scale * estimate_tokens([gauge.params, some]))
 
-    keep = _turns_within(messages, _RECENT * window / scale)
+    keep = _turns_within(messages, _RECENT * window / scale, dialect.format)
     choice = Compacted("overflow" if overflowed else "window", keep, False, before, 0)
     cleared, kept = split(messages, choice, dialect)
     choice.tokens_after = size(cleared + kept)
@@ -78,54 +74,30 @@ def plan(history: History, gauge: Gauge, window: int | None, dialect: Native, *,
     if choice.tokens_after > _TRIGGER * window:
         choice.cap = _cap(kept, (choice.tokens_after - _TARGET * window) / scale, dialect)
         choice.tokens_after -= size(kept) - size(split(messages, choice, dialect)[1])
-    choice.dropped = _dropped(messages, cleared, choice, dialect.wire)
+    choice.dropped = _dropped(messages, cleared, choice, dialect.format)
     return choice if choice.tokens_after < 0.9 * before else None
 
 
-def split(messages: list[Json], plan: Compacted, dialect: Native) -> tuple[list[Json], list[Json]]:
+def split(messages: list[Json], plan: Compacted, dialect: Native, hide: Hide = str) -> tuple[list[Json], list[Json]]:
     """The old messages, with their results cleared unless they are to be summarised, and the kept ones."""
-    starts = _turn_starts(messages)[-plan.keep :] if plan.keep else []
+    starts = _turn_starts(messages, dialect.format)[-plan.keep :] if plan.keep else []
     boundary = starts[0] if starts else len(messages)
     old, kept, cap = messages[:boundary], messages[boundary:], plan.cap
     if not plan.summarise:
         old = _edit(old, _clear, dialect)
-    return old, kept if cap is None else _edit(kept, lambda output: cut(output, cap), dialect)
+    return old, kept if cap is None else _edit(kept, lambda output: cut(output, cap, hide), dialect)
 
 
-def summary_tokens(tokens_before: int) -> int:
-    return max(64, min(2000, tokens_before // 10))
-
-
-def summary_request(old: list[Json], plan: Compacted, wire: Format) -> str:
-    """Plain text, cut to fit where the history itself did not."""
-    parts = [part for message in old for part in wire.parts(message) if part.kind != "thinking"]
-    lines = [
-        f"called {p.call.name}: {dumps(p.call.input)}" if p.call else f"{'result' if p.result else p.role}: {p.text}"
-        for p in parts
-    ]
-    room = plan.tokens_before * 2
-    longest = room
-    while longest > _MIN_CAP and sum(min(len(line), longest) for line in lines) > room:
-        longest = longest * 3 // 4
-    return _SUMMARY_REQUEST + str(cut("\n".join(str(cut(line, longest)) for line in lines), room))
-
-
-def recap(task: Content, summary: str) -> Content:
-    """The message that takes the place of the old turns."""
-    text = f"[The earlier turns were summarised to save space.]\n{summary}"
-    return as_blocks(task) + as_blocks(text) if isinstance(task, list) else f"{task}\n\n{text}".lstrip()
-
-
-def _turn_starts(messages: list[Json]) -> list[int]:
+def _turn_starts(messages: list[Json], wire_format: Format) -> list[int]:
     """A paused turn goes on in the next assistant message, which may hold its server tools' results."""
-    roles = [message.get("role") for message in messages]
+    roles = [wire_format.role(message) for message in messages]
     return [i for i, role in enumerate(roles) if role == "assistant" and (i == 0 or roles[i - 1] != "assistant")]
 
 
-def _turns_within(messages: list[Json], tokens: float) -> int:
+def _turns_within(messages: list[Json], tokens: float, wire_format: Format) -> int:
     """How many of the last turns fit. The very last is kept whatever its size."""
     turns, end = 0, len(messages)
-    for start in reversed(_turn_starts(messages)):
+    for start in reversed(_turn_starts(messages, wire_format)):
         tokens -= estimate_tokens(messages[start:end])
         if tokens < 0 and turns:
             break
@@ -148,8 +120,8 @@ def _edit(messages: list[Json], edit: Callable[[Content], Content], dialect: Nat
     return [dialect.edit_results(message, edit) for message in messages]
 
 
-def _dropped(messages: list[Json], cleared: list[Json], plan: Compacted, wire: Format) -> list[str]:
-    old, after = ([part for m in some for part in wire.parts(m)] for some in (messages[: len(cleared)], cleared))
+def _dropped(messages: list[Json], cleared: list[Json], plan: Compacted, wire_format: Format) -> list[str]:
+    old, after = ([part for m in some for part in wire_format.parts(m)] for some in (messages[: len(cleared)], cleared))
     return [
         was.call_id
         for was, now in zip(old, after, strict=False)

@@ -13,8 +13,10 @@ from msgspec import structs
 from harness.agent import answers
 from harness.core.jsonio import MAX_DEPTH, Json, check_depth, dumps, well_formed
 from harness.core.values import AgentSpec, Api, Content, ToolCall
-from harness.formats import FORMATS
-from harness.formats.base import Answered, Format, Turn, as_blocks, as_text
+from harness.events import ModelFinished, ModelRequested
+from harness.formats import FORMATS, Format
+from harness.formats.base import Answered, Turn, as_blocks, as_text
+from harness.formats.request import Quirks
 
 _FORMS = """\
 To use a tool: {"action": "TOOL_NAME", "args": {"name": "value"}}
@@ -28,37 +30,41 @@ _RESULT = re.compile(r"(?:Result of|Error from) [^\n]*:\n")  # recorded historie
 
 
 class Native:
-    def __init__(self, wire: Format) -> None:
-        self.wire = wire
+    def __init__(self, wire_format: Format) -> None:
+        self.format = wire_format
 
-    def params(self, spec: AgentSpec, max_tokens: int) -> Json:
+    def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks) -> Json:
         if spec.output_schema:
             spec = _with_system(spec, answers.instructions(spec.output_schema))
-        return self.wire.params(spec, max_tokens)
+        return self.format.params(spec, max_tokens, quirks)
 
-    def turn(self, message: Json, envelope: Json, at: str) -> Turn:
-        return self.wire.turn(message, envelope, f"call_{at.replace('.', '_')}")
+    def turn(self, request: ModelRequested, reply: ModelFinished) -> Turn:
+        """Its text is without the thinking that some models write first. Old recordings took that for the answer."""
+        turn = self.format.turn(reply.message, reply.envelope, _call_id_prefix(request))
+        if request.loop_version >= 1:
+            turn.text = turn.answer
+        return turn
 
     def message(self, turn: Turn) -> Json | None:
         """A turn that was spoken in another dialect, as this one would have it."""
-        return self.wire.assistant(turn.text.strip(), turn.calls) if turn.calls or turn.text.strip() else None
+        return self.format.assistant(turn.text.strip(), turn.calls) if turn.calls or turn.text.strip() else None
 
     def results(self, answered: Answered, note: str | None) -> list[Json]:
-        return self.wire.results(answered, note)
+        return self.format.results(answered, note)
 
     def edit_results(self, message: Json, edit: Callable[[Content], Content]) -> Json:
-        return self.wire.edit_results(message, edit)
+        return self.format.edit_results(message, edit)
 
 
 class Text(Native):
-    def params(self, spec: AgentSpec, max_tokens: int) -> Json:
+    def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks) -> Json:
         listing = "\n".join(f"- {tool.name}: {tool.description}\n  args: {dumps(tool.schema)}" for tool in spec.tools)
         spec = _with_system(spec, f"You have these tools:\n{listing or '(none)'}\n\n{_RULES}")
         cache = bool(spec.tools) if spec.cache is None else spec.cache
-        return super().params(structs.replace(spec, tools=[], cache=cache), max_tokens)
+        return super().params(structs.replace(spec, tools=[], cache=cache), max_tokens, quirks)
 
-    def turn(self, message: Json, envelope: Json, at: str) -> Turn:
-        native = super().turn(message, envelope, at)
+    def turn(self, request: ModelRequested, reply: ModelFinished) -> Turn:
+        native = super().turn(request, reply)
         text = native.text.partition("</think>")[2] if native.text.lstrip().startswith("<think>") else native.text
         try:
             action, end = _first_action(text)
@@ -67,18 +73,18 @@ class Text(Native):
             turn = replace(native, calls=[], format_error=feedback)
             return replace(turn, message=super().message(turn))
         # What follows the first action, such as a result that the model made up, leaves the history here.
-        spoken = self.wire.assistant(text[:end].strip() + "\n```" * (text.count("```", 0, end) % 2), [])
+        spoken = self.format.assistant(text[:end].strip() + "\n```" * (text.count("```", 0, end) % 2), [])
         stop = "end_turn" if native.stop == "max_tokens" else native.stop  # the action came whole
         if action["action"] == "final_answer":
             answer = action["answer"]
             return Turn(answer if isinstance(answer, str) else dumps(answer), [], stop, spoken, native.carry)
-        call = ToolCall(f"call_{at.replace('.', '_')}_1", action["action"], action.get("args") or {})
+        call = ToolCall(f"{_call_id_prefix(request)}_1", action["action"], action.get("args") or {})
         return Turn("", [call], stop, spoken, native.carry)
 
     def message(self, turn: Turn) -> Json | None:
         actions: list[Json] = [{"action": call.name, "args": call.input or {}} for call in turn.calls]
         actions = actions or [{"action": "final_answer", "answer": turn.text}]
-        return self.wire.assistant("\n".join(map(dumps, actions)), [])
+        return self.format.assistant("\n".join(map(dumps, actions)), [])
 
     def results(self, answered: Answered, note: str | None) -> list[Json]:
         texts = [
@@ -86,18 +92,24 @@ class Text(Native):
         ]
         text = "\n\n".join([*texts, *([note] if note else [])])
         media = [block for _, result in answered for block in as_blocks(result.output) if block.get("type") != "text"]
-        return [self.wire.user(as_blocks(text) + media if media else text)]
+        return [self.format.user(as_blocks(text) + media if media else text)]
 
     def edit_results(self, message: Json, edit: Callable[[Content], Content]) -> Json:
-        text = as_text(message.get("content"))
-        heading = _RESULT.match(text) if message.get("role") == "user" else None
+        text = (
+            "\n".join(part.text for part in self.format.parts(message)) if self.format.role(message) == "user" else ""
+        )
+        heading = _RESULT.match(text)
         if not heading or (edited := edit(text[heading.end() :])) == text[heading.end() :]:
             return message
-        return self.wire.user(heading[0] + as_text(edited))
+        return self.format.user(heading[0] + as_text(edited))
 
 
 def dialect_of(api: Api, protocol: str) -> Native:
     return (Text if protocol == "text" else Native)(FORMATS[api])
+
+
+def _call_id_prefix(request: ModelRequested) -> str:
+    return f"call_{request.at.replace('.', '_')}"
 
 
 def _with_system(spec: AgentSpec, addition: str) -> AgentSpec:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
+from typing import Literal
 
 from msgspec import structs
 
-from harness.agent import compaction
+from harness.agent import compaction, summary
+from harness.agent.carry import carry_name
 from harness.agent.config import AgentConfig
 from harness.agent.dialects import dialect_of
 from harness.agent.effects import Effects, Halt, ModelCall, ModelOutcome
@@ -16,8 +18,9 @@ from harness.core import address
 from harness.core.history import History, Shared
 from harness.core.jsonio import Json
 from harness.core.values import AgentSpec, Content, ToolCall, ToolResult
-from harness.events import Compacted, ModelFailed, ThinkingDropped
+from harness.events import Compacted, ModelFailed, ThinkingDropped, ValueRecorded
 from harness.formats.base import Turn
+from harness.formats.request import NO_QUIRKS
 
 _MAX_TOKENS = 8192  # for a reply, unless the user says otherwise
 _MAX_OVERFLOWS = 3  # in one step
@@ -30,12 +33,18 @@ class Dialogue:
     ) -> None:
         self._agent, self._spec, self._effects, self._budget, self._prompt = agent, spec, effects, budget, prompt
         self._dialect = dialect_of(spec.api, spec.protocol)
-        self._params = self._params_for(spec, _MAX_TOKENS)
+        carried = effects.recall(ValueRecorded, budget.at, carry_name(spec.api))
+        self._params = self._params_for(spec, carried.value if carried else {})
         self._gauge = compaction.Gauge(self._params.value)
         self._slot = 0
         self._calls: list[ToolCall] = []  # of the last turn, until they are responded to
         self.results: dict[int, ToolResult] = {}  # of those calls, by position
-        self.history = history.extend([self._dialect.wire.user(prompt)])
+        self.history = history.extend([self._dialect.format.user(prompt)])
+
+    @property
+    def max_tokens_param(self) -> str:
+        """What to set in params= for a longer reply."""
+        return self._dialect.format.settings(self._params.value).max_tokens_param
 
     async def ask(self, at: str) -> Turn:
         """Get the model's next turn, and append it."""
@@ -43,14 +52,14 @@ class Dialogue:
         self._drop_stale_thinking(at)
         await self._compact(at, overflowed=False)
         overflows = 0
-        while isinstance(result := (answer := await self._send(at)).result, ModelFailed):
+        while isinstance(result := (outcome := await self._send(at)).result, ModelFailed):
             if not result.failure.overflow:
                 raise self._provider_error(result)
             overflows += 1
             if not await self._compact(at, overflowed=True, allowed=overflows <= _MAX_OVERFLOWS):
                 detail = f"The request does not fit, and compaction can free no more: {result.failure.message}"
                 raise Halt("stopped", "context_overflow", detail, self._budget.at)
-        return self._append(answer)
+        return self._append(outcome)
 
     def respond(self, note: str | None = None) -> None:
         """Append one result for each call of the last turn, in order, and then the note."""
@@ -58,19 +67,24 @@ class Dialogue:
             answered = [(call, self.results.get(position, _NO_RESULT)) for position, call in enumerate(self._calls)]
             self.history = self.history.extend(self._dialect.results(answered, note))
         elif note:
-            self.history = self.history.extend([self._dialect.wire.user(note)])
+            self.history = self.history.extend([self._dialect.format.user(note)])
         self._calls, self.results = [], {}
 
     async def _send(self, at: str) -> ModelOutcome:
-        model_call = ModelCall(at, self._slot, self._agent, self._params, self.history, self._budget.deadline)
-        self._slot += 1
-        answer = await self._effects.ask(model_call)
-        self.history = answer.history
-        return answer
+        outcome = await self._call(at, self._params, self.history, "turn")
+        self.history = outcome.history
+        return outcome
 
-    def _append(self, answer: ModelOutcome) -> Turn:
-        request, result = answer.request, answer.result
-        turn = dialect_of(request.api, request.protocol).turn(result.message, result.envelope, request.at)
+    async def _call(
+        self, at: str, params: Shared, history: History, purpose: Literal["turn", "summary"]
+    ) -> ModelOutcome:
+        model_call = ModelCall(at, self._slot, self._agent, params, history, self._budget.deadline, purpose)
+        self._slot += 1
+        return await self._effects.ask(model_call)
+
+    def _append(self, outcome: ModelOutcome) -> Turn:
+        request, result = outcome.request, outcome.result
+        turn = dialect_of(request.api, request.protocol).turn(request, result)
         is_ours = (request.api, request.protocol) == (self._spec.api, self._spec.protocol)  # a fork may switch
         if message := turn.message if is_ours else self._dialect.message(turn):
             self.history = self.history.extend([message])
@@ -80,12 +94,14 @@ class Dialogue:
         self._calls = turn.calls
         return turn
 
-    def _params_for(self, spec: AgentSpec, max_tokens: int) -> Shared:
-        window = self._agent.context_window
-        params = self._dialect.params(spec, min(max_tokens, max(1, window // 4)) if window else max_tokens)
-        if spec.protocol == "text" and self._agent.endpoint.takes_temperature:
-            params.setdefault("temperature", 0)
-        return Shared({name: value for name, value in params.items() if value is not None})
+    def _params_for(self, spec: AgentSpec, carried: Json) -> Shared:
+        model, window = self._agent.endpoint, self._agent.context_window
+        defaults = carried | ({"temperature": 0} if spec.protocol == "text" and model.takes_temperature else {})
+        max_tokens = min(_MAX_TOKENS, max(1, window // 4)) if window else _MAX_TOKENS
+        params = self._dialect.params(
+            structs.replace(spec, params=defaults | spec.params), max_tokens, getattr(model, "quirks", NO_QUIRKS)
+        )
+        return _without_unset(params)
 
     def _provider_error(self, result: ModelFailed) -> Halt:
         failure = result.failure
@@ -103,35 +119,56 @@ class Dialogue:
 
     def _rewrite(self, messages: Iterable[Json]) -> None:
         """Thinking is signed against what came before it, so none survives a rewrite."""
-        self.history = History.of(filter(None, map(self._dialect.wire.without_thinking, messages)))
+        self.history = History.of(filter(None, map(self._dialect.format.without_thinking, messages)))
         self._gauge.forget()
 
     async def _compact(self, at: str, *, overflowed: bool, allowed: bool = True) -> bool:
-        produce = partial(self._plan, at, overflowed) if allowed else lambda: None
-        plan = self._effects.decide(Compacted, at, self._slot, produce)
-        if plan is None:
-            return False
-        old, kept = compaction.split(self.history.messages(), plan, self._dialect)
-        if plan.summarise:
-            task = self._prompt if plan.keep < address.step_number(at) else ""  # else it is among the kept turns
-            old = [self._dialect.wire.user(compaction.recap(task, await self._summarise(at, old, plan)))]
-        self._rewrite(old + kept)
-        return True
+        fault = None
+        while plan := self._effects.decide(Compacted, at, self._slot, partial(self._plan, at, overflowed, allowed)):
+            old, kept = compaction.split(
+                self.history.messages(), plan, self._dialect, getattr(self._effects, "hide", str)
+            )
+            if plan.summarise:
+                text, fault, is_live = await self._summarise(at, old, plan)
+                if fault:
+                    allowed = not is_live  # a resume finds the failed tries on record, and makes new ones
+                    continue
+                task = self._prompt if plan.keep < address.step_number(at) else ""  # else it is among the kept turns
+                old = [self._dialect.format.user(summary.recap(task, text))]
+            self._rewrite(old + kept)
+            return True
+        if fault:
+            detail = (
+                f"The history must be compacted, but its summary {fault}, also with more room. The history is kept."
+            )
+            raise Halt("stopped", "summary_failed", detail, self._budget.at)
+        return False
 
-    def _plan(self, at: str, overflowed: bool) -> Compacted | None:
+    def _plan(self, at: str, overflowed: bool, allowed: bool) -> Compacted | None:
+        if not allowed:
+            return None
         window = self._effects.context_window(self._agent)
         plan = compaction.plan(self.history, self._gauge, window, self._dialect, overflowed=overflowed)
         return plan and structs.replace(plan, at=at, slot=self._slot)
 
-    async def _summarise(self, at: str, old: list[Json], plan: Compacted) -> str:
-        wire = self._dialect.wire
-        routing = {name: value for name, value in self._spec.params.items() if name in ("stream", "extra_headers")}
-        bare = AgentSpec(self._spec.model, self._spec.api, params=routing)
-        params = Shared(wire.params(bare, compaction.summary_tokens(plan.tokens_before)))
-        history = History.of([wire.user(compaction.summary_request(old, plan, wire))])
-        model_call = ModelCall(at, self._slot, self._agent, params, history, self._budget.deadline, "summary")
-        self._slot += 1
-        answer = await self._effects.ask(model_call)
-        if isinstance(answer.result, ModelFailed):
-            raise self._provider_error(answer.result)
-        return dialect_of(answer.request.api, "native").turn(answer.result.message, answer.result.envelope, at).text
+    async def _summarise(self, at: str, old: list[Json], plan: Compacted) -> tuple[str, str | None, bool]:
+        """The summary, what is wrong with it after two tries, and whether the last try was live."""
+        wire_format, quirks = self._dialect.format, getattr(self._agent.endpoint, "quirks", NO_QUIRKS)
+        request = summary.summary_request(old, plan.tokens_before, wire_format, getattr(self._effects, "hide", str))
+        history = History.of([wire_format.user(request)])
+        for max_tokens in (None, summary.SECOND_TRY_TOKENS):
+            spec = summary.summary_spec(self._spec, wire_format, max_tokens)
+            params = _without_unset(wire_format.params(spec, summary.summary_tokens(plan.tokens_before), quirks))
+            outcome = await self._call(at, params, history, "summary")
+            if isinstance(outcome.result, ModelFailed):
+                raise self._provider_error(outcome.result)
+            turn = dialect_of(outcome.request.api, "native").turn(outcome.request, outcome.result)
+            fault = summary.fault_of(turn) if outcome.request.loop_version >= 1 else None  # old recordings took any
+            if not fault:
+                break
+        return turn.text, fault, getattr(outcome, "is_live", True)
+
+
+def _without_unset(params: Json) -> Shared:
+    """None in params= takes a default away."""
+    return Shared({name: value for name, value in params.items() if value is not None})

@@ -1,66 +1,101 @@
-"""Content on its way to a model: what tools return, and files."""
+"""What a tool returns, as content for a model."""
 
 from __future__ import annotations
 
-import base64
-import mimetypes
-import os
-from pathlib import Path
+import sys
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
-from harness.core.errors import SetupError
-from harness.core.jsonio import Json, dumps, to_json, well_formed
+import msgspec
+
+from harness.agent.attachments import IMAGE_TYPES as IMAGE_TYPES
+from harness.agent.attachments import attach as attach
+from harness.agent.attachments import media_block, media_type_of_base64
+from harness.agent.cutting import cut as cut
+from harness.agent.cutting import length as length
+from harness.core.errors import ToolError
+from harness.core.jsonio import MAX_DEPTH, Json, check_depth, dumps, well_formed
 from harness.core.values import Content
 
-IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_MAX_FILE_BYTES = 32 * 2**20  # the providers take no larger request
 _BLOCK_FIELDS = {"text": "text", "image": "source", "document": "source", "search_result": "content"}
 
 
-def attach(path: str | os.PathLike[str]) -> Json:
-    """An image, PDF or text file as a content block, for a prompt or a tool's result."""
-    file = Path(path)
-    media_type = mimetypes.guess_type(file.name)[0]
-    try:
-        if file.stat().st_size > _MAX_FILE_BYTES:
-            raise SetupError(f"{file} is larger than the limit of {_MAX_FILE_BYTES >> 20} MiB.")
-        if media_type in (*IMAGE_TYPES, "application/pdf"):
-            source = {"type": "base64", "media_type": media_type, "data": base64.b64encode(file.read_bytes()).decode()}
-        else:
-            source = {"type": "text", "media_type": "text/plain", "data": file.read_text(encoding="utf-8-sig")}
-    except OSError as error:
-        raise SetupError(f"Cannot read {file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise SetupError(f"{file} is not PNG, JPEG, GIF, WebP, PDF or UTF-8 text.") from None
-    if media_type in IMAGE_TYPES:
-        return {"type": "image", "source": source}
-    return {"type": "document", "source": source, "title": file.name}
-
-
 def as_content(returned: Any) -> Content:
-    """Text and content blocks stay as they are. Anything else becomes JSON text."""
+    """Text and content blocks stay as they are. Anything else becomes JSON text, or raises a ToolError."""
     if isinstance(returned, str):
         return str(well_formed(str.__str__(returned)))
-    value = to_json(returned)
+    value = _as_json(returned)
     items = value if isinstance(value, list) else [value]
     if any(map(_is_block, items)) and all(_is_block(item) or isinstance(item, str) for item in items):
-        return [{"type": "text", "text": item} if isinstance(item, str) else item for item in items if item]
+        return [
+            {"type": "text", "text": item} if isinstance(item, str) else _true_to_type(item) for item in items if item
+        ]
     return value if isinstance(value, str) else dumps(value)
 
 
-def length(content: Content) -> int:
-    return len(content) if isinstance(content, str) else sum(len(block.get("text", "")) for block in content)
+def _as_json(returned: Any) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    try:
+        data = _without_missing(returned, pandas) if (pandas := sys.modules.get("pandas")) else returned
+        value = to_jsonable_python(data, fallback=_simpler, inf_nan_mode="strings")
+        check_depth(value, MAX_DEPTH)
+    except (ValueError, TypeError, RecursionError) as error:
+        why = "it holds bytes that are not UTF-8 text" if "utf-8" in str(error) else str(error)
+        advice = "Return text, JSON data, or harness.attach(path) for a file."
+        message = f"The tool ran, but the {_type_name(returned)} that it returned cannot be sent: {why}. {advice}"
+        raise ToolError(message, kind="bad_result") from None
+    return well_formed(value)
 
 
-def cut(content: Content, limit: int) -> Content:
-    """The start and the end of text that is too long, with a note between them."""
-    if (total := length(content)) <= limit:
-        return content
-    if isinstance(content, list):
-        return [b | {"text": cut(b["text"], len(b["text"]) * limit // total)} if "text" in b else b for b in content]
-    tail = limit // 5
-    note = f"\n[… {total - limit:,} of {total:,} characters were cut here …]\n"
-    return content[: limit - tail] + note + content[total - tail :]
+def _without_missing(value: Any, pandas: Any) -> Any:
+    """pandas' missing values become None. Its NaT passes for a datetime, which pydantic then fails to read."""
+    if type(value) is dict:
+        return {key: _without_missing(item, pandas) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return [_without_missing(item, pandas) for item in value]
+    return None if value is pandas.NaT or value is pandas.NA else value
+
+
+def _simpler(value: Any) -> Any:
+    """One step toward JSON, for a value that pydantic does not know. It imports none of the libraries."""
+    if hasattr(value, "iloc"):
+        return _pandas_data(value)
+    if type(value).__module__ == "numpy" and hasattr(value, "dtype") and value.dtype.kind in "mM":
+        return value.astype(str).tolist()  # as Python values, nanosecond times would be integers
+    for method in ("to_dicts", "to_pylist", "tolist", "to_list"):  # polars, Arrow, numpy and torch
+        if callable(convert := getattr(value, method, None)):
+            return convert()
+    if isinstance(value, Mapping) or (isinstance(value, Collection) and hasattr(value, "keys")):
+        return dict(value)  # type: ignore[arg-type]
+    if isinstance(value, Collection) and type(value).__str__ is object.__str__:
+        return list(value)
+    with suppress(TypeError):
+        return msgspec.to_builtins(value)  # msgspec's and attrs' classes
+    text = str(value)
+    if type(value).__str__ is object.__str__ and text.startswith("<"):  # such as <Order object at 0x7f…>
+        raise TypeError(f"{_type_name(value)} has no form as JSON or text")
+    return text
+
+
+def _pandas_data(data: Any) -> Any:
+    """A DataFrame's rows, or a Series' values. An index goes along unless it only numbers the rows."""
+    only_numbers = data.index.name is None and data.index.dtype.kind == "i"
+    if data.ndim == 1 and data.index.is_unique and data.index.nlevels == 1:
+        values = data.astype(object).where(data.notna(), None).tolist()
+        is_plain = only_numbers and data.index.tolist() == list(range(len(values)))
+        return values if is_plain else dict(zip(map(str, data.index), values, strict=True))
+    frame = data if only_numbers and data.ndim == 2 else data.reset_index(allow_duplicates=True)
+    columns = [" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in frame.columns]
+    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    if len(set(columns)) < len(columns):
+        return {"columns": columns, "rows": rows}
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
+def _type_name(value: Any) -> str:
+    return type(value).__qualname__
 
 
 def _is_block(item: Any) -> bool:
@@ -70,3 +105,15 @@ def _is_block(item: Any) -> bool:
     if field == "text":
         return isinstance(item.get("text"), str) and item.keys() <= {"type", "text", "cache_control", "citations"}
     return isinstance(item.get(field), dict | list)
+
+
+def _true_to_type(block: Json) -> Json:
+    """Providers refuse an image whose stated type is not its real one."""
+    source = block.get("source")
+    if (
+        isinstance(source, dict)
+        and source.get("type") == "base64"
+        and (real := media_type_of_base64(source.get("data")))
+    ):
+        return block | media_block(real, source["data"])
+    return block

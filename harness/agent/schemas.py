@@ -6,9 +6,11 @@ import copy
 import inspect
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin, get_type_hints
 
+from harness.agent.arguments import unquoted
 from harness.agent.context import Context
 from harness.core.errors import SetupError
 from harness.core.jsonio import Json, dumps, encode
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs")
 _DATA = ("default", "enum", "const", "examples")
+_MAX_PROBLEMS = 10
+_MAX_QUOTED = 80  # characters; a longer value is left out, since cutting it could hide a secret from the masks
 
 
 class Invalid(ValueError):
@@ -53,17 +57,21 @@ class Given:
         from jsonschema import Draft202012Validator, SchemaError, validators
         from referencing import Registry
 
-        kind = validators.validator_for(schema, Draft202012Validator)
+        from harness.agent.patterns import PATTERN_CHECKER, with_ecmascript_patterns
+
+        draft = validators.validator_for(schema, Draft202012Validator)
         try:
-            kind.check_schema(schema)
+            draft.check_schema(schema, format_checker=PATTERN_CHECKER)
         except SchemaError as error:
             raise SetupError(f"The JSON Schema of {what} is invalid: {error.message}") from None
         self.schema = schema
-        self._validator = kind(schema, registry=Registry())  # with an empty registry, no $ref is ever fetched
+        # A "$schema" would bring the plain validator back after a $ref. With an empty registry, no $ref is fetched.
+        rules = {key: value for key, value in schema.items() if key != "$schema"}
+        self._validator = with_ecmascript_patterns(draft)(rules, registry=Registry())
 
     def validate(self, value: Any) -> Any:
-        if problems := [f"{error.json_path}: {error.message[:300]}" for error in self._validator.iter_errors(value)]:
-            raise Invalid("; ".join(problems[:10]))
+        if errors := list(islice(self._validator.iter_errors(value), _MAX_PROBLEMS)):
+            raise Invalid("; ".join(f"{error.json_path}: {_schema_problem(error)}" for error in errors))
         return copy.deepcopy(value)  # the original is part of the history
 
 
@@ -91,7 +99,10 @@ class Signature:
 
     def bind(self, given: Json, context: Context[Any]) -> tuple[list[Any], Json]:
         """Raises Invalid."""
-        valid = self._input.validate(given)
+        try:
+            valid = self._input.validate(given)
+        except Invalid:
+            valid = self._input.validate(unquoted(given, self.schema))
         named = dict(valid) if isinstance(valid, dict) else {name[1:]: value for name, value in valid}
         named |= dict.fromkeys(self._contexts, context)
         return [named.pop(p.name) for p in self._parameters if p.kind is p.POSITIONAL_ONLY], named
@@ -177,8 +188,14 @@ def _union_arms(hint: Any) -> tuple[Any, ...]:
 
 
 def _problems(error: ValidationError) -> str:
-    return "; ".join(
-        f"{'.'.join(map(str, problem['loc'])) or 'value'}: {problem['msg']}"
-        + ("" if problem["type"] == "missing" else f" (got {dumps(problem['input'], default=str)[:80]})")
-        for problem in error.errors()[:10]
-    )
+    lines = []
+    for problem in error.errors()[:_MAX_PROBLEMS]:
+        given = dumps(problem["input"], default=str)
+        got = f" (got {given})" if problem["type"] != "missing" and len(given) <= _MAX_QUOTED else ""
+        lines.append(f"{'.'.join(map(str, problem['loc'])) or 'value'}: {problem['msg']}{got}")
+    return "; ".join(lines)
+
+
+def _schema_problem(error: Any) -> str:
+    given = repr(error.instance)
+    return str(error.message if len(given) <= _MAX_QUOTED else error.message.replace(given, "The value", 1))

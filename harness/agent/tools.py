@@ -7,17 +7,14 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Protocol, TypedDict, Unpack, overload, runtime_checkable
+from typing import Any, Protocol, TypedDict, Unpack, overload, runtime_checkable
 
 from harness.agent.schemas import Signature
 from harness.core.errors import SetupError
 from harness.core.jsonio import Json
 from harness.core.values import ToolSpec
 
-if TYPE_CHECKING:
-    from harness.agent.config import AgentConfig
-
-_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what both providers accept
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what every provider accepts
 
 
 class ToolOptions(TypedDict, total=False):
@@ -51,7 +48,7 @@ class Tool:
     approval: bool = False
     strict: bool = False  # ask the provider to enforce the schema too
     max_chars: int = 50_000  # longer output is cut
-    agent: AgentConfig | None = field(default=None, repr=False)
+    agent: Any = field(default=None, repr=False)  # the AgentConfig that it delegates to, which itself holds tools
 
     def __post_init__(self) -> None:
         if not callable(self.function):
@@ -87,7 +84,7 @@ class Tool:
         flags = {name: getattr(self, name) for name in ("strict", "approval", "parallel", "read_only")}
         return ToolSpec(self.name, description, self.signature.schema, agent=self.agent is not None, **flags)
 
-    def agent_at(self, at: str) -> AgentConfig | None:
+    def agent_at(self, at: str) -> Any:
         """The agent that answers the call at this address, if this tool is one."""
         return self.agent
 

@@ -7,7 +7,9 @@ from typing import Any, Protocol
 from harness.core.errors import SetupError
 from harness.core.values import Api, Price
 from harness.events import ModelRequested
+from harness.formats.request import Quirks
 from harness.formats.response import Response
+from harness.providers.remote import RemoteModel
 
 TRIAL = "test"
 
@@ -18,6 +20,9 @@ class Model(Protocol):
     price: Price | None  # where it is no provider's to set
     is_real: bool
     takes_temperature: bool
+
+    @property
+    def quirks(self) -> Quirks: ...
 
     def provider(self) -> str:
         """Whose prices apply."""
@@ -35,9 +40,7 @@ def find_model(model: str | Model, base_url: str | None, client: Any) -> Model:
 
         return TrialModel()
     if isinstance(model, str) and model.strip():
-        from harness.providers.sdk import SdkModel
-
-        return SdkModel(model.strip(), base_url, client)
+        return RemoteModel(model.strip(), base_url, client)
     if isinstance(model, str) or not hasattr(model, "send"):
         raise SetupError(f'model= takes a name such as "claude-sonnet-5" or "openai:NAME", not {model!r}.')
     return model

@@ -1,35 +1,25 @@
-"""Prices by provider and model: the user's own first, then those of genai-prices."""
+"""What a call cost: by the user's own price, else by the provider's own figure, else by the list price."""
 
 from __future__ import annotations
 
+import re
 import tomllib
 from collections.abc import Mapping
-from datetime import UTC, datetime
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
+from typing import Any
 
 import msgspec
 from msgspec import structs
 
 from harness.core.errors import SetupError
 from harness.core.home import Home
-from harness.core.jsonio import Json
 from harness.core.values import Charge, Price
 from harness.events import ModelFailed, ModelFinished, ModelRequested
+from harness.providers import catalogue
+from harness.providers.catalogue import context_window as context_window
+from harness.providers.table import BEDROCK, VERTEX
+from harness.providers.table import provider_at as provider_at
 
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
-
-_CATALOGUE_FIELDS = {
-    "input": "input_mtok",
-    "output": "output_mtok",
-    "cache_read": "cache_read_mtok",
-    "cache_write": "cache_write_mtok",
-    "cache_write_1h": "cache_write_1h_mtok",
-    "searches": "web_searches_kcount",
-}
-_UNCOUNTED_FIELDS = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")  # our total would be too low
+_VERTEX_LOCATION = re.compile(r"/locations/([\w-]+)/")
 
 
 class Prices:
@@ -49,92 +39,65 @@ class Prices:
 
     def find(self, provider: str, *models: str, when: float, charge: Charge | None = None) -> Price | None:
         """The price of the first of `models` that has one, at a Unix time, for a charge's mode and size."""
-        for model in models:
-            if own := self.own.get(f"{provider}:{model}") or self.own.get(model):
-                return own
-        known = next((model for model in models if model and _catalogue_model(provider, model)), None)
-        return _catalogue_price(provider, known, when, charge or Charge()) if known else None
+        return self._own(provider, *models) or _listed(provider, models, when, charge or Charge())
 
-    def bill(self, request: ModelRequested, result: ModelFinished) -> ModelFinished:
-        """The result with the rates that apply and its cost. Rates that already price a charge stay."""
+    def bill(self, request: ModelRequested, result: ModelFinished, location: str | None = None) -> ModelFinished:
+        """The result with the rates that apply and its cost. `location` is Vertex's, where no URL shows it."""
+        if request.provider == VERTEX.id and (in_url := _VERTEX_LOCATION.search(request.url or "")):
+            location = in_url[1]
         charges = []
         for charge in result.charges:
-            models = (charge.model,) if charge.model not in ("", result.model) else (result.model, request.model)
-            price = None if charge.costs() else self.find(request.provider, *models, when=request.time, charge=charge)
-            charges.append(structs.replace(charge, price=price or charge.price))
+            if location and location != "global":
+                charge = structs.replace(charge, mode=charge.mode | {"vertex_location": location})
+            charges.append(charge if charge.costs() else self._priced(charge, request, result.model))
         free = isinstance(result, ModelFailed) and not result.failure.billed
         return structs.replace(result, charges=charges, cost_usd=0.0 if free else cost_of(charges))
 
+    def _own(self, provider: str, *models: str) -> Price | None:
+        return next(filter(None, (self.own.get(f"{provider}:{m}") or self.own.get(m) for m in models)), None)
+
+    def _priced(self, charge: Charge, request: ModelRequested, answered_by: str) -> Charge:
+        models: tuple[str, ...] = (answered_by, request.model)
+        if charge.model not in ("", answered_by):
+            models = (charge.model,)
+        elif request.provider == BEDROCK.id:
+            models = models[::-1]  # only the id that was asked for says whether it is global or regional
+        if own := self._own(request.provider, *models):
+            priced = structs.replace(charge, price=own, stated_usd=None)
+            if priced.costs() or charge.stated_usd is None:
+                return priced
+        charge = structs.replace(charge, price=_listed(request.provider, models, request.time, charge) or charge.price)
+        return charge if charge.stated_usd is None else _scaled_to(charge, charge.stated_usd)
+
 
 def cost_of(charges: list[Charge]) -> float | None:
-    costs = [charge.costs() for charge in charges]
-    if not costs or None in costs:
-        return None
-    return round(sum(sum(buckets.values()) for buckets in costs if buckets), 12)
+    costs = [sum(buckets.values()) if (buckets := charge.costs()) else charge.stated_usd for charge in charges]
+    return None if not costs or None in costs else round(sum(filter(None, costs), 0.0), 12)
 
 
-def context_window(provider: str, model: str) -> int | None:
-    info = _catalogue_model(provider, model)
-    return info.context_window if info else None
+def _listed(provider: str, models: tuple[str, ...], when: float, charge: Charge) -> Price | None:
+    known = next((model for model in models if catalogue.is_listed(provider, model)), None)
+    return catalogue.list_price(provider, known, when, charge) if known else None
 
 
-@lru_cache(maxsize=256)
-def provider_at(url: str) -> str:
-    """The provider that is known to answer at a URL. For any other, its host and port, which have no prices."""
-    from genai_prices.data_snapshot import get_snapshot
-
-    try:
-        return get_snapshot().find_provider(None, None, url).id
-    except LookupError:
-        return urlsplit(url).netloc.rpartition("@")[2]
+def _scaled_to(charge: Charge, stated_usd: float) -> Charge:
+    """The provider's own figure is the cost. List prices only share it out among the kinds of token."""
+    listed_usd = sum((charge.costs() or {}).values())
+    if not (charge.price and listed_usd):
+        return structs.replace(charge, price=None)
+    scale, rates = stated_usd / listed_usd, structs.asdict(charge.price)
+    fees = {name: fee * scale for name, fee in (rates.pop("tool_fees") or {}).items()}
+    scaled = {bucket: rate * scale for bucket, rate in rates.items() if rate is not None}
+    return structs.replace(charge, price=Price(**scaled, tool_fees=fees or None))
 
 
 def _own_price(table: Any, where: str) -> Price:
-    unknown = [key for key in table if key not in _CATALOGUE_FIELDS] if isinstance(table, dict) else []
+    unknown = [key for key in table if key not in Price.__struct_fields__] if isinstance(table, dict) else []
     try:
         if unknown:
-            raise ValueError(f"{unknown[0]!r} is none of {', '.join(_CATALOGUE_FIELDS)}")
+            raise ValueError(f"{unknown[0]!r} is none of {', '.join(Price.__struct_fields__)}")
         return msgspec.convert(table, Price)
     except ValueError as error:
         raise SetupError(
             f'{where}: {error}. Write ["model-name"] in quotes, then input = and output = in dollars a million tokens.'
         ) from None
-
-
-@lru_cache(maxsize=1024)
-def _catalogue_model(provider: str, model: str) -> ModelInfo | None:
-    from genai_prices.data_snapshot import get_snapshot  # slow to import, and no replay needs it
-
-    snapshot = get_snapshot()
-    if all(known.id != provider for known in snapshot.providers):  # its own look-up takes near misses too
-        return None
-    try:
-        return snapshot.find_provider_model(model, None, provider, None)[1]
-    except LookupError:
-        return None
-
-
-@lru_cache(maxsize=1024)
-def _listed_rates(provider: str, model: str, minute: int, mode: tuple[tuple[str, str], ...]) -> Json | None:
-    """Prices change with the date or the time of day, and never within a minute."""
-    info = _catalogue_model(provider, model)
-    assert info
-    listed = info.get_prices(datetime.fromtimestamp(minute * 60, UTC), dict(mode) or None)
-    if all(rate is None for rate in vars(listed).values()):
-        return {"input": 0, "output": 0}
-    rates = {ours: getattr(listed, theirs, None) for ours, theirs in _CATALOGUE_FIELDS.items()}
-    if rates["input"] is None or rates["output"] is None or any(getattr(listed, f) for f in _UNCOUNTED_FIELDS):
-        return None
-    return {bucket: rate for bucket, rate in rates.items() if rate is not None}
-
-
-def _catalogue_price(provider: str, model: str, when: float, charge: Charge) -> Price | None:
-    rates = _listed_rates(provider, model, int(when // 60), tuple(charge.mode.items()))
-    return Price(**{bucket: _rate(rate, charge) for bucket, rate in rates.items()}) if rates else None
-
-
-def _rate(listed: Any, charge: Charge) -> float:
-    """Past the start of a long-context tier, all the tokens take its rate."""
-    if hasattr(listed, "tiers"):
-        return float(next((t.price for t in reversed(listed.tiers) if charge.all_input > t.start), listed.base))
-    return float(listed)

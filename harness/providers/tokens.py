@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from harness.core.history import History
+from harness.formats import is_media
+
 BYTES_PER_TOKEN = 3.5  # a little under what English takes, so that an estimate errs on the high side
 MEDIA_TOKENS = 1600  # a large image; a long PDF takes more
-
-_MEDIA_TYPES = ("base64", "image_url", "file", "input_image", "input_file")
 
 
 def estimate_tokens(value: Any) -> float:
@@ -17,9 +18,17 @@ def estimate_tokens(value: Any) -> float:
     if isinstance(value, list):
         return sum(map(estimate_tokens, value))
     if isinstance(value, dict):
-        return MEDIA_TOKENS if _is_media(value) else len(value) + sum(map(estimate_tokens, value.values()))
+        return MEDIA_TOKENS if is_media(value) else len(value) + sum(map(estimate_tokens, value.values()))
     return 1
 
 
-def _is_media(value: dict[str, Any]) -> bool:
-    return value.get("type") in _MEDIA_TYPES or ("data" in value and ("mimeType" in value or "mime_type" in value))
+def estimate_history(history: History) -> float:
+    """Each message is looked at once, however many histories grow from it."""
+    unknown, node = [], history
+    while node.tokens is None and node.parent is not None:
+        unknown.append(node)
+        node = node.parent
+    tokens = node.tokens or 0.0
+    for node in reversed(unknown):
+        tokens = node.tokens = tokens + estimate_tokens(node.message)
+    return tokens

@@ -17,19 +17,33 @@ from harness.events import (
     ToolFinished,
     ToolStarted,
 )
-from harness.formats import FORMATS
-from harness.formats.base import Format, Part, as_text
+from harness.formats import FORMATS, Format
+from harness.formats.base import Part, as_text
 
+SCOPE = "harness"  # of our tracer, meter and logger
+
+AGENT_NAME = "gen_ai.agent.name"
+USAGE_INCOMPLETE = "harness.usage_incomplete"
 OPERATION = "gen_ai.operation.name"
 ERROR_TYPE = "error.type"
 TOKEN_TYPE = "gen_ai.token.type"
 TOKEN_METRIC = "gen_ai.client.token.usage"
 DURATION_METRIC = "gen_ai.client.operation.duration"
 SCORE_EVENT = "gen_ai.evaluation.result"
-METRIC_ATTRIBUTES = (OPERATION, "gen_ai.provider.name", "gen_ai.request.model", "gen_ai.response.model", ERROR_TYPE)
+METRIC_ATTRIBUTES = (
+    OPERATION,
+    "gen_ai.provider.name",
+    "gen_ai.request.model",
+    "gen_ai.response.model",
+    ERROR_TYPE,
+    USAGE_INCOMPLETE,
+)
 
 _PROVIDERS = {"aws": "aws.bedrock", "google": "gcp.vertex_ai", "azure": "azure.ai.openai", "mistral": "mistral_ai"}
-_REQUEST_SETTINGS = ("max_tokens", "temperature", "top_p", "top_k", "seed", "stream")
+_MOMENT_FACTS = (
+    "limit", "cause", "keep", "summarise", "tokens_before", "tokens_after", "approved", "who", "superseded_by", "kind",
+    "name",
+)  # fmt: skip
 
 
 def of_run(run: RunStarted) -> Json:
@@ -37,10 +51,14 @@ def of_run(run: RunStarted) -> Json:
     return {"harness.run.id": run.run_id, "gen_ai.conversation.id": run.conversation_id or run.run_id}
 
 
+def of_tags(tags: dict[str, str]) -> Json:
+    return {f"harness.tag.{name}": value for name, value in tags.items()}
+
+
 def of_agent(agent: AgentStarted) -> Json:
-    attributes = {OPERATION: "invoke_agent", "gen_ai.agent.name": agent.agent}
+    attributes = {OPERATION: "invoke_agent", AGENT_NAME: agent.agent}
     if isinstance(agent, RunStarted):
-        attributes |= {f"harness.tag.{name}": value for name, value in agent.tags.items()}
+        attributes |= of_tags(agent.tags)
         attributes |= _known({"harness.release": agent.release, "harness.parent_run.id": agent.parent_run_id})
     return attributes
 
@@ -61,21 +79,23 @@ def of_agent_end(end: AgentEnded, tokens: Tokens, cost_usd: float | None, unpric
 
 
 def of_request(request: ModelRequested) -> Json:
-    params = request.params.value
+    settings = FORMATS[request.api].settings(request.params.value)
+    is_gemini = (request.provider, request.api) == ("google", "gemini")  # the name for either of Google's two APIs
     return {
         OPERATION: "chat",
-        "gen_ai.provider.name": _PROVIDERS.get(request.provider, request.provider),
+        "gen_ai.provider.name": "gcp.gen_ai" if is_gemini else _PROVIDERS.get(request.provider, request.provider),
         "gen_ai.request.model": request.model,
+        "gen_ai.request.stream": settings.stream,
         "harness.step": request.at,
         "harness.attempt": request.attempt,
         "harness.purpose": request.purpose,
-    } | {f"gen_ai.request.{key}": params[key] for key in _REQUEST_SETTINGS if isinstance(params.get(key), int | float)}
+    } | {f"gen_ai.request.{name}": value for name, value in settings.sampling.items()}
 
 
-def of_response(result: ModelFinished) -> Json:
+def of_response(request: ModelRequested, result: ModelFinished) -> Json:
     attributes: Json = {
         "gen_ai.response.model": result.model or None,
-        "gen_ai.response.id": str(result.envelope.get("id") or "") or None,
+        "gen_ai.response.id": FORMATS[request.api].receipt(result.envelope).id or None,
         "gen_ai.response.time_to_first_chunk": result.ttft_ms and result.ttft_ms / 1e3,
     }
     if isinstance(result, ModelReplied) and result.stop_reason:
@@ -90,6 +110,8 @@ def of_response(result: ModelFinished) -> Json:
             "gen_ai.usage.cache_write.input_tokens": tokens.cache_write,
             "gen_ai.usage.output_tokens": tokens.output,
             "harness.cost_usd": result.cost_usd,
+            "harness.cost_is_stated": any(charge.stated_usd is not None for charge in result.charges) or None,
+            USAGE_INCOMPLETE: result.usage_incomplete or None,
         }
     return _known(attributes)
 
@@ -111,8 +133,8 @@ def of_tool_end(finish: ToolFinished) -> Json:
 
 def of_moment(event: Event) -> Json:
     """For an event inside a span. Free text stays out, since it may quote the transcript."""
-    facts = ("limit", "cause", "keep", "summarise", "tokens_before", "tokens_after", "approved", "kind", "name")
-    return _known({"harness.at": event.at} | {f"harness.{fact}": getattr(event, fact, None) for fact in facts})
+    facts = {f"harness.{fact}": getattr(event, fact, None) for fact in _MOMENT_FACTS}
+    return _known({"harness.at": event.at} | facts) | of_tags(getattr(event, "tags", {}))
 
 
 def of_score(name: str, value: float, passed: bool | None, comment: str, who: str | None, at: str | None) -> Json:
@@ -136,12 +158,12 @@ def content(start: Event, end: Event | None) -> Json:
         if isinstance(end, ToolFinished):
             attributes["gen_ai.tool.call.result"] = as_text(end.result.output)
     elif isinstance(start, ModelRequested):
-        wire, body = FORMATS[start.api], start.body()
-        attributes["gen_ai.input.messages"] = dumps([_message(wire, message) for message in body["messages"]])
-        if body.get("system"):
-            attributes["gen_ai.system_instructions"] = dumps([{"type": "text", "content": as_text(body["system"])}])
+        wire_format = FORMATS[start.api]
+        attributes["gen_ai.input.messages"] = dumps([_message(wire_format, each) for each in start.history.messages()])
+        if system := wire_format.settings(start.params.value).system_text:
+            attributes["gen_ai.system_instructions"] = dumps([{"type": "text", "content": system}])
         if isinstance(end, ModelReplied):
-            reply = _message(wire, end.message) | {"finish_reason": end.stop_reason}
+            reply = _message(wire_format, end.message) | {"finish_reason": end.stop_reason}
             attributes["gen_ai.output.messages"] = dumps([reply])
     elif isinstance(start, AgentStarted):
         attributes["gen_ai.input.messages"] = _text_message("user", as_text(start.prompt))
@@ -155,8 +177,8 @@ def _text_message(role: str, text: str) -> str:
     return dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
 
 
-def _message(wire: Format, message: Json) -> Json:
-    return {"role": message.get("role"), "parts": [_part(part) for part in wire.parts(message)]}
+def _message(wire_format: Format, message: Json) -> Json:
+    return {"role": wire_format.role(message), "parts": [_part(part) for part in wire_format.parts(message)]}
 
 
 def _part(part: Part) -> Json:

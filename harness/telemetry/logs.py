@@ -84,6 +84,7 @@ def _line(event: ev.Event, span: Span) -> tuple[str, bool, Json] | None:
         facts = {"step": event.at, "attempt": start.attempt, "purpose": start.purpose, "provider": start.provider}
         facts |= {"model": event.model or start.model, "duration_ms": took, **_spend(event.tokens, event.cost_usd)}
         if isinstance(event, ev.ModelFailed):
+            facts["usage_incomplete"] = event.usage_incomplete
             facts |= {"error": event.failure.kind, "http_status": event.failure.status, "retry_in": event.retry_in}
             return "model_call" if event.retry_in is None else "model_retry", True, facts
         return "model_call", False, facts | {"stop_reason": getattr(event, "stop_reason", None)}
@@ -93,12 +94,12 @@ def _line(event: ev.Event, span: Span) -> tuple[str, bool, Json] | None:
         return "tool_call" if event.retry_in is None else "tool_retry", bool(event.result.error), facts
     if span.kind != "agent":
         return None
-    facts = {"agent": span.attributes["gen_ai.agent.name"]}
+    facts = {"agent": span.attributes[conventions.AGENT_NAME]}
     if isinstance(event, ev.RunStarted):
         facts |= {"conversation_id": event.conversation_id or event.run_id, "tags": event.tags}
     elif isinstance(event, ev.AgentEnded):
         facts |= {"status": event.status, "reason": event.reason, "duration_ms": took}
-        facts |= _spend(span.tokens, span.cost_usd)
+        facts |= _spend(span.tokens, span.cost_usd) | {"unpriced_calls": span.unpriced_calls}
     elif event is not start:
         facts |= {name.removeprefix("harness."): fact for name, fact in conventions.of_moment(event).items()}
     if isinstance(event, ev.LimitHit):

@@ -5,13 +5,15 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from opentelemetry import context
 
 from harness.core.home import Home
 from harness.events import Event, RunStarted, Sink
 from harness.telemetry.logs import Logs
-from harness.telemetry.metrics import Metrics
+from harness.telemetry.metrics import current_metrics
+from harness.telemetry.otel_providers import provide_for
 from harness.telemetry.spans import Span, SpanTree
 from harness.telemetry.tool_spans import running_tool
 from harness.telemetry.tracing import Tracer
@@ -27,9 +29,10 @@ class Observer:
         # Tracing is first, since it settles the ids.
         self._listeners: dict[str, Callable[[Event, Span], None]] = {
             "spans": self._tracer.observe,
-            "metrics": Metrics().observe,
             "logs": self._logs.observe,
         }
+        if metrics := current_metrics():
+            self._listeners["metrics"] = metrics.observe
 
     def observe(self, event: Event) -> None:
         if span := self._tree.add(event):
@@ -41,8 +44,12 @@ class Observer:
                     logging.getLogger("harness").warning("Run %s goes on without %s: %s", event.run_id, name, error)
 
     @contextmanager
-    def inside(self, span_id: str, tool: tuple[str, Sink] | None = None) -> Iterator[None]:
-        """Make a span the current one. In a tool's, the spans that its code opens go to the sink."""
+    def inside(
+        self, span_id: str, tool: tuple[str, Sink] | None = None, code: Callable[..., Any] | None = None
+    ) -> Iterator[None]:
+        """Make a span the current one. In a tool's, the spans that its `code` opens go to the sink."""
+        if code:
+            provide_for(code)
         span_token = context.attach(self._tracer.context_of(span_id))
         tool_token = running_tool.set(tool)
         try:

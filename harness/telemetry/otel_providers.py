@@ -26,16 +26,24 @@ _shutdowns: list[Callable[[], object]] = []
 _lock = threading.Lock()
 
 
-def tracer_provider() -> trace.TracerProvider:
+def tracer_provider() -> trace.TracerProvider | None:
+    """None if nothing would export a span. Stored spans come from the events, and need no provider."""
     host = trace.get_tracer_provider()
     with _lock:
         if isinstance(host, trace.ProxyTracerProvider):
-            own = _own_tracer_provider(settings("TRACES"))
-            tool_spans.stand_in_until_the_host_has_one(own)
-            return own
+            wanted = settings("TRACES")
+            return _own_tracer_provider(wanted) if any(wanted) else None
         if isinstance(host, TracerProvider):
             tool_spans.listen_to(host)
         return host
+
+
+def provide_for(tool_code: Callable[..., Any]) -> None:
+    """A tool's own spans need a global provider. A process can set only one, so we set ours only for such a tool."""
+    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider) and tool_spans.uses_tracing(tool_code):
+        with _lock:
+            if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+                trace.set_tracer_provider(_own_tracer_provider(settings("TRACES")))
 
 
 def meter_provider() -> metrics.MeterProvider | None:

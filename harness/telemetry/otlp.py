@@ -11,9 +11,9 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError, HarnessError
 from harness.telemetry import conventions, otel_providers
+from harness.telemetry.conventions import SCOPE
 from harness.telemetry.exporters import otlp_exporter
 from harness.telemetry.spans import Span, SpanTree
-from harness.telemetry.tool_spans import SCOPE
 from harness.telemetry.tracing import content_is_wanted, nanoseconds
 
 _BATCH = 256

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from harness import events as ev
+from harness.cassette.calls import ModelAttempt
 from harness.core import address
 from harness.core.jsonio import Json
 from harness.core.values import Tokens, sum_known
@@ -32,7 +33,11 @@ class Span:
     end: ev.Event | None = field(default=None, repr=False)  # None if it is under way, or the process died in it
     ended: float | None = None
     moments: list[ev.Event] = field(default_factory=list, repr=False)  # decisions made during an agent's span
-    results: list[ev.ModelFinished] = field(default_factory=list, repr=False)  # spent in it or below it
+    spent: list[ModelAttempt] = field(default_factory=list, repr=False)  # those that ended in it or below it
+
+    @property
+    def results(self) -> list[ev.ModelFinished]:
+        return [attempt.result for attempt in self.spent if attempt.result]
 
     @property
     def status(self) -> Literal["ok", "error", "unfinished"]:
@@ -47,26 +52,31 @@ class Span:
 
     @property
     def duration_ms(self) -> float | None:
-        return None if self.ended is None else (self.ended - self.started) * 1e3
+        return None if self.ended is None else max(0.0, self.ended - self.started) * 1e3
 
     @property
     def tokens(self) -> Tokens:
-        return Tokens.sum(result.tokens for result in self.results)
+        return Tokens.sum(attempt.tokens for attempt in self.spent)
 
     @property
     def cost_usd(self) -> float | None:
-        known: float | None = sum_known(result.cost_usd for result in self.results)
+        known: float | None = sum_known(attempt.cost_usd for attempt in self.spent)
         return known and round(known, 12)
+
+    @property
+    def unpriced_calls(self) -> int:
+        return sum(attempt.is_unpriced for attempt in self.spent)
 
 
 class SpanTree:
-    """Takes one run's events in order."""
+    """Takes one run's events in order, so that it serves a run that is under way."""
 
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.spans: list[Span] = []  # the first is the run's own
         self._agents: dict[str, Span] = {}  # the open ones, by address
         self._tools: dict[str, Span] = {}
         self._calls: dict[str, Span] = {}  # open model and tool attempts, by id
+        self._run: Span | None = None  # the run's own, or that of its latest resume
         self._common: Json = {}
         for event in events:
             self.add(event)
@@ -80,9 +90,10 @@ class SpanTree:
                 return span
             case ev.ModelFinished() if event.id in self._calls:
                 span = self._calls.pop(event.id)
+                assert isinstance(span.start, ev.ModelRequested)
                 for payer in () if event.copied else (span, *self._around(event.at)):
-                    payer.results.append(event)
-                return _close(span, event, conventions.of_response(event))
+                    payer.spent.append(ModelAttempt(span.start, event))
+                return _close(span, event, conventions.of_response(span.start, event))
             case ev.ToolStarted():
                 span = self._open("tool", f"execute_tool {event.call.name}", event, conventions.of_tool(event))
                 self._calls[event.id] = self._tools[event.at] = span
@@ -94,15 +105,18 @@ class SpanTree:
                 return self._open_agent(event)
             case ev.AgentEnded() if event.at in self._agents:
                 span = self._agents.pop(event.at)
-                unpriced = sum(result.cost_usd is None for result in span.results)
-                return _close(span, event, conventions.of_agent_end(event, span.tokens, span.cost_usd, unpriced))
+                totals = span.tokens, span.cost_usd, span.unpriced_calls
+                return _close(span, event, conventions.of_agent_end(event, *totals))
+            case ev.RunEnded() if self._run:  # it had ended as waiting, and a later turn superseded it
+                self._run.attributes |= {"harness.status": event.status, "harness.reason": event.reason}
+                return self._run
             case ev.SpanRecorded():
                 ids = event.span_id, event.parent_span_id
                 self.spans.append(
                     Span("own", event.name, *ids, event.started, event.attributes, event, event, event.time)
                 )
                 return self.spans[-1]
-        if isinstance(event, MOMENTS) and (inside := self._innermost_agent(event.at)):
+        if isinstance(event, MOMENTS) and (inside := self._innermost_agent(event.at) or self._run):
             inside.moments.append(event)
             return inside
         return None
@@ -131,6 +145,7 @@ class SpanTree:
             self._agents, self._tools = {"": first}, {}  # whatever was open died with its process
             span = self._open("agent", first.name, event, conventions.of_agent(first.start) | {"harness.resumed": True})
         self._agents[event.at] = span
+        self._run = self._run if event.at else span
         return span
 
     def _open(

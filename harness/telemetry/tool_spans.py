@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import inspect
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -13,10 +13,11 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor, TracerPro
 
 from harness.core.jsonio import well_formed
 from harness.events import Sink, SpanRecorded
+from harness.telemetry.conventions import SCOPE
 
-SCOPE = "harness"
-
-running_tool: ContextVar[tuple[str, Sink] | None] = ContextVar("running_tool", default=None)  # its address
+running_tool: ContextVar[tuple[str, Sink] | None] = ContextVar(
+    "running_tool", default=None
+)  # its address, and where its spans go
 
 
 @cache
@@ -24,13 +25,15 @@ def listen_to(provider: TracerProvider) -> None:
     provider.add_span_processor(_Listener())
 
 
-def stand_in_until_the_host_has_one(own: TracerProvider) -> None:
-    """Make `trace.get_tracer` work inside tools.
-
-    `set_tracer_provider` works once in a process, and that once is the host's. So this sets the variable behind it.
-    """
-    trace._TRACER_PROVIDER = _STAND_IN
-    _STAND_IN.own = own
+def uses_tracing(tool_code: Callable[..., Any]) -> bool:
+    """Whether a tool, or the module that it is in, imports OpenTelemetry's tracing or holds a tracer."""
+    function = inspect.unwrap(getattr(tool_code, "func", tool_code))
+    if not (code := getattr(function, "__code__", None)):
+        return False
+    return "opentelemetry" in code.co_names or any(
+        value is trace or value is trace.get_tracer or type(value) is trace.ProxyTracer
+        for value in list(function.__globals__.values())
+    )
 
 
 class _Listener(SpanProcessor):
@@ -65,36 +68,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [_plain(item) for item in value]
     return value if isinstance(value, str | int | float) else str(value)
-
-
-class _StandIn(trace.ProxyTracerProvider):
-    """Still a proxy, so that libraries which look for a real provider before setting theirs find none."""
-
-    own: TracerProvider
-
-    def get_tracer(self, *args: Any, **kwargs: Any) -> trace.Tracer:
-        return _StandInTracer(args, kwargs)
-
-
-class _StandInTracer(trace.Tracer):
-    """Chooses anew for each span, since its holder may keep it until long after the host has set a provider."""
-
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._args, self._kwargs = args, kwargs
-
-    def _tracer(self) -> trace.Tracer:
-        provider = trace.get_tracer_provider()
-        if isinstance(provider, trace.ProxyTracerProvider):
-            provider = _STAND_IN.own if running_tool.get() else trace.NoOpTracerProvider()
-        return provider.get_tracer(*self._args, **self._kwargs)
-
-    def start_span(self, *args: Any, **kwargs: Any) -> trace.Span:
-        return self._tracer().start_span(*args, **kwargs)
-
-    @contextmanager
-    def start_as_current_span(self, *args: Any, **kwargs: Any) -> Iterator[trace.Span]:  # type: ignore[override]
-        with self._tracer().start_as_current_span(*args, **kwargs) as span:
-            yield span
-
-
-_STAND_IN = _StandIn()

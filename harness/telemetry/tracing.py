@@ -7,10 +7,11 @@ import os
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from harness.events import Event, RunStarted
+from harness.core.jsonio import Json
+from harness.events import ApprovalDecided, Event, RunStarted
 from harness.telemetry import conventions, otel_providers
+from harness.telemetry.conventions import SCOPE
 from harness.telemetry.spans import Span
-from harness.telemetry.tool_spans import SCOPE
 
 
 def content_is_wanted() -> bool:
@@ -21,7 +22,9 @@ def content_is_wanted() -> bool:
 class Tracer:
     def __init__(self, trace_id: str = "") -> None:
         """`trace_id` is that of a run which goes on."""
-        self._tracer = otel_providers.tracer_provider().get_tracer(SCOPE)
+        provider = otel_providers.tracer_provider()
+        self._tracer = provider.get_tracer(SCOPE) if provider else trace.NoOpTracer()
+        self._is_on = provider is not None
         self._with_content = content_is_wanted()
         self._trace_id = trace_id
         self._open: dict[str, trace.Span] = {}
@@ -30,12 +33,15 @@ class Tracer:
         if span.kind == "own":
             return  # its code has exported it already
         if event is span.start:
-            self._start(span)
+            if self._is_on or isinstance(event, RunStarted):  # which may join its caller's trace
+                self._start(span)
         elif live := self._open.get(span.span_id):
             if event is span.end:
                 self._end(span, live)
             else:
                 live.add_event(f"harness.{event.type}", conventions.of_moment(event), nanoseconds(event.time))
+        elif isinstance(event, ApprovalDecided) and event.superseded_by:  # the run's span has ended
+            emit_event(f"harness.{event.type}", self._trace_id, span.span_id, conventions.of_moment(event))
 
     def context_of(self, span_id: str) -> Context:
         """A context in which that span is the current one."""
@@ -71,6 +77,13 @@ class Tracer:
         if span.error:
             live.set_status(trace.StatusCode.ERROR, span.error)
         live.end(nanoseconds(span.ended or span.started))
+
+
+def emit_event(name: str, trace_id: str, span_id: str, attributes: Json) -> None:
+    """An event about a span that has ended. It travels as a log record."""
+    if provider := otel_providers.logger_provider():
+        context = trace.set_span_in_context(span_by_id(trace_id, span_id))
+        provider.get_logger(SCOPE).emit(event_name=name, context=context, attributes=attributes)
 
 
 def span_by_id(trace_id: str, span_id: str) -> trace.Span:

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from harness.agent.outputs import IMAGE_TYPES
+from harness.agent.attachments import IMAGE_TYPES, media_block, media_type_of_base64
 from harness.core.errors import ToolError
 from harness.core.jsonio import Json, dumps
 from harness.core.values import Content
 
 if TYPE_CHECKING:
     from mcp.types import CallToolResult
-
-_BLOCK_TYPES = dict.fromkeys(IMAGE_TYPES, "image")
-_BLOCK_TYPES["application/pdf"] = "document"
 
 
 def content_of(result: CallToolResult) -> Content:
@@ -35,8 +32,8 @@ def _piece(block: Any) -> str | Json:
     held = block.resource if block.type == "resource" else block
     if hasattr(held, "text"):
         return str(held.text)
-    if held.mime_type not in _BLOCK_TYPES:
-        return f"[{held.mime_type or 'binary'} content was left out]"
     data = held.blob if block.type == "resource" else held.data
-    source = {"type": "base64", "media_type": held.mime_type, "data": data}
-    return {"type": _BLOCK_TYPES[held.mime_type], "source": source}
+    media_type = media_type_of_base64(data) or held.mime_type
+    if media_type not in (*IMAGE_TYPES, "application/pdf"):
+        return f"[{media_type or 'binary'} content was left out]"
+    return media_block(media_type, data)

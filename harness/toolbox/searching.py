@@ -47,7 +47,9 @@ def search_tool(backend: Backend = _ddgs, *, results: int = 5, timeout: float = 
 
 def _tidy(hit: Mapping[str, Any]) -> dict[str, str]:
     if not isinstance(hit, Mapping) or not hit.get("url"):
-        raise ToolError(f"A search backend gives dicts of title, url and snippet, not {hit!r:.200}.", fatal=True)
+        raise ToolError(
+            f"A search backend gives dicts of title, url and snippet. One {type(hit).__name__} had no url.", fatal=True
+        )
     title, snippet = (shorten(str(hit.get(name) or ""), _SNIPPET_CHARS) for name in ("title", "snippet"))
     return {"title": title, "url": str(hit["url"]), "snippet": snippet}
 

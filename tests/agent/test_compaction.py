@@ -78,3 +78,49 @@ def test_a_server_that_calls_everything_too_long_is_not_asked_for_ever():
     run = replays(agent, agent.run("Go"))
     assert run.status != "completed"
     assert (len(results(run)), len(requests(agent)) <= 12) == (8, True)
+
+
+def with_summaries(*summaries, **settings):
+    """A reader whose history soon needs a summary, and who gives these in turn, and then sound ones."""
+    left, read_on = list(summaries), reader(12)
+
+    def move(body):
+        is_summary = "Summarise it" in str(body["messages"][-1]["content"])
+        if is_summary and left:
+            return left.pop(0)
+        said = read_on(body)
+        return Reply("word " * 400, *said.pieces) if isinstance(said, Reply) else said
+
+    return scripted(move, tools=[read], limits=UNLIMITED, context_window=8000, **settings)
+
+
+def summary_requests(agent):
+    return [body for body in requests(agent) if "Summarise it" in str(body["messages"][-1]["content"])]
+
+
+@pytest.mark.parametrize("api", ["anthropic", "openai"])
+@pytest.mark.parametrize("bad", ["", "<think>Let me see.</think>", Reply("Half of a summ", stop="max_tokens")])
+def test_a_summary_that_is_empty_or_cut_off_is_tried_again_with_more_room(api, bad):
+    agent = with_summaries(bad, api=api)
+    run = replays(agent, agent.run("Read."))
+    first, second, *_ = summary_requests(agent)
+    assert (run.output, first.get("max_tokens", 0) <= 2000, second["max_tokens"]) == ("Done.", True, 16_000)
+    assert "Pages were read." in str(run.messages[0])
+
+
+def test_without_a_summary_the_history_stays_and_a_resume_tries_again():
+    agent = with_summaries("", Reply("Half", stop="max_tokens"))
+    run = replays(agent, agent.run("Read."))
+    assert (outcome(run), "was cut off" in run.detail) == (("stopped", "summary_failed"), True)
+    assert (run.messages[0]["content"], len(run.messages)) == ("Read.", 1 + 2 * len(results(run)))
+
+    assert replays(agent, agent.resume(run)).output == "Done."
+
+
+def test_a_summary_goes_where_the_agents_calls_go_and_is_not_shaped_like_its_answers():
+    routing = {"inference_geo": "us", "metadata": {"user_id": "7"}, "extra_body": {"provider": {"zdr": True}}}
+    agent = with_summaries(params=routing | {"tool_choice": {"type": "auto"}, "stop_sequences": ["."], "max_tokens": 9})
+    agent.run("Read.")
+    sent = summary_requests(agent)[0]
+    assert {name: sent[name] for name in routing} == routing
+    assert (sent.keys() & {"tool_choice", "stop_sequences"}, sent["max_tokens"] > 9) == (set(), True)

@@ -11,7 +11,8 @@ from harness.core.values import Charge, Price, Tokens
 from harness.events import ModelRequested
 from harness.formats import FORMATS
 from harness.formats.response import Response
-from harness.providers.prices import Prices, cost_of, provider_at
+from harness.providers.prices import Prices, cost_of
+from harness.providers.table import provider_at
 from harness.runtime.ledger import Ledger
 
 WHEN = datetime(2026, 11, 16, 12, tzinfo=UTC)

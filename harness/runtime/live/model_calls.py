@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import random
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from itertools import count
 
+from msgspec import structs
+
 from harness.agent.config import AgentConfig
 from harness.agent.effects import ModelCall, ModelOutcome
 from harness.cassette.mask import allowed_headers
+from harness.core.history import Shared
 from harness.core.ids import new_id
 from harness.core.values import Failure
 from harness.events import (
@@ -23,10 +27,13 @@ from harness.events import (
     TextDelta,
     TextDiscarded,
     ThinkingDelta,
+    Warned,
 )
 from harness.formats import FORMATS
 from harness.formats.response import Response
 from harness.providers.prices import Prices
+from harness.providers.remote import RemoteModel
+from harness.providers.table import ATTEMPT_HEADER
 from harness.runtime.live.guards import out_of_time, seconds_left, stop_if_unrecorded
 from harness.runtime.recorder import Recorder
 
@@ -45,25 +52,26 @@ def prices_for(agent: AgentConfig, prices: Prices) -> Prices:
 class ModelCalls:
     def __init__(self, recorder: Recorder, prices: Prices) -> None:
         self._recorder, self._prices = recorder, prices
+        self._warned_of: set[str] = set()
 
     async def ask(self, model_call: ModelCall, attempts_before: int = 0) -> ModelOutcome:
         for attempt in count(1):
-            answer = await self._attempt(model_call, attempts_before + attempt, attempt <= model_call.agent.retries)
-            failed = answer.result if isinstance(answer.result, ModelFailed) else None
+            outcome = await self._attempt(model_call, attempts_before + attempt, attempt <= model_call.agent.retries)
+            failed = outcome.result if isinstance(outcome.result, ModelFailed) else None
             if not failed or (failed.retry_in is None and failed.failure.kind != "deadline"):
                 break
             left = seconds_left(model_call.deadline)
             if model_call.deadline and (failed.retry_in is None or failed.retry_in >= (left or 0)):
                 raise out_of_time(self._recorder, model_call.deadline, model_call.at)
             await asyncio.sleep(failed.retry_in or 0)
-        return answer
+        return outcome
 
     async def _attempt(self, model_call: ModelCall, attempt: int, may_retry: bool) -> ModelOutcome:
         at, agent, model, emit = model_call.at, model_call.agent, model_call.agent.endpoint, self._recorder.emit
         request = ModelRequested(
-            new_id(), model.api, model.provider(), model_call.params, model_call.history,
+            new_id(), model.api, model.provider(), self._params(model_call), model_call.history,
             protocol=agent.protocol, purpose=model_call.purpose, slot=model_call.slot, attempt=attempt,
-            loop_version=LOOP_VERSION, at=at,
+            loop_version=LOOP_VERSION, quirks=getattr(model, "quirks", None), at=at,
         )  # fmt: skip
         stored = emit(request)
         stop_if_unrecorded(self._recorder)
@@ -92,16 +100,38 @@ class ModelCalls:
             emit(result)
         return ModelOutcome(request, result, model_call.history)
 
+    def _params(self, model_call: ModelCall) -> Shared:
+        """As the provider takes them. The user hears once of each that it does not."""
+        model, given = model_call.agent.endpoint, model_call.params.value
+        if not isinstance(model, RemoteModel) or (accepted := model.accepted_params(given)) is given:
+            return model_call.params
+        for name in sorted(given.keys() - accepted.keys() - self._warned_of):
+            self._warned_of.add(name)
+            self._recorder.emit(
+                Warned("refused_param", f"{model.name} refuses {name}, so it is not sent.", at=model_call.at)
+            )
+        return Shared(accepted)
+
     def _conclude(self, agent: AgentConfig, request: ModelRequested, response: Response, retry: bool) -> ModelFinished:
-        result = prices_for(agent, self._prices).bill(request, response.result(request.id))
+        location = agent.endpoint.client().location if isinstance(agent.endpoint, RemoteModel) else None
+        result = prices_for(agent, self._prices).bill(request, response.result(request.id), location)
+        result.copied = ATTEMPT_HEADER in response.headers  # our own proxy played it back, so nobody paid
         result.at, result.headers = request.at, allowed_headers(response.headers)
         if isinstance(result, ModelFailed):
+            result.failure = _with_advice(result.failure, request)
             asked = _retry_after(result.headers)
             if retry and result.failure.retryable:
                 result.retry_in = backoff(request.attempt) if asked is None else min(max(asked, 0.0), MAX_WAIT)
         else:  # rate-limit headers on every reply would outweigh the replies
             result.headers = {name: value for name, value in result.headers.items() if name.endswith("request-id")}
         return result
+
+
+def _with_advice(failure: Failure, request: ModelRequested) -> Failure:
+    """OpenAI's newest models refuse tools on Chat Completions, and some refuse it altogether."""
+    if request.api != "openai" or not re.search(r"v1/responses|Responses API", failure.message):
+        return failure
+    return structs.replace(failure, message=f'{failure.message} Use the model "openai-responses:{request.model}".')
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -1,22 +1,20 @@
 """Through the real SDKs, over loopback."""
 
 import asyncio
-import base64
+import gc
 import json
 import os
 import socket
-import struct
 import subprocess
 import sys
-import zlib
+from contextlib import closing
+from pathlib import Path
 
 import anthropic
 import openai
 import pytest
 
 from harness import Agent, ToolCall
-from harness.formats import FORMATS
-from harness.providers import clients
 from harness.runtime.live import model_calls
 from harness.testing import Fault, Reply, ScriptedModel, call
 from harness.testing.rendering import Rendered
@@ -24,15 +22,6 @@ from harness.testing.server import serve
 from tests.scenes import echo, events, outcome, replays
 
 MODELS = {"anthropic": "claude-sonnet-5", "openai": "openai:gpt-4o"}
-MESSAGE = {
-    "id": "msg_1",
-    "type": "message",
-    "role": "assistant",
-    "model": "claude-sonnet-5",
-    "content": [{"type": "text", "text": "Done."}],
-    "stop_reason": "end_turn",
-    "usage": {"input_tokens": 5, "output_tokens": 1},
-}
 
 
 @pytest.fixture(autouse=True)
@@ -145,55 +134,35 @@ def test_a_users_own_client_is_used_without_its_retries(kind):
     assert "a-key-of-more" not in run.cassette.read_text()
 
 
-def aws_frame(event):
-    headers = b"".join(
-        bytes([len(name)]) + name + b"\x07" + struct.pack(">H", len(value)) + value
-        for name, value in [(b":event-type", b"chunk"), (b":message-type", b"event")]
-    )
-    payload = json.dumps({"bytes": base64.b64encode(event).decode()}).encode()
-    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
-    frame = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
-    return frame + struct.pack(">I", zlib.crc32(frame))
+@pytest.mark.parametrize("closes_by_hand", [False, True])
+def test_a_worker_with_a_loop_for_each_job_leaks_nothing(closes_by_hand):
+    def job():
+        if not closes_by_hand:
+            return asyncio.run(Agent(base_url=url).arun("Go"))
+        with closing(asyncio.new_event_loop()) as loop:
+            return loop.run_until_complete(Agent(base_url=url).arun("Go"))
 
+    def held():
+        gc.collect()
+        loops = sum(isinstance(each, asyncio.AbstractEventLoop) for each in gc.get_objects())
+        return loops, len(list(Path("/dev/fd").iterdir()))
 
-@pytest.mark.parametrize("cloud", ["bedrock", "vertex"])
-async def test_cloud_clients_get_a_dict_with_the_cache_marker_on_a_block(cloud):
-    from aiohttp import web
-    from aiohttp.test_utils import TestServer
-
-    seen = []
-
-    async def answer(request):
-        seen.append((request.path, await request.json()))
-        frames = list(FORMATS["anthropic"].frames(MESSAGE))
-        if cloud == "vertex":
-            return web.Response(body=b"".join(frames), content_type="text/event-stream")
-        body = b"".join(aws_frame(frame.partition(b"data: ")[2].strip()) for frame in frames)
-        return web.Response(body=body, content_type="application/vnd.amazon.eventstream")
-
-    app = web.Application()
-    app.router.add_post("/{path:.*}", answer)
-    async with TestServer(app, host="127.0.0.1") as server:
-        url = str(server.make_url(""))
-        if cloud == "vertex":
-            client = anthropic.AsyncAnthropicVertex(base_url=url, region="r", project_id="p", access_token="t")
-        else:
-            client = anthropic.AsyncAnthropicBedrock(base_url=url, aws_region="r", api_key="t")
-        run = await Agent("claude-sonnet-5", client=client, tools=[echo]).arun("Go")
-
-    [(path, body)] = seen
-    assert (run.output, "claude-sonnet-5" in path, "cache_control" in body) == ("Done.", True, False)
-    assert body["messages"][0]["content"] == [{"type": "text", "text": "Go", "cache_control": {"type": "ephemeral"}}]
-    assert events(run, "model_requested")[0].provider == {"bedrock": "aws", "vertex": "google"}[cloud]
-
-
-def test_a_client_lives_as_long_as_its_event_loop():
-    before = len(clients._by_loop)
     with ScriptedModel(lambda body: "Done.").serve() as url:
-        agent = Agent(base_url=url)
-        runs = [asyncio.run(agent.arun("Go")) for _ in range(2)]
-    assert [len(events(run, "model_requested")) for run in runs] == [1, 1]
-    assert len(clients._by_loop) == before
+        job()
+        loops, descriptors = held()
+        assert {job().output for _ in range(10)} == {"Done."}
+        loops_after, descriptors_after = held()
+    assert loops_after <= loops
+    assert descriptors_after <= descriptors + 3  # the server may not have noticed the last ones closing
+
+
+def test_the_standard_variables_choose_a_proxy(monkeypatch):
+    with ScriptedModel(["Done."]).serve() as proxy, socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", proxy)
+        assert Agent(base_url=f"http://127.0.0.1:{unused.getsockname()[1]}").run("Go").output == "Done."
 
 
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n"

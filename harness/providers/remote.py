@@ -1,0 +1,142 @@
+"""A model on a server. Its name and settings choose a format, a provider and a client, and this puts them together."""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+from typing import Any
+
+from harness.core.errors import SetupError
+from harness.core.jsonio import Json
+from harness.core.values import Api, Failure, Price
+from harness.events import ModelRequested
+from harness.formats import FORMATS
+from harness.formats.base import without
+from harness.formats.request import Quirks
+from harness.formats.response import Response
+from harness.providers import table
+from harness.providers.client import Client, HttpRequest
+from harness.providers.gemini_client import shared_gemini_client, wants_vertex
+from harness.providers.quirks import Adjustments, adjustments_for
+from harness.providers.sdk_client import SdkClient, sdk_of, shared_sdk_client
+
+_NOT_IN_THE_BODY = ("betas", "extra_headers", "extra_body", "timeout")
+_FIXED_TEMPERATURE = re.compile(r"(^|/)(o\d|gpt-[5-9]|claude-|gemini-[3-9])")
+
+
+class RemoteModel:
+    price: Price | None = None
+    is_real = True
+
+    def __init__(self, model: str, base_url: str | None, client: Any) -> None:
+        prefix, _, self.name = model.partition(":")
+        if not (prefix in table.BY_PREFIX and self.name):  # other colons belong to the name, as in llama3:8b
+            prefix, self.name = sdk_of(client) or "anthropic", model
+        self._named = table.BY_PREFIX[prefix]
+        self.api: Api = self._named.prefixes[prefix]
+        self.takes_temperature = (self.api != "anthropic" or bool(base_url)) and not _FIXED_TEMPERATURE.search(
+            self.name
+        )
+        if base_url is not None and not re.match(r"https?://[^/\s]+(/\S*)?\Z", base_url):
+            raise SetupError(f"A base URL starts with http:// or https://, unlike {base_url!r}.")
+        sdk = table.default_provider(self.api).id
+        if client is not None and self._named is table.GEMINI:
+            raise SetupError("A gemini: model takes no client=. It reads the same variables as Google's SDK.")
+        if client is not None and (sdk_of(client) != sdk or base_url):
+            raise SetupError(f"client= must be a client of the {sdk} SDK, and goes without base_url=.")
+        self._own_client = None if client is None else SdkClient.around(client)
+        self._cloud = table.of_client(client)
+        self._given_url = self._own_client.base_url if self._own_client else base_url
+
+    @property
+    def quirks(self) -> Quirks:
+        return self._adjustments().quirks
+
+    def provider(self) -> str:
+        """An unknown server is taken for the named provider only if that provider's own variable points to it."""
+        if self._cloud:
+            return self._cloud.id
+        named, url = self._named_provider(), self._url()
+        if url is None:
+            return named.id
+        known = table.provider_at(url)
+        is_from_variable = url.rstrip("/") == named.url_from_environment().rstrip("/")
+        return named.id if is_from_variable and known == table.host_of(url) else known
+
+    def credentials(self) -> list[str]:
+        if self._named is table.ANTHROPIC and ":" in self.name and self._url() is None:
+            raise SetupError(
+                f"{self.name!r} names none of the providers {', '.join(table.BY_PREFIX)}. "
+                'For another, write "openai:NAME" and give its base URL.'
+            )
+        return self.client().secrets
+
+    def client(self) -> Client:
+        if self._own_client:
+            return self._own_client
+        shared = shared_gemini_client if self._named is table.GEMINI else shared_sdk_client
+        return shared(self._named_provider(), self._url())
+
+    def accepted_params(self, params: Json) -> Json:
+        """The parameters as the provider takes them. The same object if they are that already."""
+        rules = self._adjustments()
+        pins_a_version = any(name.lower() == "anthropic-version" for name in params.get("extra_headers", ()))
+        refused = [] if pins_a_version else [name for name in rules.refuses if name in params]
+        return {**rules.adds, **without(params, *refused)} if refused or rules.adds else params
+
+    async def send(self, request: ModelRequested, response: Response) -> None:
+        import httpx2
+
+        client = self.client()
+        try:
+            async with client.post(_http_request(request, client)) as (head, chunks):
+                response.begin(head.status_code, head.headers)
+                async for chunk in chunks:
+                    response.feed(chunk)
+                    if response.failure:
+                        break
+        except httpx2.RequestError as error:
+            kind = "timeout" if isinstance(error, httpx2.TimeoutException) else "connection"
+            message = f"{httpx2.URL(client.base_url).host}: {str(error) or type(error).__name__}"
+            response.failure = Failure(kind, message, response.status, retryable=True, billed=_may_have_arrived(error))
+
+    def _named_provider(self) -> table.Provider:
+        if self._named is not table.GEMINI:
+            return self._named
+        is_vertex = wants_vertex() or table.of_url(self._given_url or "") is table.VERTEX
+        return table.VERTEX if is_vertex else table.GEMINI
+
+    def _url(self) -> str | None:
+        return self._given_url or self._named_provider().url_from_environment() or None
+
+    def _adjustments(self) -> Adjustments:
+        """A server that we do not know gets the quirks of the named provider, unless that only names a format."""
+        url, named = self._url(), self._named_provider()
+        is_generic = url is not None and named is table.OPENAI
+        provider = self._cloud or table.of_url(url or "") or (None if is_generic else named)
+        return adjustments_for(provider, self.api, self.name)
+
+
+def _http_request(request: ModelRequested, client: Client) -> HttpRequest:
+    wire_format, given, quirks = FORMATS[request.api], request.params.value, request.quirks or Quirks()
+    params = without(given, *_NOT_IN_THE_BODY) | given.get("extra_body", {})
+    headers = {"content-type": "application/json", **given.get("extra_headers", {})}
+    if given.get("betas"):
+        headers["anthropic-beta"] = ",".join(given["betas"])
+    if table.is_on_loopback(client.base_url):
+        headers[table.ATTEMPT_HEADER] = f"{request.run_id}/{request.id}"
+    return HttpRequest(
+        wire_format.path_for(params),
+        partial(wire_format.encode, params, request.history, quirks),
+        lambda: wire_format.body(params, request.history.messages(), quirks),
+        headers,
+        bool(params.get("stream")),
+        given.get("timeout"),
+    )
+
+
+def _may_have_arrived(error: Exception) -> bool:
+    """A request that may have arrived may have been billed."""
+    import httpx2
+
+    return not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.PoolTimeout | httpx2.ProxyError)

@@ -1,0 +1,130 @@
+"""Send requests through the anthropic and openai SDKs, as bytes that were encoded once.
+
+`messages.create` would copy and encode the whole history for every call, and its stream helper hides cut-off tool
+arguments and streams that end early. So the SDK does the connecting and signing, and we read the response ourselves.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from functools import lru_cache, partial
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from harness.core.jsonio import Json
+from harness.providers import table
+from harness.providers.client import HttpRequest, checked_key, missing_key
+
+if TYPE_CHECKING:
+    import httpx2
+
+_NO_KEY = "no-key"  # the SDKs insist on one, and local servers do not
+_SECRET_ATTRIBUTES = ("api_key", "auth_token", "aws_secret_key", "aws_session_token", "access_token")
+
+
+def sdk_of(client: Any) -> str | None:
+    packages = (kind.__module__.partition(".")[0] for kind in type(client).__mro__)
+    return next((package for package in packages if package in ("anthropic", "openai")), None)
+
+
+class SdkClient:
+    def __init__(self, client: Any) -> None:
+        self._client, self._sdk = client, import_module(sdk_of(client) or "")
+        self._is_async = inspect.iscoroutinefunction(client.post)
+        self._is_cloud = table.of_client(client) is not None  # it rewrites each request's path and body
+        self.base_url = str(client.base_url).rstrip("/")
+        self.location: str | None = getattr(client, "region", None)
+        held = [*(getattr(client, name, None) for name in _SECRET_ATTRIBUTES), client.base_url.password]
+        self.secrets = [secret for secret in held if isinstance(secret, str)]
+
+    @classmethod
+    def around(cls, users_own: Any) -> SdkClient:
+        """Each attempt is ours to record, and the SDK's own spans would count every token twice."""
+        quiet = {"open_telemetry": False} if "open_telemetry" in inspect.signature(users_own.copy).parameters else {}
+        client = users_own.copy(max_retries=0, **quiet)
+        if table.of_client(client) is table.BEDROCK:  # only with middleware does it turn AWS's frames into events
+            client = client.with_middleware(_pass_on_async if inspect.iscoroutinefunction(client.post) else _pass_on)
+        return cls(client)
+
+    @asynccontextmanager
+    async def post(self, request: HttpRequest) -> AsyncIterator[tuple[httpx2.Response, AsyncIterator[bytes]]]:
+        try:
+            response = await self._send(request)
+            try:
+                yield response, response.aiter_bytes() if self._is_async else _in_threads(response.iter_bytes())
+            finally:
+                await response.aclose() if self._is_async else response.close()
+        except self._sdk.APIConnectionError as error:
+            raise _connection_error(error.__cause__ or error) from None
+
+    async def _send(self, request: HttpRequest) -> httpx2.Response:
+        import httpx2
+
+        options: Json = {"headers": request.headers} | ({} if request.timeout is None else {"timeout": request.timeout})
+        if self._sdk.__name__ == "openai":
+            options["security"] = {"bearer_auth": True}
+        if self._is_cloud:
+            post = partial(self._client.post, request.path, body=request.as_json(), stream=request.streams)
+        else:  # the SDK would join a path to its base URL slowly
+            post = partial(self._client.post, self.base_url + request.path, content=request.encoded(), stream=True)
+        post = partial(post, cast_to=httpx2.Response, options=options)
+        try:
+            response: httpx2.Response = await (post() if self._is_async else asyncio.to_thread(post))
+        except self._sdk.APIStatusError as error:
+            response = error.response
+        return response
+
+
+def shared_sdk_client(provider: table.Provider, base_url: str | None) -> SdkClient:
+    """One for each endpoint and key, since an SDK's client is slow to build."""
+    return _build(provider, base_url, checked_key(provider), os.environ.get("ANTHROPIC_AUTH_TOKEN"))
+
+
+@lru_cache(maxsize=64)
+def _build(provider: table.Provider, url: str | None, key: str, _auth_token: str | None) -> SdkClient:
+    from harness.providers.transport import http_client
+
+    if provider is table.ANTHROPIC:
+        from anthropic import AsyncAnthropic
+
+        options: Json = {"max_retries": 0, "open_telemetry": False, "http_client": http_client()}
+        client = AsyncAnthropic(api_key=key or None, base_url=url, **options)
+        if client.api_key or client.auth_token or client.credentials:
+            return SdkClient(client)
+        if url:
+            return SdkClient(client.copy(api_key=_NO_KEY))
+    elif key or url:
+        from openai import AsyncOpenAI
+
+        options = {"max_retries": 0, "http_client": http_client()}
+        return SdkClient(AsyncOpenAI(api_key=key or _NO_KEY, base_url=url or provider.url, **options))
+    raise missing_key(provider)
+
+
+def _connection_error(cause: BaseException) -> httpx2.RequestError:
+    """A user's client may have an SDK's aiohttp transport, which reports a dropped connection as one never made."""
+    import aiohttp
+    import httpx2
+
+    from harness.providers.transport import as_httpx_error
+
+    if isinstance(cause.__cause__, aiohttp.ClientError):
+        return as_httpx_error(cause.__cause__)
+    return cause if isinstance(cause, httpx2.RequestError) else httpx2.RequestError(str(cause) or repr(cause))
+
+
+def _pass_on(request: Any, call_next: Any) -> Any:
+    return call_next(request)
+
+
+async def _pass_on_async(request: Any, call_next: Any) -> Any:
+    return await call_next(request)
+
+
+async def _in_threads(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+    while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
+        yield chunk
