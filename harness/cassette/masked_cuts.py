@@ -14,6 +14,9 @@ CUT_NOTE = re.compile(r"(\n\[… [\d,]+ of [\d,]+ characters were cut here …\]
 _REACH = 16_384  # how far a secret may go on past a cut
 _EDGE_LENGTHS = (256, 64, 16, 4)  # a text is found by its characters next to the cut: as many as will match
 
+# The text around recent cuts that split a secret, for a later run that is given `history=run.messages`.
+_split_in_this_process: deque[str] = deque(maxlen=64)
+
 
 class Cuts:
     def __init__(self, hide: Callable[[str], str]) -> None:
@@ -25,7 +28,7 @@ class Cuts:
         pieces = CUT_NOTE.split(text)
         if len(pieces) == 1:
             return text
-        wholes = [*reversed(self.recent.copy()), *self.with_secrets.copy()]
+        wholes = [*reversed(self.recent.copy()), *self.with_secrets.copy(), *_split_in_this_process.copy()]
         sources = [source for whole in wholes for source in CUT_NOTE.split(whole)[::2]]
         for note in range(1, len(pieces), 2):
             pieces[note - 1] = self._hide_edge(pieces[note - 1], sources, 1)
@@ -45,5 +48,8 @@ class Cuts:
         alone, in_whole = (self._hide(whole[end - length : stop][::way])[::way] for stop in (end, end + _REACH))
         if in_whole.startswith(alone):
             return kept
-        self.with_secrets[source] = None
+        around = whole[end - length : end + _REACH][::way]
+        if around not in self.with_secrets:
+            self.with_secrets[around] = None
+            _split_in_this_process.append(around)
         return (text[:-length] + commonprefix([alone, in_whole]) + MASKED[::way])[::way]  # noqa: RUF071

@@ -167,3 +167,21 @@ def test_words_are_no_key(text):
 def test_a_variable_is_hidden_if_it_holds_a_secret_and_not_if_it_only_tells_of_one(name, value, is_secret):
     os.environ[name] = value
     assert Masker().text(f"Use {value} today") == f"Use {MASKED if is_secret else value} today"
+
+
+def test_a_secret_that_a_cut_split_stays_hidden_through_compaction_and_in_a_history_passed_by_hand(home):
+    secret, parts, masks = plant("regex", random.Random(1))
+
+    @tool(max_chars=3000)
+    def read(page: int):
+        return f"{page} " + f"{secret} " * 40
+
+    def move(body):
+        return call("read", page=len(model.requests)) if body.get("tools") and len(model.requests) < 6 else "Done."
+
+    model = ScriptedModel(move)
+    run = Agent(model, tools=[read], mask=masks, context_window=2500).run("Go")
+    Agent(model, mask=masks).run("And?", history=run.messages)
+
+    assert {"compacted", "run_ended"} <= {event.type for event in run.events}
+    assert not leaks("".join(path.read_text() for path in home.root.rglob("*.jsonl")), parts)

@@ -65,7 +65,9 @@ class Checks:
 
     def opening(self, recorded: RunStarted, actual: RunStarted) -> None:
         """What differs in the prompt and the history is raised by `agent`, along with the rest of the set-up."""
-        self._opening = {"prompt": [*self._differences("prompt", recorded.prompt, actual.prompt)]}
+        in_prompt = self._differences("prompt", recorded.prompt, actual.prompt)
+        # An attachment's type follows from its bytes, which are compared. Earlier releases took it from its name.
+        self._opening = {"prompt": [each for each in in_prompt if not each.field.endswith(".source.media_type")]}
         if recorded.history != actual.history:
             first = next(self._differences("history", recorded.history.messages(), actual.history.messages()), None)
             self._opening["history"] = [first] if first else []

@@ -1,0 +1,1 @@
+"""Notes that outlast a conversation, and are recalled by meaning."""

@@ -1,0 +1,85 @@
+"""Turn texts into vectors: with a sentence model on ONNX, or with a function of the user's."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from harness.core.background import wait_for
+from harness.core.errors import SetupError
+from harness.toolbox.extras import import_extra
+
+Embed = Callable[[list[str]], Any]  # gives a vector for each text, as lists or an array; it may be async
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+_FILES = ("tokenizer.json", "onnx/model.onnx")
+_MAX_TOKENS = 512
+_loading = threading.Lock()  # the first tool calls may come at once, and should share one model
+
+
+def vectors_of(texts: list[str], embed: Embed) -> Any:
+    """A float32 array with a row for each text."""
+    numpy, given = import_extra("numpy", "memory"), embed(texts)
+    given = wait_for(given) if inspect.iscoroutine(given) else given
+    try:
+        vectors = numpy.array(list(given), dtype="float32")
+    except (TypeError, ValueError):
+        vectors = numpy.zeros(0)
+    if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size or not numpy.isfinite(vectors).all():
+        raise SetupError(
+            f"embed= takes a list of texts, and must give a vector of numbers for each, not {given!r:.80}."
+        )
+    return vectors
+
+
+def embed_with_onnx(folder: Path | None, texts: list[str]) -> Any:
+    """The mean of a text's token vectors. Without a `folder`, the default model is downloaded on first use."""
+    numpy = import_extra("numpy", "memory")
+    with _loading:
+        tokenizer, session = _load(folder)
+    vectors = []
+    for encoded in tokenizer.encode_batch(texts):
+        tokens = {
+            "input_ids": encoded.ids,
+            "attention_mask": encoded.attention_mask,
+            "token_type_ids": encoded.type_ids,
+        }
+        inputs = {each.name: numpy.array([tokens[each.name]], dtype="int64") for each in session.get_inputs()}
+        vectors.append(session.run(None, inputs)[0][0].mean(axis=0))
+    return vectors
+
+
+@cache
+def _load(folder: Path | None) -> tuple[Any, Any]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime otherwise reports its use to Microsoft
+    onnxruntime, tokenizers = (import_extra(name, "memory") for name in ("onnxruntime", "tokenizers"))
+    tokenizer_file, model_file = (_in_folder(folder, name) if folder else _downloaded(name) for name in _FILES)
+    try:
+        tokenizer = tokenizers.Tokenizer.from_file(tokenizer_file)
+        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_MAX_TOKENS)
+        return tokenizer.compile(), onnxruntime.InferenceSession(model_file, providers=["CPUExecutionProvider"])
+    except Exception as error:  # both libraries raise types of their own, with no common base
+        raise SetupError(f"Cannot load the embedding model in {folder or DEFAULT_MODEL}: {error}") from None
+
+
+def _in_folder(folder: Path, name: str) -> str:
+    for path in (folder / name, folder / Path(name).name):
+        if path.is_file():
+            return str(path)
+    raise SetupError(f"{folder} is no embedding model, since it has no {Path(name).name}.")
+
+
+def _downloaded(name: str) -> str:
+    hub = import_extra("huggingface_hub", "memory")
+    try:
+        cached = hub.try_to_load_from_cache(DEFAULT_MODEL, name)
+        return cached if isinstance(cached, str) else str(hub.hf_hub_download(DEFAULT_MODEL, name))
+    except Exception as error:
+        advice = f"Give embed= a folder that holds its {' and '.join(_FILES)}."
+        raise SetupError(f"Cannot download the embedding model {DEFAULT_MODEL}: {error} {advice}") from None

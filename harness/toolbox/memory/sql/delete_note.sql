@@ -1,0 +1,2 @@
+DELETE FROM vectors WHERE rowid = :id;
+DELETE FROM notes WHERE id = :id;

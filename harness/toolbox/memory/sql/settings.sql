@@ -1,0 +1,1 @@
+PRAGMA secure_delete = ON;  -- the text of a deleted note is overwritten
