@@ -8,7 +8,7 @@ SELECT
         / nullif(sum(input_tokens + coalesce(cache_read_tokens, 0) + coalesce(cache_write_tokens, 0)), 0) AS hit_rate_pct,
     sum(uncached_input_usd + output_usd + fee_usd - cost_usd) AS saved_usd,
     (SELECT sum(cost_usd) FROM cache_misses) AS lost_to_misses_usd,
-    count(*) - count(cost_usd) AS unpriced_calls
+    count(*) FILTER (unpriced) AS unpriced_calls
 FROM model_calls;
 
 -- panel: Input tokens by day

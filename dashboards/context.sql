@@ -9,8 +9,7 @@ FROM (
     FROM model_calls WHERE error IS NULL AND purpose = 'turn'
 )
 GROUP BY step
-ORDER BY step
-LIMIT 1000;
+ORDER BY step;
 
 -- panel: What fills the requests
 -- chart: hbar

@@ -1,5 +1,5 @@
 -- title: Spend
--- What the runs cost, and where it went. Calls with no known price are counted, and left out of the dollars.
+-- What the runs cost, and where it went. A call with no known price or usage is counted as unpriced, so the dollars are a lower bound.
 
 -- panel: All runs
 -- chart: stats
@@ -12,11 +12,20 @@ SELECT
     sum(cost_usd) / nullif(count(*) FILTER (status = 'completed' AND cost_usd IS NOT NULL), 0) AS per_completed_run_usd
 FROM runs;
 
+-- panel: By agent
+-- The figures of "harness cost --by agent". A sub-agent's calls are its own, so a run may count in several rows.
+SELECT * EXCLUDE (is_total) FROM (
+    SELECT false AS is_total, key AS agent, * EXCLUDE (key) FROM cost_by('agent')
+    UNION ALL
+    SELECT true, 'Total', * EXCLUDE (key) FROM cost_by('total')
+)
+ORDER BY is_total, cost_usd DESC NULLS LAST, agent;
+
 -- panel: By day and agent
 -- chart: bar
--- The last 60 days with runs, by when each run began.
-SELECT started_at::DATE AS day, agent, sum(cost_usd) AS cost_usd, sum(unpriced_calls) AS unpriced_calls
-FROM runs
+-- The last 60 days with calls.
+SELECT started_at::DATE AS day, agent, sum(cost_usd) AS cost_usd, count(*) FILTER (unpriced) AS unpriced_calls
+FROM model_calls
 GROUP BY day, agent
 QUALIFY dense_rank() OVER (ORDER BY day DESC) <= 60
 ORDER BY day, agent;
@@ -31,7 +40,7 @@ SELECT * FROM (
 
 -- panel: By model
 -- chart: hbar
-SELECT model, sum(cost_usd) AS cost_usd, count(*) - count(cost_usd) AS unpriced_calls
+SELECT model, sum(cost_usd) AS cost_usd, count(*) FILTER (unpriced) AS unpriced_calls
 FROM model_calls
 GROUP BY model
 ORDER BY cost_usd DESC NULLS LAST;

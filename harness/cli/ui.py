@@ -21,17 +21,18 @@ from harness.ui.server import serving
 def command(
     port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 takes any free one.")] = 8765,
     browser: Annotated[bool, typer.Option("--open/--no-open", help="Open a browser, if there is a desktop.")] = True,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Do not let readers score runs.")] = False,
     home: HomeOption = None,
 ) -> None:
-    """Browse runs, dashboards and SQL in a local web viewer, until Ctrl-C."""
+    """Read and score runs, and see quality, dashboards and SQL, in a local web viewer."""
     with suppress(KeyboardInterrupt):
-        asyncio.run(_serve(use_home(home), port, browser and sys.stdout.isatty() and _has_desktop()))
+        asyncio.run(_serve(use_home(home), port, browser and sys.stdout.isatty() and _has_desktop(), read_only))
 
 
-async def _serve(home: Home, port: int, browser: bool) -> None:
+async def _serve(home: Home, port: int, browser: bool, read_only: bool) -> None:
     async with AsyncExitStack() as stack:
         try:
-            url = await stack.enter_async_context(serving(home, port))
+            url = await stack.enter_async_context(serving(home, port, read_only=read_only))
         except OSError as error:
             cause = os.strerror(error.errno or 0)
             raise SetupError(f"Cannot listen on port {port}: {cause}. Pass another --port, or 0 for any.") from None

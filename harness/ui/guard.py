@@ -24,16 +24,23 @@ _HEADERS = {
 
 @web.middleware
 async def only_our_own_pages(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Host stops a name that was rebound to loopback. Origin and fetch metadata stop other sites, but for links."""
+    """Checking Host stops a name that was rebound to loopback. Another site may link to a page, and do no more."""
     headers = request.headers
     host = headers.get("Host", "")
     if not _LOOPBACK.fullmatch(host):
         raise web.HTTPForbidden(text="The viewer answers only to 127.0.0.1 and localhost.")
     is_link = request.method == "GET" and headers.get("Sec-Fetch-Dest") == "document"
     from_elsewhere = headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not is_link
-    if from_elsewhere or headers.get("Origin", f"http://{host}") != f"http://{host}":
+    ours = f"http://{host}"
+    if from_elsewhere or headers.get("Origin", ours) != ours:
         raise web.HTTPForbidden(text="The viewer answers only to its own pages.")
     return await handler(request)
+
+
+def require_origin(request: web.Request) -> None:
+    """A write must say where it comes from, as every browser's does, so that `only_our_own_pages` has checked it."""
+    if "Origin" not in request.headers:
+        raise web.HTTPForbidden(text="The viewer takes scores only from its own pages. Use `harness score`.")
 
 
 def is_by_the_user(request: web.Request) -> bool:

@@ -1,56 +1,105 @@
-"""The list of runs."""
+"""The list of runs, or of conversations."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import get_args
 
 from aiohttp import web
+from duckdb import DuckDBPyConnection
 
 from harness.core.errors import SetupError
 from harness.core.values import Status
 from harness.store.database import connect
-from harness.store.queries import Order, RunFilter, find_runs, problems, rows_of
-from harness.store.times import parse_time
+from harness.store.filters import RunFilter
+from harness.store.folder import stamps
+from harness.store.queries import Order, list_conversations, list_runs, problems
 from harness.ui.rendering import sql
 from harness.ui.visit import Visit
 
 PAGE_SIZE = 50
 
 
+@dataclass(frozen=True)
+class ListChoice:
+    """What the address of a list asks for."""
+
+    where: RunFilter
+    order: Order
+    whole: bool  # a row for each conversation
+
+    @classmethod
+    def parse(cls, query: Mapping[str, str]) -> ListChoice:
+        given = {name: value.strip() for name, value in query.items() if value.strip()}
+        name, equals, value = given.get("tag", "").partition("=")
+        if name and not equals:
+            raise SetupError(f"A tag is NAME=VALUE, such as customer=acme, not {name!r}.")
+        as_typed = ("status", "agent", "model", "conversation", "finding", "since", "until")
+        where = RunFilter.parse(
+            **{field: given.get(field) for field in as_typed},
+            tags={name: value} if name else {},
+            search=given.get("q"),
+            scores=[given["score"]] if "score" in given else [],
+            tool_errors="tool_errors" in given,
+        )
+        order: Order = next((each for each in get_args(Order) if each == given.get("sort")), "newest")
+        return cls(where, order, "whole" in given)
+
+
+@dataclass(frozen=True)
+class RowNotes:
+    turn: int
+    turns: int
+    severity: str | None  # of its worst finding
+    summary: str | None
+    asking_for: str | None  # the tool whose approval it is asking for at a terminal
+
+
 def runs(visit: Visit) -> web.Response:
-    where = _filter(visit)
-    order: Order = next((each for each in get_args(Order) if each == visit.get("sort")), "newest")
+    choice, token = ListChoice.parse(visit.given), _token(visit)
+    find = list_conversations if choice.whole else list_runs
     with connect(visit.home) as db:
-        matching = find_runs(db, where, order)
-        pager = visit.pager(len(matching), PAGE_SIZE)
-        rows = rows_of(db, matching[pager.offset : pager.offset + pager.size])
-        found = db.execute(sql("first_findings"), {"run_ids": [row["run_id"] for row in rows]}).fetchall()
-        [(agents, models)] = db.execute(sql("choices")).fetchall()
-        unreadable = problems(db)
+        offset = (visit.page_number() - 1) * PAGE_SIZE
+        listing = find(db, choice.where, choice.order, PAGE_SIZE, offset)
+        pager = visit.pager(listing.total, PAGE_SIZE)
+        if pager.offset != offset:  # the page lies beyond the last
+            listing = find(db, choice.where, choice.order, PAGE_SIZE, pager.offset)
+        of_page = {"run_ids": [row["run_id"] for row in listing.rows], "whole": choice.whole}
+        notes = {run_id: RowNotes(*rest) for run_id, *rest in db.execute(sql("row_notes"), of_page).fetchall()}
+        choices, unreadable = _choices(db), problems(db)
     return visit.render(
         "runs",
-        runs=rows,
-        findings={run_id: {"severity": severity, "summary": summary} for run_id, severity, summary in found},
+        rows=listing.rows,
+        notes=notes,
         pager=pager,
-        order=order,
-        is_filtered=where != RunFilter(),
-        choices={"status": list(get_args(Status)), "agent": agents or [], "model": models or []},
+        choice=choice,
+        is_filtered=choice.where != RunFilter(),
+        choices=choices,
         unreadable=unreadable,
+        version=token,
     )
 
 
-def _filter(visit: Visit) -> RunFilter:
-    name, equals, value = visit.get("tag").partition("=")
-    if name and not equals:
-        raise SetupError(f"A tag is NAME=VALUE, such as customer=acme, not {name!r}.")
-    since, until = (parse_time(text) if text else None for text in (visit.get("since"), visit.get("until")))
-    return RunFilter(
-        status=visit.get("status") or None,
-        agent=visit.get("agent") or None,
-        model=visit.get("model") or None,
-        conversation=visit.get("conversation") or None,
-        tags={name: value} if name else {},
-        since=since,
-        until=until,
-        search=visit.get("q") or None,
-    )
+def version(visit: Visit) -> web.Response:
+    """An open list asks for this, and is brought up to date when it changes."""
+    return web.Response(text=_token(visit))
+
+
+def _token(visit: Visit) -> str:
+    return str(sum(stamps(visit.home).values()))
+
+
+def _choices(db: DuckDBPyConnection) -> dict[str, dict[str, str]]:
+    """For each filter, the values that it offers and their labels."""
+    agents, models, causes, scores = (values or [] for values in db.execute(sql("choices")).fetchall()[0])
+    tests = {"false": "failed", "true": "passed", "none": "unscored"}
+    return {
+        "status": {status: status for status in get_args(Status)},
+        "agent": {agent: agent for agent in agents},
+        "model": {model: model for model in models},
+        "finding": {cause: cause.replace("_", " ") for cause in causes},
+        "score": {
+            f"{name}={word}": f"{name} {label}".strip() for name in ("", *scores) for word, label in tests.items()
+        },
+    }

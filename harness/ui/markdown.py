@@ -30,7 +30,11 @@ class _Markdown(MarkdownIt):
             self.add_render_rule(f"{cell}_open", lambda *_, tag=cell: f"<{tag}>")
 
     def validateLink(self, url: str) -> bool:
-        return url.lower().startswith(("http://", "https://", "mailto:"))
+        return is_web_link(url)
+
+
+def is_web_link(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://", "mailto:"))
 
 
 def _keep_literal_marks(state: StateInline, silent: bool) -> bool:

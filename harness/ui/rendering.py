@@ -12,13 +12,17 @@ from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PackageLoader, S
 
 from harness.agent.outputs import IMAGE_TYPES
 from harness.analysis import dashboard_page
+from harness.analysis.diagnosis.commands import PLACEHOLDERS
 from harness.analysis.tool_errors import is_text_error
-from harness.analysis.transcript import arguments, reply_parts
+from harness.analysis.transcript import arguments, signature
+from harness.cassette.calls import ModelAttempt
 from harness.core.files import sql_of
 from harness.core.formatting import count, dollars, duration, printable, shorten
 from harness.core.jsonio import Json, dumps
-from harness.formats.base import as_blocks, as_object
-from harness.ui.markdown import rendered
+from harness.formats import FORMATS
+from harness.formats.base import Part, as_blocks, as_object
+from harness.ui.citations import prose
+from harness.ui.markdown import is_web_link
 
 sql = partial(sql_of, __package__)
 
@@ -32,17 +36,27 @@ def run_link(run_id: object, at: object = None) -> str:
     return f"/runs/{quote(str(run_id), safe='')}" + (f"?{urlencode({'step': at})}" if at else "")
 
 
+def conversation_link(run_id: object, turn: int | None = None) -> str:
+    return f"/conversations/{quote(str(run_id), safe='')}" + (f"?turn={turn}" if turn else "")
+
+
 def _cell_link(columns: Sequence[str], row: Sequence[Any], index: int) -> str | None:
     """A column that ends in run_id links to that run. A row's `path` is a place in its own run, not in a parent."""
     cells, column = dict(zip(columns, row, strict=True)), columns[index]
     own = "run_id" if "run_id" in cells else next((name for name in columns if name.endswith("run_id")), "")
+    place = "step" if "path" not in cells and isinstance(cells.get("step"), str) else "path"  # as in `path AS step`
     if not row[index]:
         return None
-    if column == "path" and cells.get(own):
+    if column == place and cells.get(own):
         return run_link(cells[own], row[index])
     if column.endswith("run_id"):
-        return run_link(row[index], cells.get("path") if column == own else None)
-    return f"/conversations/{quote(str(row[index]), safe='')}" if column == "conversation_id" else None
+        return run_link(row[index], cells.get(place) if column == own else None)
+    return conversation_link(row[index]) if column == "conversation_id" else None
+
+
+def _reply_parts(attempt: ModelAttempt) -> list[Part]:
+    result = attempt.result
+    return FORMATS[attempt.request.api].readable_parts(result.message, result.envelope) if result else []
 
 
 def _image(block: Json) -> str | None:
@@ -68,8 +82,17 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals |= dashboard_page.PANEL_GLOBALS | {"cell_link": _cell_link, "run_link": run_link}
-_TEMPLATES.tests["text_error"] = is_text_error
+_TEMPLATES.globals |= dashboard_page.PANEL_GLOBALS | {
+    "cell_link": _cell_link,
+    "conversation_link": conversation_link,
+    "placeholders": PLACEHOLDERS,
+    "run_link": run_link,
+}
+_TEMPLATES.tests |= {
+    "in_flight": lambda attempt, run: run.is_in_flight(attempt),
+    "text_error": is_text_error,
+    "web_link": is_web_link,
+}
 _TEMPLATES.filters |= {
     "arguments": arguments,
     "blocks": as_blocks,
@@ -78,9 +101,10 @@ _TEMPLATES.filters |= {
     "dollars": dollars,
     "duration": duration,
     "image": _image,
-    "markdown": rendered,
+    "prose": prose,
     "pretty": _pretty,
-    "reply_parts": reply_parts,
+    "reply_parts": _reply_parts,
     "shorten": shorten,
+    "signature": signature,
     "thousands": "{:,}".format,
 }

@@ -13,7 +13,7 @@ from aiohttp import web
 from harness.analysis.dashboard_page import TEMPLATES
 from harness.core.errors import CassetteError, HarnessError, SetupError
 from harness.core.home import Home
-from harness.ui import guard, listing, queries, run
+from harness.ui import comparing, conversation, guard, listing, loading, queries, reviewing, run
 from harness.ui.visit import Page, Visit
 
 HOST = "127.0.0.1"
@@ -21,13 +21,16 @@ _MAX_ADDRESS_BYTES = 2**18  # the console's address holds its query
 
 _PAGES: dict[str, Page] = {
     "/": listing.runs,
+    "/version": listing.version,
     "/runs/{run}": run.trace,
     "/runs/{run}/transcript": run.transcript,
     "/runs/{run}/cost": run.cost,
     "/runs/{run}/inspector": run.inspector,
     "/runs/{run}/request.json": run.request_body,
-    "/runs/{run}/version": run.version,
-    "/compare": run.compare,
+    "/runs/{run}/version": loading.version,
+    "/runs/{run}/next": reviewing.next_unscored,
+    "/conversations/{run}": conversation.conversation,
+    "/compare": comparing.compare,
     "/dashboards": queries.dashboard,
     "/dashboards/{name}": queries.dashboard,
     "/sql": queries.console,
@@ -54,11 +57,17 @@ async def serving(home: Home, port: int = 0, *, read_only: bool = False) -> Asyn
 
 def _application(home: Home, read_only: bool) -> web.Application:
     answer = partial(_answer, home, read_only)
+
+    async def save_score(request: web.Request) -> web.Response:
+        guard.require_origin(request)
+        return await answer(reviewing.save, request)
+
     app = web.Application(middlewares=[guard.only_our_own_pages])
     app.on_response_prepare.append(guard.add_headers)
     for path, page in _PAGES.items():
         app.router.add_get(path, partial(answer, page))
     app.router.add_post("/sql", partial(answer, queries.console_result))
+    app.router.add_post("/runs/{run}/scores", save_score)
     app.router.add_get("/charts.css", _chart_styles)
     app.router.add_static("/static", Path(__file__).parent / "static")
     app.router.add_get("/{anything:.*}", partial(answer, _not_found))

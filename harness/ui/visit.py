@@ -27,13 +27,16 @@ class Visit:
     def get(self, name: str) -> str:
         return self.given.get(name, "").strip()
 
-    def pager(self, total: int, size: int, holding: int = 0) -> Pager:
-        """The page that is asked for, or else the one that holds the item numbered `holding`, from 0."""
-        asked = self.get("page") or str(holding // size + 1)
+    def page_number(self, default: int = 1) -> int:
+        asked = self.get("page") or str(default)
         if not (asked.isdecimal() and len(asked) < 10):
             raise SetupError(f"The page must be a number, not {asked!r}.")
+        return max(int(asked), 1)
+
+    def pager(self, total: int, size: int, holding: int = 0) -> Pager:
+        """The page that is asked for, or else the one that holds the item numbered `holding`, from 0."""
         last = max(1, -(-total // size))
-        return Pager(min(max(int(asked), 1), last), last, size, total)
+        return Pager(min(self.page_number(holding // size + 1), last), last, size, total)
 
     def render(self, template: str, *, code: int = 200, **values: Any) -> web.Response:
         return web.Response(text=render(template, visit=self, **values), status=code, content_type="text/html")

@@ -1,0 +1,60 @@
+"""Mark a run good or bad, and go on to the next that has no score. This is all that the viewer ever writes."""
+
+from __future__ import annotations
+
+import getpass
+from dataclasses import replace
+
+from aiohttp import web
+from yarl import URL
+
+from harness.cassette.scores import ScoreRecord
+from harness.core.errors import SetupError
+from harness.runtime.score import add_score
+from harness.store.database import connect
+from harness.store.queries import find_runs
+from harness.ui.listing import ListChoice
+from harness.ui.loading import load
+from harness.ui.rendering import conversation_link, run_link, sql
+from harness.ui.visit import Visit
+
+SCORE_NAME = "review"
+
+
+def save(visit: Visit) -> web.Response:
+    if visit.read_only:
+        return visit.render("problem", code=403, problem="This viewer runs with --read-only, so it takes no scores.")
+    if visit.get("verdict") not in ("good", "bad"):
+        raise SetupError("Choose good or bad, and then save.")
+    passed = visit.get("verdict") == "good"
+    record = ScoreRecord(name=SCORE_NAME, value=float(passed), passed=passed, comment=visit.get("comment"), who=_user())
+    add_score(load(visit.home, visit.get("run")), record, visit.home)
+    if "next" in visit.given:
+        query = {field: visit.get(field) for field in ("list", "whole")}
+        raise web.HTTPSeeOther(URL(f"{run_link(visit.get('run'))}/next").with_query(query))
+    raise web.HTTPSeeOther((conversation_link if visit.get("whole") else run_link)(visit.get("run")))
+
+
+def next_unscored(visit: Visit) -> web.Response:
+    """The next in the reader's list, which `list` gives as a query string. After its end comes its start."""
+    listed = URL("/").with_query(visit.get("list").removeprefix("?"))
+    choice, whole = ListChoice.parse(listed.query), bool(visit.get("whole"))
+    run = load(visit.home, visit.get("run"))
+    # In a list of, say, what a judge failed, every run has a score. There it is the reader's own that is missing.
+    name = SCORE_NAME if choice.where.scores else None
+    with connect(visit.home) as db:
+        unscored = dict(db.execute(sql("unscored"), {"whole": whole, "name": name}).fetchall())
+        ordered = find_runs(db, replace(choice.where, scores=()), choice.order)  # a score may take a run off the list
+        matching = set(find_runs(db, choice.where) if name else ordered)
+    here = ordered.index(run.id) if run.id in ordered else 0
+    for run_id in ordered[here:] + ordered[:here]:
+        if run_id in matching and unscored.get(run_id) not in (None, run.conversation_id if whole else run.id):
+            raise web.HTTPFound((conversation_link if whole else run_link)(unscored[run_id]))
+    return visit.render("reviewed", listed=listed)
+
+
+def _user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return None
