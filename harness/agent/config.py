@@ -6,9 +6,9 @@ import inspect
 import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Self, Unpack
 
 from harness.agent.context import Context
 from harness.agent.schemas import Given, Typed
@@ -16,6 +16,7 @@ from harness.agent.tools import Tool, ToolOptions, Toolset
 from harness.cassette.mask import Mask
 from harness.core.errors import SetupError
 from harness.core.jsonio import Json, encode
+from harness.core.loading import module_being_run, reference_to
 from harness.core.values import AgentSpec, Content, Limits, Price, ToolSpec
 from harness.providers.models import Model, find_model
 
@@ -64,6 +65,18 @@ class AgentConfig:
         require_unique([each.spec for each in self.own_tools])
         require_unique(self.toolsets, "toolsets")  # a replay finds each one's tools by its name
         _ = self.endpoint, self.output  # so that their mistakes show now
+        vars(self)["_module"] = module_being_run()
+
+    @cached_property
+    def defined_at(self) -> str | None:
+        """`file.py:name` or `module:name`, for the commands that we suggest. None unless it is a module's variable."""
+        return reference_to(self, vars(self)["_module"])
+
+    def varied(self, **changes: Any) -> Self:
+        """A copy with other settings, which still counts as defined where this agent is."""
+        copy = replace(self, **changes)
+        vars(copy)["defined_at"] = self.defined_at
+        return copy
 
     @cached_property
     def endpoint(self) -> Model:

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from harness.core.jsonio import to_json
-from harness.events import ValueRecorded
-
-if TYPE_CHECKING:
-    from harness.agent.effects import Effects
+from harness.events import Event, ValueRecorded
 
 Deps = TypeVar("Deps")
+E = TypeVar("E", bound=Event)
+
+
+class EventLog(Protocol):
+    """The part of `Effects` that a tool's Context needs."""
+
+    def emit(self, event: Event) -> None: ...
+
+    def recall(self, kind: type[E], at: str, name: str = "") -> E | None:
+        """An event that is on record, which the loop then need not work out and emit."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,7 @@ class Context(Generic[Deps]):
     tags: Mapping[str, str] = field(default_factory=dict)
     deps: Deps = field(default=None, repr=False)  # type: ignore[assignment]
     _at: str = field(default="", repr=False)
-    _effects: Effects | None = field(default=None, repr=False)
+    _effects: EventLog | None = field(default=None, repr=False)
 
     def recorded(self, name: str, produce: Callable[[], Any]) -> Any:
         """What `produce` returns, as JSON. A replay gets the recorded value, and does not call it."""

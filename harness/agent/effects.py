@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
 from harness.agent.config import AgentConfig
-from harness.agent.context import Context
+from harness.agent.context import Context, EventLog
 from harness.agent.tools import Tool, Toolset
 from harness.core.history import History, Shared
 from harness.core.values import Status, ToolCall, ToolResult, ToolSpec
@@ -60,11 +60,12 @@ class ModelCall:
 
 @dataclass(slots=True)
 class ModelOutcome:
-    """The last attempt at a model_call."""
+    """The last attempt at a model call."""
 
     request: ModelRequested
     result: ModelFinished
-    history: History  # to build on: a recording may put its own in place of the question's
+    history: History  # to build on: a recording may put its own in place of the call's
+    is_live: bool = False  # it was asked for just now, and not taken from a recording
 
 
 @dataclass(slots=True)
@@ -78,12 +79,7 @@ class ToolJob:
     delegate: Callable[[], Awaitable[ToolResult]] | None  # runs the sub-agent, if the tool is one
 
 
-class Effects(Protocol):
-    def emit(self, event: Event) -> None: ...
-
-    def recall(self, kind: type[E], at: str, name: str = "") -> E | None:
-        """An event that is on record, which the loop then need not work out and emit."""
-
+class Effects(EventLog, Protocol):
     def decide(self, kind: type[E], at: str, slot: int, produce: Callable[[], E | None]) -> E | None:
         """A decision before a request. Usually there is none, and then nothing is recorded."""
 
@@ -91,9 +87,12 @@ class Effects(Protocol):
         """What stops a step: a limit that follows from the transcript, or one that depends on the world."""
 
     def is_forced_to_continue(self, at: str) -> bool:
-        """Whether a resume or a fork takes this step although the agent seemed to have nothing more to give."""
+        """Whether a resume or a fork asked for this step, so that it is taken even by an agent that had given up."""
 
     def why_thinking_is_stale(self, at: str) -> str | None: ...
+
+    def hide(self, text: str) -> str:
+        """Text as the run's masks would store it."""
 
     def context_window(self, agent: AgentConfig) -> int | None: ...
 

@@ -13,7 +13,7 @@ from harness.agent.config import AgentConfig
 from harness.agent.context import Context
 from harness.agent.dialogue import Dialogue
 from harness.agent.effects import Effects, Halt, ToolJob
-from harness.agent.endings import ending_of, most_pressing, result_of
+from harness.agent.endings import ending_of, most_pressing, not_approved, result_of
 from harness.agent.limits import Budget
 from harness.agent.progress import Progress
 from harness.agent.set_up import SetUp, set_up
@@ -33,7 +33,6 @@ _SHORT_OF_AN_ANSWER = {
     "schema_enforcement_failed": "The provider could not make the reply fit its schema.",
     "server_timeout": "The provider ran out of time for the reply.",
 }
-_NOT_APPROVED = ToolResult("Not run: nobody approved this call.", "denied")
 _GO_ON = "Your last reply ended early. Give your answer again, whole and brief."
 
 
@@ -67,7 +66,8 @@ class Loop:
             if turn.calls and turn.stop in (*_FINISHED, *_PAUSED, "max_tokens"):
                 await self._call_tools(at, turn.calls, dialogue.results, setup)
                 self.progress.note_calls(turn.calls, dialogue.results)
-                dialogue.respond(self._nudge(at, self.progress.nudge()))
+                # While a server tool is pending, the provider takes nothing but results.
+                dialogue.respond(self._nudge(at, None if turn.server_tool_pending else self.progress.nudge()))
             elif turn.stop in _FINISHED:
                 verdict, output = await self._judge(at, turn)
                 if not verdict.feedback:
@@ -109,8 +109,8 @@ class Loop:
             try:
                 result = results[position] = await self.effects.call_tool(job)
             except Halt as halt:
-                if halt.status == "waiting" and not job.delegate:
-                    results[position] = _NOT_APPROVED  # for a conversation that goes on without it
+                if halt.status == "waiting":
+                    results[position] = not_approved(self.context.run_id, is_agent=bool(job.delegate))
                 raise
             if result.fatal and not self.effects.is_forced_to_continue(address.next_step(at)):
                 raise Halt("failed", "tool_fatal", f"{job.call.name} failed at {job.at}: {result.output}")

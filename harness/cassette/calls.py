@@ -38,6 +38,11 @@ class ModelAttempt:
         return self.result.cost_usd if self.result else None
 
     @property
+    def copied(self) -> bool:
+        """A fork took it over, or a proxy answered it from a cassette, so it was not paid for again."""
+        return self.request.copied or bool(self.result and self.result.copied)
+
+    @property
     def is_unpriced(self) -> bool:
         """All or part of its cost is unknown."""
         return self.result is None or self.result.cost_usd is None or self.result.usage_incomplete

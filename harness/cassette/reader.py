@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import codecs
 import fcntl
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -24,27 +24,58 @@ class _Header(msgspec.Struct, tag="cassette"):
 
 @dataclass
 class Cassette:
+    """A file as far as it has been read. Reading can go on from there."""
+
     path: Path
-    runs: list[Recording] = field(default_factory=list)  # empty if its writer has only just begun
+    by_id: dict[str, Recording] = field(default_factory=dict)  # empty if its writer has only just begun
     size: int = 0  # in bytes, without a torn last line
+    lines: int = 0
     codec: Codec = field(default_factory=Codec)
+    _growing: set[str] = field(default_factory=set)  # the runs that nobody has been handed yet
 
     @property
-    def by_id(self) -> dict[str, Recording]:
-        return {run.id: run for run in self.runs}
+    def runs(self) -> list[Recording]:
+        return list(self.by_id.values())
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, RunStarted):
+            if event.run_id in self.by_id or not event.run_id:
+                raise ValueError(f"run {event.run_id!r} has no id of its own")
+            earlier = _turn_before(event, self.by_id)
+            self.by_id[event.run_id] = Recording(event, [event], self.path, earlier=earlier)
+            self._growing.add(event.run_id)
+            if earlier:
+                earlier.continued_by = earlier.continued_by or event.run_id
+        elif event.run_id in self.by_id:
+            self._events_of(event.run_id).append(event)
+        elif not isinstance(event, Unknown):
+            raise ValueError(f"run {event.run_id!r} has not started")
+        elif self.by_id:
+            self._events_of(next(reversed(self.by_id))).append(event)
+
+    def hand_out(self, *, being_written: bool = False) -> Cassette:
+        """From now on its Recordings stay as they are, and a run that grows gets a new one."""
+        self._growing.clear()
+        for run in self.by_id.values():
+            run.being_written = being_written
+        return self
+
+    def _events_of(self, run_id: str) -> list[Event]:
+        if run_id not in self._growing:
+            self.by_id[run_id] = replace(self.by_id[run_id], events=list(self.by_id[run_id].events))
+            self._growing.add(run_id)
+        return self.by_id[run_id].events
 
 
-def read(path: Path) -> Cassette:
+def read(path: Path, known: Callable[[BinaryIO], Cassette | None] = lambda file: None) -> Cassette:
+    """`known` gives what was read of this file before."""
     try:
         with path.open("rb", buffering=2**18) as file:
             # Asked first, so that a run which ends meanwhile is never taken for killed.
             being_written = _is_locked(file)
-            cassette = parse(file, path)
+            return parse(file, path, known(file)).hand_out(being_written=being_written)
     except OSError as error:
         raise CassetteError(f"Cannot read {path}: {error.strerror}.") from None
-    for run in cassette.runs:
-        run.being_written = being_written
-    return cassette
 
 
 def is_being_written(path: Path) -> bool:
@@ -52,19 +83,19 @@ def is_being_written(path: Path) -> bool:
         return _is_locked(file)
 
 
-def parse(file: BinaryIO, path: Path) -> Cassette:
-    cassette = Cassette(path)
-    runs: dict[str, Recording] = {}
-    lines = _lines(file, path)
-    for _, line, end in lines:
+def parse(file: BinaryIO, path: Path, known: Cassette | None = None) -> Cassette:
+    cassette = known or Cassette(path)
+    if known:
+        file.seek(known.size)
+    lines = _lines(file, cassette)
+    if not cassette.size and (header := next(lines, None)):
+        cassette.lines, line, cassette.size = header
         _check_header(line, path)
-        cassette.size = end
-        break
     for number, line, end in lines:
         try:
             if len(line) > MAX_VALUES:
                 check_values(line)
-            _file_event(cassette.codec.decode(line), runs, path)
+            cassette.add(cassette.codec.decode(line))
         except FromALaterRelease as error:
             raise CassetteError(f"{path} is from a later release: {error}. Upgrade replay-harness.") from None
         except ValueError as error:
@@ -73,14 +104,13 @@ def parse(file: BinaryIO, path: Path) -> Cassette:
             raise CassetteError(
                 f"{path} is damaged at line {number}: {error}. Restore it from a copy, or record it again."
             ) from None
-        cassette.size = end
-    cassette.runs = list(runs.values())
+        cassette.size, cassette.lines = end, number
     return cassette
 
 
-def _lines(file: BinaryIO, path: Path) -> Iterator[tuple[int, bytes, int]]:
+def _lines(file: BinaryIO, so_far: Cassette) -> Iterator[tuple[int, bytes, int]]:
     """Each line that is not blank, with its number and the offset of its end."""
-    number = end = 0
+    number, end, path = so_far.lines, so_far.size, so_far.path
     while line := file.readline(MAX_LINE_BYTES + 1):
         number, end = number + 1, end + len(line)
         if len(line) > MAX_LINE_BYTES:
@@ -103,22 +133,6 @@ def _check_header(line: bytes, path: Path) -> None:
         raise CassetteError(
             f"{path} has format {header.format}, and this release reads up to {FORMAT}. Upgrade replay-harness."
         )
-
-
-def _file_event(event: Event, runs: dict[str, Recording], path: Path) -> None:
-    if isinstance(event, RunStarted):
-        if event.run_id in runs or not event.run_id:
-            raise ValueError(f"run {event.run_id!r} has no id of its own")
-        earlier = _turn_before(event, runs)
-        runs[event.run_id] = Recording(event, [event], path, earlier=earlier)
-        if earlier:
-            earlier.continued_by = earlier.continued_by or event.run_id
-    elif event.run_id in runs:
-        runs[event.run_id].events.append(event)
-    elif not isinstance(event, Unknown):
-        raise ValueError(f"run {event.run_id!r} has not started")
-    elif runs:
-        runs[next(reversed(runs))].events.append(event)
 
 
 def _turn_before(started: RunStarted, runs: dict[str, Recording]) -> Recording | None:

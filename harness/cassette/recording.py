@@ -176,7 +176,7 @@ class Recording:
     @cached_property
     def spent(self) -> list[ModelAttempt]:
         """The attempts that this run sent itself, without those that a fork copied."""
-        return [attempt for attempt in self.model_attempts if not attempt.request.copied]
+        return [attempt for attempt in self.model_attempts if not attempt.copied]
 
     @property
     def tokens(self) -> Tokens:

@@ -11,9 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Self
+from weakref import WeakSet
 
+from harness.cassette import recent
 from harness.cassette.codec import HEADER
-from harness.cassette.reader import Cassette, parse
+from harness.cassette.reader import parse
 from harness.core.errors import CassetteError
 from harness.core.files import replacing
 from harness.events import Event
@@ -26,21 +28,26 @@ class CassetteBusy(CassetteError):
 
 
 class Writer:
-    """Appends to a new or existing cassette. `before` is what it held when the lock was won."""
+    """Appends to a new or existing cassette. `before` is what it held when the lock was won.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    A conversation's file is remembered when it is closed, so that the next turn need not read it again.
+    """
+
+    def __init__(self, path: Path, *, is_conversation: bool = False) -> None:
+        self.path, self._fd, self._remembers = path, -1, False
         self._mutex = threading.Lock()  # spans end on tools' threads
         self._broken: CassetteError | None = None
         try:
             self._fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o666)
         except OSError as error:
             raise self._cannot_write(error) from None
+        _open_writers.add(self)
         try:
             self._lock()
             if not os.fstat(self._fd).st_nlink:
                 raise CassetteError(f"{path} was removed just now.")
-            self.before = self._catch_up()
+            self._catch_up()
+            self._remembers = is_conversation
         except BaseException as error:
             self.close()
             raise self._cannot_write(error) if isinstance(error, OSError) else error from None
@@ -51,6 +58,8 @@ class Writer:
                 raise self._broken
             try:
                 self._append(self.before.codec.encode(event))
+                if self._remembers:
+                    self.before.add(event)
             except (OSError, ValueError, TypeError) as error:
                 # Later lines would refer to this one, so there can be none.
                 self._broken = self._cannot_write(error)
@@ -59,10 +68,19 @@ class Writer:
     def close(self) -> None:
         with self._mutex:
             if self._fd >= 0:
-                self._broken = CassetteError(f"{self.path} is closed.")
-                fcntl.flock(self._fd, fcntl.LOCK_UN)  # a forked child may share the descriptor
-                os.close(self._fd)
-                self._fd = -1
+                if self._remembers and not self._broken:
+                    recent.keep(self.before.hand_out(), self._fd)
+                fcntl.flock(self._fd, fcntl.LOCK_UN)  # a child that is about to exec may share the descriptor
+                self._drop_descriptor()
+
+    def __del__(self) -> None:
+        """A run that is cancelled while a thread opens its cassette never gets to close it."""
+        if self._fd >= 0:
+            self._drop_descriptor()
+
+    def _drop_descriptor(self) -> None:
+        descriptor, self._fd, self._broken = self._fd, -1, CassetteError(f"{self.path} is closed.")
+        os.close(descriptor)
 
     def __enter__(self) -> Self:
         return self
@@ -78,22 +96,37 @@ class Writer:
             time.sleep(0.005)
         raise CassetteBusy(f"Another run is writing {self.path}. Wait for it to end.")
 
-    def _catch_up(self) -> Cassette:
+    def _catch_up(self) -> None:
         with os.fdopen(self._fd, "rb", closefd=False) as file:
-            before = parse(file, self.path)
+            self.before = before = parse(file, self.path, recent.take(self.path, self._fd)).hand_out()
         os.ftruncate(self._fd, before.size)  # a torn last line goes
         if not before.size:
             self._append(HEADER)
         elif os.pread(self._fd, 1, before.size - 1) != b"\n":
             self._append(b"\n")
-        return before
+            before.lines -= 1  # that only ended one
 
     def _append(self, data: bytes) -> None:
+        self.before.size, self.before.lines = self.before.size + len(data), self.before.lines + 1
         while data:
             data = data[os.write(self._fd, data) :]
 
     def _cannot_write(self, error: Exception) -> CassetteError:
         return CassetteError(f"Cannot write {self.path}: {getattr(error, 'strerror', None) or error}.")
+
+
+_open_writers: WeakSet[Writer] = WeakSet()
+
+
+def _let_go_after_fork() -> None:
+    """A lock lasts as long as any copy of its descriptor, and a pool's worker can outlive a killed run."""
+    for writer in list(_open_writers):
+        writer._mutex = threading.Lock()
+        if writer._fd >= 0:
+            writer._drop_descriptor()
+
+
+os.register_at_fork(after_in_child=_let_go_after_fork)
 
 
 def save(path: Path, events: Iterable[Event]) -> None:

@@ -8,14 +8,13 @@ from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from msgspec import structs
 
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
 from harness.core.loading import load_object
 from harness.core.values import Limits
 from harness.runtime.agent import Agent
-from harness.runtime.continuing import with_changes
+from harness.runtime.overrides import given, with_changes
 
 _AGENT_HELP = "file.py:name, module:name, or a shipped example such as weather."
 
@@ -68,10 +67,10 @@ def load_deps(reference: str | None) -> Any:
         raise SetupError(f"--deps {reference} failed: {type(error).__name__}: {error}") from error
 
 
-def with_limits(limits: Limits, **given: Any) -> Limits:
-    return Limits(**structs.asdict(limits) | {name: value for name, value in given.items() if value is not None})
+def limits_given(**options: Any) -> Limits | None:
+    return Limits(**fields) if (fields := given(options)) else None
 
 
-def live_tool_names(given: list[str] | None) -> list[str] | bool:
-    names = [name for each in given or () for name in each.split(",")]
+def live_tool_names(options: list[str] | None) -> list[str] | bool:
+    names = [name for each in options or () for name in each.split(",")]
     return True if names == ["all"] else names

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -14,7 +13,8 @@ from harness.cli.output import err, text
 from harness.cli.watching import Watcher, finish
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
-from harness.runtime.continuing import agent_for_fork, fork
+from harness.runtime.fork import agent_for_fork, fork
+from harness.runtime.overrides import for_one_run
 from harness.runtime.recorded.cut import step_address
 from harness.runtime.wiring import Caller
 
@@ -33,6 +33,10 @@ def command(
     recorded_tools: Annotated[
         bool, typer.Option("--recorded-tools", help="Run no tool. A call that the recording lacks stops the run.")
     ] = False,
+    live_tools: Annotated[
+        list[str] | None,
+        typer.Option("--live-tools", metavar="NAME...", help="Run these again on the copied calls, to rebuild state."),
+    ] = None,
     deps: agents.DepsOption = None,
     tag: TagOption = None,
     steps: agents.StepsOption = None,
@@ -46,16 +50,17 @@ def command(
     if program:
         from harness.cli.programs import fork_program
 
-        if agent or model or base_url or system or result or recorded_tools or steps or cost_usd:
+        if agent or model or base_url or system or result or recorded_tools or live_tools or steps or cost_usd:
             raise SetupError("With -- COMMAND the program drives itself, so it takes none of the loop's options.")
         raise typer.Exit(fork_program(recording, at, program, folder, tags))
     at, results = step_address(at, "--at"), parse_pairs(result, "--result")
     changes = {"model": model, "base_url": base_url, "system": system}
     forked = agent_for_fork(recording, agents.load_agent(agent) if agent else None, changes)
-    forked = replace(forked, limits=agents.with_limits(forked.limits, steps=steps, cost_usd=cost_usd))
+    forked = for_one_run(forked, None, agents.limits_given(steps=steps, cost_usd=cost_usd))
     if forked.own_tools and not (agent or recorded_tools):
         err().print(text("Without --agent there is no tool code, so tool results come from the recording.", "dim"))
     watcher = Watcher(style)
     caller = Caller(agents.load_deps(deps), watcher.ask, watcher, tags)
-    made = watcher.follow(lambda: wait_for(fork(recording, at, forked, caller, results, recorded_tools or not agent)))
+    from_recording, rerun = recorded_tools or not agent, agents.live_tool_names(live_tools)
+    made = watcher.follow(lambda: wait_for(fork(recording, at, forked, caller, results, from_recording, None, rerun)))
     finish(made, folder, agent, model=model, base_url=base_url, deps=deps)

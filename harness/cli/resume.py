@@ -12,15 +12,23 @@ from harness.cli.options import FormatOption, HomeOption, RunArgument, use_home
 from harness.cli.watching import Watcher, finish
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
-from harness.runtime.continuing import resume
+from harness.core.jsonio import well_formed
+from harness.core.values import overridden
+from harness.runtime.overrides import as_in_run, with_changes
+from harness.runtime.resume import resume
 from harness.runtime.wiring import Caller
 
 
 def command(
     run: RunArgument,
     agent: Annotated[str, typer.Option("--agent", metavar="AGENT", help="The agent that made the run.")],
-    approve: Annotated[bool, typer.Option("--approve", help="Approve the calls that are waiting.")] = False,
-    deny: Annotated[bool, typer.Option("--deny", help="Deny them.")] = False,
+    approve: Annotated[bool, typer.Option("--approve", help="Approve the call.")] = False,
+    deny: Annotated[bool, typer.Option("--deny", help="Deny it.")] = False,
+    calls: Annotated[
+        list[str] | None,
+        typer.Option("--call", metavar="AT", help="The waiting call, such as 3.1. Without it, all that wait now."),
+    ] = None,
+    who: Annotated[str | None, typer.Option(metavar="NAME", help="Who decides, for the record.")] = None,
     note: Annotated[str | None, typer.Option(help="With --deny, a reason for the model.")] = None,
     model: agents.ModelOption = None,
     base_url: agents.BaseUrlOption = None,
@@ -34,14 +42,18 @@ def command(
     home: HomeOption = None,
 ) -> None:
     """Continue a killed, interrupted, stopped or waiting run under its own id. Nothing finished is done again."""
-    if (approve and deny) or (note and not deny):
-        raise SetupError("Give --approve, or --deny with an optional --note.")
-    folder, loaded = use_home(home), agents.load_agent(agent, model, base_url)
+    if (approve and deny) or (note and not deny) or (calls and not (approve or deny)):
+        raise SetupError("Give --approve, or --deny with an optional --note. --call names the call that they decide.")
+    folder = use_home(home)
     recording = locate(run, folder)
-    given = {"steps": steps, "cost_usd": cost_usd, "tokens": tokens, "seconds": seconds, "daily_usd": daily_usd}
-    limits = agents.with_limits(recording.resumed_limits or loaded.limits, **given)
-    verdict = True if approve else (note or False) if deny else None
+    loaded = with_changes(
+        as_in_run(agents.load_agent(agent), recording.started), {"model": model, "base_url": base_url}
+    )
+    given = agents.limits_given(steps=steps, cost_usd=cost_usd, tokens=tokens, seconds=seconds, daily_usd=daily_usd)
+    limits = overridden(recording.resumed_limits or loaded.limits, given)
+    decision = True if approve else (note or False) if deny else None
+    decisions = dict.fromkeys(calls, decision) if calls and decision is not None else decision
     watcher = Watcher(style)
-    caller = Caller(agents.load_deps(deps), watcher.ask, watcher)
-    resumed = watcher.follow(lambda: wait_for(resume(recording, loaded, caller, limits, verdict)))
+    caller = Caller(agents.load_deps(deps), watcher.ask, watcher, who=well_formed(who))
+    resumed = watcher.follow(lambda: wait_for(resume(recording, loaded, caller, limits, decisions)))
     finish(resumed, folder, agent, model=model, base_url=base_url, deps=deps)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -35,12 +34,13 @@ def command(
 ) -> None:
     """Run an agent and record it. The answer goes to stdout, and progress to stderr."""
     folder, loaded = use_home(home), agents.load_agent(agent, model, base_url)
-    given = {"steps": steps, "cost_usd": cost_usd, "tokens": tokens, "seconds": seconds, "daily_usd": daily_usd}
-    loaded = replace(loaded, limits=agents.with_limits(loaded.limits, **given))
+    limits = agents.limits_given(steps=steps, cost_usd=cost_usd, tokens=tokens, seconds=seconds, daily_usd=daily_usd)
     said = sys.stdin.buffer.read().decode("utf-8-sig", "replace").strip() if prompt == "-" else prompt
     content: Prompt = [*map(attach, files), said] if files else said
     tags, made, watcher = parse_pairs(tag), agents.load_deps(deps), Watcher(style)
     recording = watcher.follow(
-        lambda: loaded.run(content, after=after, tags=tags, deps=made, approve=watcher.ask, on_event=watcher)
+        lambda: loaded.run(
+            content, after=after, tags=tags, deps=made, limits=limits, approve=watcher.ask, on_event=watcher
+        )
     )
     finish(recording, folder, agent, model=model, base_url=base_url, deps=deps)

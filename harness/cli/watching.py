@@ -120,9 +120,12 @@ def finish(recording: Recording, home: Home, agent: str | None, **options: str |
 
     refresh(home)
     if recording.status == "waiting":
-        given = {"agent": agent or "AGENT"} | options
-        words = (word for name, value in given.items() if value for word in (f"--{name.replace('_', '-')}", value))
-        err().print(text(f"Next: harness resume {recording.id} {shlex.join(words)} --approve (or --deny)"))
+        given = {"agent": agent or recording.started.defined_at or "AGENT"} | options
+        words = [word for name, value in given.items() if value for word in (f"--{name.replace('_', '-')}", value)]
+        for call in recording.pending:
+            err().print(text(f"Waiting at {call.at}: {call.name} with {dumps(call.input)}", "cyan"))
+            command = shlex.join(["harness", "resume", recording.id, *words, "--approve", "--call", call.at])
+            err().print(text(f"Next: {command} (or --deny)"))
     elif recording.status != "completed":
         err().print(text(f"Next: harness why {recording.id}"))
     raise typer.Exit(int(recording.status != "completed"))

@@ -1,9 +1,11 @@
-"""Import what a user names as `file.py:name` or `module:name`."""
+"""References such as `file.py:name` or `module:name`: import what one names, or find the one for an object."""
 
 from __future__ import annotations
 
 import importlib
 import importlib.util
+import inspect
+import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -34,6 +36,22 @@ def load_module(location: str) -> ModuleType:
         raise
     except Exception as error:
         raise SetupError(f"Cannot load {location}: {type(error).__name__}: {error}") from error
+
+
+def module_being_run() -> dict[str, Any]:
+    """The variables of the nearest module whose top level is running."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return frame.f_globals if frame else {}
+
+
+def reference_to(value: object, variables: dict[str, Any]) -> str | None:
+    name = next((name for name, each in list(variables.items()) if each is value), None)
+    if not (name and variables.get("__file__")):
+        return None
+    is_in_package = variables.get("__package__") and variables.get("__spec__")
+    return f"{variables['__spec__'].name if is_in_package else os.path.relpath(variables['__file__'])}:{name}"
 
 
 @cache

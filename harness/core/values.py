@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct, StructMeta, structs
 
 from harness.core.errors import SetupError
 from harness.core.jsonio import Json
@@ -27,7 +27,16 @@ def _require_amounts(value: Struct, but: str = "") -> None:
             raise SetupError(f"{type(value).__name__}.{name} must be a number of 0 or more, not {amount!r}.")
 
 
-class Limits(Struct, frozen=True, kw_only=True):
+class _RemembersKeywords(StructMeta):
+    """Lets `Limits(steps=10)` be told from `Limits()`, although 10 is the default."""
+
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        made = super().__call__(*args, **keywords)
+        vars(made)["_keywords"] = frozenset(keywords)
+        return made
+
+
+class Limits(Struct, metaclass=_RemembersKeywords, frozen=True, kw_only=True, dict=True):
     """When a run stops. None turns a limit off. Dollars, tokens and seconds cover sub-agents too."""
 
     steps: int | None = 10
@@ -37,9 +46,21 @@ class Limits(Struct, frozen=True, kw_only=True):
     daily_usd: float | None = None  # across all processes of one home folder, by UTC day
     tool_errors: int | None = 3  # steps in a row with the same tool error
     repeats: int | None = 3  # times the same call gives the same result; the model is nudged the time before
+    daily_per: str | None = None  # a tag's name: daily_usd is then a cap for each of its values
 
     def __post_init__(self) -> None:
-        _require_amounts(self)
+        _require_amounts(self, but="daily_per")
+        if self.daily_per is not None and not (isinstance(self.daily_per, str) and self.daily_per):
+            raise SetupError(f"Limits.daily_per must be the name of a tag, not {self.daily_per!r}.")
+
+
+def overridden(limits: Limits, changes: Limits | None) -> Limits:
+    """`limits` with the fields that were passed to `changes`."""
+    if changes is None:
+        return limits
+    passed, default = vars(changes).get("_keywords", ()), Limits()
+    fields = structs.asdict(changes).items()
+    return structs.replace(limits, **{k: v for k, v in fields if k in passed or v != getattr(default, k)})
 
 
 class Price(Value, frozen=True):

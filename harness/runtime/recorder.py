@@ -19,8 +19,10 @@ from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.core.ids import new_id, new_trace_id
-from harness.events import Event, ModelFinished, RunStarted, Sink, ToolStarted, Transient
-from harness.runtime.ledger import Ledger
+from harness.events import Event, RunStarted, Sink, ToolStarted, Transient
+from harness.providers.prices import Prices
+from harness.runtime.listeners import Listeners
+from harness.runtime.spending import Spending
 
 if TYPE_CHECKING:
     from harness.telemetry.observer import Observer
@@ -38,16 +40,17 @@ class Recorder:
         *,
         home: Home | None = None,
         writer: Writer | None = None,
-        listeners: Sequence[Sink] = (),
+        listeners: Sequence[Sink | None] = (),
         earlier: Sequence[Event] = (),
+        spending: Spending | None = None,
     ) -> None:
         """The writer stays its opener's to close. `earlier` holds the events so far of a run that is being resumed."""
         self.run_id, self.masker = run_id, masker
         self.events = list(earlier)  # as stored, so masked
         self.broken: CassetteError | None = None  # set once the cassette cannot be written: start no further effect
         self.write_to(writer)
-        self._listeners = list(listeners)
-        self._ledger = Ledger(home) if home else None
+        self._tell_listeners = Listeners(run_id, *listeners)
+        self._home, self._spending = home, spending
         self._observer = _observer(home, run_id, earlier) if home else None
         self._mutex = threading.RLock()  # a tool's own spans end on its thread
         self._closed = False
@@ -98,13 +101,19 @@ class Recorder:
         self.events.append(stored)
         if self._writer:
             self._write(stored, self._writer)
-        if self._ledger and isinstance(event, ModelFinished) and event.cost_usd and not event.copied:
-            try:
-                self._ledger.add(event.cost_usd)
-            except OSError as error:
-                self._ledger = None
-                _warn(f"Run {self.run_id} is missing from today's spend ledger: {error}")
+        if self._home:
+            self._note_spend(event, self._home)
         return stored
+
+    def _note_spend(self, event: Event, home: Home) -> None:
+        if isinstance(event, RunStarted) and not self._spending:
+            self._spending = Spending(home, Prices.load(home), event.tags)
+        try:
+            if self._spending:
+                self._spending.note(event)
+        except OSError as error:
+            self._spending = None
+            _warn(f"Run {self.run_id} is missing from today's spend ledger: {error}")
 
     def _write(self, event: Event, writer: Writer) -> None:
         try:
@@ -112,14 +121,6 @@ class Recorder:
         except CassetteError as error:
             self._writer = None
             self.broken = refuse_or_carry_on(error)
-
-    def _tell_listeners(self, event: Event) -> None:
-        for listener in list(self._listeners):
-            try:
-                listener(event)
-            except Exception as error:
-                self._listeners.remove(listener)
-                _warn(f"Run {self.run_id} goes on without a listener that raised {error!r}.")
 
 
 def refuse_or_carry_on(error: CassetteError) -> CassetteError | None:

@@ -9,18 +9,20 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from harness.agent.config import AgentConfig
-from harness.agent.limits import Tally
+from harness.agent.tally import Tally
 from harness.cassette.mask import MASKED
 from harness.cassette.recording import Recording
 from harness.core.errors import Divergence, SetupError
 from harness.core.jsonio import dumps
 from harness.events import RunStarted
 from harness.runtime.live.execution import OnError
+from harness.runtime.overrides import as_in_run
+from harness.runtime.recorded.accepting import Accepting
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.cut import step_address
-from harness.runtime.recorded.live_tools import LiveTools
+from harness.runtime.recorded.live_tools import LiveTools, known_names
 from harness.runtime.recorded.stand_in import stand_in
-from harness.runtime.recorded.strict import Accepting, Replayed
+from harness.runtime.recorded.strict import Replayed
 from harness.runtime.run import Run
 from harness.runtime.wiring import Caller, drive
 
@@ -50,20 +52,28 @@ async def replay(
     require_our_loop(recording, "replayed")
     if mode.live_tools and agent is None:
         raise SetupError("A cassette holds no tool code. To run tools live, name the agent with --agent.")
-    agent, caller, started = agent or stand_in(recording), caller or Caller(), recording.started
+    caller, started = caller or Caller(), recording.started
+    if agent is None:
+        agent = stand_in(recording)
+    elif today is None:
+        agent = as_in_run(agent, started)
     masker, tally = caller.masker(agent), Tally()
     checks, live_tools = Checks(masker), None
     if mode.live_tools:
-        live_tools = LiveTools(_tool_names(mode.live_tools, agent, recording), masker, mode.on_tool_error)
+        names = None if isinstance(mode.live_tools, bool) else known_names(mode.live_tools, agent, recording)
+        live_tools = LiveTools(names, masker, mode.on_tool_error, caller.already_run)
     if today and mode.accept:
-        started = structs.replace(started, prompt=today.prompt, history=today.history)
+        started = structs.replace(
+            started, prompt=today.prompt, history=today.history, limits=today.limits, model=today.model
+        )
     elif today:
         checks.same("1", "prompt", started.prompt, today.prompt)
         checks.same("1", "history", started.history.messages(), today.history.messages())
+    if mode.accept:
+        started = structs.replace(started, untried=True)
     until = None if mode.until is None else step_address(mode.until, "until")
-    listeners = [tally.add, *filter(None, [caller.on_event])]
-    effects = (Accepting if mode.accept else Replayed)(recording, checks, listeners, live_tools, until)
-    effects.play([structs.replace(started, untried=True) if mode.accept else started])
+    effects = (Accepting if mode.accept else Replayed)(recording, checks, tally, caller.on_event, live_tools, until)
+    effects.play([started])
     try:
         outcome = await drive(agent, effects, started, recording.resumed_limits or agent.limits, tally, caller.deps)
     finally:
@@ -78,12 +88,15 @@ async def replay(
         _judge_unfit_answer(recording, outcome.unfit)
     ended = effects.conclude(outcome.ended)
     history = outcome.ended.history if mode.accept or not recording.ended else ended.history
-    effects.play(
-        [structs.replace(ended, history=history, run_id=started.run_id, time=ended.time or effects.events[-1].time)]
-    )
-    events = [masker.event(event) for event in effects.events] if mode.accept else effects.events
+    ended = structs.replace(ended, history=history, run_id=started.run_id, time=ended.time or effects.events[-1].time)
+    effects.play([ended])
+    events = effects.events
+    if isinstance(effects, Accepting):
+        events = [masker.event(event) for event in effects.accepted(started, ended)]
     assert isinstance(events[0], RunStarted)
-    return Run(Recording(events[0], events, recording.path), outcome.output, history)
+    return Run(
+        Recording(events[0], events, recording.path), outcome.output, history, caller.masks_for(agent), _replayed=True
+    )
 
 
 def _judge_unfit_answer(recording: Recording, why: str) -> None:
@@ -100,14 +113,3 @@ def require_our_loop(recording: Recording, done: str) -> Recording:
             f"Serve it to that program: `harness replay {recording.id} -- COMMAND`, or `harness fork` likewise."
         )
     return recording
-
-
-def _tool_names(wanted: Collection[str] | bool, agent: AgentConfig, recording: Recording) -> set[str] | None:
-    if isinstance(wanted, bool):
-        return None
-    names = {wanted} if isinstance(wanted, str) else set(wanted)
-    known = {tool.name for member in agent.family() for tool in member.own_tools}
-    known |= recording.tool_names
-    if unknown := sorted(names - known):
-        raise SetupError(f"There is no tool {unknown[0]!r} to run live. The tools are: {', '.join(sorted(known))}.")
-    return names

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from harness.cassette.calls import PendingCall
 from harness.cassette.locate import locate
 from harness.cassette.mask import Mask
 from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of
-from harness.core import address
 from harness.core.errors import RunError
 from harness.core.history import History
 from harness.core.home import Home
@@ -42,7 +42,7 @@ class Run:
 
     @property
     def conversation_id(self) -> str:
-        return self._recording.started.conversation_id or self.id
+        return self._recording.conversation_id
 
     @property
     def status(self) -> Status:
@@ -68,7 +68,7 @@ class Run:
 
     @property
     def cost_usd(self) -> float | None:
-        """Without the `unpriced_calls`, and None if they are all that there is."""
+        """Without what is unknown of the `unpriced_calls`, and None if nothing is known."""
         return self._recording.cost_usd
 
     @property
@@ -89,8 +89,12 @@ class Run:
     @property
     def tool_calls(self) -> list[ToolCall]:
         """In the order that the models asked for them, sub-agents' calls after the call to their agent."""
-        calls = {address.numbers(a.start.at): a.start.call for a in self._recording.tool_attempts}
-        return [calls[at] for at in sorted(calls)]
+        return [each.call for each in self._recording.calls.values() if each.attempts]
+
+    @property
+    def pending(self) -> list[PendingCall]:
+        """The calls that waited for approval when this object was made, each with `at`, `name` and `input`."""
+        return copy.deepcopy(self._recording.pending)
 
     @property
     def messages(self) -> list[Json]:

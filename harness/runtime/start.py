@@ -1,15 +1,19 @@
-"""Start a live run: afresh, on a history that the caller kept, or as the next turn of a conversation."""
+"""Start a live run: from a prompt alone, on a history that the caller kept, or as the next turn of a conversation."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike
 from typing import Any
 
 from harness.agent.config import AgentConfig
-from harness.cassette.locate import note_later_run
+from harness.agent.endings import runs_left_waiting
+from harness.cassette import recent
+from harness.cassette.locate import by_whole_id, locate, note_later_run
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError, SetupError
@@ -17,15 +21,16 @@ from harness.core.history import EMPTY, History
 from harness.core.home import Home
 from harness.core.ids import new_run_id
 from harness.core.jsonio import MAX_DEPTH, Json, check_depth, encode, loads, well_formed
-from harness.core.values import Api, Content
-from harness.events import RunStarted, Warned
+from harness.core.values import Api, Content, Limits
+from harness.events import RunStarted
 from harness.formats import FORMATS
 from harness.formats.base import as_blocks
 from harness.formats.translate import api_of, translate
-from harness.runtime.live.effects import Live
+from harness.runtime.live.threads import in_a_thread
 from harness.runtime.recorder import new_cassette, release
 from harness.runtime.replay import replay, require_our_loop
 from harness.runtime.run import Run, RunLike, recording_of
+from harness.runtime.supersede import supersede
 from harness.runtime.wiring import Caller, current_run, live_run
 
 Prompt = str | Json | Sequence[str | Json]
@@ -33,10 +38,14 @@ Prompt = str | Json | Sequence[str | Json]
 
 @dataclass(frozen=True)
 class Task:
+    """What a run is started with."""
+
     prompt: Content
     history: History = EMPTY
     after: Recording | None = None
     is_masked: bool = False  # the history came from a cassette that hid part of it
+    limits: Limits | None = None  # where this run has its own; likewise `model`
+    model: str | None = None
 
     @classmethod
     async def of(cls, agent: AgentConfig, prompt: Prompt, after: RunLike | None, history: list[Json] | None) -> Task:
@@ -44,16 +53,27 @@ class Task:
             return cls(_content(prompt), _history(history, agent.endpoint.api))
         if history is not None:
             raise SetupError("Give after= or history=, not both.")
-        earlier = require_our_loop(recording_of(after), "continued")
-        if earlier.status == "running":
+        task = cls(_content(prompt))
+        if isinstance(after, Run):
+            return await task.continuing(recording_of(after), agent, after._history)
+        return await task.continuing(await in_a_thread(partial(_last_turn, after)), agent)
+
+    async def continuing(self, earlier: Recording, agent: AgentConfig, in_memory: History | None = None) -> Task:
+        """`in_memory` is the earlier run's history before it was masked, where the caller still has it."""
+        if require_our_loop(earlier, "continued").status == "running":
             raise SetupError(f"Run {earlier.id} is still running. Wait for it to end.")
-        in_memory = after._history if isinstance(after, Run) else None
-        known = in_memory or (earlier.ended.history if earlier.ended else (await replay(earlier))._history) or EMPTY
+        ended = earlier.ended if earlier.ended and earlier.ended.history.length else None
+        known = in_memory or (ended.history if ended else (await replay(earlier))._history) or EMPTY
         api = earlier.specs[""].api if "" in earlier.specs else agent.endpoint.api
-        is_masked = not in_memory and any(
-            event.masked for event in ([earlier.ended] if earlier.ended else earlier.events)
-        )
-        return cls(_content(prompt), translate(known, FORMATS[api], FORMATS[agent.endpoint.api]), earlier, is_masked)
+        is_masked = not in_memory and any(event.masked for event in ([ended] if ended else earlier.events))
+        history = translate(known, FORMATS[api], FORMATS[agent.endpoint.api])
+        return replace(self, history=history, after=earlier, is_masked=is_masked)
+
+    def left_waiting(self) -> set[str]:
+        """The ids of the runs that waited for approval when this one's history was taken from them."""
+        if self.after:
+            return {self.after.id} if self.after.pending else set()
+        return runs_left_waiting(self.history)
 
     def start(self, agent: AgentConfig, caller: Caller) -> RunStarted:
         after = self.after
@@ -63,7 +83,12 @@ class Task:
             history=self.history,
             tags=(after.started.tags if after else {}) | caller.text_tags,
             origin="live" if agent.endpoint.is_real and not caller.under_test else "test",
-            conversation_id=(after.started.conversation_id or after.id) if after else "",
+            conversation_id=after.conversation_id if after else "",
+            after_run_id=after.id if after else None,
+            defined_at=agent.defined_at,
+            had_deps=caller.deps is not None,
+            limits=self.limits,
+            model=self.model,
             release=release(caller.home),
             outer_run_id=current_run.get(),
             run_id=new_run_id(),
@@ -71,29 +96,38 @@ class Task:
 
 
 async def start(agent: AgentConfig, task: Task, caller: Caller) -> Run:
+    task, waiting = await _with_waiting_runs(task, agent, caller.home)
     started = task.start(agent, caller)
-    open_cassette = partial(_cassette_for, started.run_id, task.after, caller.home)
-    async with live_run(agent, caller, started.run_id, agent.limits, open_cassette) as run:
+    open_cassette = partial(_open, started.run_id, task.after, waiting, caller.home) if task.after or waiting else None
+    async with live_run(agent, caller, started, agent.limits, open_cassette) as run:
         run.live.emit(started)
         if task.after and "" in task.after.specs:
             run.live.spec_before[""] = task.after.specs[""]
         if task.is_masked:
-            warn_of_masks(run.live, [""])
+            run.live.warn_of_masks([""])
         return await run.finish(started, agent.limits)
 
 
-def warn_of_masks(live: Live, agents: Sequence[str]) -> None:
-    live.stale |= dict.fromkeys(agents, "part of the history is masked")
-    live.emit(
-        Warned("masked_history", "This run goes on from a masked history, so the model no longer sees all of it.")
-    )
+def _last_turn(after: str | PathLike[str]) -> Recording:
+    home = Home.find()
+    return by_whole_id(os.fspath(after), home, recent.read) or locate(after, home)
 
 
-def _cassette_for(run_id: str, after: Recording | None, home: Home) -> Writer:
+async def _with_waiting_runs(task: Task, agent: AgentConfig, home: Home) -> tuple[Task, list[Recording]]:
+    """The runs that this one leaves behind while they wait for approval, as they stand now."""
+    stored = [run for run_id in task.left_waiting() if (run := await in_a_thread(partial(by_whole_id, run_id, home)))]
+    if task.after and stored and len(stored[0].events) > len(task.after.events):
+        task = await task.continuing(stored[0], agent)  # it was decided meanwhile, and the model has to know
+    return task, [run for run in stored if run.pending]
+
+
+def _open(run_id: str, after: Recording | None, waiting: list[Recording], home: Home) -> Writer:
     """A conversation grows in one file, which holds each message once. If that is busy or not ours, it branches."""
+    for run in waiting:
+        supersede(run, run_id, home)
     if after and after.path and after.path.parent == home.runs and after.path.exists():
         with suppress(CassetteError):
-            writer = Writer(after.path)
+            writer = Writer(after.path, is_conversation=True)
             note_later_run(home, run_id, after.path)
             return writer
     return new_cassette(home, run_id)

@@ -7,28 +7,33 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from typing import Any
 
 from harness.agent.config import AgentConfig
 from harness.agent.context import Context
 from harness.agent.effects import Effects, Halt
 from harness.agent.endings import ending_of
-from harness.agent.limits import Budget, Tally
+from harness.agent.limits import Budget
 from harness.agent.loop import Loop
 from harness.agent.schemas import Invalid, Typed
+from harness.agent.tally import Tally
 from harness.cassette.mask import Mask, Masker
 from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError, HarnessError, SetupError
 from harness.core.home import Home
+from harness.core.jsonio import well_formed
 from harness.core.values import Limits
 from harness.events import Event, RunEnded, RunStarted, Sink
 from harness.providers.prices import Prices
-from harness.runtime.ledger import Ledger
+from harness.runtime.live.approval import Approvals, Approver
 from harness.runtime.live.effects import Live
 from harness.runtime.live.model_calls import prices_for
-from harness.runtime.live.tool_calls import Approver
+from harness.runtime.live.threads import in_a_thread
+from harness.runtime.live.tool_calls import AlreadyRun, ToolCalls
 from harness.runtime.recorder import Recorder, new_cassette, refuse_or_carry_on
 from harness.runtime.run import Run
+from harness.runtime.spending import Spending, shared_budget
 from harness.shipping.shipper import ship
 
 current_run: ContextVar[str | None] = ContextVar("current_run", default=None)
@@ -44,14 +49,20 @@ class Caller:
     tags: Mapping[str, object] | None = None
     masks: Sequence[Mask] = ()
     under_test: bool = False
+    who: str | None = None  # whose decisions on approvals these are
+    already_run: AlreadyRun | None = None
     home: Home = field(default_factory=Home.find)
 
     @property
     def text_tags(self) -> dict[str, str]:
-        return {str(name): str(value) for name, value in (self.tags or {}).items()}
+        tags: dict[str, str] = well_formed({str(name): str(value) for name, value in (self.tags or {}).items()})
+        return tags
 
     def masker(self, agent: AgentConfig) -> Masker:
-        return Masker([*self.masks, *(mask for member in agent.family() for mask in member.mask)])
+        return Masker(self.masks_for(agent), home=self.home)
+
+    def masks_for(self, agent: AgentConfig) -> list[Mask]:
+        return [*self.masks, *(mask for member in agent.family() for mask in member.mask)]
 
 
 @dataclass
@@ -101,27 +112,41 @@ class LiveRun:
         recorder.emit(outcome.ended)
         if outcome.error:
             raise outcome.error
-        return Run(recorder.recording(), outcome.output, outcome.ended.history)
+        return Run(recorder.recording(), outcome.output, outcome.ended.history, self.caller.masks_for(self.agent))
 
 
 @asynccontextmanager
 async def live_run(
     agent: AgentConfig,
     caller: Caller,
-    run_id: str,
+    started: RunStarted,
     limits: Limits,
     open_cassette: Callable[[], Writer] | None = None,
     earlier: Sequence[Event] = (),
+    approvals: Approvals | None = None,
 ) -> AsyncIterator[LiveRun]:
     """Mistakes in set-up are raised before anything is stored. `earlier` is for a run that is being resumed."""
     home, masker, prices = caller.home, caller.masker(agent), Prices.load(caller.home)
     for member in agent.family():
         masker.add_secrets(member.endpoint.credentials())
-    _require_prices(agent, limits, prices, home)
-    tally = Tally(earlier, Ledger(home).spent_today)
-    listeners = [tally.add, *filter(None, [caller.on_event])]
-    recorder = Recorder(run_id, masker, home=home, listeners=listeners, earlier=earlier)
-    live, writer = Live(recorder, prices, caller.approve), _open(open_cassette or (lambda: new_cassette(home, run_id)))
+    budget = shared_budget.get()
+    _require_prices(agent, Limits(cost_usd=budget.usd) if budget and budget.usd is not None else limits, prices, home)
+    spending = Spending(
+        home, reduce(lambda known, member: prices_for(member, known), agent.family(), prices), started.tags
+    )
+    for capped in (limits, *(member.limits for member in agent.family()[1:])):
+        if capped.daily_usd is not None:  # a long ledger is read once, and not on the event loop
+            await in_a_thread(partial(spending.spent_today, capped.daily_per))
+    tally = Tally(earlier, spending, budget)
+    recorder = Recorder(
+        started.run_id, masker, home=home, listeners=[tally.add, caller.on_event], earlier=earlier, spending=spending
+    )
+    tools = ToolCalls(recorder, approvals or Approvals(caller.approve, caller.who), already_run=caller.already_run)
+    live = Live(recorder, prices, tools)
+    if open_cassette:  # one that exists has to be locked and read, which takes time
+        writer = await in_a_thread(partial(_open, open_cassette))
+    else:
+        writer = _open(partial(new_cassette, home, started.run_id))
     recorder.write_to(writer)
     try:
         yield LiveRun(agent, caller, live, tally)

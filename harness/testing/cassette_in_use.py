@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -18,17 +19,19 @@ from harness.core.formatting import count, shorten
 from harness.core.values import Limits
 from harness.events import ApprovalDecided, Event, RunResumed
 from harness.formats.base import as_text
-from harness.runtime import continuing
-from harness.runtime import start as starting
 from harness.runtime.agent import Runner, runners
+from harness.runtime.decisions import Decisions, approvals_for
+from harness.runtime.fork import fork
 from harness.runtime.keep import holds_good_runs, store
+from harness.runtime.live.approval import Decision
+from harness.runtime.live.tool_calls import AlreadyRun
 from harness.runtime.recorded.cut import can_fork_at
 from harness.runtime.recorded.difference import matches
 from harness.runtime.recorded.live_tools import not_run
-from harness.runtime.recorded.tape import Tape
 from harness.runtime.replay import ReplayMode, replay
+from harness.runtime.resume import resume
 from harness.runtime.run import Run, recording_of
-from harness.runtime.start import Task
+from harness.runtime.start import Task, start
 from harness.runtime.wiring import Caller, current_run
 
 Record = Literal["missing", "diverged", "all"]
@@ -52,6 +55,7 @@ class CassetteInUse:
         self._replayed: dict[str, tuple[Recording, int]] = {}  # by id: the run, and how often it has been resumed
         self._after: dict[str, Recording] = {}  # what the cassette would hold now
         self.not_run: list[str] = []  # live tools' calls whose input is masked
+        self._already_run: dict[str, AlreadyRun] = defaultdict(dict)  # a run may be replayed several times over
         self._has_changed = False
         self._lock = threading.Lock()
         self._runner = Runner(self._start, self._resume, self._fork)
@@ -94,8 +98,12 @@ class CassetteInUse:
     async def _start(self, agent: AgentConfig, task: Task, caller: Caller) -> Run:
         caller = replace(caller, masks=self.masks, under_test=True)
         if self._goes_live:
-            return self._note(await starting.start(agent, task, caller))
-        recording = self._claim(agent, task)
+            return self._note(await start(agent, task, caller))
+        for waiting in task.left_waiting():
+            if waiting in self._after:
+                self._after[waiting].continued_by = "the next turn"
+        recording = self._claim(agent, task, caller)
+        caller = replace(caller, already_run=self._already_run[recording.id] if recording else None)
         if self.record != "diverged":
             return await self._replay(recording, 0, agent, caller, task)
         try:  # quietly first, so that a caller's listener sees one run and not two halves
@@ -105,28 +113,34 @@ class CassetteInUse:
         return await replay(recording_of(run), agent, caller) if caller.on_event else run
 
     async def _resume(
-        self, recording: Recording, agent: AgentConfig, caller: Caller, limits: Limits, verdict: bool | str | None
+        self, recording: Recording, agent: AgentConfig, caller: Caller, limits: Limits, decisions: Decisions
     ) -> Run:
+        caller = replace(caller, masks=self.masks)
         if recording.id in self._replayed:
             whole, resumes = self._replayed[recording.id]
-            self._require_same_verdict(_after_resume(whole, resumes), verdict)
-            return await self._replay(whole, resumes + 1, agent, replace(caller, masks=self.masks), None)
+            given = approvals_for(self._after[recording.id], agent, caller, decisions).given
+            self._require_same_decisions(given, _sitting(whole, resumes + 1))
+            caller = replace(caller, already_run=self._already_run[recording.id])
+            return await self._replay(whole, resumes + 1, agent, caller, None)
         if self.record is None:
             raise self._fail(SetupError(f"Run {recording.id} is not from {self.path}, so resuming it would go live."))
-        return self._note(await continuing.resume(recording, agent, replace(caller, masks=self.masks), limits, verdict))
+        return self._note(await resume(recording, agent, caller, limits, decisions))
 
-    def _require_same_verdict(self, events: list[Event], verdict: bool | str | None) -> None:
-        decided = next((event for event in events if isinstance(event, ApprovalDecided)), None)
-        if decided and verdict is not None and decided.approved != (verdict is True):
-            was, now = ("approved", "denies") if decided.approved else ("denied", "approves")
-            why = f"The call was {was}, and the test now {now} it. To record: {self.how_to_record} --harness-record=all"
-            raise self._fail(Divergence(address.parent(decided.at), "approve", decided.approved, verdict, why))
+    def _require_same_decisions(self, given: Mapping[str, Decision], resumed: Recording | None) -> None:
+        for at, decision in given.items() if resumed else ():
+            decided = resumed.calls[at].decided if resumed else None
+            if not decided or decided.approved != (decision is True):
+                was = "left waiting" if not decided else "approved" if decided.approved else "denied"
+                why = f"The call at {at} was {was}, and the test now {'approves' if decision is True else 'denies'} it."
+                why += f" To record: {self.how_to_record} --harness-record=all"
+                raise self._fail(Divergence(address.parent(at), "approve", decided and decided.approved, decision, why))
 
     async def _fork(self, *arguments: Any) -> Run:
         raise self._fail(SetupError("A fork goes live, so it cannot be made under @pytest.mark.cassette."))
 
-    def _claim(self, agent: AgentConfig, task: Task) -> Recording | None:
-        """By agent and prompt where that settles it, since concurrent runs start in any order."""
+    def _claim(self, agent: AgentConfig, task: Task, caller: Caller) -> Recording | None:
+        """By agent, conversation and prompt where that settles it, since concurrent runs start in any order."""
+        conversation_id = task.after.conversation_id if task.after else ""
 
         def distance(recording: Recording) -> tuple[bool, ...]:
             started = recording.started
@@ -134,7 +148,10 @@ class CassetteInUse:
             return (
                 is_nested != bool(current_run.get()),
                 started.agent != agent.name,
+                started.conversation_id != conversation_id,
                 not matches(started.prompt, task.prompt),
+                started.history != task.history and not matches(started.history.messages(), task.history.messages()),
+                not caller.text_tags.items() <= started.tags.items(),
             )
 
         with self._lock:
@@ -160,11 +177,14 @@ class CassetteInUse:
             run = await self._replay_or_accept(recording, agent, caller, today)
         except HarnessError as error:
             if isinstance(error, Divergence):
-                error.explanation += f"\nTo record from here on: {self.how_to_record} --harness-record=diverged"
+                what, option = ("it again", "all") if resumes else ("from here on", "diverged")
+                error.explanation += f"\nTo record {what}: {self.how_to_record} --harness-record={option}"
             raise self._fail(error) if remember else error from None
         self.not_run += not_run(recording_of(run))
-        self._replayed[whole.id] = whole, resumes
-        self._after[whole.id] = recording_of(run) if recording_of(run).started is not recording.started else recording
+        if recording_of(run).started is not recording.started:  # changes were accepted, which the next resume builds on
+            recording = recording_of(run)
+            whole = Recording(recording.started, recording.events + whole.events[len(recording.events) :], whole.path)
+        self._replayed[whole.id], self._after[whole.id] = (whole, resumes), recording
         return run
 
     async def _replay_or_accept(self, recording: Recording, agent: AgentConfig, caller: Caller, today: Any) -> Run:
@@ -180,9 +200,9 @@ class CassetteInUse:
     async def _go_live(
         self, recording: Recording | None, at: str, agent: AgentConfig, caller: Caller, task: Task
     ) -> Run:
-        if recording and at != "1" and can_fork_at(recording, Tape(recording.events), at):
-            return await continuing.fork(recording, at, agent, caller, {}, False, task)
-        return await starting.start(agent, task, caller)
+        if recording and at != "1" and can_fork_at(recording, at):
+            return await fork(recording, at, agent, caller, {}, False, task)
+        return await start(agent, task, caller)
 
     def _nothing_to_replay(self, agent: AgentConfig) -> HarnessError:
         if not self._exists:
@@ -208,14 +228,15 @@ class CassetteInUse:
             )
 
 
-def _after_resume(recording: Recording, earlier_resumes: int) -> list[Event]:
-    before = _sitting(recording, earlier_resumes)
-    return recording.events[len(before.events) :] if before else []
-
-
 def _sitting(recording: Recording, resumes: int) -> Recording | None:
-    """The run as it stood after so many resumes, if it had that many."""
-    ends = [index for index, event in enumerate(recording.events) if isinstance(event, RunResumed)]
-    if resumes >= len(ends):
-        return recording if resumes == len(ends) else None
-    return Recording(recording.started, recording.events[: ends[resumes]], recording.path)
+    """The run as it stood after so many resumes, if it had that many. A next turn had not yet superseded it."""
+    ends = [
+        index for index, event in enumerate(recording.events) if isinstance(event, RunResumed) or _supersedes(event)
+    ]
+    if resumes > len(recording.all(RunResumed)):
+        return None
+    return Recording(recording.started, recording.events[: [*ends, None][resumes]], recording.path)
+
+
+def _supersedes(event: Event) -> bool:
+    return isinstance(event, ApprovalDecided) and event.superseded_by is not None

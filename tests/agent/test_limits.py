@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from harness import Agent, Limits, Price, SetupError
-from harness.runtime.ledger import Ledger
+from harness.runtime import ledger
 from harness.testing import Fault, Reply, call
 from tests.scenes import events, outcome, replays, requests, scripted, turns
 
@@ -93,12 +93,12 @@ def test_a_reply_with_no_usage_costs_null_and_stops_a_run_with_a_dollar_limit():
 
 
 def test_the_daily_cap_counts_other_processes_and_warns_once_as_it_nears(home):
-    spend = "from harness.core.home import Home; from harness.runtime.ledger import Ledger; Ledger(Home.find()).add(7)"
+    spend = "from harness.core.home import Home; from harness.runtime.ledger import *; add(Home.find(), today(), 7)"
     subprocess.run([sys.executable, "-c", spend], check=True)
     agent = scripted(forever(**A_DOLLAR), limits=Limits(daily_usd=10), price=PRICE)
     run = agent.run("Go")
 
     assert (run.reason, run.steps, [warning.at for warning in events(run, "warned")]) == ("daily_usd", 3, ["2"])
     assert agent.run("Again").steps == 0
-    assert (len(requests(agent)), Ledger(home).spent_today()) == (3, 10)
+    assert (len(requests(agent)), ledger.spent_today(home)) == (3, pytest.approx(10))
     assert not home.database.exists()

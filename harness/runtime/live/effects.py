@@ -2,27 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from harness.agent.config import AgentConfig
 from harness.agent.effects import ModelCall, ModelOutcome, ToolJob
 from harness.agent.tools import Toolset
+from harness.cassette.mask import MASKED
+from harness.cassette.recording import Recording
 from harness.core import address
+from harness.core.jsonio import dumps
 from harness.core.values import AgentSpec, ToolResult, ToolSpec
-from harness.events import AgentConfigured, Event, LimitHit, ToolsListed, ValueRecorded
+from harness.events import (
+    AgentConfigured,
+    AnswerJudged,
+    Event,
+    LimitHit,
+    ModelReplied,
+    RunStarted,
+    ToolFinished,
+    ToolsListed,
+    ValueRecorded,
+    Warned,
+)
 from harness.providers.prices import Prices, context_window
 from harness.runtime.live.model_calls import ModelCalls
-from harness.runtime.live.tool_calls import Approver, Past, ToolCalls
+from harness.runtime.live.tool_calls import CallSoFar, ToolCalls
 from harness.runtime.recorder import Recorder
 
 E = TypeVar("E", bound=Event)
 
 
 class Live:
-    def __init__(self, recorder: Recorder, prices: Prices, approver: Approver | None) -> None:
+    def __init__(self, recorder: Recorder, prices: Prices, tools: ToolCalls) -> None:
         self.recorder = recorder
-        self.models, self.tools = ModelCalls(recorder, prices), ToolCalls(recorder, approver)
+        self.models, self.tools = ModelCalls(recorder, prices), tools
         self.spec_before: dict[str, AgentSpec] = {}  # by agent: what its history so far was sent with
         self.stale: dict[str, str] = {}  # by agent: why its history is no longer what the model saw
         self._values: dict[tuple[str, str], Event] = {}
@@ -36,10 +50,23 @@ class Live:
 
     def note_spec(self, configured: AgentConfigured) -> None:
         if before := self.spec_before.get(configured.at):
-            now = self.recorder.masker.event(configured).spec
+            now = self.recorder.masker.value(configured).spec
             bound = ("model", "protocol", "system", "tools", "server_tools", "output_schema")
-            if changed := next((name for name in bound if getattr(before, name) != getattr(now, name)), None):
+            if changed := next((name for name in bound if _as_sent(before, name) != _as_sent(now, name)), None):
                 self.stale[configured.at] = f"{changed} changed"
+
+    def go_on_from(self, recording: Recording, agent: AgentConfig) -> None:
+        """Take note of what a resume or a fork builds on."""
+        self.spec_before |= recording.specs
+        in_history = RunStarted | ModelReplied | ToolFinished | AnswerJudged
+        has_masked_prompt = not callable(agent.system) and MASKED in dumps(agent.system)
+        if has_masked_prompt or any(event.masked and isinstance(event, in_history) for event in recording.events):
+            self.warn_of_masks(recording.agents)
+
+    def warn_of_masks(self, agents: Iterable[str]) -> None:
+        self.stale |= dict.fromkeys(agents, "part of the history is masked")
+        told = "This run goes on from a masked history, so the model no longer sees all of it."
+        self.emit(Warned("masked_history", told))
 
     def recall(self, kind: type[E], at: str, name: str = "") -> E | None:
         known = self._values.get((at, name))
@@ -59,6 +86,9 @@ class Live:
     def why_thinking_is_stale(self, at: str) -> str | None:
         return self.stale.pop(address.parent(at), None)
 
+    def hide(self, text: str) -> str:
+        return self.recorder.masker.text(text)
+
     def context_window(self, agent: AgentConfig) -> int | None:
         return window_of(agent)
 
@@ -71,7 +101,13 @@ class Live:
         return await self.models.ask(model_call)
 
     async def call_tool(self, job: ToolJob) -> ToolResult:
-        return await self.tools.call(job, window_of(job.agent), Past())
+        return await self.tools.call(job, window_of(job.agent), CallSoFar())
+
+
+def _as_sent(spec: AgentSpec, field: str) -> object:
+    if field == "tools":
+        return [(tool.name, tool.description, tool.schema, tool.strict) for tool in spec.tools]
+    return getattr(spec, field)
 
 
 def window_of(agent: AgentConfig) -> int | None:

@@ -17,17 +17,17 @@ from harness.agent.schemas import Invalid
 from harness.agent.tools import Tool
 from harness.cassette.mask import MASKED
 from harness.core.ids import new_id
-from harness.core.jsonio import encode
-from harness.core.values import ToolCall, ToolResult
-from harness.events import ApprovalAsked, ApprovalDecided, ToolFinished, ToolStarted, Warned
+from harness.core.jsonio import canonical, encode
+from harness.core.values import ToolResult
+from harness.events import ApprovalDecided, ToolFinished, ToolStarted
+from harness.runtime.live.approval import Approvals
 from harness.runtime.live.connections import Connections
-from harness.runtime.live.execution import OnError, call, execute
+from harness.runtime.live.execution import OnError, execute
 from harness.runtime.live.guards import out_of_time, seconds_left, stop_if_unrecorded
 from harness.runtime.live.model_calls import backoff
 from harness.runtime.recorder import Recorder
 
-Verdict = bool | str | None  # True approves, False or a reason denies, and None leaves the run waiting
-Approver = Callable[[ToolCall], Verdict | Awaitable[Verdict]]
+AlreadyRun = dict[bytes, ToolResult]  # by key_of: the results of tools that a replay ran before the run went live
 
 _MASKED_INPUT = ToolResult(f"Not run: part of the input is {MASKED}, hidden when it was recorded.", "masked_input")
 _UNKNOWN_OUTCOME = ToolResult(
@@ -37,44 +37,54 @@ _UNKNOWN_OUTCOME = ToolResult(
 
 
 @dataclass(frozen=True)
-class Past:
+class CallSoFar:
     """What a recording holds of a call that has no result yet."""
 
     attempts: int = 0
     may_have_run: bool = False
     masked: bool = False
+    was_asked: bool = False
     decided: ApprovalDecided | None = None
 
 
 class ToolCalls:
-    def __init__(self, recorder: Recorder, approver: Approver | None = None, on_error: OnError | None = None) -> None:
-        self._recorder, self._approver, self._on_error = recorder, approver, on_error
-        self._one_question_at_a_time = asyncio.Lock()
+    def __init__(
+        self,
+        recorder: Recorder,
+        approvals: Approvals | None = None,
+        on_error: OnError | None = None,
+        already_run: AlreadyRun | None = None,
+    ) -> None:
+        self._recorder, self._approvals, self._on_error = recorder, approvals or Approvals(), on_error
+        self._already_run = already_run
         self.connections = Connections()
 
-    async def call(self, job: ToolJob, window: int | None, past: Past) -> ToolResult:
+    async def call(self, job: ToolJob, window: int | None, so_far: CallSoFar) -> ToolResult:
         tool = await self._find(job)
-        prepared = self._prepare(job, tool, past)
-        if tool and tool.approval and not isinstance(prepared, ToolResult):
-            decided = past.decided or await self._seek_approval(job)
+        prepared = self._prepare(job, tool, so_far)
+        # A call that was put up for approval needs a decision, whatever its tool has become since.
+        if so_far.was_asked or (tool and tool.approval and not isinstance(prepared, ToolResult)):
+            decided = so_far.decided or await self._approvals.decide(job, self._recorder, was_asked=so_far.was_asked)
             if not decided.approved:
                 prepared = ToolResult(f"The user denied this call. {decided.note}".strip(), "denied")
+        if self._already_run and not isinstance(prepared, ToolResult):
+            prepared = self._already_run.get(key_of(job), prepared)
         if tool is None or isinstance(prepared, ToolResult):
-            return await self.settle(job, prepared, past)
+            return await self.settle(job, prepared, so_far)
         limit = min(tool.max_chars, window or tool.max_chars)  # about a quarter of the window, in tokens
         for attempt in count(1):
             if job.deadline and not (job.delegate or self._on_error or seconds_left(job.deadline)):
                 raise out_of_time(self._recorder, job.deadline, job.at)
             work = job.delegate or partial(self._execute, job, tool, prepared)
-            finish = await self._attempt(job, past.attempts + attempt, work, limit, attempt <= tool.retries)
+            finish = await self._attempt(job, so_far.attempts + attempt, work, limit, attempt <= tool.retries)
             if finish.retry_in is None:
                 break
             await asyncio.sleep(finish.retry_in)
         return finish.result
 
-    async def settle(self, job: ToolJob, result: ToolResult, past: Past) -> ToolResult:
+    async def settle(self, job: ToolJob, result: ToolResult, so_far: CallSoFar) -> ToolResult:
         """Record a result for which no code runs."""
-        start = self._recorder.emit(ToolStarted(job.call, new_id(), past.attempts + 1, at=job.at))
+        start = self._recorder.emit(ToolStarted(job.call, new_id(), so_far.attempts + 1, at=job.at))
         self._recorder.emit(ToolFinished(result, start.id, at=job.at))
         return result
 
@@ -95,7 +105,7 @@ class ToolCalls:
             return offered
         return (await self.connections.tools_of(offered)).get(job.call.name)
 
-    def _prepare(self, job: ToolJob, tool: Tool | None, past: Past) -> Any:
+    def _prepare(self, job: ToolJob, tool: Tool | None, so_far: CallSoFar) -> Any:
         """The arguments, or the result that says why the tool does not run."""
         given = job.call.input
         if tool is None:
@@ -104,7 +114,7 @@ class ToolCalls:
         if given is None:
             advice = "If the reply hit its length limit, send less at once."
             return ToolResult(f"Not run: the input was cut off, or is no JSON object. {advice}", "cut_off")
-        if not job.delegate and (past.masked or MASKED.encode() in encode(given)):
+        if not job.delegate and (so_far.masked or MASKED.encode() in encode(given)):
             return _MASKED_INPUT
         try:
             arguments = tool.signature.bind(given, job.context)
@@ -112,20 +122,7 @@ class ToolCalls:
             return ToolResult(f"Invalid input for {tool.name}: {error}", "invalid_input")
         except Exception as error:  # from the user's own validator, or a $ref that leads nowhere
             return ToolResult(f"The input could not be checked: {type(error).__name__}: {error}", "invalid_input")
-        return _UNKNOWN_OUTCOME if past.may_have_run and not (tool.idempotent or job.delegate) else arguments
-
-    async def _seek_approval(self, job: ToolJob) -> ApprovalDecided:
-        stored = self._recorder.emit(ApprovalAsked(job.call, at=job.at))
-        async with self._one_question_at_a_time:
-            verdict = await call(partial(self._approver, job.call)) if self._approver else None
-        if verdict is None:
-            if stored.masked:
-                told = f"The input of {job.call.name} is masked, so it cannot run after a resume. Approve it at once."
-                self._recorder.emit(Warned("masked_input", told, at=job.at))
-            raise waiting_for(job.call, job.at)
-        note = verdict if isinstance(verdict, str) else ""
-        self._recorder.emit(decided := ApprovalDecided(verdict is True, note, at=job.at))
-        return decided
+        return _UNKNOWN_OUTCOME if so_far.may_have_run and not (tool.idempotent or job.delegate) else arguments
 
     async def _attempt(
         self, job: ToolJob, attempt: int, work: Callable[[], Awaitable[ToolResult]], limit: int, may_retry: bool
@@ -149,5 +146,5 @@ class ToolCalls:
         return finish
 
 
-def waiting_for(call: ToolCall, at: str) -> Halt:
-    return Halt("waiting", "approval", f"The call to {call.name} at {at} waits for approval.")
+def key_of(job: ToolJob) -> bytes:
+    return canonical([job.at, job.call.name, job.call.input])

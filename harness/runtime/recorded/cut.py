@@ -10,7 +10,6 @@ from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import SetupError
 from harness.core.values import Content, ToolResult
-from harness.runtime.recorded.tape import Tape
 
 
 def step_address(given: int | str, option: str) -> str:
@@ -22,32 +21,32 @@ def step_address(given: int | str, option: str) -> str:
     return at
 
 
-def cut(recording: Recording, at: str, edits: Mapping[str, Content]) -> list[ev.Event]:
+def cut(recording: Recording, at: str, edits: Mapping[str, Content]) -> Recording:
     """All that came before the step `at`, with the edited tool results in place."""
-    tape = Tape(recording.events)
-    if not can_fork_at(recording, tape, at):
-        steps = [step for step in tape.steps if address.parent(step) == address.parent(at)] or [*tape.steps] or ["1"]
+    if not can_fork_at(recording, at):
+        taken = list(recording.attempts_by_step)
+        steps = [step for step in taken if address.parent(step) == address.parent(at)] or taken or ["1"]
         raise SetupError(f"Run {recording.id} has no step {at}. Its steps there go from {steps[0]} to {steps[-1]}.")
-    events = [event for event in recording.events if _comes_before(event, at, recording, tape)]
+    events = [event for event in recording.events if _comes_before(event, at, recording)]
     for call, output in edits.items():
-        finish = tape.result(call)
+        finish = recording.final_result(call)
         if finish is None or finish not in events or not address.is_within(at, address.agent_of(call)):
             calls = ", ".join(e.at for e in events if isinstance(e, ev.ToolFinished))[-200:] or "none"
             raise SetupError(f"No tool result at {call!r} leads up to step {at}. Those before it are: {calls}.")
         edited = ev.ToolFinished(ToolResult(output), finish.id, edited=True, at=call)
         events[events.index(finish)] = edited
-    return events
+    return Recording(recording.started, events)
 
 
-def can_fork_at(recording: Recording, tape: Tape, at: str) -> bool:
+def can_fork_at(recording: Recording, at: str) -> bool:
     """At a step that was taken, or at the one that an agent with no answer would have taken next."""
     number, agent = address.step_number(at), address.parent(at)
-    ended = tape.find(ev.AgentEnded, agent) if agent else recording.ended
-    is_next = agent in recording.agents and (number == 1 or tape.was_answered(address.child(agent, number - 1)))
-    return tape.was_requested(at) or (is_next and not (ended and ended.status == "completed"))
+    ended = recording.find(ev.AgentEnded, agent) if agent else recording.ended
+    is_next = agent in recording.agents and (number == 1 or recording.was_answered(address.child(agent, number - 1)))
+    return recording.was_requested(at) or (is_next and not (ended and ended.status == "completed"))
 
 
-def _comes_before(event: ev.Event, cut_at: str, recording: Recording, tape: Tape) -> bool:
+def _comes_before(event: ev.Event, cut_at: str, recording: Recording) -> bool:
     if address.is_within(cut_at, event.at):  # the step itself, or the steps, calls and agents around it
         is_undone = isinstance(event, ev.ToolStarted | ev.ToolFinished | ev.AgentEnded)
         return event.at != cut_at and not is_undone
@@ -60,5 +59,4 @@ def _comes_before(event: ev.Event, cut_at: str, recording: Recording, tape: Tape
         return False
     step = ".".join(map(str, here[:depth]))
     serial = {tool.name for tool in recording.specs[address.parent(step)].tools if not tool.parallel}
-    starts = (tape.last(ev.ToolStarted, call) for call in tape.calls if address.parent(call) == step)
-    return not any(start and start.call.name in serial for start in starts)
+    return not any(address.parent(at) == step and each.call.name in serial for at, each in recording.calls.items())

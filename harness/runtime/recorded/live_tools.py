@@ -1,24 +1,23 @@
-"""Run today's code of some tools during a replay, and compare what they return with the recording."""
+"""Run today's code of some tools on recorded calls, and compare what they return with the recording."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
+from harness.agent.config import AgentConfig
 from harness.agent.effects import ToolJob
 from harness.cassette.mask import Masker
 from harness.cassette.recording import Recording
 from harness.core import address
-from harness.core.errors import Divergence
-from harness.events import ApprovalDecided, ToolFinished, Warned
+from harness.core.errors import Divergence, SetupError
+from harness.core.values import ToolResult
+from harness.events import ApprovalDecided, Warned
 from harness.runtime.live.effects import window_of
 from harness.runtime.live.execution import OnError
-from harness.runtime.live.tool_calls import Past, ToolCalls
+from harness.runtime.live.tool_calls import AlreadyRun, CallSoFar, ToolCalls, key_of
 from harness.runtime.recorded.difference import compare
+from harness.runtime.recorded.lookups import call_so_far
 from harness.runtime.recorder import Recorder
-
-if TYPE_CHECKING:
-    from harness.runtime.recorded.strict import Replayed
 
 _NEVER_RAN = ("denied", "unknown_outcome", "masked_input", "unknown_tool", "cut_off")
 _NOT_RUN = "live_tool_not_run"
@@ -29,26 +28,46 @@ def not_run(replayed: Recording) -> list[str]:
     return [event.message for event in replayed.all(Warned) if event.kind == _NOT_RUN]
 
 
-class LiveTools:
-    def __init__(self, names: Collection[str] | None, masker: Masker, on_error: OnError | None = None) -> None:
-        """`names` is None for all of them."""
-        self._names, self._masker = names, masker
-        self.calls = ToolCalls(Recorder("", masker), on_error=on_error)
+def known_names(wanted: Collection[str], agent: AgentConfig, recording: Recording) -> set[str]:
+    names = {wanted} if isinstance(wanted, str) else set(wanted)
+    known = {tool.name for member in agent.family() for tool in member.own_tools} | recording.tool_names
+    if unknown := sorted(names - known):
+        raise SetupError(f"There is no tool {unknown[0]!r} to run live. The tools are: {', '.join(sorted(known))}.")
+    return names
 
-    async def compare(self, job: ToolJob, recorded: ToolFinished, replay: Replayed) -> None:
-        name, before = job.call.name, recorded.result
+
+class LiveTools:
+    def __init__(
+        self,
+        names: Collection[str] | None,
+        masker: Masker,
+        on_error: OnError | None = None,
+        already_run: AlreadyRun | None = None,
+    ) -> None:
+        """`names` is None for all of them. What runs is added to `already_run`, and what is there does not run."""
+        self._names, self._masker, self._already_run = names, masker, already_run
+        self.calls = ToolCalls(Recorder("", masker), on_error=on_error, already_run=already_run)
+
+    async def run(self, job: ToolJob, recording: Recording) -> Warned | None:
+        """Raises a Divergence if the result differs. Returns a warning if the call could not be made."""
+        name, recorded = job.call.name, recording.final_result(job.at)
         is_named = self._names is None or name in self._names
-        if not is_named or job.delegate or recorded.edited or before.error in _NEVER_RAN:
-            return
-        past = Past(masked=replay.tape.past(job.at).masked, decided=ApprovalDecided(True))
-        now = await self.calls.call(job, window_of(job.agent), past)
+        if not (is_named and recorded) or job.delegate or recorded.edited or recorded.result.error in _NEVER_RAN:
+            return None
+        approved = CallSoFar(masked=call_so_far(recording, job.at).masked, decided=ApprovalDecided(True))
+        now = await self.calls.call(job, window_of(job.agent), approved)
         if now.error == "masked_input":
             said = f"{name} was not run at {job.at}: its input is masked."
-            replay.play([Warned(_NOT_RUN, said, at=job.at, run_id=recorded.run_id, time=recorded.time)])
-            return
-        step, field = address.parent(job.at), f"result of {name}"
+            return Warned(_NOT_RUN, said, at=job.at, run_id=recorded.run_id, time=recorded.time)
+        if self._already_run is not None:
+            self._already_run[key_of(job)] = now
+        self._compare(job, recorded.result, now)
+        return None
+
+    def _compare(self, job: ToolJob, before: ToolResult, now: ToolResult) -> None:
+        step, name = address.parent(job.at), job.call.name
         try:
-            compare(step, field, before.output, self._masker.value(now.output))
+            compare(step, f"result of {name}", before.output, self._masker.value(now.output))
             compare(step, f"error of {name}", before.error, now.error)
         except Divergence as divergence:
             divergence.explanation += f"\n{self._masker.text(now.traceback)}" if now.traceback else ""

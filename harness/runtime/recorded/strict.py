@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from msgspec import structs
@@ -10,17 +10,20 @@ from msgspec import structs
 from harness import events as ev
 from harness.agent.config import AgentConfig
 from harness.agent.effects import Halt, ModelCall, ModelOutcome, ToolJob
+from harness.agent.tally import Tally
 from harness.agent.tools import Toolset
-from harness.cassette.recording import ModelAttempt, Recording
+from harness.cassette.calls import ModelAttempt
+from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence
 from harness.core.values import ToolResult, ToolSpec
 from harness.formats import FORMATS
-from harness.runtime.live.tool_calls import waiting_for
+from harness.runtime.listeners import Listeners
+from harness.runtime.live.approval import waiting_for
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.difference import explain
 from harness.runtime.recorded.live_tools import LiveTools
-from harness.runtime.recorded.tape import Tape
+from harness.runtime.recorded.lookups import attempts_at, events_by_call
 
 E = TypeVar("E", bound=ev.Event)
 
@@ -32,13 +35,14 @@ class Replayed:
         self,
         recording: Recording,
         checks: Checks,
-        listeners: Sequence[ev.Sink],
+        tally: Tally,
+        on_event: ev.Sink | None = None,
         live_tools: LiveTools | None = None,
         until: str | None = None,
     ) -> None:
-        self.recording, self.tape = recording, Tape(recording.events)
+        self.recording, self._events_by_call = recording, events_by_call(recording)
         self.events: list[ev.Event] = []
-        self.listeners = list(listeners)
+        self._listeners, self._streams = Listeners(recording.id, tally.add, on_event), on_event is not None
         self._checks, self._live_tools, self._until = checks, live_tools, until
         self._played: set[int] = set()
         self._rewritten: set[str] = set()  # steps before which the history was rewritten
@@ -48,14 +52,13 @@ class Replayed:
             if event and id(event) not in self._played:
                 self._played.add(id(event))
                 self.events.append(event)
-                for listener in self.listeners:
-                    listener(event)
+                self._listeners(event)
 
     def emit(self, event: ev.Event) -> None:
-        recorded = self.tape.find(type(event), event.at)
+        recorded = self.recording.find(type(event), event.at)
         if isinstance(event, ev.AgentConfigured):
             if not isinstance(recorded, ev.AgentConfigured):
-                raise self._off_the_tape(address.child(event.at, 1), "the agent starts")
+                raise self._not_recorded(address.child(event.at, 1), "the agent starts")
             recorded = self.configure(recorded, event)
         self.play([recorded or structs.replace(event, run_id=self.recording.id, time=self.events[-1].time)])
 
@@ -64,10 +67,10 @@ class Replayed:
         return recorded
 
     def recall(self, kind: type[E], at: str, name: str = "") -> E | None:
-        return self._recall(self.tape.find(kind, at, name))
+        return self._recall(self.recording.find(kind, at, name))
 
     def decide(self, kind: type[E], at: str, slot: int, produce: Callable[[], E | None]) -> E | None:
-        return self._recall(self.tape.find(kind, at, slot))
+        return self._recall(self.recording.find(kind, at, slot))
 
     def limit(
         self, at: str, counted: ev.LimitHit | None, observe: Callable[[], ev.LimitHit | None]
@@ -75,7 +78,7 @@ class Replayed:
         until = self._until
         if until and address.numbers(at) > address.numbers(until) and not address.is_within(at, until):
             raise Halt("stopped", UNTIL, f"Replayed up to step {until}.", abrupt=True)
-        attempts, recorded = self.tape.steps.get(at), self.tape.find(ev.LimitHit, at)
+        attempts, recorded = self.recording.attempts_by_step.get(at), self.recording.find(ev.LimitHit, at)
         if attempts and attempts[0].request.copied:
             return None  # a fork took it over, whatever its own limits
         hit = None if attempts or not recorded or (recorded.afresh and not counted) else recorded
@@ -84,10 +87,13 @@ class Replayed:
         return self._recall(hit)
 
     def is_forced_to_continue(self, at: str) -> bool:
-        return bool(self.tape.was_requested(at) or self.tape.find(ev.Nudged, at))
+        return bool(self.recording.was_requested(at) or self.recording.find(ev.Nudged, at))
 
     def why_thinking_is_stale(self, at: str) -> str | None:
         return None
+
+    def hide(self, text: str) -> str:
+        return self._checks._masker.text(text)
 
     def context_window(self, agent: AgentConfig) -> int | None:
         return None
@@ -95,19 +101,19 @@ class Replayed:
     async def list_tools(self, at: str, toolset: Toolset) -> list[ToolSpec]:
         if listed := self.recall(ev.ToolsListed, at, toolset.name):
             return listed.tools
-        raise self._off_the_tape(address.child(at, 1), f"the agent lists the tools of {toolset.name}", "tools")
+        raise self._not_recorded(address.child(at, 1), f"the agent lists the tools of {toolset.name}", "tools")
 
     async def ask(self, model_call: ModelCall) -> ModelOutcome:
-        attempts = self.tape.attempts(model_call)
+        attempts = attempts_at(self.recording, model_call)
         if not attempts:
-            raise self._off_the_tape(model_call.at, "the agent makes a request")
+            raise self._not_recorded(model_call.at, "the agent makes a request")
         answer = self.answer(model_call, attempts)
         result = attempts[-1].result
         failed = attempts[-1].failed
         if result is None or (failed and (failed.retry_in is not None or failed.failure.kind in _ABANDONED)):
-            if hit := self._recall(self.tape.find(ev.LimitHit, model_call.at)):
+            if hit := self._recall(self.recording.find(ev.LimitHit, model_call.at)):
                 raise Halt.at_limit(hit)
-            raise self._off_the_tape(model_call.at, "the agent waits for a reply")
+            raise self._not_recorded(model_call.at, "the agent waits for a reply")
         return answer
 
     def answer(self, model_call: ModelCall, attempts: list[ModelAttempt]) -> ModelOutcome:
@@ -125,31 +131,34 @@ class Replayed:
         )
 
     async def call_tool(self, job: ToolJob) -> ToolResult:
-        start, finish = self.tape.last(ev.ToolStarted, job.at), self.tape.result(job.at)
-        if start and job.delegate and not start.copied and self.tape.find(ev.AgentStarted, job.at):
-            self.play([self.tape.last(ev.ApprovalAsked, job.at), self.tape.last(ev.ApprovalDecided, job.at), start])
+        recording, call = self.recording, self.recording.calls.get(job.at)
+        last = call.attempts[-1] if call and call.attempts else None
+        if call and last and job.delegate and not last.start.copied and job.at in recording.agents:
+            self.play([call.asked, call.decided, last.start])
             try:
                 await job.delegate()
             finally:
-                self.play([self.tape.last(ev.ToolFinished, job.at)])
+                self.play([last.finish])
         else:
-            if finish and self._live_tools:
-                await self._live_tools.compare(job, finish, self)
-            self.play(self.tape.calls.get(job.at, ()))
-        if finish:
-            return finish.result
-        if hit := self.tape.find(ev.LimitHit, job.at):
+            if self._live_tools:
+                self.play([await self._live_tools.run(job, recording)])
+            self.play(self._events_by_call.get(job.at, ()))
+        if call and call.final:
+            return call.final.result
+        if hit := recording.find(ev.LimitHit, job.at):
             raise Halt.at_limit(hit)
-        if self.recording.status == "waiting" and not start and self.tape.last(ev.ApprovalAsked, job.at):
+        if recording.status == "waiting" and call and call.asked and not last:
             raise waiting_for(job.call, job.at)
-        raise self._off_the_tape(address.parent(job.at), f"the agent calls {job.call.name}")
+        raise self._not_recorded(address.parent(job.at), f"the agent calls {job.call.name}")
 
     def conclude(self, ended: ev.RunEnded) -> ev.RunEnded:
         """The run's end, once it is known to be the recorded one."""
         recording, recorded = self.recording, self.recording.ended
         if ended.reason == UNTIL:
             return ended
-        unused = [at for at, attempts in self.tape.steps.items() if not self._was_played(attempts[-1].request)]
+        unused = [
+            at for at, attempts in self.recording.attempts_by_step.items() if not self._was_played(attempts[-1].request)
+        ]
         if unused:
             first = min(unused, key=address.numbers)
             now = f"the run is {ended.status} ({ended.reason}) before it. {ended.detail}"
@@ -157,7 +166,7 @@ class Replayed:
         if recorded is None:
             return structs.replace(ended, status=recording.status, reason=recording.reason, detail=recording.detail)
         if not recorded.abrupt:
-            last = max((at for at in self.tape.steps if "." not in at), key=int, default="1")
+            last = max((at for at in self.recording.attempts_by_step if "." not in at), key=int, default="1")
             self._checks.same(last, "outcome", _outcome(recorded), _outcome(ended))
         return recorded
 
@@ -172,14 +181,13 @@ class Replayed:
 
     def _stream(self, attempt: ModelAttempt) -> None:
         request = attempt.request
-        if len(self.listeners) > 1 and attempt.reply and request.purpose == "turn":  # the first counts the spend
+        if self._streams and attempt.reply and request.purpose == "turn":
             parts = FORMATS[request.api].parts(attempt.reply.message)
             for part in (part for part in parts if part.kind in ("text", "thinking")):
                 kind = ev.TextDelta if part.kind == "text" else ev.ThinkingDelta
-                for listener in self.listeners:
-                    listener(kind(part.text, at=request.at, run_id=request.run_id, time=attempt.reply.time))
+                self._listeners(kind(part.text, at=request.at, run_id=request.run_id, time=attempt.reply.time))
 
-    def _off_the_tape(self, step: str, what: str, field: str = "steps") -> Exception:
+    def _not_recorded(self, step: str, what: str, field: str = "steps") -> Exception:
         recording = self.recording
         if recording.ended is None or recording.ended.abrupt:
             return Halt(recording.status, recording.reason, recording.detail, abrupt=True)
@@ -192,25 +200,3 @@ _ABANDONED = ("deadline", "interrupted", "error")
 
 def _outcome(ended: ev.RunEnded) -> str:
     return f"{ended.status} ({ended.reason})"
-
-
-class Accepting(Replayed):
-    """A replay that takes today's prompts and tool descriptions into the recording, and keeps the old replies."""
-
-    def configure(self, recorded: ev.AgentConfigured, actual: ev.AgentConfigured) -> ev.AgentConfigured:
-        step, before, now = address.child(actual.at, 1), recorded.spec, actual.spec
-        self._checks.same(step, "api", [before.api, before.protocol], [now.api, now.protocol])
-        self._checks.same(step, "output_type", before.output_schema is not None, now.output_schema is not None)
-        return structs.replace(recorded, setup=actual.setup)
-
-    async def call_tool(self, job: ToolJob) -> ToolResult:
-        finish = self.tape.result(job.at)
-        if job.call.name not in job.offered and finish and finish.result.error != "unknown_tool":
-            why = f"The recording calls {job.call.name}, which the agent no longer has."
-            raise Divergence(address.parent(job.at), "tools", job.call.name, None, why)
-        return await super().call_tool(job)
-
-    def answer(self, model_call: ModelCall, attempts: list[ModelAttempt]) -> ModelOutcome:
-        for attempt in attempts if model_call.purpose == "turn" and not attempts[-1].request.copied else ():
-            attempt.request = structs.replace(attempt.request, params=model_call.params, history=model_call.history)
-        return super().answer(model_call, attempts)

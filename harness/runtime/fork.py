@@ -1,0 +1,72 @@
+"""Fork: copy a recording up to a step, and go on live as a new run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from harness.agent.config import AgentConfig
+from harness.cassette.recording import Recording
+from harness.core import address
+from harness.core.errors import SetupError
+from harness.core.values import Content
+from harness.formats import FORMATS
+from harness.formats.translate import translate
+from harness.providers.clients import VENDORS
+from harness.providers.models import TRIAL
+from harness.runtime.overrides import as_in_run, given, name_of, with_changes
+from harness.runtime.recorded.continued import Continued
+from harness.runtime.recorded.cut import cut, step_address
+from harness.runtime.recorded.rebuild import rebuild_state, tools_to_rerun
+from harness.runtime.recorded.recorded_results import RecordedResults
+from harness.runtime.recorded.stand_in import stand_in
+from harness.runtime.replay import require_our_loop
+from harness.runtime.run import Run
+from harness.runtime.start import Task
+from harness.runtime.wiring import Caller, live_run
+
+
+async def fork(
+    recording: Recording,
+    at: int | str,
+    agent: AgentConfig,
+    caller: Caller,
+    results: Mapping[str, Content],
+    recorded_tools: bool,
+    task: Task | None = None,
+    live_tools: Collection[str] | bool = (),
+) -> Run:
+    """`task` is today's start of the run, where the caller has one. `live_tools` run again on the copied calls."""
+    require_our_loop(recording, "forked")
+    at, parent = step_address(at, "at"), recording.started
+    copied, rerun = cut(recording, at, results), tools_to_rerun(live_tools, agent, recording, recorded_tools)
+    api = recording.specs[""].api if "" in recording.specs else agent.endpoint.api
+    task = task or Task(parent.prompt, translate(parent.history, FORMATS[api], FORMATS[agent.endpoint.api]))
+    started = task.start(agent, caller)
+    started.tags = parent.tags | started.tags
+    started.parent_run_id, started.forked_at = parent.run_id, at
+    if not task.after and (parent.limits or parent.model):  # so that it replays with the same agent, as its parent does
+        started.limits, started.model = agent.limits, parent.model and name_of(agent.model)
+    async with live_run(agent, caller, started, agent.limits) as run:
+        run.live.emit(started)
+        run.live.go_on_from(copied, agent)
+        for call in results:
+            if address.next_step(address.parent(call)) != at:
+                run.live.stale[address.agent_of(call)] = "a tool result was edited"
+        if rerun:
+            await rebuild_state(recording, copied, rerun, agent, caller, run.live)
+        answers = RecordedResults(recording, at, run.live.recorder.masker) if recorded_tools else None
+        effects = Continued(copied, run.live, copy=True, forced_step=at, results=answers)
+        return await run.finish(started, agent.limits, effects)
+
+
+def agent_for_fork(recording: Recording, agent: AgentConfig | None, changes: dict[str, Any]) -> AgentConfig:
+    """Without an agent, the recorded one. A cassette is data, so it never chooses where a request goes."""
+    if agent:
+        return with_changes(as_in_run(agent, recording.started), changes)
+    changes = given(changes)
+    require_our_loop(recording, "forked")
+    elsewhere = {attempt.request.provider for attempt in recording.model_attempts} - {*VENDORS, TRIAL}
+    if elsewhere and not changes.keys() & {"model", "base_url"}:
+        raise SetupError(f"Run {recording.id} went to {min(elsewhere)}. Say where to go now: --base-url or --model.")
+    return stand_in(recording, goes_live=True, **changes)

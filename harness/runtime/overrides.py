@@ -1,0 +1,66 @@
+"""An agent with another model, other limits or another prompt, for one run or one fork."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from harness.agent.config import AgentConfig
+from harness.core.values import Limits, overridden
+from harness.events import RunStarted
+from harness.providers.clients import VENDORS
+from harness.providers.models import Model
+
+A = TypeVar("A", bound=AgentConfig)
+
+_OF_THE_MODEL = {"price": None, "context_window": None}  # what was given for one model does not hold for another
+_OF_THE_PROVIDER = {"base_url": None, "client": None}
+
+
+def for_one_run(agent: A, model: str | Model | None, limits: Limits | None) -> A:
+    """Another model of the same provider is asked at the same address. Sub-agents keep their own."""
+    changes: dict[str, Any] = {} if limits is None else {"limits": overridden(agent.limits, limits)}
+    if model is not None and model != agent.model:
+        changes |= _OF_THE_MODEL | {"model": model}
+        if _prefix(model, agent) != _prefix(agent.model, agent):
+            changes |= _OF_THE_PROVIDER
+    return agent.varied(**changes) if changes else agent
+
+
+def as_in_run(agent: A, started: RunStarted) -> A:
+    """With the model and the limits that a recorded run was given for itself."""
+    is_named = isinstance(agent.model, str)  # a stand-in such as a ScriptedModel stays, if the run was made with one
+    keeps_model = started.model is None or (not is_named and started.model == name_of(agent.model))
+    rerouted = agent if keeps_model else for_one_run(agent, started.model, None)
+    return rerouted.varied(limits=started.limits) if started.limits else rerouted
+
+
+def name_of(model: str | Model) -> str:
+    return model if isinstance(model, str) else f"{model.api}:{model.name}"
+
+
+def with_changes(agent: A, changes: dict[str, Any]) -> A:
+    """Another model or base URL reaches sub-agents too, so that nothing goes to the old one by surprise."""
+    changes = given(changes)
+    routing: dict[str, Any] = {name: changes[name] for name in ("model", "base_url") if name in changes}
+    if not routing:
+        return agent.varied(**changes) if changes else agent
+    if "model" in routing:
+        routing = _OF_THE_PROVIDER | (_OF_THE_MODEL if routing["model"] != agent.model else {}) | routing
+    asked = {name: changes[name] for name in routing if name in changes}
+    rerouted = {
+        id(tool): replace(tool, agent=with_changes(tool.agent, asked)) for tool in agent.own_tools if tool.agent
+    }
+    return agent.varied(**routing | changes, tools=[rerouted.get(id(tool), tool) for tool in agent.tools])
+
+
+def given(changes: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in changes.items() if value is not None}
+
+
+def _prefix(model: str | Model, agent: AgentConfig) -> str | None:
+    """The provider that a name begins with. A bare name is for the agent's own client, or else for Anthropic."""
+    if not isinstance(model, str):
+        return None
+    prefix = model.partition(":")[0]
+    return prefix if prefix in VENDORS else agent.endpoint.api if agent.client else "anthropic"

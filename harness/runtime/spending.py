@@ -1,0 +1,81 @@
+"""One run's dealings with the daily ledger, and its estimates for attempts whose usage is unknown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from harness.agent.tally import Estimate, SharedBudget
+from harness.cassette.identity import identity
+from harness.core.home import Home
+from harness.core.jsonio import fingerprint
+from harness.core.values import Charge, Tokens
+from harness.events import Event, ModelFailed, ModelFinished, ModelRequested
+from harness.providers.prices import Prices
+from harness.providers.tokens import BYTES_PER_TOKEN, estimate_tokens
+from harness.runtime import ledger
+
+UNSEEN_OUTPUT_TOKENS = 500  # a provider may write on for a while after the last that we received
+
+shared_budget: ContextVar[SharedBudget | None] = ContextVar("shared_budget", default=None)
+
+
+@contextmanager
+def sharing(budget: SharedBudget) -> Iterator[SharedBudget]:
+    """All live runs that start inside, also from tools and tasks, draw on this budget."""
+    token = shared_budget.set(budget)
+    try:
+        yield budget
+    finally:
+        shared_budget.reset(token)
+
+
+class Spending:
+    def __init__(self, home: Home, prices: Prices, tags: Mapping[str, str]) -> None:
+        self.tags, self._home, self._prices = tags, home, prices
+        self._reserved: dict[str, tuple[ModelRequested, str, float]] = {}  # by attempt: its day, and the estimate
+
+    def note(self, event: Event) -> None:
+        """Raises OSError if the ledger cannot be written."""
+        if isinstance(event, ModelRequested) and not event.copied:
+            day, estimate = ledger.today(), self.estimate(event, None).cost_usd
+            self._reserved[event.id] = event, day, estimate
+            self._add(day, estimate)
+        elif isinstance(event, ModelFinished) and event.id in self._reserved:
+            request, day, reserved = self._reserved.pop(event.id)
+            spent = 0.0 if event.copied else (event.cost_usd or 0.0) + self.estimate(request, event).cost_usd
+            self._add(day, spent - reserved)
+
+    def spent_today(self, per: str | None) -> float:
+        name = None if per is None else fingerprint(per)
+        value = identity(self.tags[per], self._home) if per is not None and per in self.tags else ""
+        return ledger.spent_today(self._home, name, value)
+
+    def estimate(self, request: ModelRequested, result: ModelFinished | None) -> Estimate:
+        """For an attempt that is in flight or was lost, broke off, or ended with no count."""
+        known = result.tokens if result else Tokens()
+        is_counted = result and not result.usage_incomplete and None not in (known.input, known.output)
+        if is_counted or (isinstance(result, ModelFailed) and not result.failure.billed):
+            return Estimate()
+        sent = len(request.params.encoded) / BYTES_PER_TOKEN + estimate_tokens(request.history.messages())
+        received = estimate_tokens(result.message) if result else 0
+        output = max(known.output or 0, round(received)) + UNSEEN_OUTPUT_TOKENS
+        whole = Charge(round(sent) if known.input is None else known.input, known.cache_read, known.cache_write, output)
+        models = (result.model if result else "", request.model)
+        price = self._prices.find(request.provider, *models, when=request.time, charge=whole)
+        costs = replace(whole, price=price).costs() or {}
+        return Estimate(
+            whole.total - known.total, max(0.0, sum(costs.values()) - ((result and result.cost_usd) or 0.0))
+        )
+
+    @cached_property
+    def _pairs(self) -> str:
+        return "".join(f" {fingerprint(name)}:{identity(value, self._home)}" for name, value in self.tags.items())
+
+    def _add(self, day: str, cost_usd: float) -> None:
+        if cost_usd:
+            ledger.add(self._home, day, cost_usd, self._pairs)
