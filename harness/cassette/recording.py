@@ -11,6 +11,7 @@ from harness.cassette.calls import ModelAttempt as ModelAttempt
 from harness.cassette.calls import PendingCall, RecordedCall
 from harness.cassette.calls import ToolAttempt as ToolAttempt
 from harness.cassette.calls import known_cost as known_cost
+from harness.cassette.masked_places import fits
 from harness.core import address
 from harness.core.values import AgentSpec, Limits, Status, Tokens
 from harness.events import (
@@ -157,6 +158,9 @@ class Recording:
     def find(self, kind: type[E], at: str, name_or_slot: str | int | None = None) -> E | None:
         """The latest event of its kind at an address. A limit that ended the run is lifted by a resume."""
         found = self._by_address.get((kind, at, name_or_slot or None))
+        if found is None and isinstance(name_or_slot, str):  # a mask may have hidden part of the name
+            named = (each for each in self.all(kind) if each.at == at and each.masked)
+            found = next((each for each in named if fits(getattr(each, "name", ""), name_or_slot)), None)
         return found if isinstance(found, kind) else None
 
     @cached_property

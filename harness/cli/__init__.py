@@ -30,6 +30,7 @@ COMMANDS = {
         "resume": "Continue a run that did not complete.",
         "keep": "Keep a run as a regression test.",
         "test": "Replay kept runs against today's agent.",
+        "textconv": "Print a cassette for git diff, without ids and times.",
     },
     "Judge": {
         "score": "Note how good a run was.",

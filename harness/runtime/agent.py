@@ -11,9 +11,9 @@ from typing import Unpack
 from harness.agent.config import AgentConfig
 from harness.cassette.recording import Recording
 from harness.core.background import wait_for
+from harness.core.threads import in_a_thread
 from harness.runtime.decisions import UNSAFE_TO_RETRY, Decisions, by_address
 from harness.runtime.fork import agent_for_fork, fork
-from harness.runtime.live.threads import in_a_thread
 from harness.runtime.options import ForkOptions, ReplayOptions, ResumeOptions, RunOptions, caller_of
 from harness.runtime.overrides import as_in_run, for_one_run, name_of
 from harness.runtime.replay import ReplayMode, replay

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -19,6 +19,7 @@ from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.core.ids import new_id, new_trace_id
+from harness.core.threads import in_a_thread
 from harness.events import Event, RunStarted, Sink, ToolStarted, Transient
 from harness.providers.prices import Prices
 from harness.runtime.listeners import Listeners
@@ -67,6 +68,15 @@ class Recorder:
                 return event  # from the thread of a tool that timed out
             stored = event if isinstance(event, Transient) else self._store(event)
             self._tell_listeners(event)
+        return stored
+
+    async def emit_text(self, event: E) -> E:
+        """For an event that may hold much new text. Users' masks can be slow, so they first see it on a thread."""
+        try:
+            if self.masker.has_user_masks:
+                await in_a_thread(partial(self.masker.value, event))  # the masker remembers what it has seen
+        finally:
+            stored = self.emit(event)  # also when cancelled, so that no result is lost
         return stored
 
     def inside(self, start: Event) -> AbstractContextManager[None]:

@@ -58,21 +58,22 @@ async def replay(
     elif today is None:
         agent = as_in_run(agent, started)
     masker, tally = caller.masker(agent), Tally()
-    checks, live_tools = Checks(masker), None
+    checks, live_tools = Checks(masker, recording), None
     if mode.live_tools:
         names = None if isinstance(mode.live_tools, bool) else known_names(mode.live_tools, agent, recording)
-        live_tools = LiveTools(names, masker, mode.on_tool_error, caller.already_run)
+        live_tools = LiveTools(names, masker, checks, mode.on_tool_error, caller.already_run)
     if today and mode.accept:
         started = structs.replace(
             started, prompt=today.prompt, history=today.history, limits=today.limits, model=today.model
         )
     elif today:
-        checks.same("1", "prompt", started.prompt, today.prompt)
-        checks.same("1", "history", started.history.messages(), today.history.messages())
+        checks.opening(started, today)
     if mode.accept:
         started = structs.replace(started, untried=True)
     until = None if mode.until is None else step_address(mode.until, "until")
-    effects = (Accepting if mode.accept else Replayed)(recording, checks, tally, caller.on_event, live_tools, until)
+    effects = (Accepting if mode.accept else Replayed)(
+        recording, masker, checks, tally, caller.on_event, live_tools, until
+    )
     effects.play([started])
     try:
         outcome = await drive(agent, effects, started, recording.resumed_limits or agent.limits, tally, caller.deps)
@@ -89,7 +90,7 @@ async def replay(
     ended = effects.conclude(outcome.ended)
     history = outcome.ended.history if mode.accept or not recording.ended else ended.history
     ended = structs.replace(ended, history=history, run_id=started.run_id, time=ended.time or effects.events[-1].time)
-    effects.play([ended])
+    effects.play([*checks.warnings(started), ended])
     events = effects.events
     if isinstance(effects, Accepting):
         events = [masker.event(event) for event in effects.accepted(started, ended)]

@@ -13,9 +13,9 @@ from harness.cassette.recording import Recording
 from harness.cassette.writer import CassetteBusy, Writer
 from harness.core import address
 from harness.core.errors import SetupError
+from harness.core.threads import in_a_thread
 from harness.core.values import Limits, overridden
 from harness.runtime.decisions import Decisions, approvals_for, by_address, warnings_for
-from harness.runtime.live.threads import in_a_thread
 from harness.runtime.recorded.continued import Continued
 from harness.runtime.replay import require_our_loop
 from harness.runtime.run import Run

@@ -21,12 +21,12 @@ from harness.core.history import EMPTY, History
 from harness.core.home import Home
 from harness.core.ids import new_run_id
 from harness.core.jsonio import MAX_DEPTH, Json, check_depth, encode, loads, well_formed
+from harness.core.threads import in_a_thread
 from harness.core.values import Api, Content, Limits
 from harness.events import RunStarted
 from harness.formats import FORMATS
 from harness.formats.base import as_blocks
 from harness.formats.translate import api_of, translate
-from harness.runtime.live.threads import in_a_thread
 from harness.runtime.recorder import new_cassette, release
 from harness.runtime.replay import replay, require_our_loop
 from harness.runtime.run import Run, RunLike, recording_of
@@ -44,6 +44,7 @@ class Task:
     history: History = EMPTY
     after: Recording | None = None
     is_masked: bool = False  # the history came from a cassette that hid part of it
+    stored_history: History | None = None  # `history` as the cassette of `after` holds it
     limits: Limits | None = None  # where this run has its own; likewise `model`
     model: str | None = None
 
@@ -67,7 +68,8 @@ class Task:
         api = earlier.specs[""].api if "" in earlier.specs else agent.endpoint.api
         is_masked = not in_memory and any(event.masked for event in ([ended] if ended else earlier.events))
         history = translate(known, FORMATS[api], FORMATS[agent.endpoint.api])
-        return replace(self, history=history, after=earlier, is_masked=is_masked)
+        stored = ended.history if ended and history is known else None
+        return replace(self, history=history, after=earlier, is_masked=is_masked, stored_history=stored)
 
     def left_waiting(self) -> set[str]:
         """The ids of the runs that waited for approval when this one's history was taken from them."""
@@ -100,7 +102,9 @@ async def start(agent: AgentConfig, task: Task, caller: Caller) -> Run:
     started = task.start(agent, caller)
     open_cassette = partial(_open, started.run_id, task.after, waiting, caller.home) if task.after or waiting else None
     async with live_run(agent, caller, started, agent.limits, open_cassette) as run:
-        run.live.emit(started)
+        if task.after and task.stored_history and run.live.recorder.path == task.after.path:
+            run.live.recorder.masker.remember(task.history, task.stored_history)  # the file has those turns already
+        await run.live.recorder.emit_text(started)
         if task.after and "" in task.after.specs:
             run.live.spec_before[""] = task.after.specs[""]
         if task.is_masked:

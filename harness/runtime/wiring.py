@@ -23,13 +23,13 @@ from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError, HarnessError, SetupError
 from harness.core.home import Home
 from harness.core.jsonio import well_formed
+from harness.core.threads import in_a_thread
 from harness.core.values import Limits
 from harness.events import Event, RunEnded, RunStarted, Sink
 from harness.providers.prices import Prices
 from harness.runtime.live.approval import Approvals, Approver
 from harness.runtime.live.effects import Live
 from harness.runtime.live.model_calls import prices_for
-from harness.runtime.live.threads import in_a_thread
 from harness.runtime.live.tool_calls import AlreadyRun, ToolCalls
 from harness.runtime.recorder import Recorder, new_cassette, refuse_or_carry_on
 from harness.runtime.run import Run

@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,8 +26,9 @@ from harness.runtime.fork import fork
 from harness.runtime.keep import holds_good_runs, store
 from harness.runtime.live.approval import Decision
 from harness.runtime.live.tool_calls import AlreadyRun
+from harness.runtime.recorded.checks import loose_places
 from harness.runtime.recorded.cut import can_fork_at
-from harness.runtime.recorded.difference import matches
+from harness.runtime.recorded.difference import resembles
 from harness.runtime.recorded.live_tools import not_run
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.resume import resume
@@ -55,6 +57,8 @@ class CassetteInUse:
         self._replayed: dict[str, tuple[Recording, int]] = {}  # by id: the run, and how often it has been resumed
         self._after: dict[str, Recording] = {}  # what the cassette would hold now
         self.not_run: list[str] = []  # live tools' calls whose input is masked
+        self._loose_places: dict[str, int] = {}
+        self.changes: list[tuple[Recording | None, Recording | None]] = []  # before and after a rewrite
         self._already_run: dict[str, AlreadyRun] = defaultdict(dict)  # a run may be replayed several times over
         self._has_changed = False
         self._lock = threading.Lock()
@@ -72,6 +76,10 @@ class CassetteInUse:
     def ran_no_tool_code(self) -> bool:
         is_live = self.live_tools if isinstance(self.live_tools, bool) else self.tool_names & set(self.live_tools)
         return bool(self._replayed) and not is_live
+
+    @property
+    def loose_places(self) -> int:
+        return sum(self._loose_places.values())
 
     def insert(self) -> None:
         runners.append(self._runner)
@@ -93,7 +101,9 @@ class CassetteInUse:
         if self._after and (self._has_changed or unused):
             self._refuse_to_worsen()
             inner = [each for each in self._unused if each.started.outer_run_id in self._after]
-            store(self.path, [*self._after.values(), *inner], self.masks)
+            before, after = _runs_if_readable(self.path), [*self._after.values(), *inner]
+            store(self.path, after, self.masks)
+            self.changes = list(zip_longest(before, read(self.path).runs)) if before else []
 
     async def _start(self, agent: AgentConfig, task: Task, caller: Caller) -> Run:
         caller = replace(caller, masks=self.masks, under_test=True)
@@ -149,8 +159,8 @@ class CassetteInUse:
                 is_nested != bool(current_run.get()),
                 started.agent != agent.name,
                 started.conversation_id != conversation_id,
-                not matches(started.prompt, task.prompt),
-                started.history != task.history and not matches(started.history.messages(), task.history.messages()),
+                not resembles(started.prompt, task.prompt),
+                started.history != task.history and not resembles(started.history.messages(), task.history.messages()),
                 not caller.text_tags.items() <= started.tags.items(),
             )
 
@@ -180,7 +190,8 @@ class CassetteInUse:
                 what, option = ("it again", "all") if resumes else ("from here on", "diverged")
                 error.explanation += f"\nTo record {what}: {self.how_to_record} --harness-record={option}"
             raise self._fail(error) if remember else error from None
-        self.not_run += not_run(recording_of(run))
+        self.not_run += [each for each in not_run(recording_of(run)) if each not in self.not_run]
+        self._loose_places[whole.id] = loose_places(recording_of(run))
         if recording_of(run).started is not recording.started:  # changes were accepted, which the next resume builds on
             recording = recording_of(run)
             whole = Recording(recording.started, recording.events + whole.events[len(recording.events) :], whole.path)
@@ -226,6 +237,13 @@ class CassetteInUse:
                 f"{self.path} stays as it was, since the new run {bad.id} is {bad.status}: {bad.detail} "
                 "If that is what the test is about, delete the file first."
             )
+
+
+def _runs_if_readable(path: Path) -> list[Recording]:
+    try:
+        return read(path).runs
+    except CassetteError:  # it is missing or damaged, which is a reason to record it again
+        return []
 
 
 def _sitting(recording: Recording, resumes: int) -> Recording | None:

@@ -14,8 +14,8 @@ from harness.agent.set_up import resolved
 from harness.agent.tools import Tool
 from harness.core.errors import Divergence, ToolError
 from harness.core.jsonio import Json, well_formed
+from harness.core.threads import in_a_thread
 from harness.core.values import ToolResult
-from harness.runtime.live.threads import in_a_thread
 
 OnError = Callable[[BaseException], None]
 

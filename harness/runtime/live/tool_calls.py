@@ -137,12 +137,13 @@ class ToolCalls:
             self._recorder.emit(ToolFinished(ToolResult("The run ended during this call.", kind), start.id, at=job.at))
             raise
         if (size := length(result.output)) > limit:
+            self._recorder.masker.before_cut(result.output)
             result = structs.replace(result, output=cut(result.output, limit), cut_from=size)
         finish = ToolFinished(result, start.id, at=job.at)
         if may_retry and result.retryable and not result.fatal:
             wait, left = backoff(attempt) / 2, seconds_left(job.deadline)
             finish.retry_in = wait if left is None or wait < left else None
-        self._recorder.emit(finish)
+        await self._recorder.emit_text(finish)
         return finish
 
 

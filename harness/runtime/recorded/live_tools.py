@@ -15,7 +15,7 @@ from harness.events import ApprovalDecided, Warned
 from harness.runtime.live.effects import window_of
 from harness.runtime.live.execution import OnError
 from harness.runtime.live.tool_calls import AlreadyRun, CallSoFar, ToolCalls, key_of
-from harness.runtime.recorded.difference import compare
+from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.lookups import call_so_far
 from harness.runtime.recorder import Recorder
 
@@ -41,11 +41,12 @@ class LiveTools:
         self,
         names: Collection[str] | None,
         masker: Masker,
+        checks: Checks,
         on_error: OnError | None = None,
         already_run: AlreadyRun | None = None,
     ) -> None:
         """`names` is None for all of them. What runs is added to `already_run`, and what is there does not run."""
-        self._names, self._masker, self._already_run = names, masker, already_run
+        self._names, self._masker, self._checks, self._already_run = names, masker, checks, already_run
         self.calls = ToolCalls(Recorder("", masker), on_error=on_error, already_run=already_run)
 
     async def run(self, job: ToolJob, recording: Recording) -> Warned | None:
@@ -67,8 +68,8 @@ class LiveTools:
     def _compare(self, job: ToolJob, before: ToolResult, now: ToolResult) -> None:
         step, name = address.parent(job.at), job.call.name
         try:
-            compare(step, f"result of {name}", before.output, self._masker.value(now.output))
-            compare(step, f"error of {name}", before.error, now.error)
+            self._checks.same(step, f"result of {name}", before.output, now.output)
+            self._checks.same(step, f"error of {name}", before.error, now.error)
         except Divergence as divergence:
             divergence.explanation += f"\n{self._masker.text(now.traceback)}" if now.traceback else ""
             raise

@@ -14,6 +14,7 @@ from harness.core import address
 from harness.core.errors import Divergence, SetupError
 from harness.events import ToolsListed, Warned
 from harness.runtime.live.effects import Live
+from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.live_tools import LiveTools, known_names
 from harness.runtime.wiring import Caller
 
@@ -43,7 +44,8 @@ async def rebuild_state(
     while turn:
         turns.insert(0, turn)
         turn = turn_before(turn, caller.home)
-    tools = LiveTools(names, live.recorder.masker)
+    masker = live.recorder.masker
+    tools = LiveTools(names, masker, Checks(masker, parent))
     tools.calls.connections = live.tools.connections  # an MCP server may keep the state itself
     context = Context(live.recorder.run_id, parent.started.tags | caller.text_tags, caller.deps)
     for turn in turns:

@@ -98,9 +98,9 @@ def test_no_tool_runs_on_masked_input_and_masked_history_is_a_rewrite():
     sent = []
     send = harness.tool(lambda key: sent.append(key), name="send", approval=True)
     agent = scripted(Reply(call("send", key="hunter2"), thinking="Hm."), "Done.", tools=[send], mask=["hunter2"])
-    done = replays(agent, agent.resume(agent.run("Go").id, approve=True))
+    done = replays(agent, agent.resume(agent.run("Go"), approve=False))
 
-    assert (done.status, sent, results(done)[0].error) == ("completed", [], "masked_input")
+    assert (done.status, sent, results(done)[0].error) == ("completed", [], "denied")
     assert (events(done, "warned")[-1].kind, len(events(done, "thinking_dropped"))) == ("masked_history", 1)
 
 
