@@ -20,6 +20,7 @@ from typing import BinaryIO
 import msgspec
 from msgspec import structs
 
+from harness.cassette.changes import announce
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore, ScoreRecord, combine
 from harness.core.errors import CassetteError
@@ -29,14 +30,19 @@ from harness.core.jsonio import encode
 
 SUFFIX = ".scores"
 
-_BRANCH = re.compile(r"-[0-9a-f]{16}\Z")  # see harness.cassette.branches
 _LAST_TIME = re.compile(rb'"time":([0-9]+\.[0-9]+)}\n\Z')
 _decode = msgspec.json.Decoder(ScoreRecord).decode
 
 
 def scores_path(cassette: Path) -> Path:
     """The branches of a cassette share its scores."""
-    return cassette.with_name(_BRANCH.sub("", cassette.stem) + SUFFIX)
+    return cassette.with_name(trunk_name(cassette.stem) + SUFFIX)
+
+
+def trunk_name(stem: str) -> str:
+    """`NAME` for `NAME~2`, which is how harness.cassette.branches names a branch."""
+    trunk, _, number = stem.rpartition("~")
+    return trunk if trunk and number.isdecimal() else stem
 
 
 def scores_of(run: Recording) -> dict[str, RunScore]:
@@ -130,6 +136,7 @@ def _appending(cassette: Path) -> Iterator[BinaryIO]:
                 fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may share the descriptor
     except OSError as error:
         raise CassetteError(f"Cannot write {path}: {error.strerror}.") from None
+    announce(cassette)
 
 
 def _tail(file: BinaryIO) -> bytes:

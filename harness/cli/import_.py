@@ -55,6 +55,7 @@ def _fetch(home: Home, url: str, since: str | None, style: str) -> int:
     if style == "json":
         print_json(fetched)
     err().print(f"Fetched {count(len(fetched.new), 'cassette')}; {fetched.unchanged:,} already here.")
+    _add_notes(fetched.scores, fetched.warnings)
     return len(fetched.problems)
 
 
@@ -93,6 +94,14 @@ def _report(imported: list[Imported], failed: int, style: str) -> None:
     }
     summary = f"Imported {count(len(new), 'file')} with {count(sum(each.model_calls for each in new), 'model call')}"
     err().print("; ".join([summary, *(f"{number:,} {what}" for what, number in left.items() if number)]) + ".")
+    _add_notes(sum(each.scores for each in imported), [warning for each in imported for warning in each.warnings])
     if others := sum((each.other_traffic for each in imported), Counter[str]()):
         commonest = ", ".join(f"{endpoint} ({number:,})" for endpoint, number in others.most_common(5))
         err().print(text(f"Left out {count(others.total(), 'other HTTP request')}, most often to {commonest}."))
+
+
+def _add_notes(new_scores: int, warnings: list[str]) -> None:
+    if new_scores:
+        err().print(f"Added {count(new_scores, 'score')}.")
+    for warning in dict.fromkeys(warnings):
+        err().print(text(f"Warning: {warning}", "yellow"))

@@ -15,7 +15,7 @@ from harness.core.values import Status
 from harness.store.database import connect
 from harness.store.filters import RunFilter
 from harness.store.queries import Listing, Order, list_conversations, list_runs
-from harness.store.rows import Row
+from harness.store.rows.cells import Row
 
 
 def command(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
 from harness.cassette import scores_file
+from harness.cassette.locate import cassette_of
 from harness.cassette.mask import Mask, Masker
 from harness.cassette.recording import Recording
 from harness.cassette.scores import ScoreRecord, value_and_verdict
@@ -17,7 +17,7 @@ from harness.core import address
 from harness.core.errors import CassetteError, SetupError
 from harness.core.home import Home
 from harness.core.jsonio import well_formed
-from harness.runtime.run import RunLike, recording_of
+from harness.runtime.run import Run, RunLike, recording_of
 from harness.shipping.shipper import ship
 
 MAX_NAME_CHARS = 200
@@ -48,7 +48,10 @@ def score(
         who=None if who is None else str(who),
         at="" if at is None else str(at),
     )
-    add_score(recording_of(run), record, Home.find(), mask)
+    if isinstance(run, Run) and run._replayed:
+        _check(record, run._recording)  # a replay leaves no trace
+    else:
+        add_score(recording_of(run), record, Home.find(), [*mask, *(run._masks if isinstance(run, Run) else ())])
 
 
 def add_score(run: Recording, record: ScoreRecord, home: Home, masks: Sequence[Mask] = ()) -> ScoreRecord:
@@ -56,22 +59,23 @@ def add_score(run: Recording, record: ScoreRecord, home: Home, masks: Sequence[M
     _check(record, run)
     if run.path is None or not run.path.is_file():
         raise CassetteError(f"Run {run.id} cannot be scored, since it was not recorded or has been pruned.")
-    stored = scores_file.append(run.path, masked(structs.replace(record, run_id=run.id), Masker(masks)))
-    if original := _original(run, home):
+    stored = scores_file.append(run.path, _masked(structs.replace(record, run_id=run.id), Masker(masks, home=home)))
+    original = cassette_of(run.id, home) or run.path
+    if original != run.path:  # it was read from a copy, such as a kept one, and copies are not indexed
         scores_file.merge(original, [stored])
     _announce(stored, run, home)
-    ship(home, scores_file.scores_path(original or run.path))
+    ship(home, scores_file.scores_path(original))
     return stored
 
 
-def masked(record: ScoreRecord, masker: Masker) -> ScoreRecord:
+def _masked(record: ScoreRecord, masker: Masker) -> ScoreRecord:
     name, comment, who = map(well_formed, (record.name, record.comment, record.who))
-    return structs.replace(record, name=masker.text(name), comment=masker.text(comment), who=who and masker.text(who))
+    return structs.replace(record, name=masker.text(name), comment=masker.text(comment), who=who and masker.label(who))
 
 
 def copy_scores(runs: Sequence[Recording], cassette: Path, masker: Masker) -> None:
     """For a cassette that has just been written from these runs: their scores replace any that lay beside it."""
-    scores_file.replace(cassette, [masked(record, masker) for run in runs for record in scores_file.records_of(run)])
+    scores_file.replace(cassette, [_masked(record, masker) for run in runs for record in scores_file.records_of(run)])
 
 
 def _check(record: ScoreRecord, run: Recording) -> None:
@@ -91,12 +95,3 @@ def _announce(record: ScoreRecord, run: Recording, home: Home) -> None:
     if record.value is not None:
         details: dict[str, Any] = {"passed": record.passed, "comment": record.comment, "who": record.who}
         emit_score(home, run.started, record.name, record.value, at=record.at, **details)
-
-
-def _original(run: Recording, home: Home) -> Path | None:
-    """The home's own cassette of a run that was read from a copy, such as a kept one. Only that one is indexed."""
-    if run.path and run.path.parent == home.runs:
-        return None
-    with suppress(OSError):
-        return home.runs / Path((home.runs / f"{run.id}.ref").read_text().strip()).name
-    return home.cassette(run.id) if home.cassette(run.id).is_file() else None

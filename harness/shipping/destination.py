@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import fcntl
+import os
 import random
+import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -36,10 +38,13 @@ class Entry(NamedTuple):
 class Destination(Protocol):
     def entries(self, prefix: str = "") -> list[Entry]: ...
 
-    def get(self, key: str) -> bytes: ...
+    def get(self, key: str) -> bytes | None:
+        """None if there is no such file."""
 
     def put(self, key: str, data: bytes) -> None:
         """Nobody sees a part of it."""
+
+    def remove_all(self, prefix: str) -> None: ...
 
     def merge(self, key: str, merge: Merge) -> bool:
         """Says whether it wrote. No write of another machine is lost, so `merge` may be called several times."""
@@ -67,22 +72,38 @@ class Folder:
                 for path, s in files
             ]
 
-    def get(self, key: str) -> bytes:
-        with self._explaining():
+    def get(self, key: str) -> bytes | None:
+        with self._explaining(), suppress(FileNotFoundError):
             return (self.root / key).read_bytes()
+        return None
 
     def put(self, key: str, data: bytes) -> None:
         with self._explaining():
+            self._create()
             write_whole(self.root / key, data)
+
+    def append(self, key: str, length: int, data: bytes) -> bool:
+        """Only if the file has that length now. Says whether it had."""
+        with self._explaining(), suppress(FileNotFoundError), (self.root / key).open("r+b") as file:
+            if file.seek(0, os.SEEK_END) == length:
+                file.write(data)
+                return True
+        return False
+
+    def remove_all(self, prefix: str) -> None:
+        shutil.rmtree(self.root / prefix, ignore_errors=True)
 
     def merge(self, key: str, merge: Merge) -> bool:
         with self._explaining():
-            self.root.mkdir(parents=True, exist_ok=True)
+            self._create()
             with (self.root / ".lock").open("a") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                if data := merge(self.get(key) if (self.root / key).exists() else None):
+                if data := merge(self.get(key)):
                     self.put(key, data)
                 return bool(data)
+
+    def _create(self) -> None:
+        self.root.mkdir(0o770, parents=True, exist_ok=True)  # it holds transcripts, like the home
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -109,13 +130,18 @@ class Bucket:
             found = self._store.list(prefix or None).collect()
         return [Entry(meta["path"], meta["last_modified"], meta["e_tag"] or "") for meta in found]
 
-    def get(self, key: str) -> bytes:
+    def get(self, key: str) -> bytes | None:
         with self._explaining():
-            return bytes(self._store.get(key).bytes())
+            return self._get_for_update(key)[0]
 
     def put(self, key: str, data: bytes) -> None:
         with self._explaining():
             self._store.put(key, data)
+
+    def remove_all(self, prefix: str) -> None:
+        keys = [entry.key for entry in self.entries(prefix)]
+        with self._explaining():
+            self._store.delete(keys)
 
     def merge(self, key: str, merge: Merge) -> bool:
         from obstore.exceptions import AlreadyExistsError, PreconditionError

@@ -1,44 +1,146 @@
-"""The cassettes that are yet to be shipped: an empty file for each, so that the list outlives the process."""
+"""What is yet to be shipped, kept in `traces/outbox/` so that it outlives the process.
+
+A file that grew is not sent again, only its new lines. A folder gets them appended. An object store cannot append, so
+it gets them as a part, and the whole file once more at a flush or when the file has been quiet for an hour.
+"""
 
 from __future__ import annotations
 
 import fcntl
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
 
 from harness.core.home import Home
 from harness.core.ids import new_id
-from harness.shipping.destination import Destination
+from harness.shipping.destination import Destination, DestinationError, Folder
+from harness.shipping.uploads import parts_prefix
+
+QUIET_SECONDS = 3600.0
 
 
-def add(home: Home, cassette_name: str) -> None:
-    """A mark of its own each time, since an upload that is under way may have read the cassette already."""
-    (home.prepare(_folder(home)) / f"{cassette_name}.{new_id()}.unsent").touch()
+class _Progress(msgspec.Struct):
+    """How much of a file has arrived. The inode tells a file that grew from one that was replaced."""
+
+    url: str
+    inode: int
+    length: int
+
+
+def add(home: Home, name: str) -> None:
+    """A mark of its own each time, since an upload that is under way may have read the file already."""
+    (home.prepare(_folder(home)) / f"{name}.{new_id()}.unsent").touch()
 
 
 def unsent(home: Home) -> dict[str, list[Path]]:
-    """The marks, by cassette name."""
+    """The marks, by the name of the cassette or scores file."""
     marks: dict[str, list[Path]] = {}
     for mark in sorted(_folder(home).glob("*.unsent")):
         marks.setdefault(mark.name.rsplit(".", 2)[0], []).append(mark)
     return marks
 
 
-def send(home: Home, destination: Destination) -> None:
-    """Each home has a prefix of its own, so that two which continue one conversation overwrite nothing."""
+def unfinished(home: Home) -> set[str]:
+    """The names of the files that have not arrived whole."""
+    return {*unsent(home), *(mark.name for mark in (_folder(home) / "in-parts").glob("*"))}
+
+
+def send(home: Home, destination: Destination, url: str, *, flush: bool) -> None:
+    """After a `flush`, every file is whole under its own name."""
+    with _only_sender(home) as prefix:
+        sender = _Sender(home, destination, url, prefix)
+        for name, marks in unsent(home).items():
+            sender.send(name, whole=flush)
+            for mark in marks:
+                mark.unlink(missing_ok=True)
+        if flush:
+            sender.join_parts(quiet_seconds=-math.inf)
+
+
+def tidy(home: Home, destination: Destination, url: str) -> None:
+    """Finish with the files that have been quiet for long."""
+    with _only_sender(home) as prefix:
+        sender = _Sender(home, destination, url, prefix)
+        sender.join_parts(QUIET_SECONDS)
+        for note in _untouched(sender.progress, QUIET_SECONDS):
+            note.unlink()
+
+
+class _Sender:
+    def __init__(self, home: Home, destination: Destination, url: str, prefix: str) -> None:
+        self.home, self.destination, self.url, self.prefix = home, destination, url, prefix
+        self.progress = home.prepare(_folder(home) / "progress")
+        self.in_parts = home.prepare(_folder(home) / "in-parts")
+
+    def send(self, name: str, *, whole: bool) -> None:
+        if not (self.home.runs / name).is_file():
+            (self.in_parts / name).unlink(missing_ok=True)
+            return
+        with (self.home.runs / name).open("rb") as file:
+            inode = os.fstat(file.fileno()).st_ino
+            start = self._arrived(name, inode)
+            lines = _lines_from(file, start)
+            if not (start and self._extend(name, start, lines, whole)):
+                start, lines = 0, _lines_from(file, 0) if start else lines
+                self._put_whole(name, lines)
+        (self.progress / name).write_bytes(msgspec.json.encode(_Progress(self.url, inode, start + len(lines))))
+
+    def join_parts(self, quiet_seconds: float) -> None:
+        for mark in _untouched(self.in_parts, quiet_seconds):
+            self.send(mark.name, whole=True)
+
+    def _arrived(self, name: str, inode: int) -> int:
+        with suppress(OSError, ValueError):
+            progress = msgspec.json.decode((self.progress / name).read_bytes(), type=_Progress)
+            return progress.length if (progress.url, progress.inode) == (self.url, inode) else 0
+        return 0
+
+    def _extend(self, name: str, start: int, lines: bytes, whole: bool) -> bool:
+        """False if the whole file must be sent instead."""
+        if isinstance(self.destination, Folder):
+            return self.destination.append(f"{self.prefix}/{name}", start, lines)
+        if lines and not whole:
+            (self.in_parts / name).touch()
+            self.destination.put(f"{parts_prefix(self.prefix, name)}/{start}", lines)
+        return not whole
+
+    def _put_whole(self, name: str, lines: bytes) -> None:
+        self.destination.put(f"{self.prefix}/{name}", lines)
+        if (self.in_parts / name).exists():
+            with suppress(DestinationError):  # the credentials may only allow writing, and parts do no harm
+                self.destination.remove_all(parts_prefix(self.prefix, name))
+            (self.in_parts / name).unlink()
+
+
+@contextmanager
+def _only_sender(home: Home) -> Iterator[str]:
+    """Yields the home's own prefix, so that two homes which continue one conversation overwrite nothing."""
     with (home.prepare(_folder(home)) / "sender").open("a+") as sender:
         fcntl.flock(sender, fcntl.LOCK_EX)  # or an older copy could land after a newer one
         try:
             sender.seek(0)
             if not (prefix := sender.read().strip()):
                 print(prefix := new_id(), file=sender, flush=True)
-            for name, marks in unsent(home).items():
-                if (home.runs / name).is_file():
-                    written = (home.runs / name).read_bytes()
-                    destination.put(f"{prefix}/{name}", written[: written.rfind(b"\n") + 1])
-                for mark in marks:
-                    mark.unlink(missing_ok=True)
+            yield prefix
         finally:
             fcntl.flock(sender, fcntl.LOCK_UN)  # a forked child may share the descriptor
+
+
+def _lines_from(file: BinaryIO, start: int) -> bytes:
+    """Without a last line that is still being written."""
+    file.seek(start)
+    data = file.read()
+    return data[: data.rfind(b"\n") + 1]
+
+
+def _untouched(folder: Path, seconds: float) -> list[Path]:
+    return [path for path in folder.iterdir() if time.time() - path.stat().st_mtime >= seconds]
 
 
 def _folder(home: Home) -> Path:

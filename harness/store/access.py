@@ -10,6 +10,7 @@ In DuckDB a writer locks out everyone and a reader locks out writers. So:
 from __future__ import annotations
 
 import fcntl
+import json
 import logging
 import shutil
 import tempfile
@@ -25,8 +26,8 @@ from duckdb import DuckDBPyConnection
 
 from harness.core.errors import HarnessError
 from harness.store import schema
-from harness.store.folder import stamps
 from harness.store.indexer import Indexer
+from harness.store.watch import Watch
 
 T = TypeVar("T")
 
@@ -59,17 +60,19 @@ def open_current(indexer: Indexer, *, wait: bool = True) -> DuckDBPyConnection:
 def _open_in_turn(indexer: Indexer, lock: TextIO) -> DuckDBPyConnection:
     path = indexer.home.database
     lock.seek(0)
-    reader, stale = _inspect(indexer, path, trusted=lock.read() == _seal(path))
+    noted = _noted_watch(lock.read(), path)
+    watch = noted or Watch()
+    reader, stale = _inspect(indexer, path, watch, trusted=noted is not None)
     if stale is None:
         # It goes in place empty, so that a long build which is stopped keeps its work.
         with _replacing(path) as db:
             indexer.create(db)
-        stale = sorted(stamps(indexer.home))
+            stale = indexer.stale(db, watch := Watch())
     if stale:
         with _writing(path) as db:
             indexer.update(db, stale)
     lock.truncate(0)
-    lock.write(_seal(path))
+    lock.write(json.dumps({_seal(path): vars(watch)}))
     lock.flush()
     return reader or _retry(partial(_reader, path), PATIENCE)
 
@@ -77,7 +80,7 @@ def _open_in_turn(indexer: Indexer, lock: TextIO) -> DuckDBPyConnection:
 def _open_elsewhere(indexer: Indexer) -> DuckDBPyConnection:
     """For a home that is read-only or full. An open database outlives its file."""
     path = indexer.home.database
-    reader, stale = _inspect(indexer, path, trusted=False)
+    reader, stale = _inspect(indexer, path, None, trusted=False)
     if reader:
         return reader
     with tempfile.TemporaryDirectory() as folder:
@@ -88,7 +91,9 @@ def _open_elsewhere(indexer: Indexer) -> DuckDBPyConnection:
         return _reader(Path(folder, path.name))
 
 
-def _inspect(indexer: Indexer, path: Path, *, trusted: bool) -> tuple[DuckDBPyConnection | None, list[str] | None]:
+def _inspect(
+    indexer: Indexer, path: Path, watch: Watch | None, *, trusted: bool
+) -> tuple[DuckDBPyConnection | None, list[str] | None]:
     """A connection if the database is current, else the files to index, or neither if it must be built anew."""
     with ExitStack() as unless_current:
         try:
@@ -97,9 +102,9 @@ def _inspect(indexer: Indexer, path: Path, *, trusted: bool) -> tuple[DuckDBPyCo
             db = unless_current.enter_context(_retry(partial(_reader, path), PATIENCE))
             if not indexer.fits(db):
                 return None, None
-            for table in () if trusted else (*schema.tables(), "internal.files", "internal.ids"):
+            for table in () if trusted else (*schema.tables_of_runs(), "internal.files", "internal.ids"):
                 db.execute(f"SELECT max(hash(COLUMNS(*))) FROM {table}").fetchall()
-            if stale := indexer.stale(db):
+            if stale := indexer.stale(db, watch):
                 return None, stale
         except duckdb.Error as error:
             log.warning(f"{path} is damaged, so it is rebuilt from the cassettes: {_cause(error)}")
@@ -140,7 +145,7 @@ def _replacing(path: Path, copy_of: Path | None = None) -> Iterator[DuckDBPyConn
 def _writer(path: Path) -> DuckDBPyConnection:
     # Each checkpoint compresses a table's last rows again, so one after every batch would double the cost of writing.
     with _naming_the_holder(path):
-        return duckdb.connect(path, config={"memory_limit": "1GB", "checkpoint_threshold": "128MB"})
+        return duckdb.connect(path, config={"memory_limit": "512MB", "checkpoint_threshold": "128MB"})
 
 
 def _reader(path: Path) -> DuckDBPyConnection:
@@ -191,6 +196,13 @@ def _retry(attempt: Callable[[], T], seconds: float) -> T:
             return attempt()
         time.sleep(0.02)
     return attempt()
+
+
+def _noted_watch(note: str, path: Path) -> Watch | None:
+    """None unless the database is as we left it."""
+    with suppress(ValueError, LookupError, TypeError):
+        return Watch(**json.loads(note)[_seal(path)])
+    return None
 
 
 def _seal(path: Path) -> str:

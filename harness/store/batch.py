@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from operator import itemgetter
 
 from msgspec import structs
 
+from harness.cassette.branches import fullness, joined
 from harness.cassette.recording import Recording
 from harness.cassette.repricing import priced
 from harness.core.home import Home
@@ -35,14 +37,13 @@ class BatchReader:
 
     def read(self, names: list[str]) -> Batch:
         files = [file for name in names if (file := folder.load(self.home, name))]
-        values = {table: itemgetter(*(c.name for c in columns)) for table, columns in schema.tables().items()}
+        values = {table: itemgetter(*(c.name for c in columns)) for table, columns in schema.tables_of_runs().items()}
         rows: dict[str, list[tuple[object, ...]]] = {table: [] for table in values}
-        latest: dict[tuple[object, str], Recording] = {}
+        done: dict[str, Recording] = {}
         for recorded in _counted_once(run for file in files for run in file.runs):
             run = priced(recorded, self.prices)
-            conversation = run.path, run.started.conversation_id or run.id
-            earlier = latest.get(conversation) if run.started.history.length else None
-            latest[conversation] = run
+            earlier = done.get(run.earlier.id) if run.earlier else None
+            done[run.id] = run
             for table, new in (tabulate(run) | self.analyse(run, earlier)).items():
                 rows[table] += map(values[table], new)
         ids = [(file.name, *key) for file in files for key in file.ids()]
@@ -57,26 +58,27 @@ class BatchReader:
     def _note(self, file: folder.File) -> tuple[object, ...]:
         live = any(run.status == "running" for run in file.runs)
         priced_with = self.price_list if any(run.unpriced_calls for run in file.runs) else None
-        return file.name, file.stamp, live, priced_with, file.problem
+        return file.name, file.stamp, file.inode, live, priced_with, file.problem
 
 
 def _counted_once(runs: Iterable[Recording]) -> Iterator[Recording]:
-    """The fullest copy of each run. An attempt belongs to the first run that has it, and is a copy in any other."""
-    run_ids: set[str] = set()
+    """Each run once, with its branches. An attempt belongs to the first run that has it, and is a copy in others."""
+    copies: dict[str, list[Recording]] = {}
+    for run in sorted(runs, key=lambda run: (len(str(run.path)), str(run.path))):  # an original before its backup
+        copies.setdefault(run.id, []).append(run)
+    whole = (reduce(joined, sorted(its, key=fullness, reverse=True)) for its in copies.values())
     attempt_ids: set[str] = set()
-    for run in sorted(runs, key=_precedence):
-        if run.id not in run_ids:
-            run_ids.add(run.id)
-            sent = {attempt.request.id for attempt in run.spent}
-            taken = sent & attempt_ids
-            attempt_ids |= sent
-            yield replace(run, events=[_as_copy(event, taken) for event in run.events]) if taken else run
+    for run in sorted(whole, key=_precedence):
+        sent = {attempt.request.id for attempt in run.spent}
+        taken = sent & attempt_ids
+        attempt_ids |= sent
+        yield replace(run, events=[_as_copy(event, taken) for event in run.events]) if taken else run
 
 
 def _precedence(run: Recording) -> tuple[object, ...]:
     """A vcrpy file's times are coarse. It comes after the run that it was exported from, and after its shorter self."""
     imported_calls = len(run.model_attempts) if run.started.origin == "import" else 0
-    return imported_calls, run.started.time, run.id, -len(run.events), str(run.path)
+    return imported_calls, run.started.time, run.id
 
 
 def _as_copy(event: Event, attempt_ids: set[str]) -> Event:

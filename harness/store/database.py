@@ -11,7 +11,7 @@ from harness.core.errors import HarnessError
 from harness.core.formatting import count, printable
 from harness.core.home import Home
 from harness.providers.prices import Prices
-from harness.store.rows import Row, Rows, moment, place
+from harness.store.rows.cells import Row, Rows, moment, place
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from harness.cassette.identity import known_suffix
 from harness.core.errors import SetupError
+from harness.core.home import Home
 from harness.core.jsonio import well_formed
 from harness.store import schema
 from harness.store.times import parse_time
@@ -75,7 +77,10 @@ class RunFilter:
 
     def parameters(self) -> dict[str, Any]:
         lists = {
-            "tags": [{"key": key, "value": value} for key, value in self.tags.items()],
+            "tags": [
+                {"key": key, "value": value, "digest": known_suffix(value, Home.find())}
+                for key, value in self.tags.items()
+            ],
             "scores": [vars(condition) for condition in self.scores],
         }
         return {name: well_formed(value) or None for name, value in (vars(self) | lists).items()}

@@ -1,24 +1,28 @@
-"""The cassettes of a home folder, as the index sees them."""
+"""The cassettes of a home folder, as the index sees them. A cassette and its scores count as one file."""
 
 from __future__ import annotations
 
 import logging
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.cassette import scores_file
 from harness.cassette.reader import is_being_written, read
 from harness.cassette.recording import Recording
-from harness.cassette.scores_file import scores_path
 from harness.core.errors import CassetteError
 from harness.core.home import Home
+
+_INODE_LIMIT = 2**62  # so that the sum of two fits a column
 
 
 @dataclass
 class File:
     name: str
     stamp: int
+    inode: int
     runs: list[Recording] = field(default_factory=list)
     problem: str | None = None
 
@@ -28,28 +32,60 @@ class File:
 
 
 def stamps(home: Home) -> dict[str, int]:
-    """For each cassette, a number that changes when it does."""
-    found: dict[str, int] = {}
+    """For each cassette, a number that changes when it does. This takes a system call for each."""
+    return _measure_all(home, lambda entry: _stamp(entry.stat()))
+
+
+def inodes(home: Home) -> dict[str, int]:
+    """For each cassette, a number that changes when another file takes its name. The folder's listing has these."""
+    return _measure_all(home, lambda entry: entry.inode() % _INODE_LIMIT)
+
+
+def _measure_all(home: Home, measure: Callable[[os.DirEntry[str]], int]) -> dict[str, int]:
+    cassettes: dict[str, int] = {}
+    scores: dict[str, int] = {}
     try:
-        folder = os.open(home.runs, os.O_RDONLY | os.O_DIRECTORY)
+        with os.scandir(home.runs) as entries:
+            for entry in entries:
+                try:
+                    if (name := entry.name).endswith(".jsonl") and name[0] != ".":
+                        cassettes[name] = measure(entry)
+                    elif name.endswith(scores_file.SUFFIX):
+                        scores[name.removesuffix(scores_file.SUFFIX)] = measure(entry)
+                except OSError:
+                    continue  # pruned just now
     except (FileNotFoundError, NotADirectoryError):
-        return found
+        return {}
     except OSError as error:
         raise CassetteError(f"Cannot read {home.runs}: {error.strerror}.") from None
+    for name in [name for name in cassettes if not name.isprintable()]:
+        logging.getLogger("harness").warning(f"Left out of the index until it is renamed: {name!r}")
+        del cassettes[name]
+    for name in cassettes if scores else ():
+        cassettes[name] += scores.get(scores_file.trunk_name(name.removesuffix(".jsonl")), 0)
+    return cassettes
+
+
+def look_at(home: Home, name: str) -> File | None:
+    """Without reading it. None if it is gone."""
     try:
-        for name in os.listdir(folder):  # noqa: PTH208 (this loop is most of the cost of a query)
-            if not name.endswith(".jsonl") or name[0] == ".":
-                continue
-            if not name.isprintable():
-                logging.getLogger("harness").warning(f"Left out of the index until it is renamed: {name!r}")
-                continue
-            try:
-                found[name] = stamp_of(home.runs / name)
-            except OSError:
-                continue  # pruned just now
-    finally:
-        os.close(folder)
-    return found
+        statuses = [(home.runs / name).stat()]
+    except OSError:
+        return None
+    with suppress(OSError):
+        statuses.append(scores_file.scores_path(home.runs / name).stat())
+    return File(name, sum(map(_stamp, statuses)), sum(status.st_ino % _INODE_LIMIT for status in statuses))
+
+
+def load(home: Home, name: str) -> File | None:
+    """It is stamped first, so that whatever is appended from then on counts as a change."""
+    if file := look_at(home, name):
+        try:
+            scores_file.records_beside(home.runs / name)
+            file.runs = read(home.runs / name).runs
+        except CassetteError as error:
+            file.problem = str(error)
+    return file
 
 
 def in_groups(home: Home, names: list[str], group_bytes: int) -> list[list[str]]:
@@ -65,29 +101,11 @@ def in_groups(home: Home, names: list[str], group_bytes: int) -> list[list[str]]
     return groups
 
 
-def load(home: Home, name: str) -> File | None:
-    """None if it is gone."""
-    path = home.runs / name
-    try:
-        stamp = stamp_of(path)  # first, so that whatever is appended from now on counts as a change
-    except OSError:
-        return None
-    file = File(name, stamp)
-    try:
-        file.runs = read(path).runs
-    except CassetteError as error:
-        file.problem = str(error)
-    return file
-
-
 def is_live(path: Path) -> bool:
     with suppress(OSError):
         return is_being_written(path)
     return False
 
 
-def stamp_of(cassette: Path) -> int:
-    statuses = [cassette.stat()]
-    with suppress(OSError):
-        statuses.append(scores_path(cassette).stat())
-    return sum(status.st_ctime_ns + status.st_size for status in statuses)  # both only grow; the clock may be coarse
+def _stamp(status: os.stat_result) -> int:
+    return status.st_ctime_ns + status.st_size  # both only grow, and the clock may be coarse

@@ -19,9 +19,10 @@ from harness.providers.prices import Prices
 from harness.store import folder, schema
 from harness.store.batch import Analyse, Batch, BatchReader
 from harness.store.progress import counted
+from harness.store.watch import Watch, sweep
 from harness.store.workers import read_ahead
 
-BATCH_BYTES = 24 * 2**20
+BATCH_BYTES = 8 * 2**20
 
 _UNFIT_VALUE = (duckdb.DataError, duckdb.InvalidInputException, ValueError, TypeError, OverflowError)
 
@@ -47,15 +48,9 @@ class Indexer:
         db.execute("INSERT INTO internal.state (layout) VALUES (?)", [self._layout])
         db.commit()
 
-    def stale(self, db: DuckDBPyConnection) -> list[str]:
+    def stale(self, db: DuckDBPyConnection, watch: Watch | None = None) -> list[str]:
         """The files that are new, changed or gone, whose writer has died, or that may have a price by now."""
-        on_disk, names = folder.stamps(self.home), set[str]()
-        # Any change, a rename too, gives a file a later stamp. So the sum tells, without fetching every row.
-        [(total,)] = db.execute("SELECT coalesce(sum(stamp), 0) FROM internal.files").fetchall()
-        if total != sum(on_disk.values()):
-            known = db.execute("SELECT name, stamp FROM internal.files").fetchall()
-            names.update(name for name, stamp in known if on_disk.pop(name, None) != stamp)
-            names.update(on_disk)
+        names = watch.changed(db, self.home) if watch else sweep(db, self.home)
         live = db.execute("SELECT name FROM internal.files WHERE live").fetchall()
         names.update(name for (name,) in live if not folder.is_live(self.home.runs / name))
         repriced = db.execute("SELECT name FROM internal.files WHERE priced_with <> ?", [self._reader.price_list])
@@ -94,7 +89,7 @@ class Indexer:
         old_runs = db.execute(schema.sql("runs_of_files"), {"files": batch.names}).fetchall()
         db.begin()
         try:
-            for table in schema.tables():
+            for table in schema.tables_of_runs():
                 schema.delete(db, table, "run_id", (run_id for (run_id,) in old_runs))
             schema.delete(db, "internal.ids", "file", batch.names)
             schema.delete(db, "internal.files", "name", batch.names)

@@ -57,20 +57,24 @@ class _Part:
     name: str
 
     def export(self, exported: Exported, *, is_there: bool) -> None:
-        theirs = (
-            self._as_relation(self.destination.get(f"runs/{self.name}")) if is_there else "(FROM exportable LIMIT 0)"
-        )
+        theirs = self._as_relation(self.destination.get(f"runs/{self.name}") if is_there else None)
         self.db.execute("DELETE FROM fresh")
         [(fresh,)] = self.db.execute(schema.sql("export_fresh").format(theirs=theirs), {"part": self.name}).fetchall()
         exported.runs += fresh
-        for table in reversed(schema.tables()) if fresh else ():
-            exported.files += self.destination.merge(f"{table}/{self.name}", partial(self._merged, table))
+        for table in reversed(schema.tables()):
+            if fresh or table == "scores":
+                exported.files += self.destination.merge(f"{table}/{self.name}", partial(self._merged, table))
 
     def _merged(self, table: str, there: bytes | None) -> bytes | None:
         merged = self.scratch / "merged.parquet"
-        names = {"table": table, "theirs": self._as_relation(there), "merged": schema.literal(merged)}
-        [(rows,)] = self.db.execute(schema.sql("export_merge").format(**names)).fetchall()
-        return merged.read_bytes() if rows or there else None
+        names = {"theirs": self._as_relation(there), "merged": schema.literal(merged)}
+        if table == "scores":
+            query = schema.sql("export_scores").format(part=schema.literal(self.name), **names)
+            [(is_changed,)] = self.db.execute(query).fetchall()
+        else:
+            [(rows,)] = self.db.execute(schema.sql("export_merge").format(table=table, **names)).fetchall()
+            is_changed = rows or there
+        return merged.read_bytes() if is_changed else None
 
     def _as_relation(self, parquet: bytes | None) -> str:
         if parquet is None:

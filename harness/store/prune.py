@@ -7,6 +7,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
@@ -26,6 +27,7 @@ class Candidate:
     status: str
     cost_usd: float | None
     unpriced_calls: int
+    is_waiting: bool
     spared: str | None = None  # why
 
 
@@ -40,10 +42,10 @@ def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict
     rows = db.execute(query, RunFilter(tags=tags).parameters() | {"cutoff": cutoff}).fetchall()
     runs = {row[0]: Candidate(*row) for row in rows}
     files = db.execute(schema.sql("holdings")).fetchall()
-    kept, unsent = set(_kept_ids(home)), outbox.unsent(home)
-    unshipped = {run_id for name, _, run_ids in files if name in unsent for run_id in run_ids}
+    kept, unsent = set(_kept_ids(home)), {scores_path(Path(name)) for name in outbox.unfinished(home)}
+    unshipped = {run_id for name, _, run_ids in files if scores_path(Path(name)) in unsent for run_id in run_ids}
     for run in runs.values():
-        reasons = {run.status: run.status in ("waiting", "running"), "kept": run.run_id in kept}
+        reasons = {"running": run.status == "running", "waiting": run.is_waiting, "kept": run.run_id in kept}
         reasons["not yet shipped"] = run.run_id in unshipped
         run.spared = next((reason for reason, holds in reasons.items() if holds), None)
     while staying := {name: ids for name, _, ids in files if any(i not in runs or runs[i].spared for i in ids)}:
@@ -71,7 +73,7 @@ def _remove(home: Home, name: str, stamp: int, run_ids: list[str]) -> None:
     path = home.runs / name
     with path.open("rb") as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if folder.stamp_of(path) != stamp:
+        if (now := folder.look_at(home, name)) and now.stamp != stamp:
             raise BlockingIOError
         for run_id in run_ids:
             (home.logs / f"{run_id}.jsonl").unlink(missing_ok=True)

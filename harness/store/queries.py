@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from harness.store import schema
 from harness.store.filters import RunFilter as RunFilter
-from harness.store.rows import Row
+from harness.store.rows.cells import Row
 
 Order = Literal["newest", "oldest", "cost", "duration", "steps"]
 

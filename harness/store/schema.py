@@ -12,7 +12,7 @@ from harness.core.files import sql_of
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-_TABLE = re.compile(r"^CREATE TABLE (\w+) \((.*?)^\);", re.MULTILINE | re.DOTALL)
+_TABLE = re.compile(r"^CREATE TABLE ([\w.]+) \((.*?)^\);", re.MULTILINE | re.DOTALL)
 _COLUMN = re.compile(r"^ +(\w+) (.+?), +-- (.+)$", re.MULTILINE)
 
 
@@ -25,9 +25,14 @@ class Column(NamedTuple):
 sql = partial(sql_of, __package__)
 
 
-@cache
 def tables() -> dict[str, list[Column]]:
     """The public tables, `runs` first."""
+    return {name: columns for name, columns in tables_of_runs().items() if not name.startswith("internal.")}
+
+
+@cache
+def tables_of_runs() -> dict[str, list[Column]]:
+    """Every table whose rows each belong to a `run_id`."""
     return {name: [Column(*parts) for parts in _COLUMN.findall(body)] for name, body in _TABLE.findall(sql("schema"))}
 
 
@@ -37,7 +42,7 @@ def create(db: DuckDBPyConnection) -> None:
         for table, columns in tables().items()
         for column in columns
     )
-    db.execute("\n".join([sql("schema"), sql("bookkeeping"), *comments]))
+    db.execute("\n".join([sql("bookkeeping"), sql("schema"), *comments]))
 
 
 def literal(text: object) -> str:

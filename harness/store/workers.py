@@ -1,66 +1,74 @@
-"""Read batches in child processes, a few ahead of the indexer.
-
-These are plain subprocesses because multiprocessing would import the user's script again, and so run their agent.
-They only save time: whatever goes wrong in one, the caller reads its batch instead.
-"""
+"""Read batches in child processes, a few ahead of the indexer. They only save time: the caller can read any batch."""
 
 from __future__ import annotations
 
 import gc
+import logging
+import multiprocessing
 import os
-import pickle
-import subprocess
+import signal
 import sys
+import threading
 from collections import deque
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
+from itertools import islice, repeat
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 from harness.store.batch import Batch, BatchReader
 
 MAX_WORKERS = 4
 
+log = logging.getLogger("harness")
+
 
 def read_ahead(reader: BatchReader, groups: list[list[str]]) -> Generator[Batch | None, None, None]:
-    """A batch for each group of names, or None where the caller should read it: a child failed, or would not pay."""
-    workers = min(os.cpu_count() or 1, MAX_WORKERS, len(groups))
-    if workers < 2 or not _can_start_python():
-        yield from (None for _ in groups)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        jobs = (pool.submit(_in_a_child, reader, names) for names in groups)
-        under_way = deque(islice(jobs, workers))
+    """A batch for each group of names, or None where the caller should read it."""
+    workers = min(os.cpu_count() or 1, MAX_WORKERS, len(groups) // 2)
+    if workers > 1 and _is_safe_to_spawn():
+        with suppress(BrokenExecutor, OSError, NotImplementedError):  # a child died, or this system has no semaphores
+            yield from _read_in_children(reader, groups, workers)
+    yield from repeat(None)
+
+
+def _read_in_children(reader: BatchReader, groups: list[list[str]], workers: int) -> Generator[Batch, None, None]:
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker) as pool:
+        jobs = (pool.submit(_read, reader, names) for names in groups)
+        under_way = deque(islice(jobs, workers + 1))
         while under_way:
-            batch = under_way.popleft().result()
+            batch, warnings = under_way.popleft().result()
             under_way += islice(jobs, 1)
+            for warning in warnings:
+                log.warning(warning)
             yield batch
 
 
-def _can_start_python() -> bool:
-    """In a frozen program, or a server that embeds Python, sys.executable would start that program again."""
-    return Path(sys.executable or "").name.lower().startswith("python") and not hasattr(sys, "frozen")
+def _is_safe_to_spawn() -> bool:
+    """A child imports the main script again, which would run the agent of a user who has no `__main__` guard."""
+    main = sys.modules["__main__"]
+    script = getattr(main, "__file__", None)
+    is_package = getattr(main.__spec__, "name", "").endswith(".__main__")  # multiprocessing leaves those alone
+    # In a frozen program, or a server that embeds Python, sys.executable would start that program again.
+    is_python = Path(sys.executable or "").name.lower().startswith("python") and not hasattr(sys, "frozen")
+    is_ours = script is None or is_package or Path(script).name == "harness"
+    return is_python and is_ours and not multiprocessing.current_process().daemon
 
 
-def _in_a_child(reader: BatchReader, names: list[str]) -> Batch | None:
-    command = [sys.executable, "-P", "-m", __name__, __file__]
-    try:
-        child = subprocess.run(command, input=pickle.dumps((reader, names)), capture_output=True, check=True)
-        batch: Batch = pickle.loads(child.stdout)
-    except Exception:  # unpickling stray output raises all sorts
-        return None
-    return None if child.stderr else batch  # read again by the caller, a warning reaches its logger
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent stops them
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    gc.set_threshold(100_000)  # or it would walk the growing batch again and again
 
 
-def _work(parents_file: str) -> None:
-    if not Path(__file__).samefile(parents_file):
-        sys.exit("The parent process has another installation of harness.")
-    gc.disable()  # it would only walk the growing batch again and again
-    reader, names = pickle.load(sys.stdin.buffer)
-    pickle.dump(reader.read(names), sys.stdout.buffer)
-    sys.stdout.flush()
-    os._exit(0)  # freeing the batch object by object takes a while
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
-if __name__ == "__main__":
-    _work(sys.argv[1])
+def _read(reader: BatchReader, names: list[str]) -> tuple[Batch, list[str]]:
+    """With its warnings, which belong to the parent's logger."""
+    log.handlers = [held := BufferingHandler(sys.maxsize)]
+    return reader.read(names), [record.getMessage() for record in held.buffer]

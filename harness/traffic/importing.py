@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from harness.cassette.locate import note_later_run
-from harness.cassette.reader import is_being_written, parse, read
+from harness.cassette.branches import receive, receive_scores
+from harness.cassette.reader import parse
 from harness.cassette.recording import Recording
+from harness.cassette.scores_file import records_beside
 from harness.cassette.writer import save
 from harness.core.errors import CassetteError
 from harness.core.home import Home
@@ -38,6 +39,8 @@ class Imported:
     is_new: bool = False
     model_calls: int = 0
     other_traffic: Counter[str] = field(default_factory=Counter)  # requests by host and path
+    scores: int = 0  # that are new here
+    warnings: list[str] = field(default_factory=list)
 
 
 def files_under(paths: Iterable[Path]) -> Iterator[Path]:
@@ -91,30 +94,18 @@ class Importer:
         return imported
 
     def _add_ours(self, data: bytes, source: Path) -> Imported:
-        """Runs keep their ids, by which those that are here already are known."""
+        """Runs keep their ids, by which those that are here already are known. Each conversation gets a cassette."""
         check_values(data)
         runs = parse(io.BytesIO(data), source).runs
-        missing = runs if runs and self._has_grown(runs) else [run for run in runs if not self._holds(run.id)]
-        for run in missing:
+        imported = Imported(source, [run.id for run in runs], model_calls=sum(len(run.model_attempts) for run in runs))
+        conversations: dict[str, list[Recording]] = {}
+        for run in runs:
             run.started.source = run.started.source or well_formed(str(source))
-        if missing:
-            path = self._home.cassette(missing[0].id)
-            save(path, (event for run in missing for event in run.events))
-            for run in missing[1:]:
-                note_later_run(self._home, run.id, path)
-        return Imported(source, [run.id for run in runs], bool(missing), sum(len(run.model_attempts) for run in runs))
-
-    def _holds(self, run_id: str) -> bool:
-        path = self._home.cassette(run_id)
-        return path.exists() or path.with_suffix(".ref").exists()
-
-    def _has_grown(self, runs: list[Recording]) -> bool:
-        """Whether these runs are those of a cassette here, and more: it was resumed or continued elsewhere."""
-        path = self._home.cassette(runs[0].id)
-        if not path.exists() or is_being_written(path):
-            return False
-        old, new = (
-            [(event.run_id, event.type, event.time) for run in version for event in run.events]
-            for version in (read(path).runs, runs)
-        )
-        return set(old) < set(new)
+            conversations.setdefault(run.conversation_id, []).append(run)
+        for turns in conversations.values():
+            received = receive(self._home, turns)
+            imported.is_new |= received.path is not None
+            imported.warnings += received.warnings
+        scores = records_beside(source.with_name(source.name.removesuffix(".gz")))
+        imported.scores = receive_scores(self._home, [record for run in runs for record in scores.get(run.id, ())])
+        return imported

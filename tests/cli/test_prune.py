@@ -1,6 +1,7 @@
 import json
 import shutil
 import time
+from pathlib import Path
 
 from harness.cassette.locate import note_later_run
 from harness.cassette.writer import Writer, save
@@ -19,6 +20,7 @@ def test_old_runs_go_from_cassettes_logs_and_index(cli, home):
     note_later_run(home, "a2", home.cassette("a"))
     shutil.copy(home.cassette("a"), home.runs / "a copy.jsonl")
     store(home, "new", at=time.time())
+    cli("score", "a2", "ok", "true")
     for run_id in ("a", "a2", "new"):
         (home.prepare(home.logs) / f"{run_id}.jsonl").touch()
     result = cli("prune", "--older-than", "30d")
@@ -70,3 +72,9 @@ def test_it_never_removes_everything_by_default(cli, home):
     store(home, "a")
     assert [cli("prune", *options).exit_code for options in ((), ("--older-than", "30"))] == [2, 2]
     assert remaining(home) == ["a"]
+
+
+def test_a_waiting_turn_that_the_first_release_passed_over_blocks_nothing(cli, home):
+    cli("import", Path(__file__).parents[1] / "cassette" / "frozen" / "0762a95" / "approval-passed-over.jsonl")
+    assert ask(home, "SELECT status FROM runs ORDER BY started_at") == [("waiting",), ("completed",)]
+    assert cli("prune", "--older-than", "2200-01-01").stdout == "Removed 2 runs.\n"

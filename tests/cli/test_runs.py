@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+import harness
+from tests.scenes import scripted
 from tests.store.made import NOON, store
 
 DAY = 86_400
@@ -12,6 +14,7 @@ def three_runs(home):
     store(home, "a", calls=3, tags={"customer": "acme", "tier": "gold"}, prompt="Is 100% [bold]sure\x1b[2J?")
     store(home, "b", at=NOON + DAY, status="failed", agent="judge", model="large-2026", priced=False)
     store(home, "c", at=NOON + 2 * DAY, tags={"customer": "acme"}, origin="import", conversation_id="a")
+    harness.score("a", "ok", True), harness.score("c", "ok", False), harness.score("c", "tone", 0.4)
 
 
 @pytest.mark.parametrize(
@@ -28,6 +31,17 @@ def three_runs(home):
         ("--search PAGE", "a"),
         ("--search [bold", "a"),
         ("--search _", ""),
+        ("--search GOLD", "a"),
+        ("--search look", "a"),
+        ("--search trace-b", "b"),
+        ("--score ok", "ca"),
+        ("--score ok=false", "c"),
+        ("--score ok=none", "b"),
+        ("--score tone<0.5 --score ok=0", "c"),
+        ("--score tone>=0.5", ""),
+        ("--score =true", "a"),
+        ("--finding no_such_cause", ""),
+        ("--whole --score ok=true", "c"),
         ("--sort cost --limit 0", "acb"),
     ],
 )
@@ -51,3 +65,22 @@ def test_a_bad_time_is_one_clear_error(cli):
     result = cli("runs", "--since", "01/02/2026")
     assert (result.exit_code, result.stdout) == (2, "")
     assert "'01/02/2026' is not a time" in result.stderr
+
+
+def test_a_conversation_is_one_row_with_the_totals_of_its_turns(cli, three_runs):
+    judged, talk = json.loads(cli("runs", "--whole", "--format", "json").stdout)
+    assert (judged["cost_usd"], judged["unpriced_calls"], judged["scores"]) == (None, 1, [])
+    assert [talk[name] for name in ("conversation_id", "run_id", "turns", "steps")] == ["a", "c", 2, 4]
+    assert (talk["cost_usd"], talk["prompt"][:7]) == (0.008, "Is 100%")
+    assert "ok 0.5 failed, tone 0.4" in cli("runs", "--whole").stdout
+
+
+def test_a_masked_tag_is_found_by_its_real_value(cli):
+    agent = scripted("Yes.", "Yes.", mask=[r"\w+@example.com"])
+    ann, _ = (agent.run("Hello", tags={"customer": f"{name}@example.com"}) for name in ("ann", "bob"))
+    [found] = json.loads(cli("runs", "--tag", "customer=ann@example.com", "--format", "json").stdout)
+    assert (found["run_id"], "ann" in found["tags"]["customer"]) == (ann.id, False)
+
+
+def test_a_bad_score_filter_says_what_is_allowed(cli):
+    assert "NAME=true" in cli("runs", "--score", "ok=maybe").stderr

@@ -1,16 +1,19 @@
+import os
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+import harness
 from harness.cassette.locate import locate
-from harness.cassette.writer import Writer
 from harness.core.home import Home
-from harness.shipping import outbox
+from harness.shipping import outbox, shipper
+from harness.shipping.destination import Bucket, Folder
 from harness.shipping.shipper import flush, ship
+from harness.store import fetch as fetching
 from harness.store.fetch import fetch
-from tests.store.made import ask, events_of, store
+from tests.store.made import ask, continued, store
 
 
 @pytest.fixture
@@ -23,13 +26,6 @@ def bucket(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def laptop(tmp_path_factory):
     return Home(tmp_path_factory.mktemp("laptop"))
-
-
-def continued(home, run_id):
-    with Writer(home.cassette("a")) as writer:
-        for event in events_of(run_id, conversation_id="a"):
-            writer.write(event)
-    return home.cassette("a")
 
 
 def test_without_the_setting_nothing_is_shipped(home):
@@ -91,3 +87,62 @@ def test_a_damaged_upload_is_named_and_the_rest_arrive(home, bucket, laptop):
     fetched = fetch(laptop, str(bucket))
     assert fetched.new == [laptop.cassette("b")]
     assert "a.jsonl is not a harness cassette" in fetched.problems[0]
+
+
+def test_scores_travel_both_ways_and_bring_their_cassette(home, bucket, laptop, cli):
+    ship(home, store(home, "a"))
+    assert flush()
+    os.utime(next(bucket.rglob("a.jsonl")), (0, 0))
+    harness.score("a", "ok", True, who="ann")
+    assert flush()
+    assert "Added 1 score." in cli("import", bucket.as_uri(), "--since", "1h", "--home", laptop.root).stderr
+    cli("score", "a", "ok", "false", "--who", "bob", "--home", laptop.root)
+    assert flush()
+    assert [fetch(home, str(bucket)).scores for _ in range(2)] == [1, 0]
+    assert ask(home, "SELECT value, scorers FROM run_scores") == [(0.5, 2)]
+
+
+def test_a_folder_has_the_whole_cassette_after_each_turn_and_gets_only_the_new_lines(home, tmp_path, monkeypatch):
+    def send(path):
+        outbox.add(home, path.name)
+        outbox.send(home, Folder(tmp_path / "to"), "url", flush=False)
+        [shipped] = (tmp_path / "to").glob("*/*")
+        assert shipped.read_bytes() == path.read_bytes()
+        return shipped
+
+    inode = send(store(home, "a")).stat().st_ino
+    assert send(continued(home, "a2")).stat().st_ino == inode
+    send(store(home, "a", calls=9))  # replaced by a longer file
+    send(continued(home, "a3")).unlink()
+    send(continued(home, "a4"))
+    assert not (tmp_path / "to").stat().st_mode & 0o007
+
+
+class CountingBucket(Bucket):
+    bytes_put = 0
+
+    def put(self, key, data):
+        self.bytes_put += len(data)
+        super().put(key, data)
+
+
+@pytest.mark.parametrize("finish", ["flush", "quiet"])
+def test_an_object_store_gets_parts_and_in_the_end_the_whole(home, laptop, monkeypatch, finish):
+    bucket, url = CountingBucket("memory:///"), f"memory:///{finish}"
+    monkeypatch.setenv("HARNESS_SHIP_TO", url)
+    for module in (shipper, fetching):
+        monkeypatch.setattr(module, "open_destination", lambda _: bucket)
+    for turn in range(30):
+        outbox.add(home, (continued(home, f"a{turn}") if turn else store(home, "a")).name)
+        outbox.send(home, bucket, url, flush=False)
+    written = home.cassette("a").read_bytes()
+    assert (bucket.bytes_put, outbox.unfinished(home)) == (len(written), {"a.jsonl"})
+    assert fetch(laptop, url).new[0].read_bytes() == written
+    if finish == "flush":
+        assert flush()
+    else:
+        monkeypatch.setattr(outbox, "QUIET_SECONDS", -1)
+        outbox.tidy(home, bucket, url)
+    [only] = bucket.entries()
+    assert (only.key[16:], bucket.get(only.key), bucket.bytes_put) == ("/a.jsonl", written, 2 * len(written))
+    assert not outbox.unfinished(home)

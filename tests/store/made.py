@@ -1,9 +1,10 @@
 """Runs written event by event, so that a test can choose their ids, times and endings."""
 
 from harness import events as ev
-from harness.cassette.writer import save
+from harness.cassette.writer import Writer, save
 from harness.core.history import History, Shared
 from harness.core.values import Charge, Price, ToolCall, ToolResult
+from harness.store import schema
 from harness.store.database import connect
 
 NOON = 1_772_366_400.0  # 2026-03-01 12:00 UTC
@@ -44,3 +45,16 @@ def store(home, run_id, **how):
 def ask(home, query):
     with connect(home) as db:
         return db.execute(query).fetchall()
+
+
+def contents(home):
+    with connect(home) as db:
+        return [db.sql(f"FROM {table} ORDER BY ALL").fetchall() for table in schema.tables()]
+
+
+def continued(home, run_id, first="a"):
+    """Adds a turn to a conversation, and returns its cassette."""
+    with Writer(home.cassette(first)) as writer:
+        for event in events_of(run_id, conversation_id=first):
+            writer.write(event)
+    return home.cassette(first)

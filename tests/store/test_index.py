@@ -11,12 +11,7 @@ from harness.core.home import Home
 from harness.store import indexer, schema, workers
 from harness.store.database import connect, refresh
 from harness.store.queries import problems
-from tests.store.made import CALL_USD, NOON, ask, events_of, store
-
-
-def contents(home):
-    with connect(home) as db:
-        return [db.sql(f"FROM {table} ORDER BY ALL").fetchall() for table in schema.tables()]
+from tests.store.made import CALL_USD, NOON, ask, contents, events_of, store
 
 
 def test_an_empty_home_has_empty_tables(home):
@@ -110,18 +105,6 @@ def test_any_order_of_changes_gives_what_a_rebuild_gives(home, monkeypatch):
     incremental = contents(home)
     home.database.unlink()
     assert incremental[0] and incremental == contents(home)
-
-
-def test_child_processes_give_the_same_rows(home, files_read, monkeypatch):
-    for run_id in "abc":
-        store(home, run_id, calls=2, priced=False)
-    home.prices.write_text("[small]\ninput = 1\noutput = 1\n")
-    in_process = contents(home)
-    home.database.unlink()
-    monkeypatch.setattr(indexer, "BATCH_BYTES", 1)
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    assert contents(home) == in_process
-    assert files_read == ["a", "b", "c"]
 
 
 def test_a_price_added_later_fills_in_only_what_had_none(home, files_read):

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import duckdb
 import pytest
 
+import harness
 from harness.cassette.writer import Writer
 from harness.core.errors import HarnessError
 from harness.core.home import Home
@@ -35,8 +36,10 @@ def test_a_repeat_touches_only_the_hours_with_something_new(home, lake, monkeypa
     store(home, "a")
     export_parquet(home, str(lake))
     store(home, "b", at=NOON + DAY)
-    monkeypatch.setattr(Folder, "get", None)
+    read, get = [], Folder.get
+    monkeypatch.setattr(Folder, "get", lambda self, key: read.append(key.partition("/")[2]) or get(self, key))
     assert [export_parquet(home, str(lake)).runs for _ in range(2)] == [1, 0]
+    assert set(read) == {"day=2026-03-02/12.parquet"}
     assert exported(lake, "model_calls") == [("a",), ("b",)]
 
 
@@ -128,3 +131,20 @@ def test_a_corrected_price_replaces_the_rows(home, lake):
 def test_a_file_url_with_a_host_is_refused(home):
     with pytest.raises(HarnessError, match="three slashes"):
         export_parquet(home, "file://lake")
+
+
+def test_scores_that_come_later_or_from_another_home_join_an_exported_run(home, lake, tmp_path_factory):
+    other = Home(tmp_path_factory.mktemp("other"))
+    here, there = (store(machine, "a") for machine in (home, other))
+    export_parquet(home, str(lake))
+    older = lake / "runs" / "day=2026-03-01" / "12.parquet"  # as the first release wrote it
+    rows = f"SELECT * EXCLUDE (scored_at) FROM read_parquet('{older}', hive_partitioning = false)"
+    duckdb.connect().execute(f"CREATE TABLE t AS {rows}; COPY t TO '{older}'")
+    harness.score(there, "ok", False, who="bob")
+    shutil.copy(there.with_suffix(".scores"), home.runs)
+    harness.score(here, "ok", True, who="ann")
+    assert [export_parquet(machine, str(lake)).runs for machine in (home, other, home)] == [1, 0, 0]
+    assert exported(lake, "run_scores", "value, passed") == [(0.5, False)]
+    there.with_suffix(".scores").write_text(there.with_suffix(".scores").read_text().replace("bob", "cy"))
+    export_parquet(other, str(lake))
+    assert exported(lake, "scores", "scored_by, value") == [("ann", 1), ("bob", 0), ("cy", 0)]

@@ -34,7 +34,7 @@ def test_the_page_and_the_database_have_the_same_macros(home):
         name: (parameters.split(", "), re.findall(r"\w+", columns))
         for name, parameters, columns in re.findall(r"^\| `(\w+)\((.*)\)` \| (.+) \|$", PAGE, re.MULTILINE)
     }
-    given, real = {"grouped_by": "'model'", "time_zone": "'UTC'"}, {}
+    given, real = {"grouped_by": "'model'", "time_zone": "'UTC'", "run_ids": "NULL"}, {}
     with connect(home) as db:
         macros = "SELECT function_name, parameters FROM duckdb_functions() WHERE schema_name = 'main' AND NOT internal"
         for name, parameters in db.sql(macros).fetchall():

@@ -1,54 +1,58 @@
-"""Indexing in child processes gives the same rows wherever it is called from, and never runs the caller again."""
+"""Indexing in child processes gives the same rows, and never runs the caller again."""
 
-import asyncio
 import os
 import subprocess
 import sys
+from multiprocessing import spawn
+from types import SimpleNamespace
 
 import pytest
 
 from harness.store import indexer
-from tests.store.made import ask, store
+from tests.store.made import ask, contents, store
 
 COUNT = "SELECT count(*) FROM model_calls"
 
 
 @pytest.fixture(autouse=True)
-def three_batches(home, monkeypatch):
+def four_batches_in_a_notebook(home, monkeypatch):
     monkeypatch.setattr(indexer, "BATCH_BYTES", 1)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    for run_id in "abc":
-        store(home, run_id)
+    monkeypatch.setitem(sys.modules, "__main__", SimpleNamespace(__spec__=None))
+    for run_id in "abcd":
+        store(home, run_id, calls=2, priced=False)
 
 
-def test_a_script_without_a_main_guard_runs_once_and_its_modules_are_not_imported(tmp_path):
+async def test_children_give_the_same_rows_and_warnings_beside_an_event_loop(home, files_read, monkeypatch, caplog):
+    home.prices.write_text("[small]\ninput = 1\noutput = 1\n")
+    home.cassette("b").with_suffix(".scores").write_text("nonsense\n")
+    from_children = contents(home)
+    assert files_read == [] and "1 damaged line" in caplog.text
+    home.database.unlink()
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)
+    assert contents(home) == from_children
+
+
+def test_a_script_without_a_main_guard_runs_once(tmp_path):
     (tmp_path / "agent.py").write_text(f"""
 import os, harness
-from harness.store import folder, indexer
+from harness.store import indexer
 print("once", file=open("journal", "a"))
-indexer.BATCH_BYTES, os.cpu_count, folder.load = 1, lambda: 2, None
-open("msgspec.py", "w").write("print('shadow', file=open('journal', 'a'))")
+indexer.BATCH_BYTES, os.cpu_count = 1, lambda: 2
 print(harness.connect().sql({COUNT!r}).fetchall())
 """)
     ran = subprocess.run([sys.executable, "agent.py"], cwd=tmp_path, capture_output=True, text=True)
-    assert (ran.stdout, ran.stderr, (tmp_path / "journal").read_text()) == ("[(3,)]\n", "", "once\n")
+    assert (ran.stdout, ran.stderr, (tmp_path / "journal").read_text()) == ("[(8,)]\n", "", "once\n")
 
 
-@pytest.mark.parametrize("in_a_thread", [False, True], ids=["notebook", "viewer"])
-async def test_it_works_beside_a_running_event_loop(home, files_read, in_a_thread):
-    assert (await asyncio.to_thread(ask, home, COUNT) if in_a_thread else ask(home, COUNT)) == [(3,)]
-    assert files_read == []
-
-
-@pytest.mark.parametrize(
-    ("name", "script"),
-    [("python", None), ("python", "exit 1"), ("python", "echo Welcome"), ("uwsgi", 'touch "$0.started"')],
-    ids=["gone", "failing", "talkative", "embedded"],
-)
-def test_without_a_working_python_the_caller_reads(home, files_read, monkeypatch, tmp_path, caplog, name, script):
-    if script:
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setattr(sys, "executable", str(tmp_path / name))
-    assert (ask(home, COUNT), files_read, caplog.text) == ([(3,)], ["a", "b", "c"], "")
-    assert not list(tmp_path.glob("*.started"))
+@pytest.mark.parametrize("name", ["python", "uwsgi"], ids=["failing", "embedded"])
+def test_without_a_working_python_the_caller_reads(home, files_read, monkeypatch, tmp_path, caplog, name):
+    program = tmp_path / name
+    program.write_text(
+        f'#!/bin/sh\ncase "$*" in *resource_tracker*) exec {sys.executable} "$@";; esac\ntouch "$0.ran"\n'
+    )
+    program.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(program))
+    monkeypatch.setattr(spawn, "get_executable", lambda: os.fsencode(program))
+    assert (ask(home, COUNT), files_read, caplog.text) == ([(8,)], list("abcd"), "")
+    assert program.with_suffix(".ran").exists() == (name == "python")

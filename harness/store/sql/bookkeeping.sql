@@ -6,6 +6,7 @@ CREATE TABLE internal.state (layout VARCHAR, inode UBIGINT);
 CREATE TABLE internal.files (
     name VARCHAR,
     stamp BIGINT,         -- changes whenever the file does
+    inode UBIGINT,        -- changes when another file takes its name
     live BOOLEAN,         -- it holds a running run, which may die without a further byte
     priced_with VARCHAR,  -- the price list, if it holds a call that was recorded without a cost
     problem VARCHAR,
@@ -13,6 +14,3 @@ CREATE TABLE internal.files (
 
 -- Every run id and attempt id in a file, whether or not another file has it too.
 CREATE TABLE internal.ids (file VARCHAR, id VARCHAR, is_run BOOLEAN);
-
--- For search: what was said after the prompt, in a run of another program's that holds several user turns.
-CREATE TABLE internal.turns (run_id VARCHAR, text VARCHAR);

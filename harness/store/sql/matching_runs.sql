@@ -8,7 +8,10 @@ WHERE ($status IS NULL OR status = $status)
   AND ($conversation IS NULL OR conversation_id = $conversation)
   AND ($since IS NULL OR started_at >= $since)
   AND ($until IS NULL OR started_at < $until)
-  AND ($tags IS NULL OR list_has_all(map_entries(tags), $tags::STRUCT(key VARCHAR, value VARCHAR)[]))
+  AND ($tags IS NULL OR list_bool_and([
+      coalesce(tags[tag.key] = tag.value OR ends_with(tags[tag.key], tag.digest), false)  -- a masked value has a digest
+      FOR tag IN $tags::STRUCT(key VARCHAR, value VARCHAR, digest VARCHAR)[]
+  ]))
   AND ($tool_errors IS NULL OR tool_errors + tool_text_errors > 0)
   AND ($forks IS NULL OR (parent_run_id IS NOT NULL) = ($forks = 'only'))
   AND ($finding IS NULL OR run_id IN (SELECT run_id FROM findings WHERE cause = $finding))
@@ -18,6 +21,8 @@ WHERE ($status IS NULL OR status = $status)
          OR regexp_matches(concat_ws(chr(10), run_id, trace_id, array_to_string(map_values(tags), chr(10))), $search, 'il')
       UNION ALL
       SELECT run_id FROM tool_calls WHERE regexp_matches(tool, $search, 'il') OR regexp_matches(output, $search, 'il')
+      UNION ALL
+      SELECT run_id FROM server_tool_calls WHERE regexp_matches(tool, $search, 'il')
       UNION ALL
       SELECT run_id FROM internal.turns WHERE regexp_matches(text, $search, 'il')
   ))

@@ -1,4 +1,4 @@
--- The public tables. Each column's comment goes into the database, and docs/sql.md repeats it.
+-- The tables that hold runs. The comments of the public ones go into the database, and docs/sql.md repeats them.
 
 CREATE TABLE runs (
     run_id VARCHAR,             -- The run's id. Ids of live runs sort by time.
@@ -38,6 +38,7 @@ CREATE TABLE runs (
     tool_text_errors INTEGER,   -- Its tool calls with is_text_error. They are not in tool_errors.
     after_run_id VARCHAR,       -- The turn that it continues.
     defined_at VARCHAR,         -- Where its agent was defined, as file.py:name or module:name.
+    scored_at TIMESTAMPTZ,      -- When it was last scored.
 );
 
 CREATE TABLE model_calls (
@@ -50,7 +51,7 @@ CREATE TABLE model_calls (
     agent VARCHAR,              -- The agent or sub-agent that sent it.
     attempt INTEGER,            -- 1, or more for a retry.
     purpose VARCHAR,            -- turn, or summary for a compaction.
-    api VARCHAR,                -- The wire format: anthropic or openai.
+    api VARCHAR,                -- The wire format: anthropic, openai, openai-responses or gemini.
     provider VARCHAR,           -- The provider, or the host of an unknown endpoint.
     model VARCHAR,              -- The model that answered, else the one that was asked for.
     started_at TIMESTAMPTZ,     -- When it was sent.
@@ -72,6 +73,7 @@ CREATE TABLE model_calls (
     fee_usd DOUBLE,             -- The part that paid for web searches.
     uncached_input_usd DOUBLE,  -- What all its input would have cost with no cache.
     usage_incomplete BOOLEAN,   -- Whether the stream ended before its final count. Tokens and cost are then lower bounds.
+    cost_stated BOOLEAN,        -- Whether cost_usd is the provider's own figure, and not from a price list.
     in_flight BOOLEAN,          -- Whether a running run is still waiting for it.
     unpriced BOOLEAN,           -- Whether it counts in unpriced_calls: it is over, and its cost is unknown or incomplete.
 );
@@ -95,6 +97,19 @@ CREATE TABLE tool_calls (
     duration_ms DOUBLE,         -- How long it took. NULL if it has not ended.
     is_text_error BOOLEAN,      -- Whether a result that is not flagged reads like an error. NULL if the call has not ended.
     read_only BOOLEAN,          -- Whether the tool is marked as changing nothing.
+);
+
+CREATE TABLE server_tool_calls (
+    run_id VARCHAR,             -- The run that it was made for.
+    seq INTEGER,                -- Its order among the run's rows here, from 1.
+    span_id VARCHAR,            -- The span_id of the model call during which it ran.
+    step INTEGER,               -- That call's step.
+    path VARCHAR,               -- That step's dotted path.
+    agent VARCHAR,              -- The agent or sub-agent.
+    tool VARCHAR,               -- The tool's name, such as web_search.
+    input JSON,                 -- The arguments.
+    is_error BOOLEAN,           -- Whether the provider says that it failed.
+    started_at TIMESTAMPTZ,     -- When the model call was sent.
 );
 
 CREATE TABLE spans (
@@ -200,4 +215,9 @@ CREATE TABLE run_scores (
     scorers INTEGER,            -- Its rows in scores.
     model_labelled BOOLEAN,     -- Whether a judge gave any of them.
     unscored VARCHAR,           -- Why an eval could give no value, or NULL.
+);
+
+CREATE TABLE internal.turns (
+    run_id VARCHAR,             -- A run of another program's.
+    text VARCHAR,               -- One of the messages that it sent, for search.
 );

@@ -1,0 +1,1 @@
+SELECT name, stamp FROM internal.files WHERE live OR name IN (SELECT unnest($files::VARCHAR[]))
