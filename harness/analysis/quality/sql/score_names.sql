@@ -1,0 +1,1 @@
+SELECT name FROM scores GROUP BY name ORDER BY max(scored_at) DESC, name
