@@ -1,0 +1,94 @@
+"""A case: what the user says, and what should come of it."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from harness.core.errors import SetupError
+from harness.core.jsonio import Json, dumps, fingerprint, to_json
+from harness.runtime.start import Prompt
+
+
+@dataclass(frozen=True)
+class Case:
+    """It has a `prompt`, or several `turns`. After those, `user` is asked for each further turn until it gives None."""
+
+    name: str
+    prompt: Prompt | None = None
+    _: KW_ONLY
+    expected: Any = None
+    turns: Sequence[Prompt] = ()
+    user: Callable[[Any], Any] | None = None  # takes the Trial so far; sync or async
+    max_turns: int = 20  # where there is a `user`
+    history: list[Json] | None = None  # the messages before the first turn
+    tags: Mapping[str, object] = field(default_factory=dict)  # go on its runs
+    metadata: Mapping[str, Any] = field(default_factory=dict)  # for deps= and scorers
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name.strip()):
+            raise SetupError(f"A case needs a name, not {self.name!r:.60}.")
+        if problem := self._problem():
+            raise SetupError(f"The case {self.name!r:.80} {problem}.")
+
+    @property
+    def prompts(self) -> list[Prompt]:
+        return list(self.turns) if self.prompt is None else [self.prompt]
+
+    def _problem(self) -> str | None:
+        if not isinstance(self.turns, list | tuple):
+            return f"needs a list as its turns, not {self.turns!r:.60}"
+        if self.prompt is not None and self.turns:
+            return "has both a prompt and turns. Give one of them"
+        if not (self.prompts or self.user):
+            return "has no prompt, turns or user"
+        if unfit := [each for each in self.prompts if not _is_prompt(each)]:
+            return f"needs text or a list of blocks for each turn, not {unfit[0]!r:.60}"
+        if not (self.user is None or callable(self.user)) or self.max_turns < 1:
+            return "needs a function of the trial as its user, and max_turns of 1 or more"
+        if not (isinstance(self.tags, Mapping) and isinstance(self.metadata, Mapping)):
+            return "needs names with values as its tags and metadata"
+        if ours := [name for name in self.tags if str(name).startswith("eval.")]:
+            return f"cannot set the tag {ours[0]}, since the eval sets those"
+        return None
+
+
+def _is_prompt(prompt: object) -> bool:
+    return bool(prompt.strip() if isinstance(prompt, str) else isinstance(prompt, list | tuple | dict) and prompt)
+
+
+def content_hashes(cases: Sequence[Case]) -> dict[str, str]:
+    """By name. A renamed case keeps its hash, unless only its name tells it from another."""
+    contents = {case.name: _content_hash(case) for case in cases}
+    if len(contents) < len(cases):
+        name, times = Counter(case.name for case in cases).most_common(1)[0]
+        raise SetupError(f"{times} cases are called {name!r}. Give each a name of its own.")
+    shared = Counter(contents.values())
+    return {name: content if shared[content] == 1 else fingerprint([content, name]) for name, content in contents.items()}
+
+
+def _content_hash(case: Case) -> str:
+    user = case.user and [case.user, case.max_turns]
+    try:
+        return fingerprint(_stable([case.prompts, case.expected, user, case.history, case.tags, case.metadata]))
+    except (RecursionError, ValueError):
+        raise SetupError(f"The case {case.name!r} holds a value that contains itself, or is nested too deeply.") from None
+
+
+def _stable(value: Any) -> Any:
+    """As JSON that is the same in every process, which the order of a set and the address of an object are not."""
+    if isinstance(value, Mapping):
+        return {dumps(_stable(key)): _stable(item) for key, item in value.items()}
+    if isinstance(value, Set):
+        return sorted(map(_stable, value), key=dumps)
+    if isinstance(value, list | tuple):
+        return [_stable(item) for item in value]
+    if callable(value):
+        return getattr(value, "__qualname__", type(value).__qualname__)
+    if attributes := getattr(value, "__dict__", None):
+        return _stable({name: item for name, item in attributes.items() if not name.startswith("_")} or repr(value))
+    plain = to_json(value)
+    return re.sub(r" at 0x[0-9a-f]+>", ">", plain) if isinstance(plain, str) else plain

@@ -1,0 +1,76 @@
+"""Recorded conversations, as cases to run again and as trials to score."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from harness.analysis.transcript import steps
+from harness.cassette.locate import turn_before
+from harness.cassette.recording import Recording
+from harness.cassette.scores_file import scores_of
+from harness.core.errors import SetupError
+from harness.core.home import Home
+from harness.evals.cases import Case
+from harness.runtime.run import RunLike, recording_of
+from harness.runtime.start import Prompt
+from harness.store.database import connect
+from harness.store.filters import RunFilter
+
+
+def recorded_cases(
+    *,
+    scores: Sequence[str] = (),
+    since: str | None = None,
+    until: str | None = None,
+    agent: str | None = None,
+    tags: Mapping[str, str] | None = None,
+    finding: str | None = None,
+) -> list[Case]:
+    """A case for each conversation that matches, up to its last turn that does. `scores` is like `["ok=false"]`."""
+    chosen: dict[str, Any] = {"agent": agent, "tags": dict(tags or {}), "finding": finding}
+    where = RunFilter.parse(scores=scores, since=since, until=until, **chosen)
+    return [case_of(turns) for turns in conversations(matching_runs(where))]
+
+
+def matching_runs(where: RunFilter) -> list[str]:
+    """The last that matches of each conversation, oldest first. Forks and judges' runs are left out."""
+    from harness.analysis.quality.queries import last_matching_turns
+
+    with connect() as db:
+        run_ids = last_matching_turns(db, replace(where, forks="none"))
+    if not run_ids:
+        raise SetupError("No run matches. `harness runs` lists them, and takes the same filters.")
+    return run_ids
+
+
+def conversations(runs: Iterable[RunLike]) -> list[list[Recording]]:
+    """Each run, after the turns that led to it."""
+    home, found = Home.find(), []
+    for run in runs:
+        turns = {(turn := recording_of(run)).id: turn}
+        while (earlier := turn_before(turn, home)) and earlier.id not in turns:
+            turns[earlier.id] = turn = earlier
+        found.append(list(reversed(turns.values())))
+    return found
+
+
+def case_of(turns: Sequence[Recording]) -> Case:
+    """The run's tags become metadata, since as tags they would put the trials on a real customer's account."""
+    last = turns[-1]
+    tags = {name: value for name, value in last.started.tags.items() if not name.startswith("eval.")}
+    feedback = {name: score.comment for name, score in scores_of(last).items() if score.comment and not score.unscored}
+    metadata = {name: value for name, value in {"run_id": last.id, "tags": tags, "feedback": feedback}.items() if value}
+    prompts = [prompt for turn in turns for prompt in _prompts(turn)] or ["(nothing was said)"]
+    said: dict[str, Any] = {"prompt": prompts[0]} if len(prompts) == 1 else {"turns": prompts}
+    return Case(last.id, history=turns[0].started.history.messages() or None, metadata=metadata, **said)
+
+
+def _prompts(run: Recording) -> list[Prompt]:
+    """One run of another program may hold many turns."""
+    if not run.started.foreign:
+        return [run.started.prompt]
+    own = (step for step in steps(run).values() if "." not in step.at)
+    said = ("\n".join(part.text for part in step.said if part.kind == "text") for step in own)
+    return [text for text in said if text.strip()]

@@ -1,0 +1,134 @@
+"""The usual scorers. Each takes what to expect, or a function from the case to that, or else uses `case.expected`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
+from itertools import zip_longest
+from typing import Any
+
+from harness.cassette.calls import RecordedCall
+from harness.cassette.mask import MASKED
+from harness.core.errors import SetupError
+from harness.core.jsonio import dumps, loads, to_json
+from harness.core.values import ToolCall
+from harness.evals.scoring import Scorer
+from harness.evals.trial import Score, Trial
+
+
+def equals(expected: Any = None, *, name: str = "equals") -> Scorer:
+    """The answer is this value. Space around text does not count, and text may spell a number or an object as JSON."""
+
+    def check(trial: Trial, wanted: Any) -> Score:
+        answer, wanted = to_json(trial.output), to_json(wanted)
+        if isinstance(answer, str) != isinstance(wanted, str):
+            answer, wanted = _parsed(answer), _parsed(wanted)
+        same = answer.strip() == wanted.strip() if isinstance(answer, str) and isinstance(wanted, str) else answer == wanted
+        return Score(True) if same else _miss(f"Expected {_quoted(wanted)}, and got {_quoted(answer)}.", answer)
+
+    return _scorer(name, expected, check)
+
+
+def contains(expected: Any = None, *, name: str = "contains") -> Scorer:
+    """The answer has this text, or all of a list, in any case. A number is not found inside a longer one."""
+
+    def check(trial: Trial, wanted: Any) -> Score:
+        answer = _text(trial.output)
+        pieces = [_text(each) for each in (wanted if isinstance(wanted, list | tuple | set) else [wanted])]
+        if not (pieces and all(piece.strip() for piece in pieces)):
+            raise SetupError("The text to look for is empty, so any answer would pass.")
+        missing = next((piece for piece in pieces if not _pattern(piece).search(answer.casefold())), None)
+        return Score(True) if missing is None else _miss(f"{_quoted(missing)} is not in {_quoted(answer)}.", answer)
+
+    return _scorer(name, expected, check)
+
+
+def calls(expected: Any = None, *, ignore: Collection[str] = (), name: str = "calls") -> Scorer:
+    """The conversation made these tool calls in this order, and no others but to read-only or ignored tools.
+
+    Each is a tool's name, `{"name": ..., "input": {...}}` or a `ToolCall`. Only the arguments that it gives are compared.
+    """
+
+    def check(trial: Trial, wanted: Any) -> Score:
+        listed = _parsed(wanted)
+        plan = [_expected_call(each) for each in (listed if isinstance(listed, list | tuple) else [listed])]
+        made = _calls_that_count(trial, {each.name for each in plan}, ignore)
+        for planned, found in zip_longest(plan, made):
+            if found is None:
+                return Score(False, f"Expected {_shown(planned)} next, and no further call was made.")
+            turn, recorded = found
+            if planned is None or not _fits(recorded.call, planned):
+                instead = _shown(planned) if planned else "no further call"
+                said = f"Call {recorded.at} of turn {turn} was {_shown(recorded.call)}. Expected {instead}."
+                return _miss(said, recorded.call.input, at=recorded.at if turn == len(trial.runs) else None)
+        return Score(True)
+
+    return _scorer(name, expected, check)
+
+
+def _scorer(name: str, expected: Any, check: Callable[[Trial, Any], Score]) -> Scorer:
+    def score(trial: Trial) -> Score:
+        wanted = trial.case.expected if expected is None else expected(trial.case) if callable(expected) else expected
+        if wanted is None:
+            raise SetupError(f"The case {trial.case.name!r} does not say what is expected.")
+        return check(trial, wanted)
+
+    return Scorer(name, score, is_pass_or_fail=True)
+
+
+def _miss(comment: str, actual: Any, at: str | None = None) -> Score:
+    if MASKED in dumps(actual):
+        raise SetupError("A mask hides part of what was to be compared.")
+    return Score(False, comment, at=at)
+
+
+def _calls_that_count(trial: Trial, planned: set[str], ignore: Collection[str]) -> Iterator[tuple[int, RecordedCall]]:
+    for number, turn in enumerate(trial.turns, 1):
+        read_only = {tool.name for spec in turn.specs.values() for tool in spec.tools if tool.read_only}
+        left_out = (read_only - planned) | {*ignore}
+        yield from ((number, each) for each in turn.calls.values() if each.call.name not in left_out)
+
+
+def _expected_call(given: Any) -> ToolCall:
+    match given:
+        case ToolCall():
+            return given
+        case str():
+            return ToolCall("", given, {})
+        case {"name": str(tool), **rest} if rest.keys() <= {"input"} and isinstance(rest.get("input", {}), dict):
+            return ToolCall("", tool, rest.get("input", {}))
+    raise SetupError(f'An expected call is a name or {{"name": ..., "input": {{...}}}}, not {given!r:.80}.')
+
+
+def _fits(made: ToolCall, planned: ToolCall) -> bool:
+    given, wanted = made.input or {}, to_json(planned.input or {})
+    return made.name == planned.name and all(name in given and given[name] == wanted[name] for name in wanted)
+
+
+def _pattern(piece: str) -> re.Pattern[str]:
+    piece = piece.strip().casefold()
+    before = r"(?<!\d)(?<!\d[.,])" if piece[0].isdigit() else ""
+    after = r"(?!\d|\.\d*[1-9]|,\d{3})" if piece[-1].isdigit() else ""
+    return re.compile(before + re.escape(piece) + after)
+
+
+def _parsed(value: Any) -> Any:
+    with suppress(ValueError):
+        return loads(value) if isinstance(value, str) else value
+    return value
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else dumps(to_json(value))
+
+
+def _quoted(value: Any) -> str:
+    """Whole or not at all, since a mask would miss a secret that is cut in two."""
+    text = f'"{value}"' if isinstance(value, str) else dumps(value)
+    return text if len(text) <= 2000 else f"a text of {len(text):,} characters"
+
+
+def _shown(call: ToolCall) -> str:
+    arguments = (f"{name}={_quoted(to_json(value))}" for name, value in (call.input or {}).items())
+    return f"{call.name}({', '.join(arguments)})"

@@ -1,0 +1,133 @@
+"""Apply scorers to trials, and store what they say as scores of the trials' runs."""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from harness.cassette.scores import ScoreRecord, value_and_verdict
+from harness.core.errors import HarnessError, SetupError
+from harness.core.home import Home
+from harness.core.loading import load_object
+from harness.evals.tasks import call
+from harness.evals.trial import DepsGone, Score, Trial
+from harness.runtime.run import recording_of
+from harness.runtime.score import MAX_COMMENT_CHARS, add_score
+
+# The query for executions knows both of these.
+SCORED_BY = "eval"
+CUT_OFF = "Cut off: "
+
+Scorers = Sequence[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A function of a Trial, with the name of its score."""
+
+    name: str
+    function: Callable[[Trial], Any]
+    is_pass_or_fail: bool = False  # known to be, before it has run
+
+    def __call__(self, trial: Trial) -> Any:
+        return self.function(trial)
+
+
+def as_scorers(given: Scorers) -> list[Scorer]:
+    if not isinstance(given, Mapping | list | tuple):
+        raise SetupError(f"scorers= takes a list of functions, or a dict of them by name, not {given!r:.80}.")
+    named = given.items() if isinstance(given, Mapping) else [(None, function) for function in given]
+    scorers = [_as_scorer(name, function) for name, function in named]
+    for name, times in Counter(scorer.name for scorer in scorers).items():
+        if times > 1:
+            raise SetupError(f"{times} scorers are called {name!r}. Give each a name of its own.")
+    return scorers
+
+
+def _as_scorer(name: str | None, function: Any) -> Scorer:
+    if not callable(function):
+        raise SetupError(f"A scorer is a function of a trial, not {function!r:.80}.")
+    returns = getattr(function, "__annotations__", {}).get("return")
+    if returns == "Scorer":  # such as `equals`, given without its parentheses
+        function = function()
+    if isinstance(function, Scorer):
+        return replace(function, name=name or function.name)
+    name = name or getattr(function, "__name__", "<nameless>")
+    if not name.strip() or name.startswith("<"):
+        raise SetupError("A scorer's name is its score's, and this one has none. Give scorers={'NAME': function}.")
+    return Scorer(name, function, returns in (bool, "bool"))
+
+
+def load_scorer(reference: str) -> Scorer:
+    """From `file.py:name`, `module:name`, or the name of one of ours."""
+    ours = reference in ("equals", "contains", "calls")
+    return _as_scorer(None, load_object(f"harness.evals:{reference}" if ours else reference))
+
+
+async def apply_scorers(trial: Trial, scorers: Scorers) -> list[str]:
+    """Each result is stored as soon as it is known. Returns the names of the scorers that lacked the trial's deps.
+
+    Those store nothing, so the score that they gave while they had them stands.
+    """
+    if reason := trial.why_cut_off():
+        await cut_off(trial, scorers, reason)
+        return []
+    lacking = []
+    for scorer in as_scorers(scorers):
+        try:
+            await _store(trial, scorer.name, await _score(trial, scorer))
+        except DepsGone as gone:
+            trial.unscored[scorer.name] = str(gone)
+            lacking.append(scorer.name)
+        except Exception as error:
+            cause = str(error) if isinstance(error, HarnessError) else f"{type(error).__name__}: {error}"
+            await _store(trial, scorer.name, f"The scorer failed: {cause}")
+    return lacking
+
+
+async def cut_off(trial: Trial, scorers: Scorers, reason: str) -> None:
+    for scorer in as_scorers(scorers):
+        await _store(trial, scorer.name, CUT_OFF + reason)
+
+
+async def fail_unanswered(trials: Sequence[Trial]) -> None:
+    """A scorer may raise for lack of an answer. If other trials show that it gives a pass or a fail, that is a fail."""
+    verdicts = {name for trial in trials for name, score in trial.scores.items() if score.passed is not None}
+    for trial in trials:
+        names = [name for name in verdicts if trial.unscored.get(name, "").startswith("The scorer failed")]
+        if names and (failure := trial.why_failed()):
+            for name in names:
+                await _store(trial, name, Score(0.0, failure, passed=False))
+
+
+async def _score(trial: Trial, scorer: Scorer) -> Score:
+    failure = trial.why_failed()
+    if failure and scorer.is_pass_or_fail:
+        return Score(0.0, failure, passed=False)
+    given = await call(scorer.function, trial)
+    score = given if isinstance(given, Score) else Score(given)
+    value, passed = value_and_verdict(scorer.name, score.value, score.passed)
+    if failure and passed is not None:
+        return Score(0.0, failure, passed=False)
+    return replace(score, value=value, passed=passed)
+
+
+async def _store(trial: Trial, name: str, result: Score | str) -> None:
+    """`result` is a score, or why there is none."""
+    if isinstance(result, str):
+        record = ScoreRecord(name=name, comment=result[:MAX_COMMENT_CHARS], who=SCORED_BY)
+    else:
+        details: dict[str, Any] = {"comment": str(result.comment or ""), "at": str(result.at or "")}
+        record = ScoreRecord(
+            name=name, value=result.value, passed=result.passed, who=SCORED_BY, judge_run_id=result.judge_run_id, **details
+        )
+    if trial.runs:
+        await asyncio.to_thread(add_score, recording_of(trial.run), record, Home.find(), trial.masks)
+    if isinstance(result, str):
+        trial.unscored[name] = result
+    else:
+        trial.scores[name] = result
+        trial.unscored.pop(name, None)

@@ -1,0 +1,101 @@
+"""A trial: one conversation on one case, as scorers see it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from harness.cassette.mask import Mask
+from harness.cassette.recording import Recording
+from harness.core.errors import HarnessError
+from harness.core.values import ToolCall
+from harness.evals.cases import Case
+from harness.events import AgentEnded
+from harness.runtime.run import Run, recording_of
+
+GONE = object()  # the deps of a trial that was read from its cassette
+
+# Reasons for a run's end that say nothing of the agent.
+_OUTSIDE_CAUSES = ("provider_error", "budget", "daily_usd", "unpriced", "cassette_error")
+
+
+class DepsGone(HarnessError):
+    """A scorer asked for deps that lived only while the trial ran."""
+
+
+@dataclass(frozen=True)
+class Score:
+    """What a scorer returns to say more than a value. `at` names a step or call of the last turn."""
+
+    value: float | bool
+    comment: str = ""
+    _: KW_ONLY
+    at: str | None = None
+    passed: bool | None = None
+    judge_run_id: str | None = None  # makes it model-labelled
+
+
+class Trial:
+    """`scores` and `unscored` are by the scorer's name, and the latter says why."""
+
+    def __init__(
+        self, case: Case, runs: Sequence[Run] = (), deps: Any = None, number: int = 1, masks: Sequence[Mask] = ()
+    ) -> None:
+        self.case, self.number, self.runs, self.masks = case, number, list(runs), masks
+        self.scores: dict[str, Score] = {}
+        self.unscored: dict[str, str] = {}
+        self._deps = deps
+        self._turns = [recording_of(run) for run in runs]
+
+    @property
+    def run(self) -> Run:
+        """The last turn."""
+        return self.runs[-1]
+
+    @property
+    def output(self) -> Any:
+        return self.run.output
+
+    @property
+    def deps(self) -> Any:
+        if self._deps is GONE:
+            raise DepsGone("It needs the trial's deps, which are not recorded.")
+        return self._deps
+
+    @property
+    def turns(self) -> list[Recording]:
+        """Unmasked where the trial has just run, so that a mask changes no score."""
+        return self._turns
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """Of all turns, in order."""
+        return [each.call for turn in self.turns for each in turn.calls.values()]
+
+    def add_turn(self, run: Run, unmasked: Recording) -> None:
+        self.runs.append(run)
+        self._turns.append(unmasked)
+
+    def why_cut_off(self) -> str | None:
+        """What ended it early through no fault of the agent's. A sub-agent's outage counts too."""
+        for turn in self.turns:
+            if turn.status == "waiting" and turn is self.turns[-1]:
+                return f"{turn.detail} Give the Eval approve=, a function of the call."
+            if turn.status in ("interrupted", "running") and turn is self.turns[-1]:
+                return turn.detail or "It is still running."
+            endings = {ended.at: ended for ended in turn.all(AgentEnded)}
+            if cause := next((ended for ended in endings.values() if ended.reason in _OUTSIDE_CAUSES), None):
+                return cause.detail
+        return None
+
+    def why_failed(self) -> str | None:
+        """The agent's own crash or limit, if one ended it."""
+        if self.run.status == "completed":
+            return None
+        last_line = self.run.detail.strip().rpartition("\n")[2]
+        return f"The run {self.run.status} ({self.run.reason}). {last_line}".strip()
+
+    def __repr__(self) -> str:
+        results = {name: score.value for name, score in self.scores.items()} | dict.fromkeys(self.unscored)
+        return f"<Trial {self.number} of {self.case.name!r} {results}>"
