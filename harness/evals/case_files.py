@@ -20,6 +20,7 @@ from harness.evals.cases import Case
 
 MAX_BYTES = 100 * 2**20
 
+_JSON, _CSV = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
 _OTHER_NAMES = {
     "name": ("id", "case", "case_name", "case_id"),
     "prompt": ("input", "question"),
@@ -37,11 +38,10 @@ Records = Iterator[tuple[int, Json]]  # each with the line at which it starts
 def read_cases(path: str | PathLike[str]) -> list[Case]:
     """A field or column that a Case does not have goes into its `metadata`."""
     path = Path(path).expanduser()
-    readers = dict.fromkeys((".jsonl", ".ndjson", ".json"), _json_records) | dict.fromkeys((".csv", ".tsv"), _csv_records)
-    if path.suffix.lower() not in readers:
-        raise SetupError(f"Cannot read cases from {path}: its name must end in one of {', '.join(readers)}.")
+    if not is_case_file(path):
+        raise SetupError(f"Cannot read cases from {path}: its name must end in one of {', '.join(_JSON + _CSV)}.")
     try:
-        cases = list(_cases(readers[path.suffix.lower()](_text_of(path))))
+        cases = list(_cases((_csv_records if path.suffix.lower() in _CSV else _json_records)(_text_of(path))))
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
@@ -49,6 +49,10 @@ def read_cases(path: str | PathLike[str]) -> list[Case]:
     if not cases:
         raise SetupError(f"{path} holds no case.")
     return cases
+
+
+def is_case_file(path: Path) -> bool:
+    return path.suffix.lower() in _JSON + _CSV
 
 
 def write_cases(path: Path, cases: Iterable[Case]) -> None:
@@ -113,8 +117,14 @@ def _csv_records(text: str) -> Records:
 def _header(lines: list[str]) -> tuple[int, str, list[str]]:
     for number, line in enumerate(lines[:50]):
         for delimiter in ",;\t|":
-            cells = [cell.strip() for cell in next(csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True), [])]
-            if any(word in ("prompt", "turns", *_OTHER_NAMES["prompt"]) or _TURN.fullmatch(word) for word in map(_word, cells)):
+            cells = [
+                cell.strip()
+                for cell in next(csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True), [])
+            ]
+            if any(
+                word in ("prompt", "turns", *_OTHER_NAMES["prompt"]) or _TURN.fullmatch(word)
+                for word in map(_word, cells)
+            ):
                 return number, delimiter, cells
     raise ValueError("it has no header with a column called prompt, input, question or turn 1")
 

@@ -67,19 +67,27 @@ def content_hashes(cases: Sequence[Case]) -> dict[str, str]:
         name, times = Counter(case.name for case in cases).most_common(1)[0]
         raise SetupError(f"{times} cases are called {name!r}. Give each a name of its own.")
     shared = Counter(contents.values())
-    return {name: content if shared[content] == 1 else fingerprint([content, name]) for name, content in contents.items()}
+    return {
+        name: content if shared[content] == 1 else fingerprint([content, name]) for name, content in contents.items()
+    }
 
 
 def _content_hash(case: Case) -> str:
     user = case.user and [case.user, case.max_turns]
     try:
-        return fingerprint(_stable([case.prompts, case.expected, user, case.history, case.tags, case.metadata]))
+        return stable_hash([case.prompts, case.expected, user, case.history, case.tags, case.metadata])
     except (RecursionError, ValueError):
-        raise SetupError(f"The case {case.name!r} holds a value that contains itself, or is nested too deeply.") from None
+        raise SetupError(
+            f"The case {case.name!r} holds a value that contains itself, or is nested too deeply."
+        ) from None
+
+
+def stable_hash(value: Any) -> str:
+    """The same in every process, which the order of a set and the address of an object are not."""
+    return fingerprint(_stable(value))
 
 
 def _stable(value: Any) -> Any:
-    """As JSON that is the same in every process, which the order of a set and the address of an object are not."""
     if isinstance(value, Mapping):
         return {dumps(_stable(key)): _stable(item) for key, item in value.items()}
     if isinstance(value, Set):

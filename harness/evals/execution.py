@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from harness.agent.limits import SharedBudget
@@ -14,6 +14,7 @@ from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
 from harness.evals.cases import Case
+from harness.evals.plan import Plan, masks_of
 from harness.evals.scoring import CUT_OFF, Scorer, apply_scorers, cut_off, fail_unanswered
 from harness.evals.tasks import call, in_parallel
 from harness.evals.trial import GONE, Score, Trial
@@ -30,17 +31,15 @@ class _SuiteFault(Exception):
 @dataclass
 class TrialRunner:
     agent: Agent
+    plan: Plan
     scorers: Sequence[Scorer]
     deps: Callable[[Case], Any] | None
     approve: Callable[..., Any] | None
-    hashes: Mapping[str, str]  # by the case's name
-    tags: Mapping[str, str]  # of the whole execution
     budget: SharedBudget
-    earlier: Mapping[tuple[str, str], list[str]] = field(default_factory=dict)  # run ids, where it is being resumed
 
-    async def run(self, cases: Sequence[Case], repeat: int, concurrency: int) -> list[Trial]:
+    async def run(self, concurrency: int) -> list[Trial]:
         """Every case runs once before any runs twice, so that a budget which runs out has covered the most."""
-        plan = [(case, number) for number in range(1, repeat + 1) for case in cases]
+        jobs = [(case, number) for number in range(1, self.plan.repeat + 1) for case in self.plan.cases]
         done: dict[tuple[str, int], Trial] = {}
 
         async def work(job: tuple[Case, int]) -> None:
@@ -48,8 +47,8 @@ class TrialRunner:
             done[case.name, number] = await self._resumed(case, number) or await self._fresh(case, number)
 
         with self.budget:
-            await in_parallel(plan, work, concurrency)
-        trials = [done[case.name, number] for case, number in plan]
+            await in_parallel(jobs, work, concurrency)
+        trials = [done[case.name, number] for case, number in jobs]
         await fail_unanswered(trials)
         return trials
 
@@ -60,7 +59,7 @@ class TrialRunner:
             return trial
         try:
             async with self._deps_for(case) as deps:
-                trial = Trial(case, deps=deps, number=number, masks=self._masks)
+                trial = Trial(case, deps=deps, number=number, masks=masks_of(self.agent))
                 await self._converse(trial)
                 await apply_scorers(trial, self.scorers)
         except _SuiteFault as fault:
@@ -69,12 +68,14 @@ class TrialRunner:
 
     async def _converse(self, trial: Trial) -> None:
         case = trial.case
-        own = {"eval.case": case.name, "eval.hash": self.hashes[case.name], "eval.trial": trial.number}
-        tags = {**case.tags, **self.tags, **own}
+        own = {"eval.case": case.name, "eval.hash": self.plan.hashes[case.name], "eval.trial": trial.number}
+        tags = {**case.tags, **self.plan.tags, **own}
         while (prompt := await self._next_prompt(trial)) is not None:
             events: list[Event] = []
-            start: dict[str, Any] = {"after": trial.run} if trial.runs else {"history": case.history, "tags": tags}
-            run = await self.agent.arun(prompt, deps=trial.deps, approve=self.approve, on_event=events.append, **start)
+            start: dict[str, Any] = {"after": trial.run} if trial.runs else {"history": case.history}
+            run = await self.agent.arun(
+                prompt, deps=trial.deps, tags=tags, approve=self.approve, on_event=events.append, **start
+            )
             trial.add_turn(run, _unmasked(events) or recording_of(run))
             if run.status != "completed" or trial.why_cut_off():
                 return
@@ -114,14 +115,18 @@ class TrialRunner:
 
     async def _resumed(self, case: Case, number: int) -> Trial | None:
         """The trial from its cassette, with any scores that it lacked. None if it has to run again."""
-        turns = [recording_of(run_id) for run_id in self.earlier.get((self.hashes[case.name], str(number)), ())]
+        turns = [
+            recording_of(run_id) for run_id in self.plan.earlier.get((self.plan.hashes[case.name], str(number)), ())
+        ]
         if running := [turn.id for turn in turns if turn.status == "running"]:
             raise SetupError(f"Run {running[0]} of this execution is still running. Resume it once that has ended.")
         if not turns:
             return None
         last = max(range(len(turns)), key=lambda position: (bool(scores_of(turns[position])), position))
         turns, stored = turns[: last + 1], scores_of(turns[last])  # someone may have gone on with the conversation
-        trial = Trial(case, [self._typed(turn) for turn in turns], GONE if self.deps else None, number, self._masks)
+        trial = Trial(
+            case, [self._typed(turn) for turn in turns], GONE if self.deps else None, number, masks_of(self.agent)
+        )
         for name, score in stored.items():
             if score.value is not None and any(scorer.name == name for scorer in self.scorers):
                 trial.scores[name] = Score(score.value, score.comment, passed=score.passed)
@@ -139,10 +144,6 @@ class TrialRunner:
         kind = self.agent.output
         is_typed = isinstance(kind, Typed) and turn.status == "completed" and not (turn.ended and turn.ended.masked)
         return Run(turn, kind.validate(turn.output) if kind and is_typed else turn.output)
-
-    @property
-    def _masks(self) -> list[Any]:
-        return [mask for member in self.agent.family() for mask in member.mask]
 
 
 def _unmasked(events: list[Event]) -> Recording | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from harness.analysis.quality.queries import last_matching_turns
 from harness.analysis.transcript import steps
 from harness.cassette.locate import turn_before
 from harness.cassette.recording import Recording
@@ -36,8 +37,6 @@ def recorded_cases(
 
 def matching_runs(where: RunFilter) -> list[str]:
     """The last that matches of each conversation, oldest first. Forks and judges' runs are left out."""
-    from harness.analysis.quality.queries import last_matching_turns
-
     with connect() as db:
         run_ids = last_matching_turns(db, replace(where, forks="none"))
     if not run_ids:

@@ -3,35 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harness.analysis.quality.comparisons import Comparison, Pairing, compare
 from harness.analysis.quality.groups import Group, scored_by_case, summarise
-from harness.analysis.quality.queries import Execution, TrialScore, trial_scores
-from harness.analysis.quality.report import unpaired_notes
-from harness.core.errors import HarnessError, SetupError
+from harness.analysis.quality.queries import execution_scores
+from harness.analysis.quality.report import unpaired_notes, unscored_notes
+from harness.core.errors import HarnessError
 from harness.core.formatting import count, printable, shorten
+from harness.evals.baselines import keep_baseline
+from harness.evals.plan import Plan
 from harness.evals.trial import Trial
-from harness.store.filters import RunFilter
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
+from harness.store.database import connect
 
 __tracebackhide__ = True  # pytest then points at the test's own line
 
 
 class GateFailed(HarnessError, AssertionError):
     """Raised by `Report.raise_for_status`."""
-
-
-@dataclass(frozen=True)
-class Gate:
-    baseline: Execution | None
-    compared: Sequence[str]  # the names of scores
-    minimums: Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -56,7 +47,7 @@ class Report:
     checks: list[Check]
     notes: list[str]
     model_labelled: list[str]  # the names of the scores that a judge gave
-    kept: Path | None = None
+    kept: Path | None
 
     @property
     def passed(self) -> bool:
@@ -73,51 +64,44 @@ class Report:
         raise GateFailed(printable("\n".join([f"The eval {self.suite} of {self.variant} failed.", *lines])))
 
 
-def scores_in(db: DuckDBPyConnection, execution: str, name: str) -> list[TrialScore]:
-    return trial_scores(db, name, "total", RunFilter(tags={"eval.execution": execution}))
-
-
-def build_report(db: DuckDBPyConnection, ours: Execution, trials: list[Trial], names: Sequence[str], gate: Gate) -> Report:
-    variant, baseline = str(ours.variant), gate.baseline
-    before = "" if not baseline else f"{variant} before" if baseline.variant == variant else str(baseline.variant)
-    groups, pairings, model_labelled = [], [], []
-    for name in names:
-        now, then = scores_in(db, ours.id, name), scores_in(db, baseline.id, name) if baseline else []
-        groups += [summarise(name, before, then)] if then else []
-        groups.append(_counting_unrun(summarise(name, variant, now), len(trials)))
-        if baseline and name in gate.compared:
-            pairings.append(Pairing(name, before, variant, scored_by_case(then), scored_by_case(now)))
-        if any(trial.model_labelled for trial in now):
-            model_labelled.append(name)
-    comparisons = compare(pairings)
-    checks = [
-        *(Check(f"{each.score} against {before}", each.verdict != "worse", each.summary) for each in comparisons),
-        *(Check(f"{each.score} against {before}", False, _UNCOMPARED.format(each.score)) for each in pairings if not each.common),
-        *(_minimum(group, gate.minimums[group.score]) for group in groups if group.name == variant and group.score in gate.minimums),
-        _all_scored(trials),
+def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str]) -> Report:
+    baseline = plan.baseline
+    before = baseline and (f"{plan.variant} before" if baseline.variant == plan.variant else baseline.variant)
+    with connect() as db:
+        now = {name: execution_scores(db, plan.execution, name) for name in scores}
+        then = {name: execution_scores(db, baseline.id, name) for name in scores} if baseline else {}
+    ours = {name: _counting_unrun(summarise(name, plan.variant, now[name]), len(trials)) for name in scores}
+    theirs = {name: [summarise(name, before, found)] for name, found in then.items() if found}
+    pairings = [
+        Pairing(name, before, plan.variant, scored_by_case(then[name]), scored_by_case(now[name]))
+        for name in (plan.compared if baseline else ())
     ]
-    notes = list(unpaired_notes(comparisons))
-    return Report(str(ours.suite), variant, ours.id, trials, groups, comparisons, checks, notes, model_labelled)
+    comparisons, everything_scored = compare(pairings), _all_scored(trials)
+    minimums = [_minimum(ours[name], least) for name, least in plan.minimum.items()]
+    notes = [
+        *unpaired_notes(comparisons),
+        *(f"The baseline: {note}" for each in then.values() for note in unscored_notes(each)),
+    ]
+    kept = keep_baseline(plan.suite, plan.variant, trials) if plan.keep and everything_scored.passed else None
+    return Report(
+        suite=plan.suite,
+        variant=plan.variant,
+        execution=plan.execution,
+        trials=trials,
+        groups=[group for name in scores for group in (*theirs.get(name, ()), ours[name])],
+        comparisons=comparisons,
+        checks=[*(_no_worse(pairing, comparisons) for pairing in pairings), *minimums, everything_scored],
+        notes=notes + ["It was not kept, since it has unscored trials."] * (plan.keep and not kept),
+        model_labelled=[name for name in scores if any(trial.model_labelled for trial in now[name])],
+        kept=kept,
+    )
 
 
-_UNCOMPARED = "No case has {} in both this variant and the baseline."
-
-
-def require_common_cases(db: DuckDBPyConnection, gate: Gate, hashes: set[str]) -> None:
-    """So that nothing is paid for an execution which cannot be compared."""
-    for name in gate.compared if gate.baseline else ():
-        assert gate.baseline
-        keys = scored_by_case(scores_in(db, gate.baseline.id, name))
-        if not keys:
-            raise SetupError(
-                f"The baseline {gate.baseline.variant} has no score called {name!r}. "
-                "Run it again, add the score with `harness rescore`, or choose the others with --gate."
-            )
-        if hashes.isdisjoint(key.rpartition("/")[2] for key in keys):
-            raise SetupError(
-                f"The baseline {gate.baseline.variant} has no case in common with these: an edited case is a new one. "
-                "Run the baseline again on today's cases."
-            )
+def _no_worse(pairing: Pairing, comparisons: Sequence[Comparison]) -> Check:
+    name = f"{pairing.score} no worse than {pairing.a}"
+    if found := next((each for each in comparisons if each.score == pairing.score), None):
+        return Check(name, found.verdict != "worse", found.summary)
+    return Check(name, False, f"No case has {pairing.score} in both {pairing.b} and {pairing.a}.")
 
 
 def _counting_unrun(group: Group, planned: int) -> Group:
@@ -137,11 +121,12 @@ def _all_scored(trials: Sequence[Trial]) -> Check:
     if not unscored:
         return Check("every trial scored", True, f"All of {count(len(trials), 'planned trial')} ran and were scored.")
     lines = [f"{len(unscored):,} of {count(len(trials), 'planned trial')} went unscored. --resume tries them again."]
-    return Check("every trial scored", False, "\n".join([*lines, *_reasons(unscored)]))
+    return Check("every trial scored", False, "\n".join([*lines, *unscored_reasons(unscored)]))
 
 
-def _reasons(unscored: Sequence[Trial]) -> Iterator[str]:
-    reasons = [(why, name, trial) for trial in unscored for name, why in trial.unscored.items()]
+def unscored_reasons(trials: Sequence[Trial]) -> Iterator[str]:
+    """A line for each of the commonest."""
+    reasons = [(why, name, trial) for trial in trials for name, why in trial.unscored.items()]
     for why, _ in Counter(why for why, _, _ in reasons).most_common(5):
         names = dict.fromkeys(name for each, name, _ in reasons if each == why)
         cases = dict.fromkeys(trial.case.name for each, _, trial in reasons if each == why)

@@ -24,7 +24,11 @@ def equals(expected: Any = None, *, name: str = "equals") -> Scorer:
         answer, wanted = to_json(trial.output), to_json(wanted)
         if isinstance(answer, str) != isinstance(wanted, str):
             answer, wanted = _parsed(answer), _parsed(wanted)
-        same = answer.strip() == wanted.strip() if isinstance(answer, str) and isinstance(wanted, str) else answer == wanted
+        same = (
+            answer.strip() == wanted.strip()
+            if isinstance(answer, str) and isinstance(wanted, str)
+            else answer == wanted
+        )
         return Score(True) if same else _miss(f"Expected {_quoted(wanted)}, and got {_quoted(answer)}.", answer)
 
     return _scorer(name, expected, check)

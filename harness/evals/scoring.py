@@ -122,7 +122,12 @@ async def _store(trial: Trial, name: str, result: Score | str) -> None:
     else:
         details: dict[str, Any] = {"comment": str(result.comment or ""), "at": str(result.at or "")}
         record = ScoreRecord(
-            name=name, value=result.value, passed=result.passed, who=SCORED_BY, judge_run_id=result.judge_run_id, **details
+            name=name,
+            value=result.value,
+            passed=result.passed,
+            who=SCORED_BY,
+            judge_run_id=result.judge_run_id,
+            **details,
         )
     if trial.runs:
         await asyncio.to_thread(add_score, recording_of(trial.run), record, Home.find(), trial.masks)

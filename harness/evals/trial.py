@@ -46,7 +46,8 @@ class Trial:
         self.scores: dict[str, Score] = {}
         self.unscored: dict[str, str] = {}
         self._deps = deps
-        self._turns = [recording_of(run) for run in runs]
+        # Unmasked where the trial has just run, so that a mask changes no score.
+        self.turns = [recording_of(run) for run in runs]
 
     @property
     def run(self) -> Run:
@@ -64,18 +65,17 @@ class Trial:
         return self._deps
 
     @property
-    def turns(self) -> list[Recording]:
-        """Unmasked where the trial has just run, so that a mask changes no score."""
-        return self._turns
-
-    @property
     def tool_calls(self) -> list[ToolCall]:
         """Of all turns, in order."""
         return [each.call for turn in self.turns for each in turn.calls.values()]
 
+    @property
+    def failed_scores(self) -> list[str]:
+        return [name for name, score in self.scores.items() if score.passed is False]
+
     def add_turn(self, run: Run, unmasked: Recording) -> None:
         self.runs.append(run)
-        self._turns.append(unmasked)
+        self.turns.append(unmasked)
 
     def why_cut_off(self) -> str | None:
         """What ended it early through no fault of the agent's. A sub-agent's outage counts too."""

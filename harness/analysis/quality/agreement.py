@@ -10,7 +10,7 @@ from harness.analysis.quality.intervals import wilson_interval
 from harness.analysis.quality.queries import TrialScore, trial_scores
 from harness.analysis.quality.report import require_score
 from harness.core.errors import SetupError
-from harness.store.queries import RunFilter
+from harness.store.filters import RunFilter
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

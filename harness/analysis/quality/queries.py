@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from harness.core.errors import SetupError
 from harness.core.files import sql_of
 from harness.core.jsonio import well_formed
-from harness.store import schema
-from harness.store.queries import RunFilter
+from harness.store.filters import RunFilter
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -75,9 +74,19 @@ def trial_scores(
     """Of every execution, the oldest first. Forks are left out."""
     if by not in GROUPINGS and not (by.startswith("tag:") and by[4:]):
         raise SetupError(f"Cannot group by {by!r}. Choose {', '.join(GROUPINGS[:-1])} or tag:NAME.")
-    query = f", matching AS ({schema.sql('matching_runs')}\n)\n{_sql('trials')}"
+    query = f", matching AS ({where.sql()}\n)\n{_sql('trials')}"
     given = well_formed({"name": name, "by": by, "time_zone": time_zone})
     return [TrialScore(*row) for row in _over_attempts(db, query, where.parameters() | given)]
+
+
+def execution_scores(db: DuckDBPyConnection, execution: str, name: str) -> list[TrialScore]:
+    return trial_scores(db, name, "total", RunFilter(tags={"eval.execution": execution}))
+
+
+def last_matching_turns(db: DuckDBPyConnection, where: RunFilter) -> list[str]:
+    """A run id for each conversation, the oldest first. Judges' runs are left out."""
+    query = f"WITH matching AS ({where.sql()}\n)\n{_sql('last_matching_turns')}"
+    return [run_id for (run_id,) in db.execute(query, where.parameters()).fetchall()]
 
 
 def executions(db: DuckDBPyConnection) -> list[Execution]:

@@ -13,7 +13,7 @@ from harness.analysis.quality.groups import Group, scored_by_case, summarise
 from harness.analysis.quality.queries import Execution, TrialScore, executions, score_names, trial_scores
 from harness.core.errors import SetupError
 from harness.core.formatting import count, shorten
-from harness.store.queries import RunFilter
+from harness.store.filters import RunFilter
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -65,7 +65,7 @@ def require_score(db: DuckDBPyConnection, name: str) -> None:
 
 
 def unscored_notes(trials: Sequence[TrialScore]) -> Iterator[str]:
-    unscored = [trial for trial in trials if trial.why_unscored and trial.has_case]
+    unscored = [trial for trial in trials if trial.why_unscored and trial.has_case and not trial.is_superseded]
     reasons = Counter(trial.why_unscored for trial in unscored).most_common(3)
     for reason, times in reasons:
         example = next(trial.run_id for trial in unscored if trial.why_unscored == reason)

@@ -1,26 +1,22 @@
 -- A row for each conversation that has the score $name, or could be expected to. It follows `attempts` and `matching`.
-, run_scores AS (
+, noted AS (
     SELECT
-        run_id,
-        avg(value) AS value,
-        bool_and(passed) AS passed,
-        bool_and(value IN (0, 1)) AS is_binary,
-        count(judge_run_id) > 0 AS model_labelled,
-        max(comment) FILTER (value IS NULL) AS why_unscored
-    FROM scores
+        run_id, value, passed, model_labelled, unscored,
+        -- Two people's yes and no average to a half, which is still a rate.
+        run_id NOT IN (SELECT run_id FROM scores WHERE name = $name AND value NOT IN (0, 1)) AS is_binary
+    FROM run_scores
     WHERE name = $name
-    GROUP BY run_id
 ), conversations AS (
     SELECT
         conversation_id,
         arg_max(run_id, (s.value IS NOT NULL, s.run_id IS NOT NULL, started_at, run_id)) AS run_id,
         count(s.run_id) > 0 AS is_noted,
         avg(value) AS value,
-        bool_and(passed) AS passed,
-        bool_and(is_binary) AS is_binary,
-        bool_or(model_labelled) AS model_labelled,
-        max(why_unscored) AS why_unscored
-    FROM runs LEFT JOIN run_scores s USING (run_id)
+        CASE WHEN NOT bool_and(passed) OR count(passed) = count(value) THEN bool_and(passed) END AS passed,
+        coalesce(bool_and(is_binary), true) AS is_binary,
+        coalesce(bool_or(model_labelled), false) AS model_labelled,
+        max(unscored) AS why_unscored
+    FROM runs LEFT JOIN noted s USING (run_id)
     GROUP BY conversation_id
     HAVING count(parent_run_id) = 0
 ), paid_for(conversation_id, run_id, cost_usd, unpriced_calls) AS (

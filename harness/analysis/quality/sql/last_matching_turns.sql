@@ -1,0 +1,5 @@
+SELECT arg_max(run_id, (started_at, run_id))
+FROM matching
+WHERE tags['eval.judge'] IS NULL
+GROUP BY conversation_id
+ORDER BY min(started_at), conversation_id

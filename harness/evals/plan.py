@@ -1,0 +1,179 @@
+"""What an execution will run and be held to. All that can be refused is refused here, before anything is spent."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from harness.analysis.quality.groups import scored_by_case
+from harness.analysis.quality.queries import Execution, execution_scores, executions, trial_runs
+from harness.cassette.mask import Masker
+from harness.core.errors import SetupError
+from harness.core.formatting import count, shorten
+from harness.core.home import Home
+from harness.core.ids import new_run_id
+from harness.evals.baselines import import_baseline
+from harness.evals.cases import Case, stable_hash
+from harness.runtime.agent import Agent
+from harness.store.database import connect
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+MAX_TRIALS = 1_000_000
+
+
+class EvalOptions(TypedDict, total=False):
+    variant: str | None  # by default the model's name
+    repeat: int | None  # trials of each case: by default 1, or in a resume as many as before
+    only: Collection[str]  # the names of the cases to run
+    concurrency: int
+    budget_usd: float | None  # for all that this call spends, judges too
+    resume: bool
+    baseline: str | None
+    gate: Collection[str]  # the scores to compare with the baseline; by default all
+    minimum: Mapping[str, float]  # the least mean of a score
+    keep: bool  # as a baseline to commit
+    tags: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Plan:
+    execution: str
+    suite: str
+    variant: str
+    cases: list[Case]
+    hashes: Mapping[str, str]  # by the case's name
+    repeat: int
+    tags: Mapping[str, object]  # for every trial
+    earlier: Mapping[tuple[str, str], list[str]]  # in a resume, the run ids of each trial so far
+    baseline: Execution | None
+    compared: list[str]
+    minimum: Mapping[str, float]
+    keep: bool
+
+
+def make_plan(
+    suite: str, cases: list[Case], hashes: Mapping[str, str], scores: list[str], agent: Agent, options: EvalOptions
+) -> Plan:
+    _check(options, agent, scores)
+    variant, baseline_name = options.get("variant") or agent.endpoint.name, options.get("baseline")
+    only = _among(options.get("only", ()), hashes, f"{suite} has no case")
+    chosen = [case for case in cases if case.name in only or not only]
+    if not chosen:
+        raise SetupError(f"{suite} has no cases.")
+    compared = _among(options.get("gate", ()), scores, "There is no score") or scores
+    setup, home, masker = _setup_hash(agent, hashes), Home.find(), Masker(masks_of(agent))
+    execution, repeat, earlier, baseline = new_run_id(), options.get("repeat") or 1, {}, None
+    if baseline_name:
+        import_baseline(suite, baseline_name, home)
+    if baseline_name or options.get("resume"):
+        with connect(home) as db:
+            known = [each for each in executions(db) if each.suite in (suite, masker.label(suite))]
+            if options.get("resume"):
+                resumed = _to_resume(_of_variant(known, variant, masker), variant, setup)
+                execution, earlier = resumed.id, trial_runs(db, resumed.id)
+                repeat = (resumed.planned or 0) // len(cases)
+                if options.get("repeat") not in (None, repeat):
+                    raise SetupError(f"That execution has {count(repeat, 'trial')} of each case. Leave --repeat out.")
+            if baseline_name:
+                baseline = _baseline([each for each in known if each.id != execution], baseline_name, suite, masker)
+                _require_common_cases(db, baseline, compared, {hashes[case.name] for case in chosen})
+    if len(cases) * repeat > MAX_TRIALS:
+        raise SetupError(f"An execution may have at most {MAX_TRIALS:,} trials, not {len(cases) * repeat:,}.")
+    tags = {
+        **options.get("tags", {}),
+        "eval.suite": suite,
+        "eval.variant": variant,
+        "eval.execution": execution,
+        "eval.planned": len(cases) * repeat,
+        "eval.setup": setup,
+    }
+    minimum, keep = options.get("minimum", {}), options.get("keep", False)
+    return Plan(execution, suite, variant, chosen, hashes, repeat, tags, earlier, baseline, compared, minimum, keep)
+
+
+def masks_of(agent: Agent) -> list[Any]:
+    return [mask for member in agent.family() for mask in member.mask]
+
+
+def _check(options: EvalOptions, agent: object, scores: list[str]) -> None:
+    if unknown := options.keys() - EvalOptions.__annotations__:
+        raise TypeError(
+            f"There is no option {min(unknown)!r}. The options are: {', '.join(EvalOptions.__annotations__)}."
+        )
+    if not isinstance(agent, Agent):
+        raise SetupError(f"An eval runs a harness.Agent, not {agent!r:.80}.")
+    repeat, budget, minimum = options.get("repeat"), options.get("budget_usd"), options.get("minimum", {})
+    if not (repeat is None or (isinstance(repeat, int) and repeat > 0)):
+        raise SetupError(f"repeat must be a whole number of 1 or more, not {repeat!r}.")
+    if not (budget is None or 0 < budget < math.inf):
+        raise SetupError(f"A budget must be more than 0 dollars, not {budget!r}.")
+    for name in _among(minimum, scores, "There is no score"):
+        if not math.isfinite(minimum[name]):
+            raise SetupError(f"The minimum of {name} must be a number, not {minimum[name]}.")
+    if options.get("gate") and not options.get("baseline"):
+        raise SetupError("--gate chooses the scores to compare with a baseline, so it needs --baseline.")
+    if options.get("keep") and options.get("only"):
+        raise SetupError("Only a complete execution can be kept as a baseline. Leave --case out.")
+
+
+def _among(wanted: Collection[str], known: Collection[str], complaint: str) -> list[str]:
+    names = [wanted] if isinstance(wanted, str) else list(wanted)
+    if unknown := [name for name in names if name not in known]:
+        raise SetupError(f"{complaint} called {unknown[0]!r}, only: {shorten(', '.join(known), 300)}.")
+    return names
+
+
+def _setup_hash(agent: Agent, hashes: Mapping[str, str]) -> str:
+    """Of what must not change within an execution."""
+    agents = [
+        [each.endpoint.name, each.system, each.params, [tool.spec for tool in each.own_tools]]
+        for each in agent.family()
+    ]
+    return stable_hash([agents, sorted(hashes.values())])
+
+
+def _of_variant(known: Sequence[Execution], variant: str, masker: Masker) -> list[Execution]:
+    return [each for each in known if each.variant in (variant, masker.label(variant))]
+
+
+def _to_resume(candidates: Sequence[Execution], variant: str, setup: str) -> Execution:
+    if not candidates:
+        raise SetupError(f"There is no execution of the variant {variant!r} to resume. Leave --resume out.")
+    if candidates[-1].setup != setup:
+        raise SetupError(
+            f"The cases, or the agent's model, prompt or tools, have changed since the last execution of {variant!r} "
+            "began, so its trials would not be alike. Leave --resume out."
+        )
+    return candidates[-1]
+
+
+def _baseline(known: Sequence[Execution], name: str, suite: str, masker: Masker) -> Execution:
+    candidates = _of_variant(known, name, masker)
+    if complete := [each for each in candidates if each.is_complete]:
+        return complete[-1]
+    if candidates:
+        raise SetupError(f"The baseline {name!r} has no complete execution. Finish it with `harness eval --resume`.")
+    others = ", ".join(dict.fromkeys(str(each.variant) for each in known))
+    raise SetupError(
+        f"{suite} has no variant {name!r} to serve as the baseline{f', only: {others}' if others else ''}. "
+        f"Run it with --variant {name}. For CI, add --keep and commit cassettes/evals/."
+    )
+
+
+def _require_common_cases(db: DuckDBPyConnection, baseline: Execution, compared: list[str], hashes: set[str]) -> None:
+    for name in compared:
+        keys = scored_by_case(execution_scores(db, baseline.id, name))
+        if not keys:
+            raise SetupError(
+                f"The baseline {baseline.variant!r} has no score called {name!r}. "
+                "Run it again, add the score with `harness rescore`, or choose the other scores with --gate."
+            )
+        if hashes.isdisjoint(key.rpartition("/")[2] for key in keys):
+            raise SetupError(
+                f"The baseline {baseline.variant!r} has no case in common with these, and an edited case is a new one. "
+                "Run the baseline again on today's cases."
+            )
