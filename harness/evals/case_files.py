@@ -100,7 +100,7 @@ def _csv_records(text: str) -> Records:
     lines = io.StringIO(text).readlines()
     start, delimiter, header = _header(lines)
     rows, line = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True), start + 2
-    if repeated := [name for name, times in Counter(header).items() if name and times > 1]:
+    if repeated := [name for name, times in Counter(map(_word, header)).items() if name and times > 1]:
         raise ValueError(f"line {start + 1} has two columns called {repeated[0]!r}")
     try:
         for row in rows:
@@ -136,7 +136,7 @@ def _cases(records: Records) -> Iterator[Case]:
         try:
             fields = _fields(record)
             if "name" not in fields:
-                opening = shorten(str(fields.get("prompt") or fields.get("turns") or "unnamed"), 40)
+                opening = shorten(str(Case("unnamed", **fields).prompts[0]), 40)
                 unnamed[opening] += 1
                 fields["name"] = opening if unnamed[opening] == 1 else f"{opening} #{unnamed[opening]}"
             case = Case(**fields | {"name": str(fields["name"])})

@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from harness.agent.limits import SharedBudget
 from harness.agent.schemas import Typed
+from harness.agent.tally import SharedBudget
 from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
@@ -21,6 +21,7 @@ from harness.evals.trial import GONE, Score, Trial
 from harness.events import Event, RunStarted, Transient
 from harness.runtime.agent import Agent
 from harness.runtime.run import Run, recording_of
+from harness.runtime.spending import sharing
 from harness.runtime.start import Prompt
 
 
@@ -46,7 +47,7 @@ class TrialRunner:
             case, number = job
             done[case.name, number] = await self._resumed(case, number) or await self._fresh(case, number)
 
-        with self.budget:
+        with sharing(self.budget):
             await in_parallel(jobs, work, concurrency)
         trials = [done[case.name, number] for case, number in jobs]
         await fail_unanswered(trials)

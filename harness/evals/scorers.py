@@ -24,11 +24,8 @@ def equals(expected: Any = None, *, name: str = "equals") -> Scorer:
         answer, wanted = to_json(trial.output), to_json(wanted)
         if isinstance(answer, str) != isinstance(wanted, str):
             answer, wanted = _parsed(answer), _parsed(wanted)
-        same = (
-            answer.strip() == wanted.strip()
-            if isinstance(answer, str) and isinstance(wanted, str)
-            else answer == wanted
-        )
+        answer, wanted = (each.strip() if isinstance(each, str) else each for each in (answer, wanted))
+        same = answer == wanted and isinstance(answer, bool) == isinstance(wanted, bool)
         return Score(True) if same else _miss(f"Expected {_quoted(wanted)}, and got {_quoted(answer)}.", answer)
 
     return _scorer(name, expected, check)
@@ -114,7 +111,8 @@ def _pattern(piece: str) -> re.Pattern[str]:
     piece = piece.strip().casefold()
     before = r"(?<!\d)(?<!\d[.,])" if piece[0].isdigit() else ""
     after = r"(?!\d|\.\d*[1-9]|,\d{3})" if piece[-1].isdigit() else ""
-    return re.compile(before + re.escape(piece) + after)
+    spellings = [piece, f"{int(piece):,}"] if re.fullmatch("[1-9][0-9]{3,30}", piece) else [piece]
+    return re.compile(f"{before}({'|'.join(map(re.escape, spellings))}){after}")
 
 
 def _parsed(value: Any) -> Any:

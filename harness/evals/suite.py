@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from os import PathLike
 from typing import Any, Unpack
 
-from harness.agent.limits import SharedBudget
+from harness.agent.tally import SharedBudget
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
 from harness.evals.case_files import read_cases
@@ -22,6 +22,7 @@ from harness.evals.trial import GONE, Trial
 from harness.runtime.agent import Agent
 from harness.runtime.live.tool_calls import Approver
 from harness.runtime.run import Run, RunLike
+from harness.runtime.spending import sharing
 
 CONCURRENCY = 4
 
@@ -84,7 +85,7 @@ class Eval:
             else:
                 await apply_scorers(trial, self.scorers)
 
-        with budget:
+        with sharing(budget):
             await in_parallel(trials, work, concurrency)
         await fail_unanswered(trials)
         return trials

@@ -105,7 +105,7 @@ def difference_interval(cases: Sequence[PairedCase], p: float, is_rate: bool) ->
         return None
     near, far = abs(difference) - half, abs(difference) + half
     if (near > 0) != (p < ALPHA):  # the test is exact and the width is not, so this end follows from the test
-        near = abs(difference) * (1 + Z / NormalDist().inv_cdf(min(max(p, 1e-300), 0.5) / 2))
+        near = abs(difference) * round(1 + Z / NormalDist().inv_cdf(min(max(p, 1e-300), 0.5) / 2), 12)
     low, high = (near, far) if difference >= 0 else (-far, -near)
     return (max(low, -1.0), min(high, 1.0)) if is_rate else (low, high)
 

@@ -1,0 +1,76 @@
+import subprocess
+import sys
+
+import pytest
+
+from harness import SetupError
+from harness.evals import Case, read_cases
+from harness.evals.cases import content_hashes
+
+CLEAN = [
+    Case("late", "Refund, please.\nNow.", expected="007"),
+    Case("2", "退款", expected="no", metadata={"Notes": "x"}),
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_text(name, text):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_cases(tmp_path / name)
+
+    return from_text
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'name,prompt,expected,Notes\nlate,"Refund, please.\nNow.",007,\n2,退款,no,x\n'),
+        ("a.CSV", '\ufeffsep=;\r\nRefunds;;\r\n\r\nID; Question ;Expected answer;Notes;\r\nlate;"Refund, please.\r\nNow.";007\r\n;;;\r\n2;退款;no ;x;'),
+        ("a.tsv", 'input\tcase\texpected_output\tNotes\n"Refund, please.\nNow."\tlate\t007\n退款\t2\tno\tx'),
+        ("a.jsonl", '\ufeff{"name": "late", "prompt": "Refund, please.\\nNow.", "expected": "007"}\r\n\r\n{"id": 2, "prompt": "退款",\n "expected": "no", "Notes": "x"}'),
+        ("a.json", '[{"name": "late", "input": "Refund, please.\\nNow.", "expected": "007", "tags": null}, {"name": "2", "prompt": "退款", "expected": "no", "metadata": {"Notes": "x"}}]'),
+    ],
+)  # fmt: skip
+def test_files_as_people_save_them(read, name, text):
+    assert read(name, text) == CLEAN
+
+
+def test_turns_tags_and_default_names(read):
+    assert read("a.csv", "Turn 2,Turn 1,tag:kind\nBye.,Hi.,chat\n,Hi.,\n") == [
+        Case("Hi.", turns=["Hi.", "Bye."], tags={"kind": "chat"}),
+        Case("Hi. #2", turns=["Hi."]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "told"),
+    [
+        ("a.csv", "prompt,expected\nHi,1\nHello, there,2\n", "line 3 has more cells"),
+        ("a.csv", 'prompt\nHi\n"Open\nquote\n', "line 3 is not CSV"),
+        ("a.csv", "prompt,expected\nHi,1\n,2\n", "line 3: .* has no prompt"),
+        ("a.csv", "name,prompt\na,Hi\na,Ho\n", "line 3: The name 'a' is also at line 2"),
+        ("a.csv", "prompt,expected,Expected\nHi,1,2\n", "two columns called 'expected'"),
+        ("a.csv", "Hi,1\n", "no header"),
+        ("a.csv", "prompt\n", "holds no case"),
+        ("a.csv", "prompt\ncafé\n".encode("cp1252"), "line 2 is not UTF-8"),
+        ("a.jsonl", '{"prompt": "Hi"}\n{"prompt": "Ho', "line 2, column 12 is not JSON"),
+        ("a.jsonl", '{"prompt": "Hi"}\n\n"Ho"', "line 3 must hold an object"),
+        ("a.jsonl", "[" * 5000, "Cannot read cases"),
+        ("a.xlsx", "", "must end in one of"),
+    ],
+)
+def test_a_bad_file_gets_a_message_with_its_line(read, name, text, told):
+    with pytest.raises(SetupError, match=told):
+        read(name, text)
+
+
+def test_a_hash_follows_the_content_and_not_the_name_or_the_process():
+    cases = "[Case('a', 'Hi.', expected={1: {'x', 'y', 'z'}, 2: object()}, user=lambda trial: None)]"
+    program = f"from harness.evals.cases import *; print(content_hashes({cases})['a'])"
+    assert (
+        subprocess.check_output([sys.executable, "-c", program], text=True).strip() == content_hashes(eval(cases))["a"]
+    )
+
+    assert content_hashes([Case("old", "Hi.")])["old"] == content_hashes([Case("new", "Hi.")])["new"]
+    assert len({*content_hashes([Case("a", "Hi."), Case("b", "Hi."), Case("c", "Hi.", expected=0)]).values()}) == 3
