@@ -48,7 +48,7 @@ def contains(expected: Any = None, *, name: str = "contains") -> Scorer:
 def calls(expected: Any = None, *, ignore: Collection[str] = (), name: str = "calls") -> Scorer:
     """The conversation made these tool calls in this order, and no others but to read-only or ignored tools.
 
-    Each is a tool's name, `{"name": ..., "input": {...}}` or a `ToolCall`. Only the arguments that it gives are compared.
+    Each is a tool's name, `{"name": ..., "input": {...}}` or a `ToolCall`. Only the given arguments are compared.
     """
 
     def check(trial: Trial, wanted: Any) -> Score:

@@ -20,7 +20,7 @@ from harness.evals.scoring import Scorers, apply_scorers, as_scorers, fail_unans
 from harness.evals.tasks import in_parallel
 from harness.evals.trial import GONE, Trial
 from harness.runtime.agent import Agent
-from harness.runtime.live.tool_calls import Approver
+from harness.runtime.live.approval import Approver
 from harness.runtime.run import Run, RunLike
 from harness.runtime.spending import sharing
 

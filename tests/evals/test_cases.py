@@ -26,12 +26,24 @@ def read(tmp_path):
     ("name", "text"),
     [
         ("a.csv", 'name,prompt,expected,Notes\nlate,"Refund, please.\nNow.",007,\n2,退款,no,x\n'),
-        ("a.CSV", '\ufeffsep=;\r\nRefunds;;\r\n\r\nID; Question ;Expected answer;Notes;\r\nlate;"Refund, please.\r\nNow.";007\r\n;;;\r\n2;退款;no ;x;'),
+        (
+            "a.CSV",
+            "\ufeffsep=;\r\nRefunds;;\r\n\r\nID; Question ;Expected answer;Notes;\r\n"
+            'late;"Refund, please.\r\nNow.";007\r\n;;;\r\n2;退款;no ;x;',
+        ),
         ("a.tsv", 'input\tcase\texpected_output\tNotes\n"Refund, please.\nNow."\tlate\t007\n退款\t2\tno\tx'),
-        ("a.jsonl", '\ufeff{"name": "late", "prompt": "Refund, please.\\nNow.", "expected": "007"}\r\n\r\n{"id": 2, "prompt": "退款",\n "expected": "no", "Notes": "x"}'),
-        ("a.json", '[{"name": "late", "input": "Refund, please.\\nNow.", "expected": "007", "tags": null}, {"name": "2", "prompt": "退款", "expected": "no", "metadata": {"Notes": "x"}}]'),
+        (
+            "a.jsonl",
+            '\ufeff{"name": "late", "prompt": "Refund, please.\\nNow.", "expected": "007"}\r\n\r\n'
+            '{"id": 2, "prompt": "退款",\n "expected": "no", "Notes": "x"}',
+        ),
+        (
+            "a.json",
+            '[{"name": "late", "input": "Refund, please.\\nNow.", "expected": "007", "tags": null},'
+            '{"name": "2", "prompt": "退款", "expected": "no", "metadata": {"Notes": "x"}}]',
+        ),
     ],
-)  # fmt: skip
+)
 def test_files_as_people_save_them(read, name, text):
     assert read(name, text) == CLEAN
 
