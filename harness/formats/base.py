@@ -114,6 +114,15 @@ def parse_call(call_id: str, name: str, arguments: str) -> ToolCall:
     return ToolCall(call_id, name, parsed) if isinstance(parsed, dict) else ToolCall(call_id, name, None, arguments)
 
 
+def with_own_ids(calls: list[ToolCall], prefix: str) -> list[ToolCall]:
+    """A call that has no id, or an earlier call's, gets one from its position."""
+    named: list[ToolCall] = []
+    for position, call in enumerate(calls, 1):
+        is_unique = call.id and all(call.id != earlier.id for earlier in named)
+        named.append(call if is_unique else ToolCall(f"{prefix}_{position}", call.name, call.input, call.raw_input))
+    return named
+
+
 def as_blocks(content: Any) -> list[Json]:
     if isinstance(content, str):
         return [{"type": "text", "text": content}] if content else []

@@ -18,7 +18,7 @@ from harness.core.history import History
 from harness.core.jsonio import Json, encode
 from harness.core.values import AgentSpec, Api, Charge, Content, ToolCall
 from harness.formats import caching
-from harness.formats.base import Answered, OnDelta, Part, Receipt, Role, StreamDecoder, Turn, without
+from harness.formats.base import Answered, OnDelta, Part, Receipt, Role, StreamDecoder, Turn, as_object, without
 from harness.formats.fields import FieldRule
 from harness.formats.outgoing import Outgoing
 from harness.formats.readable import readable
@@ -102,12 +102,19 @@ class Format(ABC):
     def split_request(self, body: bytes, url: str) -> SplitRequest:
         """The inverse of `body`. Raises ValueError or RecursionError for a body that is no request."""
         fields = raw_fields(body)
-        messages = msgspec.json.decode(fields.pop(self.history_key, b"[]"), type=list[msgspec.Raw])
-        params = {name: parse_raw(raw) for name, raw in fields.items()}
-        while messages and isinstance(first := parse_raw(messages[0]), dict) and self.role(first) == "system":
-            params.setdefault(self.history_key, []).append(first)
-            del messages[0]
-        return SplitRequest(params, [bytes(message) for message in messages])
+        split = self._split_history(fields.pop(self.history_key, b"[]"))
+        split.params = {name: parse_raw(raw) for name, raw in fields.items()} | self.params_in_url(url) | split.params
+        while split.messages and self.role(first := as_object(parse_raw(split.messages[0]))) == "system":
+            split.params.setdefault(self.history_key, []).append(first)
+            del split.messages[0]
+        return split
+
+    def _split_history(self, history: bytes | msgspec.Raw) -> SplitRequest:
+        return SplitRequest({}, [bytes(message) for message in msgspec.json.decode(history, type=list[msgspec.Raw])])
+
+    def params_in_url(self, url: str) -> Json:
+        """The parameters that a call's URL holds, and that its body therefore lacks."""
+        return {}
 
     @abstractmethod
     def settings(self, params: Json) -> Settings: ...
@@ -151,6 +158,10 @@ class Format(ABC):
     def is_own(self, message: Json) -> bool:
         """Whether a message has something that only this format has."""
 
+    def takes_as_it_is(self, message: Json) -> bool:
+        """Whether a message that is no format's own, with a role and plain text, needs no translation."""
+        return True
+
     @abstractmethod
     def is_media(self, block: Json) -> bool: ...
 
@@ -176,6 +187,10 @@ class Format(ABC):
 
     @abstractmethod
     def join(self, message: Json, envelope: Json) -> Json: ...
+
+    def from_document(self, document: object) -> Json:
+        """The response in a body that was not streamed. Google puts even an error in a list."""
+        return as_object(document[0] if isinstance(document, list) and document else document)
 
     @abstractmethod
     def is_reply(self, body: Json) -> bool: ...

@@ -19,10 +19,12 @@ class Quirks(Value, frozen=True):
 
     max_tokens_param: str | None = None  # its name for the limit on a reply, if it refuses the format's others
     cache_markers: Literal["request", "block"] | None = None  # where it wants a marker, if not as its format has it
+    thinks: bool = False  # the model thinks unless told not to, which needs room within max_tokens
     stream_usage: bool = True  # it takes the option that asks for usage in a stream
     call_ids: str | None = None  # a pattern that the ids of tool calls must match, if not the format's own
     refused_fields: tuple[str, ...] = ()  # fields of an assistant message that it does not take back
     reasoning_with_calls: bool = False  # a message with tool calls must have reasoning, even if that is empty
+    encrypted_reasoning: bool = True  # it takes the option that asks for reasoning to send back
     signed_calls: bool = False  # a message with tool calls must have a thought signature, as for Gemini
 
 

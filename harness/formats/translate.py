@@ -1,43 +1,75 @@
-"""Carry a history from one provider's format to the other's, for a fork or a conversation that changes model."""
+"""Carry a history to another provider, for a fork or a conversation that changes model."""
 
 from __future__ import annotations
 
 from itertools import groupby
 
+from msgspec import structs
+
 from harness.core.history import History
 from harness.core.jsonio import Json
 from harness.core.values import Api, ToolCall
-from harness.formats.base import Format, Part, as_blocks
+from harness.formats import FORMATS
+from harness.formats.base import Part, as_blocks
+from harness.formats.interface import Format
 
 
-def translate(history: History, source: Format, target: Format) -> History:
-    """Text, media, calls and results carry over. Thinking and server tools belong to their provider."""
-    if source is target:
+def translate(history: History, source: Format, target: Format, *, moved: bool = False) -> History:
+    """Text, media, calls and results carry over. Thinking, signatures and server tools belong to their provider.
+
+    `moved` says that the provider changes, though the format may not.
+    """
+    if source is target and not moved:
         return history
     messages: list[Json] = []
-    parts = (part for message in history.messages() for part in source.parts(message))
-    for by_model, group in groupby(parts, key=lambda part: part.role == "assistant"):
-        messages += (_assistant if by_model else _user)(list(group), target)
+    open_calls: list[ToolCall] = []
+    for by_model, group in groupby(history.messages(), key=lambda message: source.role(message) == "assistant"):
+        parts = [part for message in group for part in source.parts(message)]
+        if by_model:
+            open_calls = _calls(parts, len(messages))
+            text = "".join(part.text for part in parts if part.kind == "text")
+            messages += [target.assistant(text, open_calls)] if text.strip() or open_calls else []
+        else:
+            messages += _from_the_user(parts, open_calls, target)
     return History.of(messages)
 
 
+def adopt(messages: object, target: Format) -> History:
+    """A history that a user gave, in whichever format it is. Raises ValueError for anything else."""
+    if not (isinstance(messages, list) and all(isinstance(message, dict) for message in messages)):
+        raise ValueError("it is no list of messages")
+    for number, message in enumerate(messages, 1):
+        if not (isinstance(message.get("role"), str) or any(each.is_own(message) for each in FORMATS.values())):
+            raise ValueError(f"message {number} has no role")
+    owners = (each for each in (target, *FORMATS.values()) if any(map(each.is_own, messages)))
+    source = next(owners, target if all(map(target.takes_as_it_is, messages)) else FORMATS["anthropic"])
+    return translate(History.of(source.fold(messages)), source, target)
+
+
 def api_of(messages: list[Json]) -> Api | None:
-    """None for plain text, which both take."""
-    kinds = {str(block.get("type")) for message in messages for block in as_blocks(message.get("content"))}
-    if kinds & {"tool_use", "tool_result", "thinking", "redacted_thinking", "server_tool_use", "image", "document"}:
-        return "anthropic"
-    has_own_fields = any(message.keys() & {"tool_calls", "tool_call_id", "reasoning_content"} for message in messages)
-    return "openai" if has_own_fields or kinds & {"image_url", "file"} else None
+    return next((api for api, each in FORMATS.items() if any(map(each.is_own, messages))), None)
 
 
-def _assistant(parts: list[Part], wire: Format) -> list[Json]:
-    text, calls = "".join(p.text for p in parts if p.kind == "text"), [p.call for p in parts if p.call]
-    return [wire.assistant(text, calls)] if text or calls else []
+def _calls(parts: list[Part], place: int) -> list[ToolCall]:
+    calls = (part.call for part in parts if part.call)
+    return [structs.replace(call, id=call.id or f"call_{place}_{n}") for n, call in enumerate(calls, 1)]
 
 
-def _user(parts: list[Part], wire: Format) -> list[Json]:
-    answered = [(ToolCall(p.call_id, "", {}), p.result) for p in parts if p.result]
+def _from_the_user(parts: list[Part], open_calls: list[ToolCall], target: Format) -> list[Json]:
+    answered = [(_take_call(part, open_calls), part.result) for part in parts if part.result]
     said = [
-        b for p in parts if p.kind in ("text", "media") for b in (as_blocks(p.text) if p.kind == "text" else [p.block])
+        block
+        for part in parts
+        for block in (as_blocks(part.text) if part.kind == "text" else [part.block] if part.kind == "media" else [])
     ]
-    return (wire.results(answered) if answered else []) + ([wire.user(said)] if said else [])
+    return (target.results(answered) if answered else []) + ([target.user(said)] if said else [])
+
+
+def _take_call(result: Part, open_calls: list[ToolCall]) -> ToolCall:
+    """The call that a result answers, which is then no longer open."""
+    by_id = [call for call in open_calls if call.id == result.call_id]
+    found = by_id or [call for call in open_calls if call.name == result.call_name]
+    if not found:
+        return ToolCall(result.call_id, result.call_name, {})
+    open_calls.remove(found[0])
+    return found[0]

@@ -10,8 +10,10 @@ from harness.core.values import Api, Price, ToolCall
 from harness.events import ModelRequested
 from harness.formats import FORMATS
 from harness.formats.base import as_text
-from harness.formats.response import Response
-from harness.providers.models import TRIAL
+from harness.formats.request import NO_QUIRKS
+from harness.providers.response import Response
+
+TRIAL = "test"
 
 _FORMATS = {
     "date": "2026-01-01",
@@ -33,6 +35,7 @@ class TrialModel:
     price: Price | None = Price(0.0, 0.0)
     is_real = False
     takes_temperature = False
+    quirks = NO_QUIRKS
 
     def provider(self) -> str:
         return TRIAL

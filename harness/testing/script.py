@@ -8,7 +8,7 @@ from typing import Any, Literal
 from harness.core.jsonio import Json
 from harness.core.values import ToolCall
 
-Piece = str | ToolCall | Json  # text, a tool call, or a content block as Anthropic would send it
+Piece = str | ToolCall | Json  # text, a tool call, or a block, item or part in the API's own shape
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:

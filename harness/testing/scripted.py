@@ -6,12 +6,15 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from typing import Any
 
 from harness.core.jsonio import Json, encode
 from harness.core.values import Api, Failure, Price
 from harness.events import ModelRequested
-from harness.formats.response import Response
-from harness.testing import rules
+from harness.formats import FORMATS
+from harness.formats.request import NO_QUIRKS
+from harness.providers.response import Response
+from harness.testing.doubles import DOUBLES
 from harness.testing.rendering import BYTES_PER_TOKEN, Rendered, render
 from harness.testing.script import Fault, Move, Reply
 
@@ -26,6 +29,7 @@ class ScriptedModel:
     price: Price | None = Price(0.0, 0.0)
     is_real = False
     takes_temperature = True
+    quirks = NO_QUIRKS
 
     def __init__(
         self,
@@ -39,11 +43,11 @@ class ScriptedModel:
         self.requests: list[Json] = []  # the body of each, as it came
         self._script = script if callable(script) else iter(script)
         self._window = window
-        self._given_thinking: list[Json] = []
+        self._doubles = {each: double() for each, double in DOUBLES.items()}
         self._lock = threading.Lock()
 
     def serve(self) -> AbstractContextManager[str]:
-        """Answer both APIs on loopback. Yields the base URL for Anthropic's; add /v1 for OpenAI's."""
+        """Answer every API on loopback. Yields the base URL for Anthropic's and Google's SDKs; add /v1 for OpenAI's."""
         from harness.testing.server import serve
 
         return serve(self._respond)
@@ -55,7 +59,9 @@ class ScriptedModel:
         return []
 
     async def send(self, request: ModelRequested, response: Response) -> None:
-        rendered = self._respond(request.body(), self.api)
+        wire, params = FORMATS[self.api], request.params.value
+        body = wire.body(params, request.history.messages(), self.quirks)
+        rendered = self._respond(body, self.api, **wire.params_in_url(wire.path_for(params)))
         await asyncio.sleep(rendered.delay)
         if rendered.status is None:
             response.failure = Failure("connection", "The scripted model dropped the connection.", retryable=True)
@@ -64,19 +70,16 @@ class ScriptedModel:
         for chunk in rendered.chunks:
             response.feed(chunk)
 
-    def _respond(self, body: Json, api: Api) -> Rendered:
-        size = len(encode(body))
+    def _respond(self, body: Json, api: Api, /, **in_url: Any) -> Rendered:
+        size, request = len(encode(body)), body | in_url
         self.requests.append(body)
-        move = self._refusal(body, size, api) or self._next_move(body)
-        if isinstance(move, Reply):
-            self._given_thinking += [p for p in move.pieces if isinstance(p, dict) and "thinking" in p["type"]]
-        return render(move, body, size, api)
+        move = self._refusal(request, size // BYTES_PER_TOKEN, api) or self._next_move(body)
+        return render(move, request, size, api, self._doubles[api])
 
-    def _refusal(self, body: Json, size: int, api: Api) -> Fault | None:
-        if self._window and size // BYTES_PER_TOKEN > self._window:
-            return Fault(400, f"prompt is too long: {size // BYTES_PER_TOKEN} tokens > {self._window} maximum")
-        found = rules.openai_refusals(body) if api == "openai" else rules.anthropic_refusals(body, self._given_thinking)
-        return next((Fault(400, why) for why in found), None)
+    def _refusal(self, request: Json, tokens: int, api: Api) -> Fault | None:
+        if self._window and tokens > self._window:
+            return Fault(400, self._doubles[api].too_long.format(tokens=tokens, window=self._window))
+        return next((Fault(400, why) for why in self._doubles[api].refusals(request)), None)
 
     def _next_move(self, body: Json) -> Reply | Fault:
         if callable(self._script):

@@ -8,13 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
-from urllib.parse import urlsplit
 
-from harness.core.jsonio import Json, loads
-from harness.core.values import Api
+from harness.core.jsonio import loads
+from harness.formats import FORMATS, format_of_call
 from harness.testing.rendering import Rendered
 
-Responder = Callable[[Json, Api], Rendered]
+Responder = Callable[..., Rendered]  # takes the body, the API, and as keywords any parameters in the URL
 
 
 @contextmanager
@@ -45,11 +44,12 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_POST(self) -> None:
-        body, path = self.rfile.read(int(self.headers.get("content-length", 0))), urlsplit(self.path).path
-        if not path.endswith(("/messages", "/chat/completions")):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        is_messages = self.path.partition("?")[0].endswith("/messages")  # under any prefix
+        if not (wire := FORMATS["anthropic"] if is_messages else format_of_call("POST", self.path)):
             return self.send_error(404)
-        api: Api = "anthropic" if path.endswith("/messages") else "openai"
-        rendered = self.server.respond(loads(body), api) if self.server.is_open else Rendered(None)
+        in_url = wire.params_in_url(self.path)
+        rendered = self.server.respond(loads(body), wire.api, **in_url) if self.server.is_open else Rendered(None)
         time.sleep(rendered.delay)
         if rendered.status is None:
             self.close_connection = True

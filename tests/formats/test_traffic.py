@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from harness import Agent, Limits, ToolError, replay_run, tool
 from harness.formats import FORMATS
 from harness.formats.base import as_blocks
-from harness.formats.response import Response
+from harness.providers.response import Response
 from harness.testing.rendering import Rendered
 from harness.testing.server import serve
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from msgspec import structs
+
 from harness.core.jsonio import Json, dumps
-from harness.core.values import AgentSpec, Charge, Content, ToolCall
-from harness.formats import caching
+from harness.core.values import AgentSpec, Charge, Content, ToolCall, ToolSpec
+from harness.formats import caching, schemas
 from harness.formats.anthropic.blocks import THINKING, call_of, part_of
 from harness.formats.anthropic.stream import CUT_OFF, AnthropicDecoder, stream_frames
 from harness.formats.base import (
@@ -28,8 +30,11 @@ from harness.formats.fields import FieldRule, of_type
 from harness.formats.interface import Format
 from harness.formats.outgoing import Outgoing
 from harness.formats.request import NO_QUIRKS, OfferedTool, Quirks, Settings, SplitRequest, ThreadLink, numbers, only
+from harness.formats.usage import stated_usd, thinking_tokens
 
 _OWN_BLOCKS = ("tool_use", "tool_result", *THINKING, "server_tool_use", "image", "document")
+_STRICT = schemas.StrictDialect(("default",), all_required=False, recursion=False)
+_MAX_THINKING_TOKENS = 23_000  # with a reply's, this stays within what every model that thinks can write
 _NO_DETAILS = "The tool failed, and gave no reason."
 
 
@@ -59,21 +64,18 @@ class AnthropicFormat(Format):
         FieldRule("name", ("type", "role", "id", "tool_use_id", "name", "model", "media_type", "stop_reason")),
         FieldRule("opaque", ("signature", "encrypted_content", "encrypted_index", "encrypted_stdout")),
         FieldRule("opaque", ("data",), of_type("base64", "redacted_thinking")),
-        FieldRule("data", ("input", "metadata")),
+        FieldRule("data", ("input",), lambda holder: as_string(holder.get("type")).endswith("tool_use")),
+        FieldRule("data", ("metadata",)),
     )
 
     def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
-        thinking_budget = as_object(spec.params.get("thinking")).get("budget_tokens", 0)
-        params: Json = {"model": spec.model, "max_tokens": max_tokens + thinking_budget, "stream": True}
+        params: Json = {"model": spec.model, "max_tokens": max_tokens, "stream": True}
         if spec.system:
             params["system"] = spec.system
-        tools = [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
-            | ({"strict": True} if tool.strict else {})
-            for tool in spec.tools
-        ]
+        tools = [_tool(tool) for tool in spec.tools]
         if tools or spec.server_tools:
             params["tools"] = tools + spec.server_tools
+        params["max_tokens"] += _room_for_thinking(spec.params, max_tokens, quirks)
         return params | caching.marker_for(spec) | spec.params
 
     def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
@@ -136,7 +138,12 @@ class AnthropicFormat(Format):
         return isinstance(body.get("content"), list)
 
     def receipt(self, envelope: Json) -> Receipt:
-        return Receipt(as_string(envelope.get("id")), as_string(envelope.get("model")))
+        return Receipt(
+            as_string(envelope.get("id")),
+            as_string(envelope.get("model")),
+            None,
+            thinking_tokens(as_object(envelope.get("usage"))),
+        )
 
     def stop_reason(self, envelope: Json) -> str | None:
         return str(envelope["stop_reason"]) if envelope.get("stop_reason") else None
@@ -164,10 +171,15 @@ class AnthropicFormat(Format):
             return []
         mode = {"processing": "batch"} if usage.get("service_tier") == "batch" else {}
         mode |= {"speed": "fast"} if usage.get("speed") == "fast" else {}
+        region = as_string(usage.get("inference_geo"))
+        mode |= {"inference_geo": region} if region not in ("", "global", "not_available") else {}
         searches = as_count(as_object(usage.get("server_tool_use")).get("web_search_requests")) or 0
         # Where there are iterations, the top-level counts leave some of them out.
         iterations = as_blocks(usage.get("iterations")) or [usage]
-        return [_charge(part, mode, searches if part is iterations[-1] else 0) for part in iterations]
+        charges = [_charge(part, mode) for part in iterations]
+        stated = stated_usd(usage)  # which covers them all
+        earlier = [structs.replace(charge, stated_usd=None if stated is None else 0.0) for charge in charges[:-1]]
+        return [*earlier, structs.replace(charges[-1], searches=searches, stated_usd=stated)]
 
     def role(self, message: Json) -> Role:
         role = message.get("role")
@@ -202,6 +214,21 @@ class AnthropicFormat(Format):
         return stream_frames(body, complete, error)
 
 
+def _room_for_thinking(params: Json, max_tokens: int, quirks: Quirks) -> int:
+    """Thinking counts against max_tokens, which must exceed its budget. Without a budget, it gets a generous share."""
+    thinking = as_object((params | as_object(params.get("extra_body"))).get("thinking"))
+    thinks = thinking.get("type") != "disabled" if thinking else quirks.thinks
+    return as_count(thinking.get("budget_tokens")) or (min(3 * max_tokens, _MAX_THINKING_TOKENS) if thinks else 0)
+
+
+def _tool(tool: ToolSpec) -> Json:
+    enforced = schemas.strict(tool.schema, _STRICT) if tool.strict else None
+    described = {"name": tool.name, "description": tool.description}
+    return described | (
+        {"input_schema": enforced, "strict": True} if enforced else {"input_schema": schemas.portable(tool.schema)}
+    )
+
+
 def _fit_block(block: Json, outgoing: Outgoing) -> Json:
     if block.get("type") == "tool_use":
         return block | {"id": outgoing.ids.of_call(as_string(block.get("id")))}
@@ -218,7 +245,7 @@ def _offered(tool: Json) -> OfferedTool:
     return OfferedTool(name, tool, schema, as_string(tool.get("description")), bool(tool.get("defer_loading")))
 
 
-def _charge(usage: Json, mode: dict[str, str], searches: int) -> Charge:
+def _charge(usage: Json, mode: dict[str, str]) -> Charge:
     written = as_count(usage.get("cache_creation_input_tokens"))
     for_an_hour = as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")) or 0
     return Charge(
@@ -227,7 +254,6 @@ def _charge(usage: Json, mode: dict[str, str], searches: int) -> Charge:
         cache_write=written,
         output=as_count(usage.get("output_tokens")),
         cache_write_1h=min(for_an_hour, written or 0),
-        searches=searches,
         model=str(usage.get("model") or ""),
         mode=mode,
     )

@@ -46,7 +46,7 @@ class AnthropicDecoder:
                 self.error = event
 
     def _add(self, index: int, delta: Json) -> None:
-        block = self._blocks[index]
+        block = self._blocks.setdefault(index, {"type": "text"}) if "text" in delta else self._blocks[index]
         for field, value in delta.items():
             if field == "citation":
                 block["citations"] = [*(block.get("citations") or ()), value]

@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from harness.core.jsonio import Json
-from harness.core.values import AgentSpec, Charge, Content, ToolCall
-from harness.formats import caching
+from harness.core.values import AgentSpec, Charge, Content, ToolCall, ToolSpec
+from harness.formats import caching, schemas
 from harness.formats.base import (
     Answered,
     OnDelta,
@@ -20,6 +20,7 @@ from harness.formats.base import (
     as_object,
     as_string,
     as_text,
+    with_own_ids,
     without,
 )
 from harness.formats.fields import FieldRule, of_type
@@ -28,6 +29,7 @@ from harness.formats.openai.messages import call_of, fit_message, from_block, pa
 from harness.formats.openai.stream import OpenAIDecoder, stream_frames
 from harness.formats.outgoing import Outgoing
 from harness.formats.request import NO_QUIRKS, OfferedTool, Quirks, Settings, numbers, only
+from harness.formats.usage import charge_of, thinking_tokens
 
 _STOPS = {
     "stop": "end_turn",
@@ -38,6 +40,11 @@ _STOPS = {
     "content_filter": "refusal",
 }
 _NOT_SENT_BACK = ("annotations", "refusal", "tool_calls", "function_call")
+_STRICT = schemas.StrictDialect(
+    ("pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"),
+    all_required=True,
+    recursion=True,
+)
 _LIMITS = ("max_completion_tokens", "max_tokens")
 
 
@@ -76,11 +83,7 @@ class OpenAIFormat(Format):
             params["stream_options"] = {"include_usage": True}
         if spec.system:
             params["messages"] = [{"role": "system", "content": spec.system}]
-        functions = [
-            {"name": tool.name, "description": tool.description, "parameters": tool.schema}
-            | ({"strict": True} if tool.strict else {})
-            for tool in spec.tools
-        ]
+        functions = [function_of(tool) for tool in spec.tools]
         if functions or spec.server_tools:
             params["tools"] = [{"type": "function", "function": each} for each in functions] + spec.server_tools
         if quirks.cache_markers:
@@ -145,12 +148,11 @@ class OpenAIFormat(Format):
         return bool(body.get("choices"))
 
     def receipt(self, envelope: Json) -> Receipt:
-        details = as_object(as_object(envelope.get("usage")).get("completion_tokens_details"))
         return Receipt(
             as_string(envelope.get("id")),
             as_string(envelope.get("model")),
             as_count(envelope.get("created")),
-            as_count(details.get("reasoning_tokens")),
+            thinking_tokens(_usage(envelope)),
         )
 
     def stop_reason(self, envelope: Json) -> str | None:
@@ -161,11 +163,10 @@ class OpenAIFormat(Format):
         reason = self.stop_reason(envelope) or "stop"
         stop = "refusal" if message.get("refusal") else _STOPS.get(reason, reason)
         asked = raw_calls(message)
-        calls: list[ToolCall] = []
-        for position, raw in enumerate(asked, 1):
-            is_unique = raw.get("id") and all(raw["id"] != call.id for call in calls)
-            call_id = str(raw["id"]) if is_unique else f"{call_id_prefix}_{position}"
-            calls.append(call_of(raw, call_id, cut_off=stop == "max_tokens" and position == len(asked)))
+        last = asked[-1] if asked and stop == "max_tokens" else None
+        calls = with_own_ids(
+            [call_of(raw, str(raw.get("id") or ""), cut_off=raw is last) for raw in asked], call_id_prefix
+        )
         text = "".join(str(b.get("text", "")) for b in as_blocks(message.get("content")) if b.get("type") == "text")
         if not (calls or text.strip()):
             return Turn(text, calls, stop, None)
@@ -176,26 +177,8 @@ class OpenAIFormat(Format):
         return Turn(text, calls, stop, back)
 
     def charges(self, envelope: Json) -> list[Charge]:
-        usage = as_object(envelope.get("usage"))
-        if not usage:
-            return []
-        details = as_object(usage.get("prompt_tokens_details"))
-        read = as_count(usage.get("prompt_cache_hit_tokens", details.get("cached_tokens")))
-        written = as_count(details.get("cache_write_tokens"))
-        prompt = as_count(usage.get("prompt_tokens"))  # which includes both
-        output, total = as_count(usage.get("completion_tokens")), as_count(usage.get("total_tokens"))
-        if prompt is not None and output is not None and total is not None:
-            output = max(output, total - prompt)  # some servers count thinking only in the total
-        tier = envelope.get("service_tier")
-        return [
-            Charge(
-                input=None if prompt is None else max(0, prompt - (read or 0) - (written or 0)),
-                cache_read=read,
-                cache_write=written,
-                output=output,
-                mode={"service_tier": tier} if isinstance(tier, str) and tier not in ("default", "auto") else {},
-            )
-        ]
+        usage = _usage(envelope)
+        return [charge_of(usage, envelope.get("service_tier"))] if usage else []
 
     def role(self, message: Json) -> Role:
         return role_of(message)
@@ -222,6 +205,20 @@ class OpenAIFormat(Format):
 
     def frames(self, body: Json, *, complete: bool = True, error: Json | None = None) -> Iterator[bytes]:
         return stream_frames(body, complete, error)
+
+
+def function_of(tool: ToolSpec) -> Json:
+    enforced = schemas.strict(tool.schema, _STRICT) if tool.strict else None
+    parameters = enforced or schemas.portable(tool.schema)
+    parameters.setdefault("properties", {})
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return function | ({"strict": True} if enforced else {})
+
+
+def _usage(envelope: Json) -> Json:
+    """In a stream, Groq puts it in a field of its own, and Moonshot in the choice."""
+    holders = (envelope, as_object(envelope.get("x_groq")), *as_blocks(envelope.get("choices")))
+    return next((usage for holder in holders if (usage := as_object(holder.get("usage")))), {})
 
 
 def _offered(tool: Json) -> OfferedTool:

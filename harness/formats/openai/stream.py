@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from harness.core.jsonio import Json, encode, loads
-from harness.formats.base import OnDelta, as_blocks, as_object, pieces
+from harness.formats.base import OnDelta, as_blocks, as_count, as_object, pieces, without
+from harness.formats.openai.calls import StreamedCalls
 
 _LABELS = frozenset({"role", "id", "type", "name", "format", "channel"})  # repeated by some servers, never continued
 _REASONING = ("reasoning_content", "reasoning")
@@ -19,6 +21,7 @@ class OpenAIDecoder:
         self.complete = self.is_over = False
         self._on_delta = on_delta
         self._choices: dict[int, Json] = {}
+        self._calls: dict[int, StreamedCalls] = defaultdict(StreamedCalls)
 
     def feed(self, data: str) -> None:
         if data.strip() == "[DONE]":
@@ -27,6 +30,8 @@ class OpenAIDecoder:
         chunk = loads(data)
         if chunk.get("error"):
             self.error = {"error": chunk["error"]}
+        if self.body.get("usage") and not any(map(as_count, as_object(chunk.get("usage")).values())):
+            chunk.pop("usage", None)  # some servers end with counts of zero
         for key, value in chunk.items():
             if key not in ("choices", "error", "obfuscation") and (value or key not in self.body):
                 self.body[key] = value
@@ -36,8 +41,11 @@ class OpenAIDecoder:
     def _update(self, update: Json) -> None:
         index = update.get("index") or 0
         choice = self._choices.setdefault(index, {"index": index, "message": {"role": "assistant"}})
-        delta = as_object(update.get("delta"))
-        _merge(choice["message"], delta)
+        is_untouched = len(choice["message"]) == 1 and index not in self._calls
+        delta = as_object(update.get("delta") or (is_untouched and update.get("message")))  # some send it whole
+        for call in as_blocks(delta.get("tool_calls")):
+            self._calls[index].add(call)
+        _merge(choice["message"], without(delta, "tool_calls") if delta.get("tool_calls") else delta)
         _merge(choice, {"logprobs": update["logprobs"]} if "logprobs" in update else {})
         choice |= {key: value for key, value in update.items() if value and key not in ("delta", "logprobs", "message")}
         if update.get("finish_reason"):
@@ -51,8 +59,8 @@ class OpenAIDecoder:
     def finish(self) -> None:
         for choice in self._choices.values():
             choice.setdefault("finish_reason", None)
-            for call in as_blocks(choice["message"].get("tool_calls")):
-                call.pop("index", None)
+        for index, calls in self._calls.items():
+            self._choices[index]["message"]["tool_calls"] = calls.whole()
         if self._choices:
             self.body |= {"object": "chat.completion", "choices": [self._choices[i] for i in sorted(self._choices)]}
 
@@ -86,8 +94,7 @@ def _continues(earlier: Json, item: Json, *, is_last: bool) -> bool:
         return False
     if "index" in item:
         return bool(earlier.get("index") == item["index"])
-    is_fragment = "function" in item and not as_object(item["function"]).get("name")
-    return is_last and (is_fragment or item.get("type") in ("text", "thinking"))
+    return is_last and item.get("type") in ("text", "thinking")
 
 
 def stream_frames(body: Json, complete: bool, error: Json | None) -> Iterator[bytes]:

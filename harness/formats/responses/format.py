@@ -1,0 +1,279 @@
+"""OpenAI's Responses API, whose history is a list of items."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import structs
+
+from harness.core.jsonio import Json, dumps
+from harness.core.values import AgentSpec, Charge, Content, ToolCall
+from harness.formats.base import (
+    Answered,
+    OnDelta,
+    Part,
+    Receipt,
+    Role,
+    Turn,
+    as_blocks,
+    as_count,
+    as_object,
+    as_string,
+    as_text,
+    with_own_ids,
+    without,
+)
+from harness.formats.fields import FieldRule, of_type
+from harness.formats.interface import Format
+from harness.formats.outgoing import Outgoing
+from harness.formats.request import NO_QUIRKS, Quirks, Settings, SplitRequest, ThreadLink
+from harness.formats.responses import request
+from harness.formats.responses.items import (
+    ITEMS,
+    call_of,
+    is_client_call,
+    items_of,
+    output_of,
+    parts_of,
+    reply,
+    role_of,
+    spans,
+    to_content,
+)
+from harness.formats.responses.stream import ResponsesDecoder, stream_frames
+from harness.formats.usage import charge_of, thinking_tokens
+
+_STOPS = {
+    "completed": "end_turn",
+    "max_output_tokens": "max_tokens",
+    "content_filter": "refusal",
+    "reasoning_deadline_exceeded": "server_timeout",
+}
+_POLL = re.compile(r"/responses/(?!input_tokens|compact)([^/]+)(/cancel)?\Z")
+_BILLED_CALLS = "$billed_calls"  # our key in an envelope: how often each built-in tool with a fee ran
+
+
+class ResponsesFormat(Format):
+    api = "openai-responses"
+    path = "/responses"
+    call_paths = re.compile(r"/responses(/compact)?/?\Z")
+    history_key = "input"
+    reserved = (*request.RESERVED, "previous_response_id", "conversation", "background")
+    answer_params = (
+        "max_tokens",
+        "max_completion_tokens",
+        "max_output_tokens",
+        "tool_choice",
+        "parallel_tool_calls",
+        "text",
+        "max_tool_calls",
+        "context_management",
+    )
+    call_ids = r".{1,64}"
+    fields = (
+        FieldRule("name", ("call_id", "status", "phase", "previous_response_id", "container_id", "file_id")),
+        FieldRule("opaque", ("encrypted_content", "fingerprint")),
+        FieldRule("opaque", ("result",), of_type("image_generation_call")),
+        FieldRule("opaque", ("file_data",), lambda holder: holder.get("type") == "input_file" or "filename" in holder),
+    )
+
+    def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
+        return request.params_of(spec, quirks)
+
+    def body(self, params: Json, messages: list[Json], quirks: Quirks | None = None) -> Json:
+        body = super().body(params, messages, quirks)
+        return (
+            body | {"input": messages[0].get("content")} if params.get(request.AS_TEXT) and len(messages) == 1 else body
+        )
+
+    def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
+        return [_fit(item, outgoing) for item in items_of(message)]
+
+    def polled_reply(self, method: str, url: str) -> str | None:
+        found = _POLL.search(urlsplit(url).path)
+        return found[1] if found and method.upper() == ("POST" if found[2] else "GET") else None
+
+    def split_request(self, body: bytes, url: str) -> SplitRequest:
+        split = super().split_request(body, url)
+        links = [name for name in ("previous_response_id", "conversation") if split.params.get(name)]
+        split.thread = {name: split.params.pop(name) for name in links} or None
+        return split
+
+    def _split_history(self, history: bytes | msgspec.Raw) -> SplitRequest:
+        return request.split_input(history)
+
+    def settings(self, params: Json) -> Settings:
+        return request.settings_of(params)
+
+    def thread_link(self, thread: Json) -> ThreadLink:
+        conversation = as_object(thread.get("conversation")).get("id", thread.get("conversation"))
+        return ThreadLink(as_string(thread.get("previous_response_id")) or None, as_string(conversation) or None)
+
+    def user(self, content: Content) -> Json:
+        return {"role": "user", "content": _content(content)}
+
+    def assistant(self, text: str, calls: Sequence[ToolCall]) -> Json:
+        said = {
+            "type": "message",
+            "role": "assistant",
+            "content": [{"type": "output_text", "text": text, "annotations": []}],
+        }
+        return reply(([said] if text else []) + [_function_call({}, call) for call in calls])
+
+    def results(self, answered: Answered, note: str | None = None) -> list[Json]:
+        items: list[Json] = [
+            {
+                "type": "function_call_output",
+                "call_id": call.id,
+                "output": "Error: " + as_text(result.output) if result.error else _content(result.output),
+            }
+            for call, result in answered
+        ]
+        return items + ([self.user(note)] if note else [])
+
+    def role(self, message: Json) -> Role:
+        return role_of(message)
+
+    def parts(self, message: Json) -> list[Part]:
+        return [part for item in items_of(message) for part in parts_of(role_of(message), item)]
+
+    def comparable(self, message: Json) -> Json:
+        """Clients send items back with or without their ids and statuses, and text as a string or as parts."""
+        return {
+            "role": self.role(message),
+            ITEMS: [part.call or part.result or part.block.get("source") or part.text for part in self.parts(message)],
+        }
+
+    def is_own(self, message: Json) -> bool:
+        kinds = (as_string(content.get("type")) for content in as_blocks(message.get("content")))
+        is_item = "type" in message and "role" not in message
+        return (
+            ITEMS in message
+            or is_item
+            or any(kind in ("input_text", "input_image", "input_file", "output_text") for kind in kinds)
+        )
+
+    def takes_as_it_is(self, message: Json) -> bool:
+        return isinstance(message.get("content"), str)
+
+    def is_media(self, block: Json) -> bool:
+        return block.get("type") in ("input_image", "input_file", "computer_screenshot", "image_generation_call")
+
+    def fold(self, items: list[Json]) -> list[Json]:
+        items = self.unfold(items)
+        return [reply(items[span]) if is_reply else items[span.start] for span, is_reply in spans(items)]
+
+    def unfold(self, messages: list[Json]) -> list[Json]:
+        return [item for message in messages for item in items_of(message)]
+
+    def without_thinking(self, message: Json) -> Json | None:
+        items = items_of(message)
+        if all(item.get("type") != "reasoning" for item in items):
+            return message
+        # The API refuses an item's id without the reasoning that led to it, and a built-in tool's item without its id.
+        kept = [without(item, "id") for item in items if item.get("type") == "message" or is_client_call(item)]
+        kept = [item for item in items if item.get("type") == "compaction"] + kept
+        return reply(kept) if kept else None
+
+    def edit_results(self, message: Json, edit: Callable[[Content], Content]) -> Json:
+        if message.get("type") not in ("function_call_output", "custom_tool_call_output"):
+            return message
+        edited = edit(output := output_of(message))
+        return message if edited == output else message | {"output": _content(edited)}
+
+    def split(self, body: Json) -> tuple[Json, Json]:
+        if not isinstance(body.get("output"), list):
+            return {}, body
+        billed = Counter(filter(None, map(_billed_tool, as_blocks(body["output"]))))
+        return reply(body["output"]), without(body, "output") | ({_BILLED_CALLS: dict(billed)} if billed else {})
+
+    def join(self, message: Json, envelope: Json) -> Json:
+        return without(envelope, _BILLED_CALLS) | ({"output": message.get(ITEMS)} if message else {})
+
+    def is_reply(self, body: Json) -> bool:
+        return isinstance(body.get("output"), list) or body.get("object") == "response"
+
+    def receipt(self, envelope: Json) -> Receipt:
+        return Receipt(
+            as_string(envelope.get("id")),
+            as_string(envelope.get("model")),
+            as_count(envelope.get("created_at")),
+            thinking_tokens(as_object(envelope.get("usage"))),
+            pending=envelope.get("status") in ("queued", "in_progress") and bool(envelope.get("background", True)),
+        )
+
+    def stop_reason(self, envelope: Json) -> str | None:
+        reason = as_object(envelope.get("incomplete_details")).get("reason")
+        return as_string(reason or envelope.get("status")) or None
+
+    def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
+        items, reason = items_of(message) if message else [], self.stop_reason(envelope) or "completed"
+        calls = with_own_ids([call_of(item) for item in items if is_client_call(item)], call_id_prefix)
+        contents = [
+            content for item in items if item.get("type") == "message" for content in as_blocks(item.get("content"))
+        ]
+        text = "".join(as_string(content.get("text")) for content in contents)
+        stop = "refusal" if any(content.get("refusal") for content in contents) else _STOPS.get(reason, reason)
+        if (
+            stop == "max_tokens"
+            and calls
+            and items[-1].get("type") == "function_call"
+            and items[-1].get("status") != "completed"
+        ):
+            calls[-1] = structs.replace(calls[-1], input=None, raw_input=as_string(items[-1].get("arguments")))
+        numbered = iter(calls)
+        back = [_function_call(item, next(numbered)) if is_client_call(item) else item for item in items]
+        while back and back[-1].get("type") == "reasoning":  # the API refuses reasoning that nothing follows
+            back.pop()
+        stop = "tool_use" if calls and stop == "end_turn" else stop
+        return Turn(text, calls, stop, reply(back) if calls or text.strip() else None)
+
+    def charges(self, envelope: Json) -> list[Charge]:
+        if not (usage := as_object(envelope.get("usage"))):
+            return []
+        billed = dict(as_object(envelope.get(_BILLED_CALLS)))
+        seen = billed.pop("web_search", 0)
+        stated = as_count(as_object(as_object(envelope.get("tool_usage")).get("web_search")).get("num_requests"))
+        charge = charge_of(usage, envelope.get("service_tier"))
+        return [structs.replace(charge, searches=seen if stated is None else stated, tool_uses=billed)]
+
+    def decoder(self, on_delta: OnDelta | None = None) -> ResponsesDecoder:
+        return ResponsesDecoder(on_delta)
+
+    def frames(self, body: Json, *, complete: bool = True, error: Json | None = None) -> Iterator[bytes]:
+        return stream_frames(body, complete, error)
+
+
+def _content(content: Content) -> Content:
+    return content if isinstance(content, str) else [to_content(block) for block in content]
+
+
+def _function_call(item: Json, call: ToolCall) -> Json:
+    """A call to send back. Servers parse the history, so arguments that are not JSON go back as none."""
+    if item and item.get("type") != "function_call":
+        return item
+    given = item.get("arguments")
+    arguments = given if call.input is not None and given and isinstance(given, str) else dumps(call.input or {})
+    return item | {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
+
+
+def _fit(item: Json, outgoing: Outgoing) -> Json:
+    match item.get("type"):
+        case "function_call":
+            item = item | {"call_id": outgoing.ids.of_call(as_string(item.get("call_id")))}
+        case "function_call_output":
+            item = item | {"call_id": outgoing.ids.of_result(as_string(item.get("call_id")))}
+        case "reasoning":
+            item = without(item, "status")
+    return without(item, "created_by", *outgoing.quirks.refused_fields)
+
+
+def _billed_tool(item: Json) -> str | None:
+    """Opening a page is free, and the code interpreter is billed by its container's time, which no response tells."""
+    kind = as_string(item.get("type"))
+    is_search = kind == "web_search_call" and as_object(item.get("action")).get("type", "search") == "search"
+    return kind.removesuffix("_call") if is_search or kind in ("file_search_call", "image_generation_call") else None

@@ -1,0 +1,62 @@
+"""A double of OpenAI's Chat Completions API."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from harness.core.jsonio import Json
+from harness.formats.base import as_blocks, as_object
+from harness.testing.doubles.base import PlannedReply, schema_refusals, unpaired, written_arguments
+
+_FINISH_REASONS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
+_MAX_CALL_ID = 40
+
+
+class OpenAIDouble:
+    too_long = "prompt is too long: {tokens} tokens > {window} maximum"
+
+    def respond(self, reply: PlannedReply, request: Json) -> Json:
+        message: Json = {"role": "assistant", "content": "".join(p for p in reply.pieces if isinstance(p, str))}
+        if reply.calls:
+            message["tool_calls"] = [
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": written_arguments(call)},
+                }
+                for call in reply.calls
+            ]
+        if reply.thinking:
+            message["reasoning_content"] = reply.thinking
+        choice = {"index": 0, "message": message, "finish_reason": _FINISH_REASONS.get(reply.stop, reply.stop)}
+        body = {
+            "id": f"msg_{reply.id}",
+            "model": reply.model,
+            "object": "chat.completion",
+            "created": 0,
+            "choices": [choice],
+        }
+        prompt, cached, output = reply.counts
+        usage = {"prompt_tokens": prompt, "completion_tokens": output, "total_tokens": prompt + output}
+        return body | ({"usage": usage | {"prompt_tokens_details": {"cached_tokens": cached}}} if reply.usage else {})
+
+    def refusals(self, request: Json) -> Iterator[str]:
+        for tool in as_blocks(request.get("tools")):
+            yield from function_refusals(as_object(tool.get("function")))
+        open_calls: list[str] = []
+        results: list[str] = []
+        for index, message in enumerate([*request.get("messages", ()), {"content": "the end"}]):
+            if message.get("role") == "tool":
+                results.append(str(message.get("tool_call_id")))
+                continue
+            yield from unpaired(f"messages.{index}", open_calls, results)
+            open_calls, results = [str(each.get("id")) for each in message.get("tool_calls") or ()], []
+            if not (open_calls or message.get("content") or message.get("function_call")):
+                yield f"messages.{index}: a message must not be empty"
+            if any(len(call_id) > _MAX_CALL_ID for call_id in open_calls):
+                yield f"messages.{index}: a tool call's id is longer than {_MAX_CALL_ID} characters"
+
+
+def function_refusals(function: Json) -> Iterator[str]:
+    schema = as_object(function.get("parameters"))
+    return schema_refusals(function.get("name"), schema, strict=bool(function.get("strict")), all_required=True)
