@@ -9,7 +9,9 @@ import time
 import msgspec
 
 from harness import events as ev
+from harness.cassette import scores_file
 from harness.cassette.codec import HEADER, Codec
+from harness.cassette.scores import ScoreRecord
 from harness.core.history import EMPTY, Shared
 from harness.core.home import Home
 from harness.core.values import AgentSpec, Charge, Price, ToolCall, ToolResult, ToolSpec
@@ -25,9 +27,9 @@ _RUN, _UNIQUE, _TIME = "R" * 22, "@" * 12, 1_700_000_000
 _TEMPLATES = 100
 
 
-def fill(home: Home, runs: int, steps: int, result_chars: int) -> int:
+def fill(home: Home, runs: int, steps: int, result_chars: int, scores_per_run: float = 0) -> int:
     """Runs spread over the last 30 days, one in ten of them failed. Returns how many spans they have."""
-    chance = random.Random(1)
+    chance = random.Random(runs)
     templates = [_template(chance, steps, result_chars, failed=n % 10 == 9) for n in range(min(runs, _TEMPLATES))]
     home.prepare(home.runs)
     first = time.time() - DAYS * 86_400
@@ -37,7 +39,14 @@ def fill(home: Home, runs: int, steps: int, result_chars: int) -> int:
         cassette = templates[number % len(templates)].replace(_RUN.encode(), run_id.encode())
         cassette = cassette.replace(_UNIQUE.encode(), b"%012x" % chance.getrandbits(48))
         home.cassette(run_id).write_bytes(cassette.replace(b":%d" % (_TIME // 100), b":%d" % (began // 100)))
+        scores = range(int(scores_per_run) + (chance.random() < scores_per_run % 1))
+        scores_file.merge(home.cassette(run_id), [_score(chance, run_id, f"user{n}", began + 100) for n in scores])
     return runs * 2 * steps
+
+
+def _score(chance: random.Random, run_id: str, who: str, when: float) -> ScoreRecord:
+    passed = chance.random() < 0.9
+    return ScoreRecord(run_id=run_id, name="resolved", value=float(passed), passed=passed, who=who, time=when)
 
 
 def _template(chance: random.Random, steps: int, result_chars: int, *, failed: bool) -> bytes:
@@ -45,12 +54,12 @@ def _template(chance: random.Random, steps: int, result_chars: int, *, failed: b
         return f"{_UNIQUE} {' '.join(chance.choices(words, k=chars // 4))}"[:chars]
 
     words = ["".join(chance.choices(string.ascii_lowercase, k=chance.randint(3, 9))) for _ in range(500)]
-    wire, model, prompt = FORMATS["anthropic"], chance.choice(list(PRICES)), text(120)
+    anthropic, model, prompt = FORMATS["anthropic"], chance.choice(list(PRICES)), text(120)
     schema = {"type": "object", "properties": {"key": {"type": "string"}}, "required": ["key"]}
     spec = AgentSpec(
         model, "anthropic", system="Be brief. " * 40, tools=[ToolSpec(t, f"Use {t}.", schema) for t in TOOLS]
     )
-    params, history = Shared(wire.params(spec, 1024)), EMPTY.extend([wire.user(prompt)])
+    params, history = Shared(anthropic.params(spec, 1024)), EMPTY.extend([anthropic.user(prompt)])
     about = {"tags": {"customer": f"c{chance.randrange(20)}"}, "trace_id": _UNIQUE + "0" * 20, "release": "1.0"}
     events: list[ev.Event] = [
         ev.RunStarted(f"agent{chance.randrange(5)}", prompt, f"{_UNIQUE}0000", **about),
@@ -60,7 +69,7 @@ def _template(chance: random.Random, steps: int, result_chars: int, *, failed: b
     for step in range(1, steps + 1):
         attempt, tool = f"{_UNIQUE}a{step:03x}", f"{_UNIQUE}b{step:03x}"
         calls = [ToolCall(f"toolu_{tool}", chance.choice(TOOLS), {"key": text(20)})] if step < steps else []
-        message, stop = wire.assistant(text(100), calls), "tool_use" if calls else "end_turn"
+        message, stop = anthropic.assistant(text(100), calls), "tool_use" if calls else "end_turn"
         charges = [Charge(3, cached, added, 60, price=PRICES[model])]
         usage = {"input_tokens": 3, "cache_read_input_tokens": cached, "cache_creation_input_tokens": added}
         envelope = {"id": f"msg_{attempt}", "model": model, "stop_reason": stop, "usage": usage | {"output_tokens": 60}}
@@ -76,7 +85,7 @@ def _template(chance: random.Random, steps: int, result_chars: int, *, failed: b
                 ev.ToolStarted(call, tool, span_id=tool, at=f"{step}.1"),
                 ev.ToolFinished(result, tool, at=f"{step}.1"),
             ]
-            history = history.extend(wire.results([(call, result)]))
+            history = history.extend(anthropic.results([(call, result)]))
     ending = ("stopped", "tool_errors") if failed else ("completed", "end_turn")
     events.append(ev.RunEnded(*ending, output=text(200), history=history))
     codec, now = Codec(), float(_TIME)
