@@ -6,13 +6,16 @@ from harness.core.jsonio import Json
 from harness.core.values import Api
 from harness.formats.anthropic.format import AnthropicFormat
 from harness.formats.fields import FieldKind
+from harness.formats.gemini.format import GeminiFormat
 from harness.formats.interface import Format
 from harness.formats.openai.format import OpenAIFormat
 from harness.formats.responses.format import ResponsesFormat
 
 __all__ = ["FORMATS", "Format", "field_kind", "format_of_call", "is_media"]
 
-FORMATS: dict[Api, Format] = {each.api: each for each in (AnthropicFormat(), OpenAIFormat(), ResponsesFormat())}
+FORMATS: dict[Api, Format] = {
+    each.api: each for each in (AnthropicFormat(), OpenAIFormat(), ResponsesFormat(), GeminiFormat())
+}
 
 _RULES = [rule for each in FORMATS.values() for rule in each.fields]
 _RULES_BY_KEY = {key: [rule for rule in _RULES if key in rule.keys] for rule in _RULES for key in rule.keys}

@@ -3,6 +3,7 @@
 from harness.core.values import Api
 from harness.testing.doubles.anthropic import AnthropicDouble
 from harness.testing.doubles.base import Double
+from harness.testing.doubles.gemini import GeminiDouble
 from harness.testing.doubles.openai import OpenAIDouble
 from harness.testing.doubles.responses import ResponsesDouble
 
@@ -10,4 +11,5 @@ DOUBLES: dict[Api, type[Double]] = {
     "anthropic": AnthropicDouble,
     "openai": OpenAIDouble,
     "openai-responses": ResponsesDouble,
+    "gemini": GeminiDouble,
 }
