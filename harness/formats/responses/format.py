@@ -203,7 +203,7 @@ class ResponsesFormat(Format):
             as_string(envelope.get("model")),
             as_count(envelope.get("created_at")),
             thinking_tokens(as_object(envelope.get("usage"))),
-            pending=envelope.get("status") in ("queued", "in_progress") and bool(envelope.get("background", True)),
+            pending=envelope.get("status") in ("queued", "in_progress") and bool(envelope.get("background")),
         )
 
     def stop_reason(self, envelope: Json) -> str | None:

@@ -50,7 +50,8 @@ def is_client_call(item: Mapping[str, Any]) -> bool:
     kind = as_string(item.get("type"))
     if kind == "shell_call":
         return as_object(item.get("environment")).get("type") != "container_reference"
-    return kind in _CLIENT_CALLS or (kind.endswith("_call") and item.get("execution") == "client")
+    is_a_look_up = kind == "tool_search_call"  # for tools to call, whoever does it
+    return kind in _CLIENT_CALLS or (kind.endswith("_call") and item.get("execution") == "client" and not is_a_look_up)
 
 
 def spans(items: Sequence[Mapping[str, Any]]) -> Iterator[tuple[slice, bool]]:
@@ -58,7 +59,7 @@ def spans(items: Sequence[Mapping[str, Any]]) -> Iterator[tuple[slice, bool]]:
     start, server_calls = 0, []
     for index, item in enumerate(items):
         role = role_of(item)
-        if role == "assistant" and not is_client_call(item):
+        if role == "assistant" and not is_client_call(item) and item.get("execution") != "client":
             server_calls.append(item.get("call_id") or item.get("type"))
         is_the_servers = item.get("execution") == "server" or item.get("call_id", ()) in server_calls
         if role != "assistant" and not is_the_servers:
@@ -95,7 +96,7 @@ def to_content(block: Json) -> Json:
 
 def output_of(item: Json) -> Content:
     """A tool's result, with blocks in Anthropic's shape."""
-    output = item.get("output", item.get("tools", ""))
+    output = item.get("output", "")
     if isinstance(output, str):
         return output
     parts = [_content_part("tool", each) for each in as_blocks([output] if isinstance(output, dict) else output)]
@@ -113,7 +114,7 @@ def parts_of(role: Role, item: Json) -> list[Part]:
         return [Part(role, "thinking", text or "[encrypted]", item)]
     if is_client_call(item):
         return [Part(role, "call", block=item, call=call_of(item))]
-    if role == "tool":
+    if role == "tool" and kind != "tool_search_output":
         output, call_id = output_of(item), as_string(item.get("call_id") or item.get("id"))
         result = ToolResult(output, "tool_error" if item.get("status") == "failed" else None)
         return [Part(role, "result", as_text(output), item, call_id=call_id, result=result)]

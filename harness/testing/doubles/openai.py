@@ -45,7 +45,8 @@ class OpenAIDouble:
             yield from function_refusals(as_object(tool.get("function")))
         open_calls: list[str] = []
         results: list[str] = []
-        for index, message in enumerate([*request.get("messages", ()), {"content": "the end"}]):
+        messages: list[Json] = [*request.get("messages", ()), {"content": "the end"}]
+        for index, message in enumerate(messages):
             if message.get("role") == "tool":
                 results.append(str(message.get("tool_call_id")))
                 continue
