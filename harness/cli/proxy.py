@@ -13,14 +13,14 @@ import typer
 
 from harness.cli.options import HomeOption, TagOption, parse_pairs, use_home
 from harness.cli.output import err, text
-from harness.cli.programs import NameOption, announce
+from harness.cli.programs import NameOption, announce, report
 from harness.core.background import SIGNAL_SECONDS
 from harness.core.errors import SetupError
 from harness.events import RunStarted
+from harness.traffic.credentials import without_credentials
 from harness.traffic.proxy.capture import StandingCapture
 from harness.traffic.proxy.server import Proxy
-from harness.traffic.proxy.upstreams import Upstream, Upstreams, is_loopback
-from harness.traffic.requests import without_credentials
+from harness.traffic.proxy.upstreams import Upstream, Upstreams
 
 _GRACE = 10.0  # seconds for the calls in flight at a stop
 _OPEN_FILES = 8192  # a call in flight takes four
@@ -36,7 +36,7 @@ def command(
 ) -> None:
     """Forward to one upstream until stopped, and record each conversation as a run. Prints its own URL."""
     target = Upstream.at(upstream, "--upstream")
-    if is_loopback(urlsplit(target.base).hostname) and urlsplit(target.base).port == port:
+    if target.is_local and urlsplit(target.base).port == port:
         raise SetupError(
             f"--upstream is the proxy's own address. Give the provider's URL, or a port other than {port}."
         )
@@ -46,12 +46,17 @@ def command(
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
-    with Proxy(upstreams=Upstreams(target), capture=capture).serving(port, grace=_GRACE) as url:
+    proxy = Proxy(upstreams=Upstreams(target), capture=capture)
+    with proxy.serving(port, grace=_GRACE) as url:
         err().print(text(f"Recording calls to {without_credentials(target.base)}. Ctrl-C stops. Use this base URL:"))
         print(url, flush=True)
+        endpoints = 0
         while not stop.wait(SIGNAL_SECONDS):
-            pass
+            if len(proxy.left_out.model_calls) > endpoints:  # each is told once, and its total at the end
+                endpoints = len(proxy.left_out.model_calls)
+                report(proxy.left_out)
     capture.close()
+    report(proxy.left_out)
 
 
 def _allow_open_files() -> None:

@@ -16,5 +16,5 @@ def command(
     tag: TagOption = None,
     home: HomeOption = None,
 ) -> None:
-    """Run a program with ANTHROPIC_BASE_URL and OPENAI_BASE_URL set to a proxy that records its model calls."""
+    """Run a program with the Anthropic, OpenAI and Google SDKs' base URLs set to a proxy that records its calls."""
     raise typer.Exit(record_program(program, use_home(home), parse_pairs(tag), name))

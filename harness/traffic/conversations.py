@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from itertools import takewhile
 
-from harness.core.jsonio import Json, fingerprint
+from harness.core.history import History
 from harness.events import ModelFailed, ModelFinished, ModelReplied, ModelRequested, ToolStarted
-from harness.formats import FORMATS
+from harness.traffic.gist import Gist
 from harness.traffic.requests import Request
 
 
@@ -23,16 +24,21 @@ class ConversationStep:
     number: int
     request: Request
     after: ConversationStep | None  # the step whose reply it answers
+    old_messages: int  # how many of the request's messages come before that reply
     attempt: int = 1
-    event: ModelRequested | None = None  # of the latest attempt, as is the result
+    event: ModelRequested | None = None  # of the latest attempt, as are the result and the reply
     result: ModelFinished | None = None
+    reply: Gist = field(default_factory=lambda: Gist("", []))
     unanswered: list[ToolStarted] = field(default_factory=list)
     is_continued: bool = False
+    is_duplicate: bool = False  # its sender has recorded it, and its tool calls, in the same home
     keys: set[Hashable] = field(default_factory=set)
 
 
 class Conversations:
-    def __init__(self) -> None:
+    def __init__(self, *, many_clients: bool = False) -> None:
+        """With `many_clients`, a wrong guess files one person's words in another's run, so only proof will do."""
+        self._needs_proof = many_clients
         self._steps: dict[Hashable, list[ConversationStep]] = {}
 
     def place(self, request: Request, scope: Hashable = None) -> ConversationStep:
@@ -43,21 +49,25 @@ class Conversations:
             if is_same and isinstance(step.result, ModelFailed) and step is step.conversation.steps[-1]:
                 step.attempt, step.result = step.attempt + 1, None
                 return step
-        after = self._answered_by(request, scope)
+        after, old_messages = self._answered_by(request, scope) or (None, 0)
         conversation = after.conversation if after else Conversation(scope)
-        step = ConversationStep(conversation, len(conversation.steps) + 1, request, after)
+        step = ConversationStep(conversation, len(conversation.steps) + 1, request, after, old_messages)
         conversation.steps.append(step)
         if after:
             after.is_continued = True
         self._index(step, own_key)
+        if conversation_id := request.thread_link.conversation_id:
+            self._index(step, ("conversation", conversation_id))
         request.prefixes = []  # kept for every step, they would grow with the square of a conversation
         return step
 
+    def name_reply(self, step: ConversationStep, reply_id: str) -> None:
+        self._index(step, ("id", reply_id))
+
     def finish(self, step: ConversationStep, result: ModelFinished) -> None:
-        step.result = result
-        if isinstance(result, ModelReplied):
-            self._index(step, ("id", FORMATS[step.request.api].receipt(result.envelope).id))
-            self._index(step, _reply_key(step.request, result.message))
+        step.result, step.reply = result, Gist.of(step.request.api, [result.message])
+        if isinstance(result, ModelReplied) and step.reply:
+            self._index(step, ("reply", step.reply.key))
 
     def forget(self, conversation: Conversation) -> None:
         for step in conversation.steps:
@@ -66,33 +76,66 @@ class Conversations:
                 if not self._steps[key]:
                     del self._steps[key]
 
-    def _answered_by(self, request: Request, scope: Hashable) -> ConversationStep | None:
-        if previous := request.thread_link.reply_id:
-            return _first_open(self._find(scope, ("id", previous)))
-        last_reply = request.history
-        while last_reply.parent is not None and FORMATS[request.api].role(last_reply.message) != "assistant":
-            last_reply = last_reply.parent
-        quoted = self._find(scope, _reply_key(request, last_reply.message)) if last_reply.length else []
-        for prefix in reversed(request.prefixes[:-1]):
-            if extended := [step for step in self._find(scope, ("sent", prefix)) if step.result]:
-                return _first_open([step for step in extended if step in quoted] or extended)
-        # The start of the history was cut or rewritten, so only the reply that it quotes can tell.
-        return next((step for step in quoted if not step.is_continued), None)
+    def _answered_by(self, request: Request, scope: Hashable) -> tuple[ConversationStep, int] | None:
+        link = request.thread_link
+        if link.reply_id:
+            step = _first_open(self._find(scope, ("id", link.reply_id)))
+        elif link.conversation_id:
+            step = next(reversed(self._find(scope, ("conversation", link.conversation_id))), None)
+        else:
+            return self._extended_by(request, scope) or self._quoted_by(request, scope)
+        return (step, 0) if step else None
+
+    def _extended_by(self, request: Request, scope: Hashable) -> tuple[ConversationStep, int] | None:
+        """The step whose request and reply this request starts with. A shared opening alone proves nothing."""
+        for length in reversed(range(1, len(request.prefixes))):
+            if steps := [step for step in self._find(scope, ("sent", request.prefixes[length - 1])) if step.result]:
+                step = self._choose(steps, request, length)
+                return (step, length) if step else None
+        return None
+
+    def _choose(self, steps: list[ConversationStep], request: Request, length: int) -> ConversationStep | None:
+        """Of the steps that sent the first `length` messages, the one whose reply comes next."""
+        added = request.history.messages(skip=length)
+        reply = list(takewhile(request.is_reply, added))
+        quoted = Gist.of(request.api, reply)
+        repeated = [step for step in steps if step.reply.is_repeated_by(quoted) or _was_cut_at(step, quoted)]
+        if not self._needs_proof:
+            return _first_open(repeated or [step for step in steps if step.reply.resembles(quoted)])
+        if any(map(request.is_reply, added[len(reply) : -1])):  # a later reply, which this conversation never had
+            return None
+        return _first_open([step for step in repeated if step.reply.is_unique or not step.is_continued])
+
+    def _quoted_by(self, request: Request, scope: Hashable) -> tuple[ConversationStep, int] | None:
+        """Where the start of the history was cut or rewritten, only its last reply can tell."""
+        before, reply = request.last_reply()
+        quoted = Gist.of(request.api, reply)
+        steps = [step for step in self._find(scope, ("reply", quoted.key)) if not step.is_continued]
+        repeated = [step for step in steps if step.reply.is_repeated_by(quoted)]
+        proven = [step for step in repeated if step.reply.has_call_ids or _ends_alike(step.request, request, before)]
+        likely = proven if self._needs_proof else proven or repeated or steps
+        return (likely[0], before.length) if likely else None
 
     def _find(self, scope: Hashable, key: Hashable) -> list[ConversationStep]:
         return self._steps.get((scope, key), [])
 
     def _index(self, step: ConversationStep, key: Hashable) -> None:
-        step.keys.add((step.conversation.scope, key))
-        self._steps.setdefault((step.conversation.scope, key), []).append(step)
+        if (scoped := (step.conversation.scope, key)) not in step.keys:
+            step.keys.add(scoped)
+            self._steps.setdefault(scoped, []).append(step)
 
 
 def _first_open(steps: list[ConversationStep]) -> ConversationStep | None:
     return min(steps, key=lambda step: step.is_continued, default=None)
 
 
-def _reply_key(request: Request, message: Json) -> Hashable:
-    """What survives of a reply when an SDK or a framework sends it back."""
-    parts = FORMATS[request.api].parts(message)
-    calls = [(part.call.id, part.call.name, part.call.input) for part in parts if part.call]
-    return "reply", fingerprint(calls or "".join(part.text for part in parts if part.kind == "text").strip())
+def _was_cut_at(step: ConversationStep, quoted: Gist) -> bool:
+    """A client that closed a stream goes on with as much of the reply as it had read."""
+    return isinstance(step.result, ModelFailed) and not quoted.calls and step.reply.letters.startswith(quoted.letters)
+
+
+def _ends_alike(earlier: Request, request: Request, before_reply: History) -> bool:
+    """Whether the quoted reply answers the same words, of which programs drop any context that they had added."""
+    asked = Gist.of(earlier.api, [earlier.history.message]).letters
+    quoted = Gist.of(request.api, [before_reply.message]).letters
+    return bool(quoted) and (asked.startswith(quoted) or asked.endswith(quoted))

@@ -3,45 +3,17 @@
 from __future__ import annotations
 
 import hashlib
-import os
-import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from harness.core.history import EMPTY, History, Shared
 from harness.core.jsonio import Json, canonical, fingerprint
 from harness.core.values import Api
 from harness.events import ModelRequested
-from harness.formats import FORMATS, format_of_call
+from harness.formats import FORMATS
 from harness.formats.caching import CacheMark, lift_marks, with_marks
-from harness.formats.request import Settings, ThreadLink, parse_raw
+from harness.formats.request import Quirks, Settings, ThreadLink, parse_raw
 
-_BASE_URLS = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
-_CREDENTIAL = re.compile(r"auth|key|token|secret|password|sig|credential|cookie|^code=", re.IGNORECASE)
 _MAX_REMEMBERED_BYTES = 128 * 2**20
-
-
-def api_of(method: str, url: str) -> Api | None:
-    """None for whatever is not a model call."""
-    return found.api if (found := format_of_call(method, url)) else None
-
-
-def base_url(api: Api) -> str:
-    """Where the SDK of an API goes, unless it is told otherwise in code."""
-    return os.environ.get(f"{api.upper()}_BASE_URL") or _BASE_URLS[api]
-
-
-def without_credentials(url: str) -> str:
-    parts = urlsplit(url)
-    query = "&".join(pair for pair in parts.query.split("&") if not _CREDENTIAL.search(pair.partition("=")[0] + "="))
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
-
-
-def credentials(headers: Mapping[str, str]) -> list[str]:
-    """To be masked, should a transcript or an error quote them."""
-    secret = (value for name, value in headers.items() if _CREDENTIAL.search(name) and "idempotency" not in name)
-    return [value.rpartition(" ")[2] for value in secret]
 
 
 @dataclass(slots=True)
@@ -52,9 +24,12 @@ class Request:
     cache_marks: list[CacheMark] = field(default_factory=list)
     thread: Json | None = None
     prefixes: list[bytes] = field(default_factory=list)  # a hash of each start of the history, however it is spelled
+    quirks: Quirks | None = None  # of a request that our own loop sent
 
     def body(self) -> Json:
-        body = FORMATS[self.api].body(self.params.value, with_marks(self.history.messages(), self.cache_marks))
+        body = FORMATS[self.api].body(
+            self.params.value, with_marks(self.history.messages(), self.cache_marks), self.quirks
+        )
         return body | FORMATS[self.api].thread_params(self.thread) if self.thread else body
 
     @property
@@ -65,11 +40,23 @@ class Request:
     def thread_link(self) -> ThreadLink:
         return FORMATS[self.api].thread_link(self.thread) if self.thread else ThreadLink()
 
+    def is_reply(self, message: Json) -> bool:
+        return FORMATS[self.api].role(message) == "assistant"
+
+    def last_reply(self) -> tuple[History, list[Json]]:
+        """What came before it, and its messages. Some clients keep one for each chunk of a stream."""
+        before, reply = self.history, list[Json]()
+        while before.parent is not None and (self.is_reply(before.message) or not reply):
+            if self.is_reply(before.message):
+                reply.insert(0, before.message)
+            before = before.parent
+        return before, reply
+
     @classmethod
     def of(cls, event: ModelRequested) -> Request:
         """A recorded request as it was sent: without what a thread on the server already held."""
         if not event.thread:
-            return cls(event.api, event.params, event.history, event.cache_marks)
+            return cls(event.api, event.params, event.history, event.cache_marks, quirks=event.quirks)
         params = {name: value for name, value in event.params.value.items() if name not in event.thread["params"]}
         history = History.of(event.history.messages(skip=event.thread["messages"]))
         return cls(event.api, Shared(params), history, event.cache_marks, event.thread["sent"])

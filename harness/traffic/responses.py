@@ -8,6 +8,7 @@ from harness.core.jsonio import Json, encode
 from harness.core.values import Api
 from harness.events import ModelFailed, ModelFinished
 from harness.formats import FORMATS
+from harness.providers.table import ATTEMPT_HEADER
 
 JSON = "application/json"
 EVENT_STREAM = "text/event-stream"
@@ -21,23 +22,25 @@ class Served:
     breaks_off: bool = False  # the connection was lost after this much
 
 
-def error_response(status: int, kind: str, message: str, *, retry: bool = False) -> Served:
-    """An error of the proxy's own, in a shape that the SDKs of both APIs read."""
-    body = encode({"type": "error", "error": {"type": kind, "message": message}})
+def error_response(api: Api, status: int, kind: str, message: str, *, retry: bool = False) -> Served:
+    """An error of the proxy's own."""
+    body = encode(FORMATS[api].error_body(status, kind, message))
     return Served(status, {"content-type": JSON, "x-should-retry": str(retry).lower()}, body)
 
 
-def serve(api: Api, result: ModelFinished, *, stream: bool) -> Served:
+def serve(api: Api, url: str, result: ModelFinished, *, stream: bool, events_seen: int = 0) -> Served:
     """`stream` is what the client asks for, which a reply can be served as however it was recorded."""
     body = FORMATS[api].join(result.message, result.envelope)
     if isinstance(result, ModelFailed):
         served = _serve_failure(api, result, body)
-        # A replay has no reason to wait before it tries again.
-        served.headers = result.headers | served.headers | {"retry-after-ms": "1"}
-        return served
-    if stream:
-        return Served(200, result.headers | {"content-type": EVENT_STREAM}, b"".join(FORMATS[api].frames(body)))
-    return Served(200, result.headers | {"content-type": JSON}, FORMATS[api].unstreamed(body))
+        served.headers["retry-after-ms"] = "1"  # a replay has no reason to wait before it tries again
+    elif stream:
+        *frames, last = FORMATS[api].frames(body)
+        served = Served(200, {"content-type": EVENT_STREAM}, b"".join([*frames[events_seen:], last]))
+    else:
+        served = Served(200, {"content-type": JSON}, FORMATS[api].unstreamed(body))
+    served.headers = result.headers | served.headers | {ATTEMPT_HEADER: result.id}
+    return served
 
 
 def _serve_failure(api: Api, result: ModelFailed, body: Json) -> Served:
@@ -46,7 +49,7 @@ def _serve_failure(api: Api, result: ModelFailed, body: Json) -> Served:
         frames = FORMATS[api].frames_of_failure(body)
         return Served(200, {"content-type": EVENT_STREAM}, b"".join(frames), failure.kind == "connection")
     if failure.status is None:
-        return error_response(502, failure.kind, failure.message, retry=True)
+        return error_response(api, 502, failure.kind, failure.message, retry=True)
     if body:
         return Served(failure.status, {"content-type": JSON}, encode(body))
     return Served(failure.status, {"content-type": "text/plain"}, failure.message.encode())

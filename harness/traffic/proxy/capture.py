@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -15,15 +15,18 @@ from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError, SetupError
 from harness.core.home import Home
-from harness.core.ids import new_run_id
+from harness.core.ids import new_id, new_run_id
 from harness.core.jsonio import well_formed
 from harness.events import Event, ModelFinished, RunStarted
 from harness.providers.prices import Prices
 from harness.runtime.recorder import Recorder, new_cassette, refuse_or_carry_on, release
 from harness.shipping.shipper import ship
 from harness.traffic.conversations import Conversation, Conversations, ConversationStep
-from harness.traffic.requests import Request, credentials
-from harness.traffic.run import Ending, ForeignRun
+from harness.traffic.endings import Ending
+from harness.traffic.proxy.playback import RecordedExchange
+from harness.traffic.proxy.sender import Sender
+from harness.traffic.requests import Request
+from harness.traffic.run import ForeignRun
 
 TAGS_HEADER = "x-harness-tags"
 MAX_RESTING_RUNS = 256  # each holds two files open
@@ -40,6 +43,8 @@ class _OpenRun:
 class Capture:
     """All in one run, which begins with the first model call. `started` is the pattern of its first event."""
 
+    keeps_duplicates = True  # of the calls that a program records itself, since its replay needs them
+
     def __init__(
         self, home: Home, started: RunStarted, on_end: Callable[[Recording], None], masks: Sequence[Mask] = ()
     ) -> None:
@@ -48,10 +53,11 @@ class Capture:
         self._prices, self._conversations = Prices.load(home), Conversations()
         self._open: dict[Conversation | None, _OpenRun] = {}
         self._asides: list[Event] = []
+        self._secrets_of_asides: set[str] = set()
         # So that a mistake in a setting shows now, and the first call does not wait for imports.
-        Recorder("", Masker(self._masks), home=home).close()
+        Recorder("", Masker(masks, home=home), home=home).close()
 
-    def place(self, request: Request, headers: Mapping[str, str]) -> ConversationStep:
+    def place(self, request: Request, headers: Mapping[str, str], secrets: list[str]) -> ConversationStep:
         """Raises a HarnessError if the call must not go ahead."""
         tags = _tags(headers.get(TAGS_HEADER, ""))
         step = self._conversations.place(request, scope=frozenset(tags.items()))
@@ -62,11 +68,58 @@ class Capture:
         except CassetteError:
             self._conversations.forget(step.conversation)
             raise
-        self._open[key].run.recorder.masker.add_secrets(credentials(headers))
+        self._open[key].run.recorder.masker.add_secrets(secrets)
         return step
 
-    def requested(
-        self, step: ConversationStep, url: str | None, provider: str, attempt_id: str, *, copied: bool = False
+    def has_run_of(self, sender: Sender | None) -> bool:
+        """Whether the sender of a call records it in this home itself."""
+        return sender is not None and any(
+            self._home.cassette(sender.run_id).with_suffix(each).exists() for each in (".jsonl", ".ref")
+        )
+
+    def sent(self, step: ConversationStep, url: str, provider: str, sender: Sender | None) -> Sender:
+        """A live call. It keeps the id that its sender gave it, so that it counts once wherever the two runs meet."""
+        if sender and step.event and step.event.id == sender.attempt_id:
+            sender = None  # something between us sent it again, and the sender knows of one attempt only
+        step.is_duplicate = self.has_run_of(sender)
+        attempt_id = sender.attempt_id if sender else new_id()
+        self._requested(step, url, provider, attempt_id, copied=step.is_duplicate)
+        return sender if sender and step.is_duplicate else Sender(self._run_of(step).recorder.run_id, attempt_id)
+
+    def played_back(self, step: ConversationStep, recorded: RecordedExchange, sender: Sender | None) -> None:
+        step.is_duplicate = self.has_run_of(sender)
+        self._requested(step, recorded.event.url, recorded.event.provider, recorded.event.id, copied=True)
+        self.answered(step, recorded.first_answer, recorded.result.headers)
+        self._run_of(step).polled(recorded.reply_id, recorded.result)
+
+    def answered(self, step: ConversationStep, result: ModelFinished, headers: Mapping[str, str]) -> None:
+        opened = self._open[self._key(step)]
+        opened.in_flight, opened.last_call = opened.in_flight - 1, time.monotonic()
+        opened.run.answered(step, result, headers)
+
+    def awaits(self, reply_id: str) -> bool:
+        """Whether a call is in the background under this id."""
+        return any(opened.run.awaiting(reply_id) for opened in self._open.values())
+
+    def polled(self, reply_id: str, result: ModelFinished) -> None:
+        if opened := next((each for each in self._open.values() if each.run.awaiting(reply_id)), None):
+            opened.last_call = time.monotonic()
+            opened.run.polled(reply_id, result)
+
+    def note(self, aside: Event, secrets: Iterable[str] = ()) -> None:
+        """Keep an event that belongs to no call."""
+        self._asides.append(aside)
+        self._secrets_of_asides.update(secrets)
+
+    def tidy(self) -> None:
+        """Called about once a second."""
+
+    def close(self, outcome: Ending | None = None) -> None:
+        for key in list(self._open):
+            self._end(key, outcome)
+
+    def _requested(
+        self, step: ConversationStep, url: str | None, provider: str, attempt_id: str, *, copied: bool
     ) -> None:
         """Raises CassetteError if the request cannot be written, since no call goes ahead unrecorded."""
         opened = self._open[self._key(step)]
@@ -75,21 +128,8 @@ class Capture:
             raise opened.run.recorder.broken
         opened.in_flight += 1
 
-    def finished(self, step: ConversationStep, result: ModelFinished, headers: Mapping[str, str]) -> None:
-        opened = self._open[self._key(step)]
-        opened.in_flight, opened.last_call = opened.in_flight - 1, time.monotonic()
-        opened.run.finished(step, result, headers)
-
-    def note(self, aside: Event) -> None:
-        """Keep an event that belongs to no call."""
-        self._asides.append(aside)
-
-    def tidy(self) -> None:
-        """Called about once a second."""
-
-    def close(self, outcome: Ending | None = None) -> None:
-        for key in list(self._open):
-            self._end(key, outcome)
+    def _run_of(self, step: ConversationStep) -> ForeignRun:
+        return self._open[self._key(step)].run
 
     def _key(self, step: ConversationStep) -> Conversation | None:
         return None
@@ -101,12 +141,13 @@ class Capture:
         except CassetteError as error:
             if refusal := refuse_or_carry_on(error):
                 raise refusal from None
-        recorder = Recorder(run_id, Masker(self._masks), home=self._home, writer=writer)
+        recorder = Recorder(run_id, Masker(self._masks, home=self._home), home=self._home, writer=writer)
         started = structs.replace(self._started, tags=self._started.tags | tags)
         return _OpenRun(ForeignRun(recorder, started, self._conversations, self._prices), writer)
 
     def _end(self, key: Conversation | None, outcome: Ending | None = None, *, when: float = 0) -> None:
         opened = self._open.pop(key)
+        opened.run.recorder.masker.add_secrets(self._secrets_of_asides)
         for aside in self._asides:
             opened.run.recorder.emit(aside)
         opened.run.end(outcome, time=when)
@@ -122,12 +163,14 @@ class Capture:
 class StandingCapture(Capture):
     """A run for each conversation, which ends when it has been silent for `idle` seconds."""
 
+    keeps_duplicates = False
+
     def __init__(self, home: Home, started: RunStarted, on_end: Callable[[Recording], None], idle: float) -> None:
         super().__init__(home, started, on_end)
-        self._idle = idle
+        self._conversations, self._idle = Conversations(many_clients=True), idle
 
-    def note(self, aside: Event) -> None:
-        """It would belong to no run."""
+    def note(self, aside: Event, secrets: Iterable[str] = ()) -> None:
+        """Drop the event: a standing proxy has no single run to file it under."""
 
     def tidy(self) -> None:
         resting = sorted((key for key in self._open if not self._open[key].in_flight), key=self._last_call)

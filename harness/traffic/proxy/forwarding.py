@@ -8,14 +8,17 @@ from contextlib import AbstractAsyncContextManager
 
 import aiohttp
 from aiohttp import web
+from msgspec import structs
 from multidict import CIMultiDict
 from yarl import URL
 
 from harness.core.values import Failure
 from harness.events import ModelFinished
+from harness.formats import format_of_call
 from harness.formats.response import Response
+from harness.providers.table import ATTEMPT_HEADER
+from harness.traffic.credentials import without_credentials
 from harness.traffic.proxy.upstreams import Upstream
-from harness.traffic.requests import without_credentials
 from harness.traffic.responses import EVENT_STREAM, Served, error_response
 
 CONNECTION_ERRORS = (aiohttp.ClientError, OSError, ValueError)
@@ -42,6 +45,7 @@ class Forwarding:
 
     def __init__(self, client: aiohttp.ClientSession, incoming: web.BaseRequest, upstream: Upstream, url: str) -> None:
         self._client, self._incoming, self.upstream, self.url = client, incoming, upstream, url
+        self.attempt = incoming.headers.get(ATTEMPT_HEADER)  # for an upstream that is another proxy of ours
         self._outgoing: web.StreamResponse | None = None
 
     async def unread(self) -> web.StreamResponse:
@@ -61,8 +65,8 @@ class Forwarding:
                 content = await answer.read()
         except CONNECTION_ERRORS as error:
             return self._lost(error)
-        seen(Served(answer.status, {}, content))
-        return web.Response(status=answer.status, headers=_passed_on(answer.headers), body=content)
+        seen(Served(answer.status, {"content-type": answer.content_type}, content))
+        return web.Response(status=answer.status, headers=_passed_back(answer.headers), body=content)
 
     async def model_call(
         self, body: bytes, response: Response, done: Callable[[ModelFinished], None]
@@ -74,15 +78,15 @@ class Forwarding:
             nonlocal is_done
             if not is_done:
                 is_done, response.failure = True, response.failure or failure
-                done(response.result(""))
+                done(structs.replace(response.result(""), copied=ATTEMPT_HEADER in response.headers))
 
         try:
-            async with self._send(body) as answer:
+            async with self._send(body or None) as answer:
                 response.begin(answer.status, answer.headers)
                 if answer.content_type != EVENT_STREAM:
                     response.feed(content := await answer.read())
                     finish()
-                    return web.Response(status=answer.status, headers=_passed_on(answer.headers), body=content)
+                    return web.Response(status=answer.status, headers=_passed_back(answer.headers), body=content)
                 outgoing = await self._begin(answer)
                 async for chunk in answer.content.iter_any():
                     response.feed(chunk)
@@ -102,13 +106,15 @@ class Forwarding:
     def _lost(self, error: Exception) -> web.StreamResponse:
         if self._outgoing:
             return break_off(self._incoming, self._outgoing)
-        return as_response(error_response(502, "connection", self._explain(error), retry=True))
+        return own_error(self._incoming, 502, "connection", self._explain(error), retry=True)
 
     def _explain(self, error: Exception) -> str:
         return f"The connection to {without_credentials(self.upstream.base)} failed: {error or type(error).__name__}"
 
     def _send(self, body: bytes | aiohttp.StreamReader | None) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         headers = _passed_on(self._incoming.headers)
+        if self.attempt and self.upstream.is_local:
+            headers[ATTEMPT_HEADER] = self.attempt
         return self._client.request(
             self._incoming.method,
             URL(self.url, encoded=True),
@@ -119,13 +125,19 @@ class Forwarding:
         )
 
     async def _begin(self, answer: aiohttp.ClientResponse) -> web.StreamResponse:
-        self._outgoing = web.StreamResponse(status=answer.status, headers=_passed_on(answer.headers))
+        self._outgoing = web.StreamResponse(status=answer.status, headers=_passed_back(answer.headers))
         await self._outgoing.prepare(self._incoming)
         return self._outgoing
 
 
 def as_response(served: Served) -> web.Response:
     return web.Response(status=served.status, headers=served.headers, body=served.body)
+
+
+def own_error(incoming: web.BaseRequest, status: int, kind: str, message: str, *, retry: bool = False) -> web.Response:
+    """In the format of the call. For other requests it is Anthropic's, whose message every SDK shows."""
+    found = format_of_call(incoming.method, incoming.raw_path)
+    return as_response(error_response(found.api if found else "anthropic", status, kind, message, retry=retry))
 
 
 def break_off(incoming: web.BaseRequest, outgoing: web.StreamResponse) -> web.StreamResponse:
@@ -139,4 +151,12 @@ def _passed_on(headers: Mapping[str, str]) -> CIMultiDict[str]:
     passed = CIMultiDict((name, value) for name, value in headers.items() if not _OF_ONE_HOP.fullmatch(name))
     if "content-length" in headers and "content-encoding" not in headers:
         passed["Content-Length"] = headers["content-length"]
+    return passed
+
+
+def _passed_back(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    """The program is told too where an upstream of ours played the reply back."""
+    passed = _passed_on(headers)
+    if ATTEMPT_HEADER in headers:
+        passed[ATTEMPT_HEADER] = headers[ATTEMPT_HEADER]
     return passed

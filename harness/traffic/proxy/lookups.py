@@ -6,31 +6,55 @@ Only these are kept, since the answers of other endpoints may hold files or cred
 from __future__ import annotations
 
 import re
+from collections import defaultdict, deque
+from contextlib import suppress
 
-from harness.core.jsonio import fingerprint
+from harness.cassette.masked_places import fits
+from harness.core.jsonio import encode, fingerprint, loads, well_formed
 from harness.events import ValueRecorded
-from harness.traffic.requests import without_credentials
+from harness.traffic.credentials import without_credentials
 from harness.traffic.responses import JSON, Served
 
-_PATHS = re.compile(r"/(count_tokens|embeddings|moderations|models(/[^/]+)?)\Z")
+_PATHS = re.compile(r"/(count_tokens|embeddings|moderations|models(/[^/]+)?|responses/[^/]+(/input_items)?)\Z")
+_CONVERSATIONS = re.compile(r"/conversations(/[^/]+(/items(/[^/]+)?)?)?\Z")
 _PREFIX = "http "
+
+
+def is_lookup(method: str, path: str) -> bool:
+    return method in ("GET", "POST", "DELETE") and (bool(_PATHS.search(path)) or reads_a_conversation(path))
+
+
+def reads_a_conversation(path: str) -> bool:
+    """Its recorded answer no longer holds once a fork has gone live."""
+    return bool(_CONVERSATIONS.search(path))
 
 
 def lookup_name(method: str, path: str, body: bytes) -> str:
     return f"{_PREFIX}{method} {without_credentials(path)} {fingerprint(body)}"
 
 
-def is_lookup(method: str, path: str) -> bool:
-    return method in ("GET", "POST") and bool(_PATHS.search(path))
+def lookup_event(name: str, served: Served) -> ValueRecorded:
+    """JSON is stored parsed, so that masks see its text as it was written."""
+    with suppress(ValueError):
+        return ValueRecorded(name, {"status": served.status, "json": well_formed(loads(served.body))})
+    text = served.body.decode(errors="replace")
+    return ValueRecorded(name, {"status": served.status, "body": text, "type": served.headers["content-type"]})
 
 
-def to_event(name: str, served: Served) -> ValueRecorded:
-    return ValueRecorded(name, {"status": served.status, "body": served.body.decode(errors="replace")})
+class RecordedLookups:
+    """Equal requests get their answers in the recorded order, and then the last one again."""
 
+    def __init__(self, events: list[ValueRecorded]) -> None:
+        self._answers: dict[str, deque[Served]] = defaultdict(deque)
+        for event in events:
+            if event.name.startswith(_PREFIX):
+                kept = event.value
+                body = encode(kept["json"]) if "json" in kept else kept["body"].encode()
+                self._answers[event.name].append(Served(kept["status"], {"content-type": kept.get("type", JSON)}, body))
 
-def from_events(events: list[ValueRecorded]) -> dict[str, Served]:
-    return {
-        event.name: Served(event.value["status"], {"content-type": JSON}, event.value["body"].encode())
-        for event in events
-        if event.name.startswith(_PREFIX)
-    }
+    def take(self, name: str) -> Served | None:
+        stored = name if name in self._answers else next((each for each in self._answers if fits(each, name)), None)
+        if stored is None:
+            return None
+        answers = self._answers[stored]
+        return answers.popleft() if len(answers) > 1 else answers[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -12,35 +12,61 @@ from harness.core import address
 from harness.core.errors import Divergence, SetupError
 from harness.core.formatting import count, shorten
 from harness.events import ModelFinished, ModelRequested, ValueRecorded
-from harness.runtime.recorded.difference import compare, matches
-from harness.traffic.proxy import lookups
+from harness.formats import FORMATS
+from harness.providers.table import PROVIDERS, Provider, default_provider
+from harness.runtime.recorded.checks import Checks
+from harness.runtime.recorded.difference import resembles
+from harness.traffic.background import first_answers
+from harness.traffic.proxy.lookups import RecordedLookups
 from harness.traffic.requests import Request
 
 
 @dataclass(eq=False)
-class Recorded:
+class RecordedExchange:
     event: ModelRequested
-    result: ModelFinished
     request: Request
+    first_answer: ModelFinished  # the result, unless the call went on in the background
+    result: ModelFinished
+
+    @property
+    def reply_id(self) -> str:
+        return FORMATS[self.event.api].receipt(self.result.envelope).id
 
 
 class Playback:
     def __init__(self, recording: Recording, masks: Sequence[Mask] = ()) -> None:
         self.masker = Masker(masks)
+        self._checks = Checks(self.masker, recording)
+        first = first_answers(recording)
         self.calls = [
-            Recorded(a.request, a.result, Request.of(a.request)) for a in recording.model_attempts if a.result
+            RecordedExchange(a.request, Request.of(a.request), first.get(a.request.id, a.result), a.result)
+            for a in recording.model_attempts
+            if a.result
         ]
-        self.lookups = lookups.from_events(recording.all(ValueRecorded))
+        self.lookups = RecordedLookups(recording.all(ValueRecorded))
+        self.served: dict[str, RecordedExchange] = {}  # by the id of their reply, which a poll names
         self.unused = dict.fromkeys(self.calls)  # as an ordered set
         self._steps = recording.steps
-        self._by_history: dict[bytes, list[Recorded]] = {}
+        self._by_history: dict[bytes, list[RecordedExchange]] = {}
         for call in self.calls:
             self._by_history.setdefault(call.request.history.digest, []).append(call)
 
-    def take(self, request: Request, after: ModelRequested | None = None) -> Recorded | None:
+    @property
+    def loose_places(self) -> int:
+        """The masked places that matched although this replay lacks what hid them."""
+        return self._checks.loose_places
+
+    @property
+    def providers(self) -> set[Provider]:
+        """Those whose SDKs the program may use."""
+        ids = {call.event.provider for call in self.calls}
+        return {each for each in PROVIDERS if each.id in ids} | {default_provider(c.event.api) for c in self.calls}
+
+    def take(self, request: Request, after: ModelRequested | None = None) -> RecordedExchange | None:
         """The call that answers a request, once. `after` is the call whose reply the request follows, if known."""
         if found := self._find(request, after):
             del self.unused[found]
+            self.served[found.reply_id] = found
         return found
 
     def divergence(self, request: Request) -> Divergence:
@@ -54,8 +80,8 @@ class Playback:
             return self.unexpected(body, said)
         nearest = max(self.unused, key=lambda call: _likeness(call.request, request))
         try:
-            compare(nearest.event.at, "api", nearest.request.api, request.api)
-            compare(nearest.event.at, "", nearest.request.body(), body)
+            self._checks.same(nearest.event.at, "api", nearest.request.api, request.api)
+            self._checks.same(nearest.event.at, "", nearest.request.body(), body)
         except Divergence as divergence:
             return divergence
         return Divergence(nearest.event.at, "request", nearest.request.body(), body, "They are spelled differently.")
@@ -71,20 +97,22 @@ class Playback:
             )
             raise Divergence(call.event.at, "request", call.request.body(), None, said)
 
-    def _find(self, request: Request, after: ModelRequested | None) -> Recorded | None:
+    def _find(self, request: Request, after: ModelRequested | None) -> RecordedExchange | None:
         settings = request.api, request.params, request.cache_marks, request.thread
         equal = (
             call
             for call in self._with_history(request)
             if (call.request.api, call.request.params, call.request.cache_marks, call.request.thread) == settings
         )
-        return next(equal, None) or self._first(lambda call: _matches_through_masks(call, request))
+        return next(equal, None) or self._matching_through_masks(request)
 
-    def _with_history(self, request: Request) -> list[Recorded]:
+    def _matching_through_masks(self, request: Request) -> RecordedExchange | None:
+        shape, body = (request.api, request.history.length), request.body()
+        alike = (call for call in self.unused if (call.request.api, call.request.history.length) == shape)
+        return next((call for call in alike if self._checks.matches(call.request.body(), body)), None)
+
+    def _with_history(self, request: Request) -> list[RecordedExchange]:
         return [call for call in self._by_history.get(request.history.digest, ()) if call in self.unused]
-
-    def _first(self, test: Callable[[Recorded], bool]) -> Recorded | None:
-        return next(filter(test, self.unused), None)
 
 
 class Fork(Playback):
@@ -99,11 +127,14 @@ class Fork(Playback):
         self._before = set(takewhile(lambda call: call.event.at != at, self.calls))
         self._steps_by_id = {call.event.id: call.event.at for call in self.calls}
 
-    def take(self, request: Request, after: ModelRequested | None = None) -> Recorded | None:
+    def take(self, request: Request, after: ModelRequested | None = None) -> RecordedExchange | None:
         found = super().take(request, after)
-        return found if found in self._before else None
+        if found and found not in self._before:
+            del self.served[found.reply_id]
+            return None
+        return found
 
-    def _find(self, request: Request, after: ModelRequested | None) -> Recorded | None:
+    def _find(self, request: Request, after: ModelRequested | None) -> RecordedExchange | None:
         if found := super()._find(request, after):
             return found
         if after is None:
@@ -123,14 +154,9 @@ def _has_like_tools(recorded: Request, actual: Request) -> bool:
     return before == now or bool(before & now)
 
 
-def _matches_through_masks(call: Recorded, request: Request) -> bool:
-    is_alike = (call.request.api, call.request.history.length) == (request.api, request.history.length)
-    return call.event.masked and is_alike and matches(call.request.body(), request.body())
-
-
 def _likeness(recorded: Request, actual: Request) -> tuple[bool, bool, int, bool]:
     pairs = zip(recorded.history.nodes(), actual.history.nodes(), strict=False)
-    shared = sum(old == new or matches(old.message, new.message) for old, new in pairs)
+    shared = sum(old == new or resembles(old.message, new.message) for old, new in pairs)
     is_as_long = recorded.history.length == actual.history.length
     return (
         recorded.api == actual.api,

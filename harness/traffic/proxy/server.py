@@ -12,19 +12,23 @@ from functools import partial
 
 import aiohttp
 from aiohttp import web
+from msgspec import structs
 
 from harness.core.errors import CassetteError, Divergence, HarnessError, SetupError
-from harness.core.ids import new_id
-from harness.core.values import Api
-from harness.formats import FORMATS
+from harness.formats import FORMATS, Format, format_of_call
 from harness.formats.response import Response
-from harness.traffic.proxy import lookups
+from harness.providers.table import is_on_loopback
+from harness.traffic.background import Poll
+from harness.traffic.credentials import credentials
+from harness.traffic.left_out import LeftOut, is_unread_model_call
 from harness.traffic.proxy.capture import Capture
-from harness.traffic.proxy.forwarding import Forwarding, as_response, break_off, new_client
+from harness.traffic.proxy.forwarding import Forwarding, as_response, break_off, new_client, own_error
+from harness.traffic.proxy.lookups import is_lookup, lookup_event, lookup_name, reads_a_conversation
 from harness.traffic.proxy.playback import Playback
-from harness.traffic.proxy.upstreams import Upstreams, is_loopback
-from harness.traffic.requests import RequestReader, api_of, without_credentials
-from harness.traffic.responses import Served, error_response, serve
+from harness.traffic.proxy.sender import Sender
+from harness.traffic.proxy.upstreams import Upstreams, pointing_at
+from harness.traffic.requests import RequestReader
+from harness.traffic.responses import Served, serve
 
 MAX_REQUEST_BYTES = 100 * 2**20  # below the limit on a cassette's line
 
@@ -35,6 +39,8 @@ class Proxy:
     upstreams: Upstreams | None = None  # answer the rest; without them, the rest is a divergence
     capture: Capture | None = None  # needed with upstreams
     stopped_by: HarnessError | None = field(default=None, init=False)  # the first divergence or failure to record
+    live_calls: int = field(default=0, init=False)  # the model calls that were recorded from an upstream
+    left_out: LeftOut = field(default_factory=LeftOut, init=False)
     _reader: RequestReader = field(default_factory=RequestReader, init=False)
 
     @contextmanager
@@ -59,6 +65,12 @@ class Proxy:
         finally:
             loop.call_soon_threadsafe(stop.set)
             thread.join()
+            if self.capture and (warning := self.left_out.warning()):
+                self.capture.note(warning)
+
+    def variables(self, url: str) -> dict[str, str]:
+        """The environment that sends a program's SDKs here."""
+        return pointing_at(url, offline=not self.upstreams, keys_for=self.playback.providers if self.playback else ())
 
     async def _serve(self, listener: socket.socket, stop: asyncio.Event, grace: float) -> None:
         async with new_client() as client:
@@ -75,58 +87,92 @@ class Proxy:
 
     async def _handle(self, client: aiohttp.ClientSession, incoming: web.BaseRequest) -> web.StreamResponse:
         try:
-            if not (is_loopback(incoming.url.host) and incoming.rel_url.raw_path.startswith("/")):
-                return as_response(error_response(403, "permission_error", "This proxy answers to 127.0.0.1 only."))
+            if not (is_on_loopback(str(incoming.url.origin())) and incoming.rel_url.raw_path.startswith("/")):
+                return own_error(incoming, 403, "permission_error", "This proxy answers to 127.0.0.1 only.")
             if isinstance(self.stopped_by, Divergence):
                 raise self.stopped_by
             return await self._answer(client, incoming.clone(client_max_size=MAX_REQUEST_BYTES))
         except (Divergence, CassetteError) as error:
             self.stopped_by = self.stopped_by or error
             kind = "harness_divergence" if isinstance(error, Divergence) else "harness_cannot_record"
-            return as_response(error_response(400, kind, str(error)))
+            return own_error(incoming, 400, kind, str(error))
         except SetupError as error:
-            return as_response(error_response(400, "invalid_request_error", str(error)))
+            return own_error(incoming, 400, "invalid_request_error", str(error))
 
     async def _answer(self, client: aiohttp.ClientSession, incoming: web.BaseRequest) -> web.StreamResponse:
-        method, path, bare_path = incoming.method, incoming.rel_url.raw_path_qs, incoming.rel_url.raw_path
+        method, path = incoming.method, incoming.rel_url.raw_path_qs
         live = Forwarding(client, incoming, *self.upstreams.route(path)) if self.upstreams else None
-        if api := api_of(method, live.url if live else f"http://127.0.0.1{path}"):
-            return await self._model_call(api, incoming, live)
-        if lookups.is_lookup(method, bare_path):
-            body = await incoming.read()
-            name = lookups.lookup_name(method, path, body)
-            if self.playback and (served := self.playback.lookups.get(name)):
-                self._note_lookup(name, served)
-                return as_response(served)
-            if live:
-                return await live.whole(body, partial(self._note_lookup, name))
-        if live:
-            return await live.unread()
-        assert self.playback
-        asked = f"{method} {without_credentials(bare_path)}"
-        raise self.playback.unexpected(asked, f"The recording holds no answer to {asked}, which is no model call.")
+        url = live.url if live else f"http://127.0.0.1{path}"
+        if found := format_of_call(method, url):
+            return await self._model_call(found, url, incoming, live)
+        if (poll := Poll.of(method, url)) and (answer := await self._poll(poll, url, incoming, live)) is not None:
+            return answer
+        if is_lookup(method, incoming.rel_url.raw_path):
+            return await self._lookup(url, incoming, live)
+        if not live:
+            raise self._unanswerable(incoming)
+        self.left_out.add(method, url)
+        return await live.unread()
 
-    async def _model_call(self, api: Api, incoming: web.BaseRequest, live: Forwarding | None) -> web.StreamResponse:
-        body, capture = await incoming.read(), self.capture
-        request = self._reader.read(api, body, incoming.raw_path)
-        step = capture.place(request, incoming.headers) if capture else None
-        after = step.after.event if step and step.after else None
-        if self.playback and (recorded := self.playback.take(request, after)):
-            if capture and step:
-                sent = recorded.event
-                capture.requested(step, sent.url, sent.provider, sent.id, copied=True)
-                capture.finished(step, recorded.result, recorded.result.headers)
-            return await _send(incoming, serve(api, recorded.result, stream=request.settings.stream))
+    async def _model_call(
+        self, found: Format, url: str, incoming: web.BaseRequest, live: Forwarding | None
+    ) -> web.StreamResponse:
+        capture, sender = self.capture, Sender.of(incoming.headers)
+        if live and capture and not capture.keeps_duplicates and capture.has_run_of(sender):
+            return await live.unread()
+        body, secrets = await incoming.read(), credentials(url, incoming.headers)
+        request = self._reader.read(found.api, body, url)
+        step = capture.place(request, incoming.headers, secrets) if capture else None
+        if self.playback:
+            self.playback.masker.add_secrets(secrets)
+            if recorded := self.playback.take(request, step.after.event if step and step.after else None):
+                if capture and step:
+                    capture.played_back(step, recorded, sender)
+                return await _send(
+                    incoming, serve(found.api, url, recorded.first_answer, stream=request.settings.stream)
+                )
         if not (live and capture and step):
             assert self.playback
             raise self.playback.divergence(request)
-        capture.requested(step, live.url, live.upstream.provider, new_id())
-        response = Response(FORMATS[api])
-        return await live.model_call(body, response, lambda result: capture.finished(step, result, response.headers))
+        live.attempt = str(capture.sent(step, url, live.upstream.provider, sender))
+        self.live_calls += 1
+        response = Response(found)
+        return await live.model_call(body, response, lambda result: capture.answered(step, result, response.headers))
 
-    def _note_lookup(self, name: str, served: Served) -> None:
-        if self.capture:
-            self.capture.note(lookups.to_event(name, served))
+    async def _poll(
+        self, poll: Poll, url: str, incoming: web.BaseRequest, live: Forwarding | None
+    ) -> web.StreamResponse | None:
+        """None if it asks after no call that we know. In a replay, the first poll gets the result."""
+        if self.playback and (recorded := self.playback.served.get(poll.reply_id)):
+            result = structs.replace(recorded.result, streamed=poll.stream)
+            return await _send(incoming, serve(poll.api, url, result, stream=poll.stream, events_seen=poll.events_seen))
+        if live and self.capture and self.capture.awaits(poll.reply_id):
+            done = partial(self.capture.polled, poll.reply_id)
+            return await live.model_call(await incoming.read(), Response(FORMATS[poll.api]), done)
+        return None
+
+    async def _lookup(self, url: str, incoming: web.BaseRequest, live: Forwarding | None) -> web.StreamResponse:
+        method, path, body = incoming.method, incoming.rel_url.raw_path, await incoming.read()
+        name = lookup_name(method, incoming.rel_url.raw_path_qs, body)
+
+        def keep(served: Served) -> None:
+            if self.capture:
+                self.capture.note(lookup_event(name, served), credentials(url, incoming.headers))
+
+        is_outdated = self.live_calls and reads_a_conversation(path)
+        if self.playback and not is_outdated and (served := self.playback.lookups.take(name)):
+            keep(served)
+            return as_response(served)
+        if not live:
+            raise self._unanswerable(incoming)
+        if is_unread_model_call(method, path):
+            self.left_out.add(method, url)
+        return await live.whole(body, keep)
+
+    def _unanswerable(self, incoming: web.BaseRequest) -> Divergence:
+        assert self.playback
+        asked = f"{incoming.method} {incoming.rel_url.raw_path}"
+        return self.playback.unexpected(asked, f"The recording holds no answer to {asked}.")
 
 
 async def _send(incoming: web.BaseRequest, served: Served) -> web.StreamResponse:

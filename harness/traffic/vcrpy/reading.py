@@ -8,11 +8,10 @@ from typing import Any
 
 from harness.core.jsonio import MAX_VALUES, check_values, dumps, well_formed
 from harness.core.values import Api
+from harness.formats import format_of_call
 from harness.formats.base import as_object
-from harness.traffic.requests import api_of
+from harness.traffic.background import Poll
 from harness.traffic.vcrpy.document import MAX_BYTES, decompress
-
-ATTEMPT_HEADER = "x-harness-attempt"  # in our exports, so that a call which comes back is not counted again
 
 
 class NotACassette(ValueError):
@@ -20,18 +19,20 @@ class NotACassette(ValueError):
 
 
 @dataclass(slots=True)
-class Message:
+class HttpMessage:
     headers: dict[str, str]  # by lower-case name
-    body: bytes = b""  # decompressed; read for model calls only
+    body: bytes = b""  # decompressed; read for model calls and polls only
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Exchange:
-    api: Api | None  # None for other traffic
+    api: Api | None  # of a model call
+    poll: Poll | None  # where it asks after a call in the background
+    method: str
     url: str
     status: int
-    request: Message
-    response: Message
+    request: HttpMessage
+    response: HttpMessage
 
 
 def exchanges(document: Any) -> Iterator[Exchange]:
@@ -65,12 +66,13 @@ def _exchange(interaction: dict[str, Any], room: int) -> Exchange:
     status = str(as_object(status).get("code", status))
     if not isinstance(url, str) or not (status.isdecimal() and 100 <= int(status) < 1000):
         raise ValueError("it needs a request with a `uri` and a response with a `status`")
-    api = api_of(str(request.get("method")), url)
-    sent, received = Message(_headers(request)), Message(_headers(response))
-    for message, stored in ((sent, request), (received, response)) if api else ():
+    method, url = str(request.get("method")), well_formed(url)
+    call, poll = format_of_call(method, url), Poll.of(method, url)
+    sent, received = HttpMessage(_headers(request)), HttpMessage(_headers(response))
+    for message, stored in ((sent, request), (received, response)) if call or poll else ():
         message.body = decompress(_body(stored), message.headers.get("content-encoding", ""), room)
         room -= len(message.body)
-    return Exchange(api, well_formed(url), int(status), sent, received)
+    return Exchange(call.api if call else None, poll, method, url, int(status), sent, received)
 
 
 def _headers(stored: dict[str, Any]) -> dict[str, str]:

@@ -15,12 +15,14 @@ from harness.core.jsonio import encode, fingerprint, well_formed
 from harness.events import Event, ModelFinished, RunStarted
 from harness.formats import FORMATS
 from harness.formats.response import Response
-from harness.providers.prices import Prices, provider_at
+from harness.providers.prices import Prices
+from harness.providers.table import ATTEMPT_HEADER, provider_at
 from harness.runtime.recorder import Recorder
 from harness.traffic.conversations import Conversations
-from harness.traffic.requests import RequestReader, credentials, without_credentials
+from harness.traffic.credentials import credentials, without_credentials
+from harness.traffic.requests import RequestReader
 from harness.traffic.run import ForeignRun
-from harness.traffic.vcrpy.reading import ATTEMPT_HEADER, Exchange
+from harness.traffic.vcrpy.reading import Exchange
 
 MARK_LENGTH = 16
 
@@ -58,7 +60,7 @@ def transcribe(
         times.append((date - _seconds(call), date))
 
     began = min(start for start, _ in times)
-    masker = Masker(secrets=[secret for call in calls for secret in credentials(call.request.headers)])
+    masker = Masker(secrets=[secret for call in calls for secret in credentials(call.url, call.request.headers)])
     recorder = Recorder(f"{round(began * 1e6):013x}{mark_of(ids)}", masker)
     started = RunStarted(_name(source), "", tags=tags, origin="import", source=well_formed(str(source)), time=began)
     conversations, reader = Conversations(), RequestReader()
@@ -67,7 +69,7 @@ def transcribe(
         assert call.api
         step = conversations.place(reader.read(call.api, call.request.body, call.url))
         run.requested(step, call.url, provider_at(call.url), attempt_id, time=start)
-        run.finished(step, result, call.response.headers, time=end)
+        run.answered(step, result, call.response.headers, time=end)
     run.end(time=max(end for _, end in times))
     return recorder.events
 

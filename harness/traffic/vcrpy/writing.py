@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import gzip
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from email.utils import formatdate
 from http.client import responses
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import vcr
 from vcr.persisters.filesystem import CassetteNotFoundError
@@ -21,9 +22,11 @@ from harness.core.files import write_whole
 from harness.core.jsonio import Json, encode
 from harness.events import ModelFinished, ModelRequested
 from harness.formats import FORMATS
-from harness.traffic.requests import Request, base_url, without_credentials
+from harness.providers.table import default_provider
+from harness.traffic.background import first_answers
+from harness.traffic.credentials import without_credentials
+from harness.traffic.requests import Request
 from harness.traffic.responses import JSON, serve
-from harness.traffic.vcrpy.reading import ATTEMPT_HEADER
 
 
 class Persister:
@@ -52,23 +55,39 @@ def write_vcr(runs: Sequence[Recording], path: Path) -> int:
         write_whole(path, gzip.compress(data) if path.suffix == ".gz" else data)
     except OSError as error:
         raise CassetteError(f"Cannot write {path}: {error.strerror}.") from None
-    return len(requests)
+    return sum(request.method == "POST" for request in requests)
 
 
 def _interactions(runs: Sequence[Recording]) -> tuple[list[Any], list[Json]]:
-    finished = [(a.request, a.result) for run in runs for a in run.model_attempts if a.result]
-    return [_request(request) for request, _ in finished], [_response(*pair) for pair in finished]
+    pairs = [pair for run in runs for pair in _exchanges(run)]
+    return [request for request, _ in pairs], [response for _, response in pairs]
 
 
-def _request(event: ModelRequested) -> Any:
-    path = FORMATS[event.api].path_for(event.params.value)
-    url = event.url or without_credentials(base_url(event.api).rstrip("/") + path)
-    return vcr.request.Request("POST", url, encode(Request.of(event).body()), {"content-type": JSON})
+def _exchanges(run: Recording) -> Iterator[tuple[Any, Json]]:
+    """A call that went on in the background is followed by the one poll that brings its result."""
+    first = first_answers(run)
+    for attempt in run.model_attempts:
+        if not (result := attempt.result):
+            continue
+        sent, url = attempt.request, _url(attempt.request)
+        request = vcr.request.Request("POST", url, encode(Request.of(sent).body()), {"content-type": JSON})
+        yield request, _response(sent, url, first.get(sent.id, result), sent.time if sent.id in first else result.time)
+        if sent.id in first:
+            parts, reply_id = urlsplit(url), FORMATS[sent.api].receipt(result.envelope).id
+            poll = parts._replace(path=f"{parts.path}/{reply_id}").geturl()
+            yield vcr.request.Request("GET", poll, None, {}), _response(sent, poll, result, result.time)
 
 
-def _response(request: ModelRequested, result: ModelFinished) -> Json:
-    served = serve(request.api, result, stream=result.streamed)
-    headers = served.headers | {"date": formatdate(result.time, usegmt=True), ATTEMPT_HEADER: request.id}
+def _url(sent: ModelRequested) -> str:
+    """Our own loop stores none, so its calls get the one that the format's SDK would use."""
+    provider = default_provider(sent.api)
+    base = (provider.url_from_environment() or provider.url).rstrip("/")
+    return sent.url or without_credentials(base + FORMATS[sent.api].path_for(sent.params.value))
+
+
+def _response(sent: ModelRequested, url: str, result: ModelFinished, time: float) -> Json:
+    served = serve(sent.api, url, result, stream=result.streamed)
+    headers = served.headers | {"date": formatdate(time, usegmt=True)}
     return {
         "status": {"code": served.status, "message": responses.get(served.status, "Error")},
         "headers": {name: [value] for name, value in headers.items()},

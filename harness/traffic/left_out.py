@@ -1,0 +1,66 @@
+"""Count the requests that are in no run's totals, so that none is missed in silence."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from harness.core.formatting import count, shorten
+from harness.events import Warned
+
+# Where a POST makes a model work, and so costs money, in a format that we do not read.
+_MODEL_CALLS = re.compile(
+    r"(/(converse|invoke)(-stream|-with-response-stream)?"  # Bedrock
+    r"|:\w*(predict|embed|generate)\w*|/interactions"  # Google
+    r"|/(chat|generate)(_stream)?|/complet(e|ions?)|/embed(dings)?|/rerank|/ocr"
+    r"|/batches|/videos|/(images|audio)/\w+|/responses/compact|/threads/(.+/)?(runs|submit_tool_outputs))/?\Z",
+    re.IGNORECASE,
+)
+_MAX_ENDPOINTS = 1000  # paths hold ids, and a standing proxy runs for months
+_NAMED_ENDPOINTS = 5
+
+
+@dataclass
+class LeftOut:
+    """Requests by host and path."""
+
+    model_calls: Counter[str] = field(default_factory=Counter)
+    other_requests: Counter[str] = field(default_factory=Counter)
+
+    def add(self, method: str, url: str) -> None:
+        parts = urlsplit(url)
+        counts = self.model_calls if is_unread_model_call(method, parts.path) else self.other_requests
+        host = parts.netloc.rpartition("@")[2]
+        counts[host + parts.path if host + parts.path in counts or len(counts) < _MAX_ENDPOINTS else host] += 1
+
+    def __add__(self, other: LeftOut) -> LeftOut:
+        return LeftOut(self.model_calls + other.model_calls, self.other_requests + other.other_requests)
+
+    def total(self) -> int:
+        return self.model_calls.total() + self.other_requests.total()
+
+    def warning(self) -> Warned | None:
+        """About the model calls, if there were any."""
+        if not self.model_calls:
+            return None
+        calls = count(self.model_calls.total(), "model call")
+        return Warned("unread_calls", f"No total includes {calls} that harness cannot read: {_list(self.model_calls)}.")
+
+    def note(self) -> str | None:
+        """About the other requests, if there were any."""
+        if not self.other_requests:
+            return None
+        return f"Left out {count(self.other_requests.total(), 'other HTTP request')}: {_list(self.other_requests)}."
+
+
+def is_unread_model_call(method: str, path: str) -> bool:
+    return method.upper() == "POST" and bool(_MODEL_CALLS.search(path))
+
+
+def _list(counts: Counter[str]) -> str:
+    commonest = counts.most_common()
+    named = [f"{number:,} to {shorten(endpoint, 200)}" for endpoint, number in commonest[:_NAMED_ENDPOINTS]]
+    rest = sum(number for _, number in commonest[_NAMED_ENDPOINTS:])
+    return ", ".join([*named, f"{rest:,} elsewhere"] if rest else named)

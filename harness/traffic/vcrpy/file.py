@@ -1,0 +1,138 @@
+"""The model calls of a vcrpy file as the events of one run."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from email.utils import mktime_tz, parsedate_tz
+from functools import cached_property
+from pathlib import Path
+
+from msgspec import structs
+
+from harness.cassette.mask import Masker
+from harness.core.home import Home
+from harness.core.jsonio import encode, fingerprint, well_formed
+from harness.core.values import Api
+from harness.events import Event, ModelFinished, RunStarted
+from harness.formats import FORMATS
+from harness.formats.response import Response
+from harness.providers.prices import Prices
+from harness.providers.table import ATTEMPT_HEADER, provider_at
+from harness.runtime.recorder import Recorder
+from harness.traffic.conversations import Conversations
+from harness.traffic.credentials import credentials, without_credentials
+from harness.traffic.left_out import LeftOut
+from harness.traffic.requests import RequestReader
+from harness.traffic.run import ForeignRun
+from harness.traffic.vcrpy import document
+from harness.traffic.vcrpy.reading import Exchange, exchanges
+
+MARK_LENGTH = 16
+
+_EVENT_STREAM = re.compile(rb"\s*(event|data|id|retry|):")
+_DURATION_HEADERS = ("openai-processing-ms", "x-envoy-upstream-service-time")
+_LATEST = 2**32
+
+
+class VcrpyFile:
+    def __init__(self, data: bytes, source: Path) -> None:
+        """Raises ValueError, or NotACassette."""
+        self._source, self._traffic = source, list(exchanges(document.parse(data)))
+        self.model_calls = [each for each in self._traffic if each.api]
+        self.left_out = LeftOut()
+        for each in self._traffic:
+            if not (each.api or (each.poll and each.poll.reply_id in self._reply_ids)):
+                self.left_out.add(each.method, each.url)
+        self._attempt_ids = _attempt_ids(self.model_calls, source)
+
+    @property
+    def mark(self) -> str:
+        """The end of the run's id, by which a file that was imported before is known."""
+        return hashlib.blake2b(encode(list(self._attempt_ids.values())), digest_size=MARK_LENGTH // 2).hexdigest()
+
+    def events(self, home: Home, prices: Prices, tags: dict[str, str]) -> list[Event]:
+        """Only for a file that holds a model call."""
+        times = self._times()
+        began = min(times[call][0] for call in self.model_calls)
+        secrets = [secret for each in self._traffic for secret in credentials(each.url, each.request.headers)]
+        recorder = Recorder(f"{round(began * 1e6):013x}{self.mark}", Masker(secrets=secrets, home=home))
+        source = well_formed(str(self._source))
+        started = RunStarted(_name(self._source), "", tags=tags, origin="import", source=source, time=began)
+        conversations, reader = Conversations(), RequestReader()
+        run = ForeignRun(recorder, started, conversations, prices)
+        for each, (start, end) in times.items():
+            if each.api:
+                step = conversations.place(reader.read(each.api, each.request.body, each.url))
+                run.requested(step, each.url, provider_at(each.url), self._attempt_ids[each], time=start)
+                run.answered(step, self._results[each], each.response.headers, time=end)
+            elif each.poll:
+                run.polled(each.poll.reply_id, self._results[each], time=end)
+        ended = max(event.time for event in recorder.events)
+        if warning := self.left_out.warning():
+            recorder.emit(structs.replace(warning, time=ended))
+        run.end(time=max(ended, *(times[call][1] for call in self.model_calls)))
+        return recorder.events
+
+    @cached_property
+    def _results(self) -> dict[Exchange, ModelFinished]:
+        """Of the calls and polls."""
+        apis = ((each, each.poll.api if each.poll else each.api) for each in self._traffic)
+        return {each: _result(each, api) for each, api in apis if api}
+
+    @cached_property
+    def _reply_ids(self) -> set[str]:
+        return {FORMATS[each.api].receipt(result.envelope).id for each, result in self._results.items() if each.api}
+
+    def _times(self) -> dict[Exchange, tuple[float, float]]:
+        """When each call or poll began and ended. One with no date takes that of the one before."""
+        dates = {each: _date(each, result) for each, result in self._results.items()}
+        date = next(filter(None, dates.values()), None) or self._source.stat().st_mtime or 1.0
+        times = {}
+        for each, own_date in dates.items():
+            date = own_date or date
+            times[each] = date - _seconds(each), date
+        return times
+
+
+def _attempt_ids(calls: Sequence[Exchange], source: Path) -> dict[Exchange, str]:
+    """The same for a call of a file that was moved, saved another way or appended to, so that it counts once."""
+    ids: dict[Exchange, str] = {}
+    seen: Counter[str] = Counter()
+    for call in calls:
+        head = f"{_name(source)} {without_credentials(call.url)} {call.status} {call.response.headers.get('date')}"
+        content = fingerprint([head, call.request.body, call.response.body])
+        seen[content] += 1
+        ids[call] = call.response.headers.get(ATTEMPT_HEADER, "")[:64] or f"{content}{seen[content]:04x}"
+    return ids
+
+
+def _name(source: Path) -> str:
+    return str(well_formed(Path(source.name.removesuffix(".gz")).stem))
+
+
+def _result(call: Exchange, api: Api) -> ModelFinished:
+    response = Response(FORMATS[api])
+    # Recorders filter headers, so the body says whether it is a stream.
+    content_type = "text/event-stream" if _EVENT_STREAM.match(call.response.body) else "application/json"
+    response.begin(call.status, call.response.headers | {"content-type": content_type})
+    response.feed(call.response.body)
+    result = response.result("")
+    result.ttft_ms = None
+    return result
+
+
+def _date(call: Exchange, result: ModelFinished) -> float | None:
+    date = FORMATS[call.api].receipt(result.envelope).created if call.api else None
+    with suppress(ValueError, OverflowError):
+        if parsed := parsedate_tz(call.response.headers.get("date", "")):
+            date = mktime_tz(parsed)
+    return date if date and 1e9 < date < _LATEST else None  # test fixtures say 0 or 123
+
+
+def _seconds(call: Exchange) -> float:
+    said = (call.response.headers.get(name, "") for name in _DURATION_HEADERS)
+    return next((int(ms) / 1e3 for ms in said if ms.isdecimal() and len(ms) < 8), 0.0)
