@@ -73,10 +73,8 @@ def announce(run: Recording) -> None:
 
 
 def report(left_out: LeftOut) -> None:
-    if warning := left_out.warning():
-        _say(f"Warning: {warning.message}")
-    if note := left_out.note():
-        _say(note)
+    for line in left_out.lines():
+        _say(line)
 
 
 def _say(line: str) -> None:

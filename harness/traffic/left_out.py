@@ -48,11 +48,12 @@ class LeftOut:
         calls = count(self.model_calls.total(), "model call")
         return Warned("unread_calls", f"No total includes {calls} that harness cannot read: {_list(self.model_calls)}.")
 
-    def note(self) -> str | None:
-        """About the other requests, if there were any."""
-        if not self.other_requests:
-            return None
-        return f"Left out {count(self.other_requests.total(), 'other HTTP request')}: {_list(self.other_requests)}."
+    def lines(self) -> list[str]:
+        """What to tell the user."""
+        lines = [f"Warning: {warning.message}"] if (warning := self.warning()) else []
+        if others := self.other_requests:
+            lines.append(f"Left out {count(others.total(), 'other HTTP request')}: {_list(others)}.")
+        return lines
 
 
 def is_unread_model_call(method: str, path: str) -> bool:
