@@ -22,6 +22,7 @@ bench: .venv/bench
 	$(BIN)/python benchmarks/start_up.py
 	$(BIN)/python benchmarks/proxy.py
 	$(BIN)/python benchmarks/cost_analysis.py
+	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/scale.py
 
 fleet-check: .venv/fleet
@@ -42,7 +43,7 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/dev: pyproject.toml requirements.lock | $(BIN)/uv
-	$(INSTALL) --editable '.[mcp,web,ship]' --group dev
+	$(INSTALL) --editable '.[mcp,web,ship,memory]' --group dev
 	if command -v npm >/dev/null; then \
 		npm install --silent --prefix tests/traffic/proxy/programs --no-package-lock --no-audit --no-fund --ignore-scripts; fi
 	@touch $@

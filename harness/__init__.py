@@ -8,8 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from harness.agent.attachments import attach as attach
     from harness.agent.context import Context as Context
-    from harness.agent.outputs import attach as attach
     from harness.agent.tools import Tool as Tool
     from harness.agent.tools import tool as tool
     from harness.analysis.api import diff as diff
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 _MODULES = {
     "agent.context": ["Context"],
-    "agent.outputs": ["attach"],
+    "agent.attachments": ["attach"],
     "agent.tools": ["Tool", "tool"],
     "runtime.agent": ["Agent", "fork_run", "replay_run"],
     "store.database": ["connect"],

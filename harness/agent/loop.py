@@ -27,7 +27,7 @@ from harness.formats.base import Turn
 _FINISHED = ("end_turn", "stop_sequence", "tool_use")
 _PAUSED = ("pause_turn", "compaction")  # the provider wants its turn sent back, to go on with it
 _SHORT_OF_AN_ANSWER = {
-    "max_tokens": "The reply was cut off at max_tokens. Raise it with params={'max_tokens': ...}.",
+    "max_tokens": "The reply was cut off at max_tokens. Raise it with params={{{param!r}: ...}}.",
     "model_context_window_exceeded": "The reply filled the context window.",
     "refusal": "The model refused.",
     "schema_enforcement_failed": "The provider could not make the reply fit its schema.",
@@ -76,7 +76,7 @@ class Loop:
                 dialogue.respond(verdict.feedback)
             elif turn.stop not in _PAUSED:
                 if not self.effects.is_forced_to_continue(address.next_step(at)):
-                    raise self._short_of_an_answer(turn)
+                    raise self._short_of_an_answer(turn, dialogue.max_tokens_param)
                 dialogue.respond(self._nudge(at, _GO_ON))
         raise AssertionError("count() has no end")
 
@@ -97,8 +97,9 @@ class Loop:
         verdict, output, self.output = await judge(self.agent, self.effects, at, turn)
         return verdict, output
 
-    def _short_of_an_answer(self, turn: Turn) -> Halt:
-        detail = _SHORT_OF_AN_ANSWER.get(turn.stop, f"The model stopped for a reason unknown to us: {turn.stop}.")
+    def _short_of_an_answer(self, turn: Turn, max_tokens_param: str) -> Halt:
+        known = _SHORT_OF_AN_ANSWER.get(turn.stop, "").format(param=max_tokens_param)
+        detail = known or f"The model stopped for a reason unknown to us: {turn.stop}."
         reason = "context_overflow" if turn.stop == "model_context_window_exceeded" else turn.stop
         self.output = turn.text or None
         return Halt("stopped", reason, detail, self.at)

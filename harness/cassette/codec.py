@@ -4,12 +4,15 @@
   empty history.
 - A shared object, such as a request's parameters, is stored whole the first time and as its number after that.
 - Within a new message, `{"$same": ID}` stands for a prompt, a tool's output or a reply's field of the same name.
+- Where a format keeps a prompt or an output deeper than that, it is null, and `same` has its path and ID.
 
 So a line can be read only after the lines before it, and one codec serves one file.
 """
 
 from __future__ import annotations
 
+from functools import reduce
+from operator import getitem
 from typing import Any, get_args
 
 import msgspec
@@ -110,7 +113,20 @@ class Codec:
             stored = stored.parent
         new = history.nodes(skip=stored.length)
         self._messages += new
-        return {"parent": self._message_numbers[stored.digest], "new": [self._pack_message(n.message) for n in new]}
+        packed = [self._pack_message(node.message) for node in new]
+        same: list[tuple[list[Any], str]] = []
+        packed = [each if "content" in each else self._lift(each, [number], same) for number, each in enumerate(packed)]
+        return {"parent": self._message_numbers[stored.digest], "new": packed} | ({"same": same} if same else {})
+
+    def _lift(self, value: Any, path: list[Any], same: list[tuple[list[Any], str]]) -> Any:
+        if isinstance(value, dict):
+            return {key: self._lift(item, [*path, key], same) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self._lift(item, [*path, index], same) for index, item in enumerate(value)]
+        if isinstance(value, str) and isinstance(reference := self._claim("content", value), dict):
+            same.append((path, reference[_SAME]))
+            return None
+        return value
 
     def _pack_message(self, message: Json) -> Json:
         packed = {field: self._claim(field, value) for field, value in message.items()}
@@ -136,13 +152,13 @@ class Codec:
     def _unpack_shared(self, stored: Any) -> Shared:
         if not isinstance(stored, dict):
             return self._shared[int(stored)]
-        if not isinstance(stored.get("messages", []), list):
-            raise ValueError("its messages are no list")
         self._shared.append(Shared(stored))
         return self._shared[-1]
 
     def _unpack_history(self, stored: Json) -> History:
         history = self._messages[stored["parent"]]
+        for (*way, last), source_id in stored.get("same", ()):
+            reduce(getitem, way, stored["new"])[last] = self._sources[source_id]["content"]
         for packed in stored["new"]:
             for block in packed["content"] if isinstance(packed.get("content"), list) else ():
                 if _has_content(block):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from harness.agent.outputs import attach
+from harness.agent.attachments import attach
 from harness.cli import agents
 from harness.cli.options import FormatOption, HomeOption, TagOption, parse_pairs, use_home
 from harness.cli.watching import Watcher, finish

@@ -10,10 +10,11 @@ from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import SetupError
 from harness.core.values import Content
+from harness.events import ModelRequested
 from harness.formats import FORMATS
 from harness.formats.translate import translate
-from harness.providers.clients import VENDORS
-from harness.providers.models import TRIAL
+from harness.providers.models import TRIAL, find_model
+from harness.providers.table import BY_PREFIX, prefix_for
 from harness.runtime.overrides import as_in_run, given, name_of, with_changes
 from harness.runtime.recorded.continued import Continued
 from harness.runtime.recorded.cut import cut, step_address
@@ -66,7 +67,14 @@ def agent_for_fork(recording: Recording, agent: AgentConfig | None, changes: dic
         return with_changes(as_in_run(agent, recording.started), changes)
     changes = given(changes)
     require_our_loop(recording, "forked")
-    elsewhere = {attempt.request.provider for attempt in recording.model_attempts} - {*VENDORS, TRIAL}
+    elsewhere = {each.request.provider for each in recording.model_attempts if not _is_reached_by_name(each.request)}
     if elsewhere and not changes.keys() & {"model", "base_url"}:
         raise SetupError(f"Run {recording.id} went to {min(elsewhere)}. Say where to go now: --base-url or --model.")
     return stand_in(recording, goes_live=True, **changes)
+
+
+def _is_reached_by_name(request: ModelRequested) -> bool:
+    """Whether the model's name alone leads to the provider that this request went to."""
+    prefix = prefix_for(request.provider, request.api)
+    by_default = request.provider in (TRIAL, BY_PREFIX[prefix].id)
+    return by_default or request.provider == find_model(f"{prefix}:{request.model or 'unnamed'}", None, None).provider()

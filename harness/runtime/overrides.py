@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from harness.agent.config import AgentConfig
 from harness.core.values import Limits, overridden
 from harness.events import RunStarted
-from harness.providers.clients import VENDORS
 from harness.providers.models import Model
+from harness.providers.table import BY_PREFIX
 
 A = TypeVar("A", bound=AgentConfig)
 
@@ -63,4 +63,4 @@ def _prefix(model: str | Model, agent: AgentConfig) -> str | None:
     if not isinstance(model, str):
         return None
     prefix = model.partition(":")[0]
-    return prefix if prefix in VENDORS else agent.endpoint.api if agent.client else "anthropic"
+    return prefix if prefix in BY_PREFIX else agent.endpoint.api if agent.client else "anthropic"

@@ -7,11 +7,11 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from harness.cassette.mask import Masker
 from harness.cassette.recording import Recording
@@ -79,12 +79,12 @@ class Recorder:
             stored = self.emit(event)  # also when cancelled, so that no result is lost
         return stored
 
-    def inside(self, start: Event) -> AbstractContextManager[None]:
-        """Make the span of a stored event the current one."""
+    def inside(self, start: Event, code: Callable[..., Any] | None = None) -> AbstractContextManager[None]:
+        """Make the span of a stored event the current one. `code` is a tool's function, which may open spans too."""
         if not self._observer:
             return nullcontext()
         tool = (start.at, self._emit_aside) if isinstance(start, ToolStarted) else None
-        return self._observer.inside(getattr(start, "span_id", ""), tool)
+        return self._observer.inside(getattr(start, "span_id", ""), tool, code)
 
     def recording(self) -> Recording:
         started = self.events[0]

@@ -16,7 +16,7 @@ from harness.core.jsonio import fingerprint
 from harness.core.values import Charge, Tokens
 from harness.events import Event, ModelFailed, ModelFinished, ModelRequested
 from harness.providers.prices import Prices
-from harness.providers.tokens import BYTES_PER_TOKEN, estimate_tokens
+from harness.providers.tokens import BYTES_PER_TOKEN, estimate_history, estimate_tokens
 from harness.runtime import ledger
 
 UNSEEN_OUTPUT_TOKENS = 500  # a provider may write on for a while after the last that we received
@@ -61,7 +61,7 @@ class Spending:
         is_counted = result and not result.usage_incomplete and None not in (known.input, known.output)
         if is_counted or (isinstance(result, ModelFailed) and not result.failure.billed):
             return Estimate()
-        sent = len(request.params.encoded) / BYTES_PER_TOKEN + estimate_tokens(request.history.messages())
+        sent = len(request.params.encoded) / BYTES_PER_TOKEN + estimate_history(request.history)
         received = estimate_tokens(result.message) if result else 0
         output = max(known.output or 0, round(received)) + UNSEEN_OUTPUT_TOKENS
         whole = Charge(round(sent) if known.input is None else known.input, known.cache_read, known.cache_write, output)

@@ -10,6 +10,7 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
+from harness.agent.carry import carried_over
 from harness.agent.config import AgentConfig
 from harness.agent.endings import runs_left_waiting
 from harness.cassette import recent
@@ -107,6 +108,8 @@ async def start(agent: AgentConfig, task: Task, caller: Caller) -> Run:
         await run.live.recorder.emit_text(started)
         if task.after and "" in task.after.specs:
             run.live.spec_before[""] = task.after.specs[""]
+        if task.after and (carried := carried_over(task.after, agent)):
+            run.live.emit(carried)
         if task.is_masked:
             run.live.warn_of_masks([""])
         return await run.finish(started, agent.limits)

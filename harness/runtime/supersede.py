@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import time
+from contextlib import closing
 
 from harness.cassette.locate import by_whole_id
+from harness.cassette.mask import Masker
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError, SetupError
 from harness.core.history import EMPTY
 from harness.core.home import Home
 from harness.events import ApprovalDecided, RunEnded
+from harness.runtime.recorder import Recorder
 from harness.shipping.shipper import ship
 
 SUPERSEDED = "superseded"
@@ -23,7 +25,7 @@ def supersede(waiting: Recording, next_run_id: str, home: Home) -> None:
             run = writer.before.by_id[waiting.id]
             is_as_it_was = len(run.events) == len(waiting.events)
             if is_as_it_was:
-                _close(run, next_run_id, writer)
+                _close(run, next_run_id, writer, home)
     except CassetteError:
         is_as_it_was = False
     if is_as_it_was:
@@ -35,10 +37,14 @@ def supersede(waiting: Recording, next_run_id: str, home: Home) -> None:
         )
 
 
-def _close(run: Recording, next_run_id: str, writer: Writer) -> None:
-    now = round(time.time(), 6)
-    for call in run.pending:
-        writer.write(ApprovalDecided(False, superseded_by=next_run_id, at=call.at, run_id=run.id, time=now))
+def _close(run: Recording, next_run_id: str, writer: Writer, home: Home) -> None:
     detail = f"The conversation went on with run {next_run_id}, so what waited for approval will not run."
-    history = run.ended.history if run.ended else EMPTY
-    writer.write(RunEnded("stopped", SUPERSEDED, detail, None, history, abrupt=True, run_id=run.id, time=now))
+    with closing(Recorder(run.id, Masker(home=home), home=home, writer=writer, earlier=run.events)) as recorder:
+        for call in run.pending:
+            recorder.emit(ApprovalDecided(False, superseded_by=next_run_id, at=call.at))
+        history = run.ended.history if run.ended else EMPTY
+        recorder.masker.remember(history, history)
+        was_masked = any(event.masked for event in run.events)
+        recorder.emit(RunEnded("stopped", SUPERSEDED, detail, None, history, abrupt=True, masked=was_masked))
+    if recorder.broken:
+        raise recorder.broken

@@ -11,8 +11,8 @@ from typing import Any
 
 from msgspec import structs
 
+from harness.agent.cutting import cut, length
 from harness.agent.effects import Halt, ToolJob
-from harness.agent.outputs import cut, length
 from harness.agent.schemas import Invalid
 from harness.agent.tools import Tool
 from harness.cassette.mask import MASKED
@@ -76,7 +76,7 @@ class ToolCalls:
             if job.deadline and not (job.delegate or self._on_error or seconds_left(job.deadline)):
                 raise out_of_time(self._recorder, job.deadline, job.at)
             work = job.delegate or partial(self._execute, job, tool, prepared)
-            finish = await self._attempt(job, so_far.attempts + attempt, work, limit, attempt <= tool.retries)
+            finish = await self._attempt(job, so_far.attempts + attempt, tool, work, limit, attempt <= tool.retries)
             if finish.retry_in is None:
                 break
             await asyncio.sleep(finish.retry_in)
@@ -125,12 +125,18 @@ class ToolCalls:
         return _UNKNOWN_OUTCOME if so_far.may_have_run and not (tool.idempotent or job.delegate) else arguments
 
     async def _attempt(
-        self, job: ToolJob, attempt: int, work: Callable[[], Awaitable[ToolResult]], limit: int, may_retry: bool
+        self,
+        job: ToolJob,
+        attempt: int,
+        tool: Tool,
+        work: Callable[[], Awaitable[ToolResult]],
+        limit: int,
+        may_retry: bool,
     ) -> ToolFinished:
         start = self._recorder.emit(ToolStarted(job.call, new_id(), attempt, at=job.at))
         stop_if_unrecorded(self._recorder)
         try:
-            with self._recorder.inside(start):
+            with self._recorder.inside(start, tool.function):
                 result = await work()
         except BaseException as error:
             kind = "suspended" if isinstance(error, Halt) else "interrupted"

@@ -13,17 +13,18 @@ from harness.cassette.recording import Recording
 from harness.core.errors import SetupError
 from harness.core.values import AgentSpec, ToolSpec
 from harness.providers.models import TRIAL
+from harness.providers.table import prefix_for
 
 
 def stand_in(recording: Recording, at: str = "", *, goes_live: bool = False, **changes: Any) -> AgentConfig:
     """`changes` apply to the run's own agent. Its model and base URL reach its sub-agents too."""
     spec = recording.specs.get(at) or AgentSpec(TRIAL, "anthropic")  # killed before it was set up
-    providers = {a.request.provider for a in recording.model_attempts if a.request.model == spec.model}
-    vendor = "deepseek" if "deepseek" in providers else spec.api
+    providers = (each.request.provider for each in recording.model_attempts if each.request.model == spec.model)
+    prefix = prefix_for(next(providers, ""), spec.api)
     routing: dict[str, Any] = {name: changes[name] for name in ("model", "base_url") if name in changes}
     routing["goes_live"] = goes_live
     settings: dict[str, Any] = {
-        "model": TRIAL if spec.model == TRIAL else f"{vendor}:{spec.model or 'unnamed'}",
+        "model": TRIAL if spec.model == TRIAL else f"{prefix}:{spec.model or 'unnamed'}",
         "name": recording.agents[at].agent,
         "system": spec.system,
         "tools": [*(_Described(tool, recording, routing) for tool in spec.tools), *spec.server_tools],
