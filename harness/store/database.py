@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness.cassette.recording import Recording
 from harness.core.errors import HarnessError
+from harness.core.files import sql_of
 from harness.core.formatting import count, printable
 from harness.core.home import Home
 from harness.providers.prices import Prices
@@ -53,11 +54,11 @@ def export_parquet(home: Home, dest: str) -> Exported:
 
 
 def _open(home: Home, *, wait: bool) -> DuckDBPyConnection:
-    from harness.analysis.cost.queries import sql
     from harness.store.access import open_current
     from harness.store.indexer import Indexer
 
-    return open_current(Indexer(home, Prices.load(home), _analyse, sql("macros")), wait=wait)
+    macros = sql_of("harness.analysis.cost", "macros") + sql_of("harness.analysis.quality", "macros")
+    return open_current(Indexer(home, Prices.load(home), _analyse, macros), wait=wait)
 
 
 def _analyse(run: Recording, earlier: Recording | None) -> Rows:
