@@ -141,8 +141,8 @@ def _key(step: Step) -> bytes:
 
 
 def _pair(a: Step | None, b: Step | None, turn_numbers: dict[str, int]) -> StepPair:
-    facts = (_facts(step, turn_numbers.get(step.run_id, 1)) if step else {} for step in (a, b))
-    left, right = (_outline(step, turn_numbers.get(step.run_id)) if step else None for step in (a, b))
+    facts = (_facts(step, turn_numbers.get(step.run.id, 1)) if step else {} for step in (a, b))
+    left, right = (_outline(step, turn_numbers.get(step.run.id)) if step else None for step in (a, b))
     return StepPair(left, right, changes(*facts))
 
 
@@ -157,7 +157,7 @@ def _outline(step: Step, turn: int | None) -> StepOutline:
         action = f"fails with {shorten(failed.failure.kind, 60)}" if failed else "gets no reply"
     erred = not step.turn or any(call.final and call.final.result.error for call in step.recorded_calls)
     return StepOutline(
-        step.at, step.agent, action, erred, step.tokens, step.cost_usd, step.unpriced_calls, step.run_id, turn
+        step.at, step.agent, action, erred, step.tokens, step.cost_usd, step.unpriced_calls, step.run.id, turn
     )
 
 
@@ -214,7 +214,7 @@ def _changed_settings(
         if (pair := (id(left.params), id(right.params))) not in compared:
             compared.add(pair)
             for change in changes(settings(left), settings(right)):
-                place = _outline(a, turn_numbers.get(a.run_id)).place
+                place = _outline(a, turn_numbers.get(a.run.id)).place
                 field = change.field + ("" if a is aligned[0][0] else f", from {place}")
                 found.setdefault(canonical([change.field, change.a, change.b]), FieldChange(field, change.a, change.b))
     return list(found.values())

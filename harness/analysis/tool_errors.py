@@ -47,5 +47,5 @@ def _is_error_object(text: str) -> bool:
     if isinstance(worked := fields.get("success", fields.get("ok")), bool):
         return not worked
     # A status of "failed" is left alone: it is as often the state of the payment or job that was looked up.
-    has_errors = fields.get("errors") and not fields.get("data")
+    has_errors = isinstance(errors := fields.get("errors"), list | dict) and errors and not fields.get("data")
     return bool(fields.get("error") or fields.get("iserror") or has_errors or fields.get("status") == "error")

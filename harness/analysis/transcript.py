@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import get_args
 
 from harness import events as ev
 from harness.agent.dialects import dialect_of
@@ -16,22 +17,35 @@ from harness.core.jsonio import Json, dumps
 from harness.core.values import Tokens, ToolCall
 from harness.formats import FORMATS
 from harness.formats.base import Part, ServerToolUse, Turn
+from harness.telemetry.spans import MOMENTS
+
+_DECISIONS = frozenset(get_args(MOMENTS))
 
 
 @dataclass
 class Step:
     at: str
-    agent: str
+    run: Recording = field(repr=False, compare=False)
     attempts: list[ModelAttempt]  # retries and summaries too
     recorded_calls: list[RecordedCall] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # what the loop decided on the way
-    unpriced_calls: int = 0  # attempts whose cost is unknown or incomplete; one in flight is not yet among them
+    decisions: list[ev.Event] = field(default_factory=list)  # of the loop, and of whoever approves its calls
     previous: Step | None = field(default=None, repr=False, compare=False)  # of the same agent
 
-    @cached_property
+    @property
+    def agent(self) -> str:
+        return self.run.agent_name(self.at)
+
+    @property
+    def notes(self) -> list[str]:
+        return list(filter(None, map(describe, self.decisions)))
+
+    @property
     def attempt(self) -> ModelAttempt:
         """The one that stands for the step: its last try at the turn."""
-        return next((a for a in reversed(self.attempts) if a.request.purpose == "turn"), self.attempts[-1])
+        last = self.attempts[-1]
+        if last.request.purpose == "turn":
+            return last
+        return next((each for each in reversed(self.attempts) if each.request.purpose == "turn"), last)
 
     @cached_property
     def turn(self) -> Turn | None:
@@ -54,10 +68,6 @@ class Step:
         return [part.server for part in reply_parts(self.attempt) if part.server]
 
     @property
-    def run_id(self) -> str:
-        return self.attempt.request.run_id
-
-    @property
     def copied(self) -> bool:
         return self.attempt.request.copied
 
@@ -68,6 +78,10 @@ class Step:
     @property
     def cost_usd(self) -> float | None:
         return known_cost(self.attempts)
+
+    @property
+    def unpriced_calls(self) -> int:
+        return sum(each.is_unpriced and not self.run.is_in_flight(each) for each in self.attempts)
 
     @cached_property
     def said(self) -> list[Part]:
@@ -87,18 +101,15 @@ def steps(run: Recording) -> dict[str, Step]:
     found: dict[str, Step] = {}
     latest: dict[str, Step] = {}
     for at in sorted(run.attempts_by_step, key=_reading_order):
-        agent, attempts = address.agent_of(at), run.attempts_by_step[at]
-        step = Step(at, run.agent_name(at), attempts, previous=latest.get(agent))
-        step.unpriced_calls = sum(each.is_unpriced and not run.is_in_flight(each) for each in attempts)
-        found[at] = latest[agent] = step
+        agent = address.agent_of(at)
+        found[at] = latest[agent] = Step(at, run, run.attempts_by_step[at], previous=latest.get(agent))
     for call in run.calls.values():
         if step := found.get(address.step_of(call.at)):
             step.recorded_calls.append(call)
     for event in run.events:
-        if isinstance(event, ev.ApprovalAsked) and event is not run.calls[event.at].asked:
-            continue  # a resume asks again
-        if (note := describe(event)) and (step := found.get(address.step_of(event.at))):
-            step.notes.append(note)
+        if type(event) in _DECISIONS and (step := found.get(address.step_of(event.at))):
+            is_asked_again = isinstance(event, ev.ApprovalAsked) and event is not run.calls[event.at].asked
+            step.decisions += [] if is_asked_again else [event]
     return found
 
 

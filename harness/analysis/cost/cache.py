@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -13,6 +14,7 @@ from harness.core.values import Charge, Price
 
 Cause = Literal["changed", "expired", "too_short", "off", "unknown"]
 Policy = Literal["off", "5m", "1h"]
+_Input = tuple[int, int, int, int]  # tokens: fresh, read, written, and of those written for an hour
 
 FIVE_MINUTES, ONE_HOUR = 300, 3600
 LIFETIMES: dict[Policy, int] = {"off": 0, "5m": FIVE_MINUTES, "1h": ONE_HOUR}
@@ -111,22 +113,29 @@ def _price_of_miss(miss: _Miss, now: Reuse, before: Reuse, price: Price) -> floa
 
 def policy_savings(reuses: list[Reuse]) -> dict[Policy, float]:
     """What the priced calls would save with no cache, or with a marker of one lifetime at the end of each request."""
-    savings = dict.fromkeys(LIFETIMES, 0.0)
+    # Cost is linear in tokens, so the tokens of all calls at one price are added up first.
+    recorded: dict[tuple[Price, Policy], list[_Input]] = defaultdict(list)
+    imagined: dict[tuple[Price, Policy], list[_Input]] = defaultdict(list)
     for reuse in reuses:
         usage, price, before = reuse.usage, reuse.usage.price, reuse.before
         if not (price and reuse.call.attempt.cost_usd):
             continue
-        recorded = usage.input or 0, reuse.read, reuse.cached - reuse.read, usage.cache_write_1h
-        has_lifetimes = reuse.needs_markers and price.cache_write is not None
-        reusable = reuse.shared if before and before.cacheable and reuse.call.previous else 0
+        paid = usage.input or 0, reuse.read, reuse.cached - reuse.read, usage.cache_write_1h
+        has_lifetimes, is_cacheable = reuse.needs_markers and price.cache_write is not None, reuse.cacheable
+        reusable = max(reuse.shared if before and reuse.call.previous and before.cacheable else 0, reuse.read)
+        tokens, marked = reuse.call.tokens, max(reuse.sent, reuse.cached)
         for policy, lifetime in LIFETIMES.items():
-            read = written = 0
-            if lifetime and reuse.cacheable:
-                read = max(reusable, reuse.read) if reuse.wait <= lifetime else 0
-                written = max(reuse.sent, reuse.cached) - read
-            other = reuse.call.tokens - read - written, read, written, written if policy == "1h" else 0
-            if other != recorded and (has_lifetimes or not lifetime):
-                savings[policy] += _input_cost(price, *recorded) - _input_cost(price, *other)
+            other = tokens, 0, 0, 0
+            if lifetime and is_cacheable:
+                read = reusable if reuse.wait <= lifetime else 0
+                other = tokens - marked, read, marked - read, marked - read if policy == "1h" else 0
+            if other != paid and (has_lifetimes or not lifetime):
+                recorded[price, policy].append(paid)
+                imagined[price, policy].append(other)
+    savings = dict.fromkeys(LIFETIMES, 0.0)
+    for price, policy in recorded:
+        was, would_be = (map(sum, zip(*each[price, policy], strict=True)) for each in (recorded, imagined))
+        savings[policy] += _input_cost(price, *was) - _input_cost(price, *would_be)
     return savings
 
 

@@ -99,14 +99,13 @@ class _Tree:
         self._latest: dict[str, Call] = {}  # by the agent's address
         self._tool_names: dict[str, str] = {}  # by call id
         self._compacted_steps: set[str] = set()
-        self._step_tools: dict[tuple[str, str], ToolCall] = {}  # by run id and step
+        self._turns: dict[str, Recording] = {}
 
     def begin(self, turn: Recording) -> None:
         """The calls that follow are of this turn. Its sub-agents are new, though their addresses are not."""
-        self._recording = turn
+        self._recording = self._turns[turn.id] = turn
         self._latest = {lane: call for lane, call in self._latest.items() if not lane}
         self._compacted_steps = {event.at for event in turn.all(Compacted)}
-        self._step_tools |= {(turn.id, address.parent(at)): made.call for at, made in turn.calls.items()}
 
     def add(self, attempt: ModelAttempt, *, earlier: bool = False) -> Call:
         request = attempt.request
@@ -154,35 +153,46 @@ class _Tree:
         return node, marker
 
     def _message(self, node: Node, history: History, call: Call) -> Node:
-        parts = FORMATS[call.request.api].parts(history.message)
-        self._tool_names.update((part.call.id, part.call.name) for part in parts if part.call)
-        origin, verbatim = node.origin, False
-        if FORMATS[call.request.api].role(history.message) == "assistant":
+        reader, origin, verbatim = FORMATS[call.request.api], node.origin, False
+        if reader.role(history.message) != "assistant":
+            parts = reader.parts(history.message)
+        elif (last := node.last) and last.attempt.reply and last.attempt.reply.message == history.message:
+            parts, origin, verbatim = last.reply, last, True  # as nearly always, and it has been read already
+        else:
+            parts = reader.parts(history.message)
             key = reply_key(parts)
             alike = self._replies.get(key)  # which finds a reply again after the history before it has changed
             if origin := alike if alike and alike.tail is node else node.last or alike:
                 self._replies[key], verbatim = origin, key == origin.reply_key
+        for part in parts:
+            if part.call:
+                self._tool_names[part.call.id] = part.call.name
         for piece in message_pieces(parts):
-            piece.verbatim = verbatim and piece.kind == "output"
-            self._name(piece, node)
+            if piece.kind == "output":
+                piece.verbatim = verbatim
+            else:
+                self._name(piece, node)
             node = self._child(node, piece, call, origin, history.length - 1)
         return node
 
     def _name(self, piece: Piece, before: Node) -> None:
-        asked = before.origin if before.piece.kind == "output" else None
-        ran = asked and not asked.earlier and self._step_tools.get((asked.request.run_id, asked.request.at))
-        if piece.kind == "tool result" and not piece.name:
-            piece.name = self._tool_names.get(piece.call_id or "", "unknown")
-        elif piece.kind == "prompt" and ran:  # under the text protocol, a result is a user message
+        if piece.kind == "tool result":
+            piece.name = piece.name or self._tool_names.get(piece.call_id or "", "unknown")
+        elif piece.kind == "prompt" and before.piece.kind == "output" and (ran := self._text_call(before.origin)):
             piece.kind, piece.name, piece.call_id = "tool result", ran.name, ran.id
 
+    def _text_call(self, asked: Call | None) -> ToolCall | None:
+        """The tool that a reply called under the text protocol, where its result is a user message."""
+        turn = self._turns.get(asked.request.run_id) if asked and asked.request.protocol == "text" else None
+        made = turn.calls.get(address.child(asked.request.at, 1)) if asked and turn else None
+        return made.call if made else None
+
     def _child(self, parent: Node, piece: Piece, call: Call, origin: Call | None = None, message: int = -1) -> Node:
-        key = parent, piece.content
-        if key not in self._children:
+        if not (node := self._children.get(key := (parent, piece.content))):
             given = call.request.at == "1" and 0 <= message < self._first_turn.started.history.length
-            self._children[key] = Node(piece, parent, call, origin, message, parent.depth + 1, given)
-            call.new.append(self._children[key])
-        return self._children[key]
+            node = self._children[key] = Node(piece, parent, call, origin, message, parent.depth + 1, given)
+            call.new.append(node)
+        return node
 
 
 def _starts_with(node: Node, start: Node) -> bool:

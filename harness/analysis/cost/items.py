@@ -78,7 +78,7 @@ class _Bill:
             tally.stretched |= abs(sent - size) > size / 100
         for charge in charges or [Charge()]:
             costs = (charge.costs() or {}) if call.attempt.cost_usd else {}
-            dollars = sum(costs.get(bucket, 0) for bucket in _INPUT_BUCKETS)
+            dollars = sum([costs.get(bucket, 0) for bucket in _INPUT_BUCKETS])
             if charge is call.usage:
                 dollars -= self._charge_input(call, charge, costs, sent)
                 if call.tokens > sent:
@@ -98,15 +98,15 @@ class _Bill:
 
     def _charge_input(self, call: Call, usage: Charge, costs: dict[str, float], sent: float) -> float:
         """Returns the dollars that it laid on the first `sent` tokens."""
-        start, total = 0.0, 0.0
-        for bucket in _INPUT_BUCKETS:
-            tokens = getattr(usage, bucket) or 0
-            if (end := min(start + tokens, sent)) > start:
-                stretch = (call.head.end + call.tail.end) / sent
+        if not (stretch := sent and (call.head.end + call.tail.end) / sent):
+            return 0.0
+        start, total, rate_before = 0.0, 0.0, 0.0
+        for bucket, tokens in zip(_INPUT_BUCKETS, (usage.cache_read, usage.cache_write, usage.input), strict=True):
+            if tokens and (end := min(start + tokens, sent)) > start:
                 rate = costs.get(bucket, 0) / tokens
-                self._lay(call, end * stretch, rate / stretch)
-                self._lay(call, start * stretch, -rate / stretch)
-                start, total = end, total + rate * (end - start)
+                self._lay(call, start * stretch, (rate_before - rate) / stretch)
+                start, total, rate_before = end, total + rate * (end - start), rate
+        self._lay(call, start * stretch, rate_before / stretch)
         return total
 
     def _lay(self, call: Call, tokens: float, rate: float) -> None:
@@ -161,12 +161,12 @@ class _Bill:
         self, kind: Kind, name: str, arose: Call | None, payer: Call, call_id: str | None = None, key: Hashable = None
     ) -> CostItem:
         key = (kind, name, payer.agent, key or arose)
-        if key not in self._items:
+        if not (item := self._items.get(key)):
             at = arose.request.at if arose and not arose.earlier else None
             step = address.step_number(at) if at else None
             run_id = (arose if arose and at else payer).request.run_id
-            self._items[key] = CostItem(run_id, kind, name, payer.agent, step, at, call_id)
-        return self._items[key]
+            item = self._items[key] = CostItem(run_id, kind, name, payer.agent, step, at, call_id)
+        return item
 
 
 def _add(item: CostItem, tokens: int, dollars: float, priced: bool) -> None:

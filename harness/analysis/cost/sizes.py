@@ -21,7 +21,8 @@ def size_pieces(calls: list[Call]) -> None:
         _add_up(call)
         _size(unsized, call)
         _add_up(call)
-        sized.update(((node.origin, node.piece.content), node) for node in unsized)
+        for node in unsized:
+            sized[node.origin, node.piece.content] = node
 
 
 def _add_up(call: Call) -> None:
@@ -46,9 +47,10 @@ def _size(nodes: list[Node], call: Call) -> None:
         exact = exact and all(part.kind != "thinking" for part in reply.origin.reply)  # which a server may strip
         reply.tokens, reply.measured = written, exact
         nodes, growth = [node for node in nodes if node is not reply], growth - written
-    _share(growth, nodes)
     if len(nodes) == 1:
-        nodes[0].measured = exact
+        nodes[0].tokens, nodes[0].measured = growth, exact
+    else:
+        _share(growth, nodes)
 
 
 def _counts_alike(before: Call, call: Call) -> bool:

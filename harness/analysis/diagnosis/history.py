@@ -37,9 +37,12 @@ def is_about_history(failure: Failure) -> bool:
 def malformed(facts: RunFacts) -> Iterator[Finding]:
     states: dict[int, _State] = {}  # by the identity of a history, so that a shared start is read once
     places, faults, complaints = [], [], []
+    started = facts.run.started
+    # What our own loop wrote keeps the rules, so it is read only if a provider objects.
+    is_theirs = started.foreign or (started.history.length > 0 and not started.conversation_id)
     for attempt in facts.run.model_attempts:
         failure = attempt.failed.failure if attempt.failed else None
-        fault = _fault(attempt.request, states)
+        fault = _fault(attempt.request, states) if is_theirs or (failure and failure.status == 400) else None
         if failure and is_about_history(failure):
             complaints.append(failure.message)
         elif not fault:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import pairwise
 
 from harness.agent.progress import REPEAT_MEMORY
@@ -61,9 +61,10 @@ def text_errors(facts: RunFacts) -> Iterator[Finding]:
 
 
 def repeats(facts: RunFacts) -> Iterator[Finding]:
-    def sameness(each: FinishedCall) -> bytes:
-        call = each.call
-        return canonical([address.agent_of(each.at), call.name, call.input, call.raw_input, each.result.output])
+    def sameness(each: FinishedCall) -> Hashable:
+        call, output = each.call, each.result.output
+        asked = address.agent_of(each.at), call.name, canonical(call.input), call.raw_input
+        return asked, output if isinstance(output, str) else canonical(output)
 
     loops = [loop for calls in grouped(facts.called, sameness).values() if len(calls) > 1 for loop in _loops(calls)]
     for of_tool in grouped(loops, lambda loop: loop[0].call.name).values():

@@ -1,0 +1,81 @@
+"""GPT-4o's recorded conversations at tau-bench's airline desk, with the rewards that its authors gave them."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness import Agent, Limits, Tool
+from harness.testing import ScriptedModel, call
+
+FOLDER = Path(__file__).parents[3] / "shared" / "airline"
+
+
+@pytest.fixture
+def airline(monkeypatch):
+    if not FOLDER.is_dir():
+        pytest.skip("../shared/airline is absent")
+    monkeypatch.syspath_prepend(FOLDER)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    return __import__("airline")
+
+
+def drive(airline, conversation):
+    """Through the loop, with the recorded results in place of the tools. Returns the last turn."""
+    system, *messages = conversation["messages"]
+    results = iter([message["content"] for message in messages if message["role"] == "tool"])
+    tools = [
+        Tool(lambda **_: next(results), name=s["name"], description=s["description"], schema=s["parameters"], read_only=s["name"] not in airline.WRITES)
+        for s in airline.SCHEMAS
+    ]
+    replies = [
+        [call(c["function"]["name"], **json.loads(c["function"]["arguments"])) for c in m.get("tool_calls") or ()] or m["content"]
+        for m in messages
+        if m["role"] == "assistant"
+    ]
+    limits = Limits(steps=None, tool_errors=None, repeats=None)
+    desk = Agent(ScriptedModel([*replies, "Goodbye."]), system=system["content"], tools=tools, limits=limits)
+    last = None
+    for message in messages[:-1]:
+        if message["role"] == "user":
+            last = desk.run(message["content"], after=last, tags={"eval.case": str(conversation["task"])})
+    harness.score(last, "reward", conversation["reward"] == 1)
+    return last
+
+
+def wrong_or_missing_writes(airline, conversation):
+    """By the task's right actions, which `why` never sees."""
+    messages = conversation["messages"]
+    made = [
+        (c["function"]["name"], json.loads(c["function"]["arguments"]))
+        for number, message in enumerate(messages)
+        for position, c in enumerate(message.get("tool_calls") or (), 1)
+        if not messages[number + position]["content"].startswith("Error")
+    ]
+    right = [(action["name"], action["kwargs"]) for action in conversation["right_actions"]]
+    return {name for name, arguments in made + right if ((name, arguments) in made) != ((name, arguments) in right)} & airline.WRITES
+
+
+def test_why_finds_the_wrong_write_and_turns_the_failures_into_a_few_causes(airline, cli):
+    conversations = airline.conversations()
+    runs = [drive(airline, each) for each in conversations]
+    passable = {each["task"] for each in conversations if each["reward"]}
+    named, blameless = [], []
+    for conversation, run in zip(conversations, runs, strict=True):
+        if conversation["task"] in passable and not conversation["reward"]:
+            diagnosis = harness.why(run)
+            assert not diagnosis.healthy
+            blamed = {each.subject for each in diagnosis.findings if each.cause == "unlike_passing"}
+            if wrong := wrong_or_missing_writes(airline, conversation):
+                named.append(bool(blamed & wrong))
+            else:
+                blameless.append(not blamed)
+    assert (len(named), sum(named), blameless) == (38, 37, [True] * 4)
+
+    counts = harness.connect().sql("SELECT count_if(is_text_error), count_if(is_error) FROM tool_calls").fetchone()
+    assert counts == (64, 0)
+    groups = json.loads(cli("why", "--all", "--format", "json").stdout)
+    wrong = [group["runs"] for group in groups if group["cause"] in ("unlike_passing", "failed_score")]
+    assert (sum(wrong), len(wrong)) == (82, 6)
