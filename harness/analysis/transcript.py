@@ -50,7 +50,7 @@ class Step:
     @cached_property
     def turn(self) -> Turn | None:
         request, reply = self.attempt.request, self.attempt.reply
-        return dialect_of(request.api, request.protocol).turn(reply.message, reply.envelope, self.at) if reply else None
+        return dialect_of(request.api, request.protocol).turn(request, reply) if reply else None
 
     @property
     def tools(self) -> list[ToolAttempt]:
@@ -166,6 +166,16 @@ def signature(call: ToolCall, width: int = 100) -> str:
     """A call on one line, as in `get_weather(city="Austin")`."""
     named = (f"{name}={dumps(value)}" for name, value in (call.input or {}).items())
     return f"{shorten(call.name, width)}({shorten(call.raw_input or ', '.join(named), width)})"
+
+
+def is_incomplete(attempt: ModelAttempt) -> bool:
+    """Its stream ended before the final count, so it cost more than is known."""
+    return bool(attempt.result and attempt.result.usage_incomplete)
+
+
+def is_stated(attempt: ModelAttempt) -> bool:
+    """Its cost is the provider's own figure."""
+    return bool(attempt.result and any(charge.stated_usd is not None for charge in attempt.result.charges))
 
 
 def reply_parts(attempt: ModelAttempt) -> list[Part]:

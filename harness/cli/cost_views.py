@@ -130,6 +130,8 @@ def _show_growth(run: RunCost, place: Callable[[CallCost], str]) -> None:
         for call in (run.calls[n] for n in sorted(ranked[:_MOST_ROWS]))
     ]
     _print(["step", "model", "", "input", "growth", "cached", "output", "cost"], rows, labels=3)
+    if stated := sum(call.stated for call in run.calls):
+        _say(f"The cost of {count(stated, 'call')} is the provider's own figure.", "dim")
     if len(run.calls) > len(rows):
         _say(f"The {len(rows)} of {len(run.calls):,} calls that grew the most. --format json has all.", "dim")
 

@@ -8,7 +8,7 @@ import typer
 
 from harness.analysis.loading import load_run, load_turns
 from harness.analysis.timeline import approvals, overview, timeline
-from harness.analysis.transcript import Step, response_body, step_at
+from harness.analysis.transcript import Step, is_incomplete, response_body, step_at
 from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of
 from harness.cli.conversation import WholeOption, conversation_view, other_turns
@@ -70,7 +70,7 @@ def _step_json(step: Step) -> Json:
             "failure": attempt.failed and attempt.failed.failure,
             "tokens": attempt.tokens,
             "cost_usd": attempt.cost_usd,
-            "usage_incomplete": bool(attempt.result and attempt.result.usage_incomplete),
+            "usage_incomplete": is_incomplete(attempt),
             "duration_ms": attempt.duration_ms,
         }
         for attempt in step.attempts

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from harness.analysis.changes import request_change, settings
 from harness.analysis.timeline import ApprovalRow, Overview, SpanRow, approvals, overview, timeline
-from harness.analysis.transcript import Step, arguments, reply_parts, signature
+from harness.analysis.transcript import Step, arguments, is_incomplete, is_stated, reply_parts, signature
 from harness.cassette.calls import ModelAttempt, ToolAttempt
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore
@@ -152,7 +152,9 @@ def _answer(attempt: ModelAttempt) -> Iterator[Text]:
     else:
         outcome = (attempt.reply.stop_reason or "") if attempt.reply else "none came"
     figures = [outcome, usage(attempt.tokens), dollars(attempt.cost_usd), duration(attempt.duration_ms)]
-    if attempt.result and attempt.result.usage_incomplete:
+    if is_stated(attempt):
+        figures.append("priced by the provider")
+    if is_incomplete(attempt):
         figures.append("the stream ended before its final count, so it cost more than this")
     yield _heading(f"{what} from {attempt.model}", figures)
     yield from map(_part, reply_parts(attempt))

@@ -27,11 +27,18 @@ def drive(airline, conversation):
     system, *messages = conversation["messages"]
     results = iter([message["content"] for message in messages if message["role"] == "tool"])
     tools = [
-        Tool(lambda **_: next(results), name=s["name"], description=s["description"], schema=s["parameters"], read_only=s["name"] not in airline.WRITES)
+        Tool(
+            lambda **_: next(results),
+            name=s["name"],
+            description=s["description"],
+            schema=s["parameters"],
+            read_only=s["name"] not in airline.WRITES,
+        )
         for s in airline.SCHEMAS
     ]
     replies = [
-        [call(c["function"]["name"], **json.loads(c["function"]["arguments"])) for c in m.get("tool_calls") or ()] or m["content"]
+        [call(c["function"]["name"], **json.loads(c["function"]["arguments"])) for c in m.get("tool_calls") or ()]
+        or m["content"]
         for m in messages
         if m["role"] == "assistant"
     ]
@@ -55,7 +62,9 @@ def wrong_or_missing_writes(airline, conversation):
         if not messages[number + position]["content"].startswith("Error")
     ]
     right = [(action["name"], action["kwargs"]) for action in conversation["right_actions"]]
-    return {name for name, arguments in made + right if ((name, arguments) in made) != ((name, arguments) in right)} & airline.WRITES
+    return {
+        name for name, arguments in made + right if ((name, arguments) in made) != ((name, arguments) in right)
+    } & airline.WRITES
 
 
 def test_why_finds_the_wrong_write_and_turns_the_failures_into_a_few_causes(airline, cli):
@@ -74,8 +83,8 @@ def test_why_finds_the_wrong_write_and_turns_the_failures_into_a_few_causes(airl
                 blameless.append(not blamed)
     assert (len(named), sum(named), blameless) == (38, 37, [True] * 4)
 
-    counts = harness.connect().sql("SELECT count_if(is_text_error), count_if(is_error) FROM tool_calls").fetchone()
-    assert counts == (64, 0)
+    counts = harness.connect().sql("SELECT count_if(is_text_error), count_if(is_error) FROM tool_calls").fetchall()
+    assert counts == [(64, 0)]
     groups = json.loads(cli("why", "--all", "--format", "json").stdout)
     wrong = [group["runs"] for group in groups if group["cause"] in ("unlike_passing", "failed_score")]
     assert (sum(wrong), len(wrong)) == (82, 6)

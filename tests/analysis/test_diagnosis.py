@@ -6,7 +6,7 @@ import pytest
 
 import harness
 from harness import Limits, ToolError, tool
-from harness.analysis.diagnosis import diagnose
+from harness.analysis.diagnosis import findings
 from harness.analysis.diagnosis.commands import Commands
 from harness.cassette.locate import locate
 from harness.testing import Fault, Reply, call
@@ -311,6 +311,6 @@ def test_a_run_cut_at_any_event_is_explained(home):
     recording = locate(planner_run().id, home)
     for length in range(1, len(recording.events)):
         so_far = type(recording)(recording.started, recording.events[:length])
-        assert diagnose(so_far).findings[0].cause == "killed"
+        assert findings(so_far)[0].cause == "killed"
         so_far.being_written = True
-        assert diagnose(so_far).findings == []
+        assert findings(so_far) == []

@@ -94,7 +94,11 @@ def test_a_branch_in_another_file_begins_with_the_turns_that_led_to_it(cli, turn
     with closing(Writer(turns[0].cassette)):  # as while another process adds a turn
         [branch] = talk(("Where?", "Austin."), after=turns[1])
     assert branch.cassette != turns[0].cassette
-    assert [turn["prompt"] for turn in as_json(cli, "show", branch.id, "--whole")["turns"]] == ["Hi", "Weather?", "Where?"]
+    assert [turn["prompt"] for turn in as_json(cli, "show", branch.id, "--whole")["turns"]] == [
+        "Hi",
+        "Weather?",
+        "Where?",
+    ]
 
 
 @pytest.mark.parametrize("words", ["show last --whole --step 1", "why --all --whole", "cost --whole"])

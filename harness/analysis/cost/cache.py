@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from harness.analysis.cost.reuse import LARGEST_MINIMUM, Reuse
+from harness.analysis.cost.reuse import Reuse
 from harness.core import address
 from harness.core.formatting import duration
 from harness.core.values import Charge, Price
+from harness.providers.caching import LARGEST_MINIMUM
 
 Cause = Literal["changed", "expired", "too_short", "off", "unknown"]
 Policy = Literal["off", "5m", "1h"]
@@ -114,12 +115,14 @@ def _price_of_miss(miss: _Miss, now: Reuse, before: Reuse, price: Price) -> floa
 def policy_savings(reuses: list[Reuse]) -> dict[Policy, float]:
     """What the priced calls would save with no cache, or with a marker of one lifetime at the end of each request."""
     # Cost is linear in tokens, so the tokens of all calls at one price are added up first.
-    recorded: dict[tuple[Price, Policy], list[_Input]] = defaultdict(list)
-    imagined: dict[tuple[Price, Policy], list[_Input]] = defaultdict(list)
+    recorded: dict[tuple[Hashable, Policy], list[_Input]] = defaultdict(list)
+    imagined: dict[tuple[Hashable, Policy], list[_Input]] = defaultdict(list)
+    prices: dict[Hashable, Price] = {}
     for reuse in reuses:
         usage, price, before = reuse.usage, reuse.usage.price, reuse.before
         if not (price and reuse.call.attempt.cost_usd):
             continue
+        prices[rates := (price.input, price.cache_read, price.cache_write, price.cache_write_1h)] = price
         paid = usage.input or 0, reuse.read, reuse.cached - reuse.read, usage.cache_write_1h
         has_lifetimes, is_cacheable = reuse.needs_markers and price.cache_write is not None, reuse.cacheable
         reusable = max(reuse.shared if before and reuse.call.previous and before.cacheable else 0, reuse.read)
@@ -130,12 +133,12 @@ def policy_savings(reuses: list[Reuse]) -> dict[Policy, float]:
                 read = reusable if reuse.wait <= lifetime else 0
                 other = tokens - marked, read, marked - read, marked - read if policy == "1h" else 0
             if other != paid and (has_lifetimes or not lifetime):
-                recorded[price, policy].append(paid)
-                imagined[price, policy].append(other)
+                recorded[rates, policy].append(paid)
+                imagined[rates, policy].append(other)
     savings = dict.fromkeys(LIFETIMES, 0.0)
-    for price, policy in recorded:
-        was, would_be = (map(sum, zip(*each[price, policy], strict=True)) for each in (recorded, imagined))
-        savings[policy] += _input_cost(price, *was) - _input_cost(price, *would_be)
+    for key, policy in recorded:
+        was, would_be = (map(sum, zip(*each[key, policy], strict=True)) for each in (recorded, imagined))
+        savings[policy] += _input_cost(prices[key], *was) - _input_cost(prices[key], *would_be)
     return savings
 
 

@@ -7,7 +7,7 @@ is three rates, each laid on a start of its path, and one pass from the leaves a
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 from harness.analysis.cost.calls import Call, Node
@@ -77,7 +77,7 @@ class _Bill:
             tally.unpriced += not priced
             tally.stretched |= abs(sent - size) > size / 100
         for charge in charges or [Charge()]:
-            costs = (charge.costs() or {}) if call.attempt.cost_usd else {}
+            costs = (charge.costs() or _stated_costs(charge)) if call.attempt.cost_usd else {}
             dollars = sum([costs.get(bucket, 0) for bucket in _INPUT_BUCKETS])
             if charge is call.usage:
                 dollars -= self._charge_input(call, charge, costs, sent)
@@ -93,8 +93,8 @@ class _Bill:
             output = self._output_item(call, call)
             _add(output, charge.output or 0, costs.get("output", 0), priced)
             output.unpriced_calls = int(is_cut)  # the output of a stream that broke off was not all counted
-            if charge.searches:
-                _add(self._item("fee", "web_search", call, call), 0, costs.get("searches", 0), priced)
+            for name, fee in _fees(charge, costs):
+                _add(self._item("fee", name, call, call), 0, fee, priced)
 
     def _charge_input(self, call: Call, usage: Charge, costs: dict[str, float], sent: float) -> float:
         """Returns the dollars that it laid on the first `sent` tokens."""
@@ -167,6 +167,27 @@ class _Bill:
             run_id = (arose if arose and at else payer).request.run_id
             item = self._items[key] = CostItem(run_id, kind, name, payer.agent, step, at, call_id)
         return item
+
+
+def _stated_costs(charge: Charge) -> dict[str, float]:
+    """A provider's own figure for a model with no known rates, shared out as if all tokens cost alike."""
+    if not charge.stated_usd:
+        return {}
+    if not charge.total:
+        return {"stated": charge.stated_usd}
+    rate = charge.stated_usd / charge.total
+    return {bucket: rate * (getattr(charge, bucket) or 0) for bucket in (*_INPUT_BUCKETS, "output")}
+
+
+def _fees(charge: Charge, costs: dict[str, float]) -> Iterator[tuple[str, float]]:
+    left, rates = costs.get("searches", 0), (charge.price and charge.price.tool_fees) or {}
+    for name, uses in charge.tool_uses.items():
+        yield name, (fee := min(left, uses * rates.get(name, 0) / 1e3))
+        left -= fee
+    if charge.searches:
+        yield "web_search", left
+    if "stated" in costs:
+        yield "stated by the provider", costs["stated"]
 
 
 def _add(item: CostItem, tokens: int, dollars: float, priced: bool) -> None:

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
-from functools import lru_cache
 
 from harness.analysis.changes import changes
 from harness.analysis.cost.calls import Call, Node
 from harness.core.values import Charge
-
-# The shortest prefix that a model caches. No API tells, so these are assumed only where usage does not show it.
-LARGEST_MINIMUM = 4096
-_MINIMUMS = ((r"opus-4[-.][56]|haiku-4[-.]5|4\.[56]-opus|4\.5-haiku", LARGEST_MINIMUM), ("haiku", 2048), ("", 1024))
+from harness.providers.caching import smallest_cacheable_prefix
 
 
 @dataclass(slots=True)
@@ -44,7 +39,9 @@ def reuses(calls: list[Call]) -> list[Reuse]:
             model, read = call.attempt.model, usage.cache_read or 0
             needs_markers = call.request.api == "anthropic" or "claude" in model or bool(call.marker)
             cached = read + (usage.cache_write or 0)
-            found[call] = Reuse(call, usage, round(call.sent), read, cached, _minimum(model), needs_markers)
+            found[call] = Reuse(
+                call, usage, round(call.sent), read, cached, smallest_cacheable_prefix(model), needs_markers
+            )
             if before := found.get(call.previous or call.sibling):
                 _compare(found[call], before)
     return [reuse for reuse in found.values() if reuse.call.spent]
@@ -92,8 +89,3 @@ def _parting(one: Node, other: Node) -> list[Node]:
         else:
             firsts[1], other = other, other.parent or one
     return [node for node in firsts if node]
-
-
-@lru_cache(maxsize=256)
-def _minimum(model: str) -> int:
-    return next(tokens for pattern, tokens in _MINIMUMS if re.search(pattern, model))

@@ -11,6 +11,7 @@ from harness.analysis.cost.items import CostItem, cost_items
 from harness.analysis.cost.reuse import reuses
 from harness.analysis.cost.sizes import size_pieces
 from harness.analysis.timeline import overview
+from harness.analysis.transcript import is_incomplete, is_stated
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.values import Tokens
@@ -42,6 +43,7 @@ class CallCost:
     growth: int | None  # of the input, since the same agent's call before
     cost_usd: float | None
     usage_incomplete: bool  # its stream ended early, so it cost more than that
+    stated: bool  # the cost is the provider's own figure
     run_id: str
 
 
@@ -118,7 +120,5 @@ def _call_costs(turns: Sequence[Recording]) -> Iterator[CallCost]:
                 growth = tokens.all_input - sizes[agent] if agent in sizes else None
                 sizes[agent] = tokens.all_input
             if not attempt.request.copied:
-                is_cut = bool(attempt.result and attempt.result.usage_incomplete)
-                yield CallCost(
-                    at, turn.agent_name(at), attempt.model, tokens, growth, attempt.cost_usd, is_cut, turn.id
-                )
+                cost = attempt.cost_usd, is_incomplete(attempt), is_stated(attempt)
+                yield CallCost(at, turn.agent_name(at), attempt.model, tokens, growth, *cost, turn.id)

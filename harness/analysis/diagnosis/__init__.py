@@ -5,7 +5,7 @@ Every run is diagnosed when it is indexed, so each check takes time in proportio
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from harness.analysis.diagnosis import context, endings, history, judged, replies, tools
@@ -49,11 +49,6 @@ class Diagnosis:
     findings: list[Finding]  # the likeliest cause first
     judged: bool  # a score says whether the answer was right
     scores: list[RunScore]
-
-
-def diagnose(run: Recording, reference: Sequence[str] = ()) -> Diagnosis:
-    facts = RunFacts(run, Commands(run, reference))
-    return diagnosis_of(run, check(facts), facts.scores)
 
 
 def diagnosis_of(run: Recording, found: Iterable[Finding], scores: list[RunScore]) -> Diagnosis:

@@ -106,7 +106,8 @@ def unexplained(facts: RunFacts) -> Finding:
     gist = shorten(run.detail.rstrip().rpartition("\n")[2], 160)  # the last line, since it may be a traceback
     summary += f": {gist}" if gist else "."
     evidence = [run.detail if run.detail != gist else None]
-    suggestions = [facts.commands.show(at), facts.commands.fork(at, "Go live from the last step")]
+    again = facts.commands.resume("Try the summary again") if run.reason == "summary_failed" else None
+    suggestions = [facts.commands.show(at), again or facts.commands.fork(at, "Go live from the last step")]
     return facts.finding("other", "error", [at], summary, evidence, suggestions, run.reason)
 
 

@@ -144,7 +144,8 @@ WITH facts AS (
             + internal.effect(b.fees, a.fees, b.steps / b.runs, a.steps / a.runs) AS steps_usd,
         internal.effect(b.input_usd, a.input_usd, b.input / b.steps, a.input / a.steps)
             + internal.effect(b.output_usd, a.output_usd, b.output / b.steps, a.output / a.steps) AS tokens_usd,
-        internal.effect(b.input_usd, a.input_usd, b.input_usd / b.list_usd, a.input_usd / a.list_usd) AS cache_usd,
+        internal.effect(b.input_usd, a.input_usd,
+            b.input_usd / nullif(b.list_usd, 0), a.input_usd / nullif(a.list_usd, 0)) AS cache_usd,
         CASE
             WHEN coalesce(a.runs, 0) = 0 OR coalesce(b.runs, 0) = 0 THEN 0
             WHEN a.fees = 0 OR b.fees = 0 THEN a.fees - b.fees
