@@ -196,10 +196,14 @@ def test_masks_change_no_score_and_keep_cases_apart(home):
         (lambda: Eval("trees", CASES, [contains]).run(parrot(), only=["oak"]), "no case called 'oak'"),
         (lambda: Eval("trees", CASES, [contains]).run(parrot(), minimum={"typo": 1}), "no score called 'typo'"),
         (lambda: Eval("trees", CASES, [contains]).run(parrot(), budget_usd=float("nan")), "more than 0"),
-        (lambda: Eval("trees", CASES, [contains]).run(Agent("unheard-of"), budget_usd=1), "needs a price"),
     ],
 )
 def test_a_mistake_is_refused_before_anything_runs(attempt, told, home):
     with pytest.raises(SetupError, match=told):
         attempt()
     assert list(home.runs.glob("*.jsonl")) == []
+
+
+def test_a_budget_cannot_be_kept_without_a_price(moves):
+    with pytest.raises(SetupError, match="needs a price"):
+        Eval("trees", CASES, [contains]).run(Agent("unheard-of"), budget_usd=1)

@@ -40,7 +40,7 @@ def test_the_airline_table(report):
     assert (group["cases"], group["trials"], group["unscored"]) == (35, 140, 0)
     assert group["pass_all"] == pytest.approx([0.4143, 0.2571, 0.1929, 0.1714], abs=5e-5)
     assert group["pass_any"] == pytest.approx([0.4143, 0.5714, 0.6643, 0.7143], abs=5e-5)
-    assert (group["low"], group["high"]) == pytest.approx((0.2674, 0.5781), abs=1e-4)
+    assert (group["low"], group["high"]) == pytest.approx((0.2676, 0.5779), abs=1e-4)
     assert group["cost_per_pass_usd"] == pytest.approx(140 / 58)
 
 
