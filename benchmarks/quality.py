@@ -42,7 +42,7 @@ SHAPES = {
 
 def cpu_seconds(scores: int, cases: int, value: str, by: str) -> float:
     with duckdb.connect() as db:
-        db.execute(schema.sql("schema") + schema.sql("bookkeeping"))
+        db.execute(schema.sql("bookkeeping") + schema.sql("schema"))
         db.execute(FILL.format(scores=scores, cases=cases, value=value))
         began = time.process_time()
         report = quality(db, "score", by)

@@ -21,7 +21,7 @@ ORDER BY day, score;
 SELECT release, name AS score, min(started_at) AS first_run, count(value) AS conversations, avg(value) AS mean
 FROM internal.conversation_scores()
 GROUP BY ALL
-ORDER BY min(first_run) OVER (PARTITION BY release) DESC, score;
+ORDER BY score, first_run DESC;
 
 -- panel: Quality against cost
 -- chart: scatter

@@ -101,7 +101,7 @@ def test_variants_are_compared_on_the_cases_that_both_have(cli, report, home):
 
     with harness.connect() as db:
         panels = run_dashboard(db, load_dashboard(find_dashboards(home)["quality"]))
-        assert [panel.error for panel in panels if panel.error or not panel.rows] == []
+        assert [(panel.panel.title, panel.error) for panel in panels if not panel.rows] == []
         by_variant = next(panel for panel in panels if panel.panel.title == "Variants")
         means = {
             row[by_variant.columns.index("variant")]: row[by_variant.columns.index("mean")] for row in by_variant.rows
