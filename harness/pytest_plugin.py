@@ -14,7 +14,7 @@ import pytest
 
 if TYPE_CHECKING:
     from harness.testing.cassette_in_use import CassetteInUse
-    from harness.testing.sdk import CassetteProxy
+    from harness.testing.sdk import CassetteProxy, Changes
 
 _CASSETTE = pytest.StashKey["CassetteInUse"]()
 _PASSED = pytest.StashKey[bool]()
@@ -37,9 +37,12 @@ def cassette_proxy(request: pytest.FixtureRequest) -> Iterator[CassetteProxy]:
     """Replay or record for code that calls an SDK itself. Build its client after this has set the base URLs."""
     from harness.testing import sdk
 
-    with sdk.cassette_proxy(_path_for(request.node), request.config.getoption("harness_record")) as proxy:
+    item, marker = request.node, request.node.get_closest_marker("cassette")
+    masks = _as_list(marker.kwargs.get("mask", ()) if marker else ())
+    with sdk.cassette_proxy(_path_for(item), request.config.getoption("harness_record"), masks) as proxy:
         yield proxy
-        proxy.failed = not request.node.stash.get(_PASSED, False)
+        proxy.failed = not item.stash.get(_PASSED, False)
+    item.user_properties += _review_facts(_path_for(item), proxy.loose_places, proxy.changes)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -81,11 +84,13 @@ def pytest_runtest_teardown(item: pytest.Item) -> Generator[None]:
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
-    reports = (*terminalreporter.getreports("passed"), *terminalreporter.getreports("failed"))
-    facts = [fact for report in reports for fact in getattr(report, "user_properties", ())]
+    reports = (report for outcome in ("", "error") for report in terminalreporter.getreports(outcome))
+    at_teardown = (report for report in reports if getattr(report, "when", "") == "teardown")  # these have every fact
+    facts = [fact for report in at_teardown for fact in report.user_properties]
     if not (names := [name for name, _ in facts if name.startswith("harness.")]):
         return
     from harness.core.formatting import count
+    from harness.runtime.recorded.checks import loose_match_summary
     from harness.testing.causes import NO_TOOL_CODE, grouped
 
     def told(wanted: str) -> list[str]:
@@ -95,6 +100,9 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
         lines.append("--harness-accept takes a changed prompt or description in; --harness-record=diverged goes live.")
     absent = sorted({*told("absent_tool")} - {*told("live_tool")})
     lines += told("not_run") + [f"No cassette has a tool called {name!r} to run live." for name in absent]
+    lines += told("change")
+    if places := sum(map(int, told("loose_places"))):
+        lines.append(loose_match_summary(places))
     if untried := names.count("harness.untried"):
         lines.append(f"{count(untried, 'cassette')} took in a change that no live model has seen yet.")
     if "harness.without_tools" in names:
@@ -108,7 +116,7 @@ def _cassette_for(item: pytest.Item, live_tools: Any = False, mask: Any = ()) ->
     from harness.testing.cassette_in_use import CassetteInUse
 
     option = item.config.getoption
-    live_tools, masks = _names(option("harness_live_tools") or live_tools), [mask] if isinstance(mask, str) else mask
+    live_tools, masks = _names(option("harness_live_tools") or live_tools), _as_list(mask)
     file = os.path.relpath(item.path, item.config.invocation_params.dir)
     command = "pytest " + shlex.quote(f"{file}::{item.nodeid.partition('::')[2]}")
     return CassetteInUse(
@@ -121,6 +129,10 @@ def _require_the_markers_tools(item: pytest.Item, cassette: CassetteInUse) -> No
     wanted, known = _names(marker and marker.kwargs.get("live_tools")), cassette.tool_names
     if not isinstance(wanted, bool) and (unknown := set(wanted or ()) - known):
         pytest.fail(f"There is no tool {min(unknown)!r} to run live, only: {', '.join(sorted(known))}.", pytrace=False)
+
+
+def _as_list(mask: Any) -> list[Any]:
+    return [mask] if isinstance(mask, str | re.Pattern) or callable(mask) else list(mask)
 
 
 def _names(live_tools: Any) -> Any:
@@ -168,4 +180,15 @@ def _facts(cassette: CassetteInUse) -> list[tuple[str, object]]:
         "harness.live_tool": sorted(wanted & cassette.tool_names),
         "harness.absent_tool": sorted(wanted - cassette.tool_names),
     }
-    return [(name, fact) for name, fact in facts.items() if fact] + [(n, each) for n in listed for each in listed[n]]
+    found = [(name, fact) for name, fact in facts.items() if fact] + [(n, each) for n in listed for each in listed[n]]
+    return found + _review_facts(cassette.path, cassette.loose_places, cassette.changes)
+
+
+def _review_facts(path: Path, loose_places: int, changes: Changes) -> list[tuple[str, object]]:
+    facts: list[tuple[str, object]] = [("harness.loose_places", loose_places)] if loose_places else []
+    if changes:
+        from harness.testing.behaviour import behaviour_change
+
+        before, after = ([run for run in side if run] for side in zip(*changes, strict=True))
+        facts.append(("harness.change", f"{os.path.relpath(path)} was rewritten.\n{behaviour_change(before, after)}"))
+    return facts

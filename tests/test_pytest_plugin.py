@@ -1,3 +1,4 @@
+import importlib
 import os
 import subprocess
 import sys
@@ -67,7 +68,8 @@ def suite(pytester, monkeypatch):
 
     # pytester forgets the modules that an inner run imported, and some of ours cannot be imported twice.
     harness.Agent("test").run("Warm up", tags={})
-    import harness.testing.cassette_in_use as _  # noqa: F401
+    for module in ("behaviour", "cassette_in_use", "sdk"):
+        importlib.import_module(f"harness.testing.{module}")
 
     run.cassette = pytester.path / "cassettes" / "test_app" / "test_it.jsonl"
     return run
@@ -159,7 +161,8 @@ def test_a_run_that_waits_and_is_resumed_replays_in_its_stages(suite, pytester):
         def test_it():
             run = app.agent.run("a")
             assert run.status == "waiting"
-            assert app.agent.resume(run, approve=True).steps == 2
+            run = app.agent.resume(run, approve=True)
+            assert run.steps == 2
             assert app.agent.resume(run, approve=True).output == "Done."
         """
     )

@@ -16,11 +16,13 @@ from harness.cli.stepper import step_through
 from harness.cli.watching import report
 from harness.core.errors import Divergence, SetupError
 from harness.events import Event
+from harness.runtime.recorded.checks import loose_match_summary, loose_places
 from harness.runtime.recorded.live_tools import not_run
 from harness.runtime.recorded.strict import UNTIL
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.run import recording_of
 from harness.runtime.wiring import Caller
+from harness.testing.deps import DepsFactory
 
 
 def command(
@@ -44,13 +46,17 @@ def command(
         if agent or step or until or live_tools or pdb:
             raise SetupError("With -- COMMAND the program drives itself, so it takes none of the loop's options.")
         raise typer.Exit(replay_program(recordings[-1], program))
-    loaded, made = agents.load_agent(agent, model) if agent else None, agents.load_deps(deps)
+    loaded, factory = agents.load_agent(agent, model) if agent else None, DepsFactory(deps)
     recording = _chosen(recordings)
     names = agents.live_tool_names(live_tools) or (_failed_tools(recording) if pdb else False)
     played: list[Event] = []
-    caller, mode = Caller(deps=made, on_event=played.append), ReplayMode(names, until, _debug if pdb else None)
+
+    async def play() -> Recording:
+        caller = Caller(deps=await factory.make(recording.started.tags), on_event=played.append)
+        return recording_of(await replay(recording, loaded, caller, ReplayMode(names, until, _debug if pdb else None)))
+
     try:
-        replayed = recording_of(asyncio.run(replay(recording, loaded, caller, mode)))
+        replayed = asyncio.run(play())
     except Divergence as divergence:
         if step:
             step_through(Recording(recording.started, played or [recording.started]))
@@ -65,6 +71,8 @@ def command(
     report(replayed, style, replayed.output)
     for warning in not_run(replayed):
         err().print(text(warning, "yellow"))
+    if places := loose_places(replayed):
+        err().print(text(loose_match_summary(places), "yellow"))
     against = f"against today's {loaded.name}" if loaded else "from the cassette alone"
     ran = "No tool code ran." if not names else f"Tools run live: {'all' if names is True else ', '.join(names)}."
     extent = "So far, no" if replayed.reason == UNTIL else "No"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from harness.cassette.locate import turn_before
 from harness.cassette.mask import Mask, Masker
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
@@ -13,35 +14,52 @@ from harness.cassette.writer import save
 from harness.core.errors import CassetteError, SetupError
 from harness.core.home import Home
 from harness.runtime.run import RunLike, recording_of
+from harness.runtime.score import copy_scores
 
 _NAME = re.compile(r"\w[\w.=-]{0,150}(/\w[\w.=-]{0,150})*")
 
 
 def keep(run: RunLike, name: str, *, mask: Sequence[Mask] = (), force: bool = False) -> Path:
-    """Copy a run to `cassettes/NAME.jsonl`, through `mask` and HARNESS_MASK. It holds the whole transcript."""
+    """Copy a run, its earlier turns and their scores to `cassettes/NAME.jsonl`, through `mask` and HARNESS_MASK."""
     return keep_all([recording_of(run)], name, mask, force)
 
 
 def keep_all(recordings: Sequence[Recording], name: str, masks: Sequence[Mask], force: bool) -> Path:
-    path = kept_path(Home.find(), name)
+    home = Home.find()
+    path = kept_path(home, name)
     if path.exists() and not force:
         raise SetupError(f"{path} exists. Choose another name, or replace it with --force.")
     if running := [recording.id for recording in recordings if recording.status == "running"]:
         raise SetupError(f"Run {running[0]} is still running. Keep it once it has ended.")
-    store(path, recordings, masks)
+    store(path, [*_turns_before(recordings[0], home), *recordings], masks)
     return path
 
 
 def store(path: Path, recordings: Sequence[Recording], masks: Sequence[Mask] = ()) -> None:
-    masker = Masker(masks)
-    save(path, (masker.event(event) for recording in recordings for event in recording.events))
+    # A masker notes each masked text once, and a replay finds such notes only within its own conversation.
+    maskers = {recording.conversation_id: Masker(masks) for recording in recordings}
+    save(path, (maskers[each.conversation_id].event(event) for each in recordings for event in each.events))
+    copy_scores(recordings, path, Masker(masks))
+
+
+def _turns_before(run: Recording, home: Home) -> list[Recording]:
+    turns = {run.id: run}
+    while (earlier := turn_before(run, home)) and earlier.id not in turns:
+        run = turns[earlier.id] = earlier
+    return list(turns.values())[:0:-1]
 
 
 def holds_good_runs(path: Path) -> bool:
+    runs = readable_runs(path)
+    return bool(runs) and not any(run.went_badly for run in runs)
+
+
+def readable_runs(path: Path) -> list[Recording]:
+    """No runs if the file is missing or damaged, either of which is a reason to record it again."""
     try:
-        return not any(run.went_badly for run in read(path).runs)
-    except CassetteError:  # it is missing or damaged
-        return False
+        return read(path).runs
+    except CassetteError:
+        return []
 
 
 def kept_path(home: Home, name: str) -> Path:

@@ -8,7 +8,7 @@ from typing import Any, Self
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.formatting import dollars, printable
-from harness.core.jsonio import Json, dumps
+from harness.core.jsonio import Json, dumps, to_json
 from harness.core.values import Tokens, ToolCall, sum_known
 from harness.events import ModelRequested
 from harness.formats import FORMATS
@@ -31,6 +31,12 @@ class Expectation:
     def completed(self) -> Self:
         run = self._recording
         return self._that(run.status == "completed", f"Expected it to complete, but it is {run.status}: {run.detail}")
+
+    def answered(self, expected: Any) -> Self:
+        """With this answer. A typed one is compared as JSON, so a dict will do for it."""
+        answer, expected = self.completed()._recording.output, to_json(expected)
+        diff = "\n".join(diff_lines(expected, answer, 2))
+        return self._that(answer == expected, f"Expected (-) another answer than it gave (+):\n{diff}")
 
     def called(self, tool: str, /, **arguments: Any) -> Self:
         """At least once, with these arguments among its input."""

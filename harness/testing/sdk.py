@@ -3,47 +3,54 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from harness.cassette.locate import locate
+from harness.cassette.mask import Mask
 from harness.cassette.recording import Recording
-from harness.cassette.writer import save
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.events import RunStarted
-from harness.runtime.keep import holds_good_runs
+from harness.runtime.keep import holds_good_runs, readable_runs, store
 from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.playback import Playback
 from harness.traffic.proxy.server import Proxy
-from harness.traffic.proxy.upstreams import Upstreams, pointing_at
+from harness.traffic.proxy.upstreams import Upstreams
+
+Changes = Sequence[tuple[Recording | None, Recording | None]]  # each run of a rewritten cassette, before and after
 
 
 @dataclass
 class CassetteProxy:
     url: str  # Anthropic's base URL, and OpenAI's with "/v1" after it
     failed: bool = False  # set it where a failure is no exception, so that the cassette stays as it was
+    loose_places: int = 0  # this and `changes` are filled in on the way out
+    changes: Changes = ()
 
 
 @contextmanager
-def cassette_proxy(path: Path, record: Literal["missing", "diverged", "all"] | None = None) -> Iterator[CassetteProxy]:
-    """Point both SDKs' variables at a proxy that replays the cassette, or records it if `record` calls for that.
+def cassette_proxy(
+    path: Path, record: Literal["missing", "diverged", "all"] | None = None, masks: Sequence[Mask] = ()
+) -> Iterator[CassetteProxy]:
+    """Point the SDKs' variables at a proxy that replays the cassette, or records it if `record` calls for that.
 
     A divergence is raised on the way out, even if the code inside caught the SDK's error.
     """
     home, runs = Home.find(), list[Recording]()
     if not (record or path.exists()):
         raise CassetteError(f"There is no cassette at {path}. Record it with `pytest --harness-record=missing`.")
-    playback = Playback(locate(path, home)) if path.exists() and record != "all" else None
+    playback = Playback(locate(path, home), masks) if path.exists() and record != "all" else None
     proxy = Proxy(playback)
     if not playback or record == "diverged":
         proxy.upstreams = Upstreams.from_environment()
-        proxy.capture = Capture(home, RunStarted(path.stem, "", origin="test"), runs.append)
+        proxy.capture = Capture(home, RunStarted(path.stem, "", origin="test"), runs.append, masks)
     try:
-        with proxy.serving() as url, _variables(pointing_at(url, offline=not proxy.upstreams)):
+        with proxy.serving() as url, _variables(proxy.variables(url)):
             yield (handle := CassetteProxy(url))
     finally:
         if proxy.capture:
@@ -52,19 +59,24 @@ def cassette_proxy(path: Path, record: Literal["missing", "diverged", "all"] | N
             raise proxy.stopped_by
     if handle.failed:
         return
+    handle.loose_places = playback.loose_places if playback else 0
+    if proxy.capture and (warning := proxy.left_out.warning()):
+        warnings.warn(warning.message, stacklevel=1)
     if not runs:
         if not playback:
             raise CassetteError(f"No model call came through the proxy for {path}. Create the client inside the test.")
         playback.require_all_used()
-    elif not playback or playback.unused or runs[0].spent:
-        _keep(runs[0], path)
+    elif not playback or playback.unused or proxy.live_calls:
+        handle.changes = _keep(runs[0], path)
 
 
-def _keep(run: Recording, path: Path) -> None:
+def _keep(run: Recording, path: Path) -> Changes:
     """Code that swallows errors can pass its test on a recording of nothing but a refused key."""
+    before = readable_runs(path)
     if run.went_badly and holds_good_runs(path):
         raise CassetteError(f"{path} stays as it was, since the new recording ended as {run.status}: {run.detail}")
-    save(path, run.events)
+    store(path, [run])
+    return [(before[-1], run)] if before else []
 
 
 @contextmanager

@@ -6,21 +6,25 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
-from xml.etree import ElementTree
+from typing import Any, Literal
 
 from harness.agent.config import AgentConfig
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError, Divergence, SetupError
-from harness.core.formatting import printable
 from harness.core.home import Home
 from harness.runtime.keep import kept_path, store
+from harness.runtime.recorded.checks import loose_places
 from harness.runtime.recorded.live_tools import not_run
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.run import recording_of
 from harness.runtime.wiring import Caller
+from harness.testing.behaviour import behaviour_change
 from harness.testing.causes import cause_of
+from harness.testing.deps import DepsFactory
+from harness.testing.junit import JUnitCase, JUnitOutcome
+
+_IN_JUNIT: dict[str, JUnitOutcome] = {"diverged": "failure", "unreadable": "error", "skipped": "skipped"}
 
 
 @dataclass
@@ -32,6 +36,10 @@ class Verdict:
     untried: bool = False  # it holds an accepted change that no live model has seen
     seconds: float = 0.0
     not_run: list[str] = field(default_factory=list)  # live tools' calls whose input is masked
+    loose_places: int = 0  # masked places that matched although this replay lacks what hid them
+
+    def for_junit(self) -> JUnitCase:
+        return JUnitCase("cassettes", self.cassette, self.seconds, _IN_JUNIT.get(self.outcome, "passed"), self.message)
 
 
 def find_cassettes(given: Sequence[Path], home: Home) -> list[Path]:
@@ -48,6 +56,10 @@ def find_cassettes(given: Sequence[Path], home: Home) -> list[Path]:
             f"There are no cassettes in {', '.join(map(str, given or [home.kept]))}. `harness keep` makes one."
         )
     return list(dict.fromkeys(found))
+
+
+def shown_path(path: str | Path) -> str:
+    return str(path).removeprefix(f"{Path.cwd()}/")
 
 
 def _files_in(folder: Path, spared: Path | None) -> Iterator[Path]:
@@ -70,11 +82,11 @@ def why_skipped(recording: Recording, agents: Sequence[AgentConfig]) -> str | No
     return None
 
 
-async def check(path: Path, agents: Sequence[AgentConfig], caller: Caller, mode: ReplayMode) -> Verdict:
+async def check(path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, mode: ReplayMode) -> Verdict:
     """With `mode.accept`, a cassette that diverges takes the change in, if it then replays to its end."""
     began = time.perf_counter()
     try:
-        verdict = await _check(path, agents, caller, mode)
+        verdict = await _check(path, agents, deps, mode)
     except Divergence as divergence:
         verdict = Verdict(str(path), "diverged", str(divergence), cause_of(divergence))
     except CassetteError as error:
@@ -83,50 +95,46 @@ async def check(path: Path, agents: Sequence[AgentConfig], caller: Caller, mode:
     return verdict
 
 
-async def _check(path: Path, agents: Sequence[AgentConfig], caller: Caller, mode: ReplayMode) -> Verdict:
+async def _check(path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, mode: ReplayMode) -> Verdict:
     runs = read(path).runs
     if not runs:
         raise CassetteError(f"{path} holds no run.")
     skips = [why_skipped(recording, agents) for recording in runs]
     if all(skips):
         return Verdict(str(path), "skipped", skips[0] or "")
-    verdict = Verdict(str(path), "passed")
+    verdict, deps_by_conversation = Verdict(str(path), "passed"), await _deps_for(runs, skips, deps)
     for position, recording in enumerate(runs):
         if skips[position]:
             continue
         agent, own = agent_for(recording, agents), mode.among(recording)
+        caller = Caller(deps_by_conversation[recording.conversation_id], under_test=True, already_run={})
         try:
-            verdict.not_run += not_run(recording_of(await replay(recording, agent, caller, replace(own, accept=False))))
+            replayed = recording_of(await replay(recording, agent, caller, replace(own, accept=False)))
         except Divergence as divergence:
+            if len(runs) > 1:
+                divergence.explanation += f"\nThis is run {position + 1} of {len(runs)} in the cassette."
             if not mode.accept:
                 raise
             runs[position] = recording_of(await replay(recording, agent, caller, own))
             verdict.outcome, verdict.cause = "accepted", cause_of(divergence)
+        else:
+            verdict.not_run += not_run(replayed)
+            verdict.loose_places += loose_places(replayed)
     if verdict.outcome == "accepted":
+        before = read(path).runs
         store(path, runs)
+        verdict.message = behaviour_change(before, read(path).runs)
     verdict.untried = any(recording.started.untried for recording in runs)
     return verdict
 
 
-def write_junit(verdicts: Sequence[Verdict], path: Path) -> None:
-    tags = {"diverged": "failure", "unreadable": "error", "skipped": "skipped"}
-    outcomes: list[str] = [verdict.outcome for verdict in verdicts]
-    counts = {"failures": "diverged", "errors": "unreadable", "skipped": "skipped"}
-    root = ElementTree.Element("testsuites")
-    totals = {name: str(outcomes.count(outcome)) for name, outcome in counts.items()}
-    suite = ElementTree.SubElement(root, "testsuite", totals, name="harness", tests=str(len(verdicts)))
-    for verdict in verdicts:
-        attributes = {"classname": "cassettes", "name": _for_xml(verdict.cassette), "time": str(verdict.seconds)}
-        case = ElementTree.SubElement(suite, "testcase", attributes)
-        if verdict.outcome in tags:
-            message = _for_xml(verdict.message)
-            ElementTree.SubElement(case, tags[verdict.outcome], message=message.partition("\n")[0]).text = message
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
-    except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-def _for_xml(text: str) -> str:
-    return printable(text).replace("\ufffe", "").replace("\uffff", "")
+async def _deps_for(runs: list[Recording], skips: list[str | None], deps: DepsFactory) -> dict[str, Any]:
+    """By conversation. A cassette's runs share one object, unless it depends on tags in which they differ."""
+    by_tags, by_conversation = dict[frozenset[tuple[str, str]], Any](), dict[str, Any]()
+    for run, skip in zip(runs, skips, strict=True):
+        if not skip and run.conversation_id not in by_conversation:
+            tags = frozenset(run.started.tags.items() if deps.takes_tags else ())
+            if tags not in by_tags:
+                by_tags[tags] = await deps.make(run.started.tags)
+            by_conversation[run.conversation_id] = by_tags[tags]
+    return by_conversation

@@ -9,7 +9,6 @@ from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from harness.cassette.masked_places import fits
-from harness.core.errors import Divergence
 from harness.core.formatting import printable
 from harness.core.jsonio import canonical, dumps, loads
 
@@ -88,16 +87,6 @@ def resembles(recorded: Any, actual: Any) -> bool:
         isinstance(each.before, str) and each.after is not ABSENT and fits(each.before, str(each.after))
         for each in differences("", recorded, actual)
     )
-
-
-def matches(recorded: Any, actual: Any) -> bool:
-    return resembles(recorded, actual)
-
-
-def compare(step: str, field: str, recorded: Any, actual: Any) -> None:
-    for each in differences(field, recorded, actual):
-        if not resembles(each.before, each.after):
-            raise Divergence(step, *each, explain(each.before, each.after))
 
 
 def _differ_only_in_key_order(before: str, after: str) -> bool:

@@ -1,0 +1,160 @@
+"""harness test --live-model"""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from harness.agent.tally import SharedBudget
+from harness.cassette.reader import read
+from harness.cassette.recording import Recording
+from harness.cli.output import err, out, print_json, print_rows, text
+from harness.core.errors import SetupError
+from harness.core.formatting import count, dollars
+from harness.core.values import sum_known
+from harness.evals.cases import Case
+from harness.evals.scoring import Scorer, apply_scorers, as_scorers, load_scorer
+from harness.evals.trial import Trial
+from harness.runtime.agent import Agent
+from harness.runtime.run import Run
+from harness.runtime.spending import sharing
+from harness.runtime.wiring import Caller
+from harness.testing.deps import DepsFactory
+from harness.testing.each_step import StepRetried, StepSide, ask_each_step
+from harness.testing.live_model import RunSummary, TaskRetried, try_live
+from harness.testing.suite import agent_for, shown_path
+
+
+class LiveTest:
+    """Each way of testing prints its report, and returns the exit status."""
+
+    def __init__(
+        self, paths: list[Path], agents: Sequence[Agent], deps: DepsFactory, repeat: int, usd: float, style: str
+    ) -> None:
+        self._paths, self._agents, self._deps, self._repeat, self._style = paths, agents, deps, repeat, style
+        self._budget = SharedBudget(usd)
+
+    def tasks(self, scorer_references: list[str], allow_unrecorded: bool) -> int:
+        scorers = as_scorers([load_scorer(reference) for reference in scorer_references])
+        with sharing(self._budget):
+            tasks = asyncio.run(self._retry_tasks(scorers))
+        if self._style == "json":
+            print_json(tasks)
+        else:
+            _print_tasks(tasks)
+        after = [run for task in tasks for run in task.after]
+        completed, verdicts = sum(run.status == "completed" for run in after), Counter(run.verdict for run in after)
+        _say(
+            f"{completed} of {count(len(after), 'live run')} completed, for {dollars(self._budget.spent_usd)}.", "bold"
+        )
+        _say(_tally(verdicts), "bold")
+        if verdicts["not_comparable"] and not allow_unrecorded:
+            _say("A call that the recording lacks is no regression. --allow-unrecorded lets it pass.", "yellow")
+        if not scorers:
+            _say("The answers were not judged. --scorer does that.", "dim")
+        if not_run := self._repeat * len(tasks) - len(after):
+            _say(f"The budget ran out with {count(not_run, 'run')} to go.", "yellow")
+        allowed = {"passed", "not_comparable"} if allow_unrecorded else {"passed"}
+        return int(bool(not_run or verdicts.keys() - allowed))
+
+    def each_step(self, model: str | None, base_url: str | None) -> int:
+        with sharing(self._budget):
+            steps = asyncio.run(self._retry_steps(Agent(model, base_url=base_url) if model else None))
+        if self._style == "json":
+            print_json([{"cassette": cassette} | asdict(step) for cassette, step in steps])
+        else:
+            _print_steps(steps)
+        asked = [(step.before, step.after) for _, step in steps if step.after]
+        agreements = Counter(step.agreement for _, step in steps)
+        _say(f"{count(len(steps), 'step')}: {_tally(agreements)}", "bold")
+        if asked:
+            before, after = map(_total_cost, zip(*asked, strict=True))
+            _say(f"The steps that were asked again cost {before} when recorded, and {after} now.", "bold")
+        if agreements["not_asked"]:
+            _say(f"The budget ran out with {count(agreements['not_asked'], 'step')} to go.", "yellow")
+        return int(bool(agreements.keys() - {"same", "worded_otherwise"}))
+
+    async def _retry_tasks(self, scorers: list[Scorer]) -> list[TaskRetried]:
+        tasks, score = [], partial(_score, scorers)
+        async for task in try_live(self._paths, self._agents, self._deps, self._repeat, self._budget, score):
+            _say(f"{shown_path(task.cassette)}: {count(len(task.after), 'live run')}", "dim")
+            tasks.append(task)
+        if not tasks:
+            names = " or ".join(each.name for each in self._agents)
+            raise SetupError(f"No cassette was recorded from an agent called {names}.")
+        return tasks
+
+    async def _retry_steps(self, bare_model: Agent | None) -> list[tuple[str, StepRetried]]:
+        steps, cassettes = [], {path: read(path).runs for path in self._paths}  # a damaged one shows before any spend
+        for path, runs in cassettes.items():
+            for number, kept in enumerate(runs, 1):
+                name = shown_path(path) + (f"#{number}" if len(runs) > 1 else "")
+                today = None if kept.started.foreign else agent_for(kept, self._agents)
+                if not (agent := today or bare_model):
+                    _say(f"{name}: skipped. No --agent made it, and there is no --model to ask.", "yellow")
+                    continue
+                _say(f"{name}: {count(len(kept.attempts_by_step), 'step')}", "dim")
+                caller = Caller(await self._deps.make(kept.started.tags) if today else None, under_test=True)
+                for _ in range(self._repeat):
+                    retried = ask_each_step(kept, agent, caller, self._budget, as_recorded=not today)
+                    steps += [(name, step) async for step in retried]
+        if not steps:
+            raise SetupError("These cassettes have no answered step that can be asked again.")
+        return steps
+
+
+async def _score(scorers: list[Scorer], run: Run, kept: Recording, deps: Any) -> None:
+    """The kept run's answer is what the case expects."""
+    if scorers:
+        case = Case(kept.id, kept.started.prompt, expected=kept.output)
+        await apply_scorers(Trial(case, [run], deps, masks=run._masks), scorers)
+
+
+def _print_tasks(tasks: list[TaskRetried]) -> None:
+    rows = [
+        ("", f"after #{number}", *_cells(run)) if number else (shown_path(task.cassette), "before", *_cells(run))
+        for task in tasks
+        for number, run in enumerate([task.before, *task.after])
+    ]
+    print_rows(("cassette", "", "outcome", "tools", "steps", "cost", "scores", "run"), rows)
+    for task in tasks:
+        for run in (run for run in task.after if run.verdict != "passed"):
+            said = f"{shown_path(task.cassette)}, run {run.run_id}: {_words(run.verdict)}. {run.why}"
+            out().print(text(said, "red" if run.verdict == "regressed" else "yellow"))
+
+
+def _cells(run: RunSummary) -> tuple[object, ...]:
+    scores = ", ".join(f"{name} {'unscored' if value is None else f'{value:g}'}" for name, value in run.scores.items())
+    return f"{run.status} ({run.reason})", " → ".join(run.tools), run.steps, dollars(run.cost_usd), scores, run.run_id
+
+
+def _print_steps(steps: list[tuple[str, StepRetried]]) -> None:
+    for cassette, step in steps:
+        if step.after and step.agreement != "same":
+            style = "dim" if step.agreement == "worded_otherwise" else "bold red"
+            out().print(text(f"{cassette}, step {step.step}: {_words(step.agreement)}", style))
+            for label, side in (("recorded", step.before), ("now", step.after)):
+                out().print(text(f"  {label:>8}  {side.decision}  {dollars(side.cost_usd)}"))
+            out().print(text(f"  harness show {step.live_run_id} --step {step.live_step}", "dim"))
+
+
+def _total_cost(sides: Sequence[StepSide]) -> str:
+    costs = [side.cost_usd for side in sides]
+    return dollars(sum_known(costs), costs.count(None))
+
+
+def _tally(counts: Counter[Any]) -> str:
+    return ", ".join(f"{times} {_words(name)}" for name, times in counts.most_common())
+
+
+def _words(name: str | None) -> str:
+    return str(name).replace("_", " ")
+
+
+def _say(line: str, style: str) -> None:
+    err().print(text(line, style))

@@ -1,0 +1,89 @@
+"""Judge a new prompt or model: give it the kept tasks live, with the tool results that were recorded."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from harness.agent.config import AgentConfig
+from harness.agent.tally import SharedBudget
+from harness.cassette.reader import read
+from harness.cassette.recording import Recording
+from harness.cassette.scores_file import scores_of
+from harness.core.values import sum_known
+from harness.runtime.fork import fork
+from harness.runtime.run import Run, recording_of
+from harness.runtime.wiring import Caller
+from harness.testing.deps import DepsFactory
+from harness.testing.suite import agent_for, why_skipped
+
+LiveVerdict = Literal["passed", "regressed", "not_comparable", "unjudged"]
+Scoring = Callable[[Run, Recording, Any], Awaitable[None]]  # scores a live run, given the kept one and its deps
+
+_NOT_THE_AGENTS_FAULT = ("budget", "daily_usd", "unpriced", "provider_error")
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    run_id: str
+    status: str
+    reason: str
+    tools: list[str]
+    steps: int
+    cost_usd: float | None
+    scores: dict[str, float | None] = field(default_factory=dict)  # None where a scorer gave none
+    verdict: LiveVerdict | None = None  # of a live run, against the kept one
+    why: str = ""
+
+    @classmethod
+    def of(cls, run: Recording) -> RunSummary:
+        cost = sum_known(attempt.cost_usd for attempt in run.model_attempts)  # with what a fork took over
+        tools, scores = [call.name for call in Run(run).tool_calls], scores_of(run).values()
+        return cls(run.id, run.status, run.reason, tools, run.steps, cost, {each.name: each.value for each in scores})
+
+
+@dataclass(frozen=True)
+class TaskRetried:
+    cassette: str
+    before: RunSummary
+    after: list[RunSummary]  # fewer than asked for, if the budget ran out
+
+
+async def try_live(
+    paths: Sequence[Path],
+    agents: Sequence[AgentConfig],
+    deps: DepsFactory,
+    repeat: int,
+    budget: SharedBudget,
+    score: Scoring,
+) -> AsyncIterator[TaskRetried]:
+    """One run at a time, so the budget is passed by one model call at most."""
+    tasks = [(path, run) for path in paths for run in read(path).runs if not why_skipped(run, agents)]
+    for path, kept in tasks:
+        agent, after = agent_for(kept, agents), list[RunSummary]()
+        while agent and len(after) < repeat and not budget.is_spent:
+            caller = Caller(await deps.make(kept.started.tags), under_test=True)
+            run = await fork(kept, 1, agent, caller, {}, True)
+            if run.status == "completed":
+                await score(run, kept, caller.deps)
+            verdict, why = _judge(recording_of(run), kept)
+            after.append(replace(RunSummary.of(recording_of(run)), verdict=verdict, why=why))
+        yield TaskRetried(str(path), RunSummary.of(kept), after)
+
+
+def _judge(run: Recording, kept: Recording) -> tuple[LiveVerdict, str]:
+    if run.reason == "unrecorded_call":
+        return "not_comparable", run.detail
+    if run.status != "completed" and run.reason != kept.reason:
+        if run.reason in _NOT_THE_AGENTS_FAULT:
+            return "unjudged", run.detail
+        if kept.status == "completed":
+            return "regressed", f"It is {run.status}: {run.detail}"
+    scores = scores_of(run).values()
+    if failed := [f"{each.name} failed. {each.comment}".strip() for each in scores if each.passed is False]:
+        return "regressed", " ".join(failed)
+    if unscored := [f"{each.name} is unscored. {each.unscored}" for each in scores if each.value is None]:
+        return "unjudged", " ".join(unscored)
+    return "passed", ""
