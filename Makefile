@@ -19,6 +19,8 @@ lint: .venv/dev
 
 bench: .venv/bench
 	$(BIN)/python benchmarks/loop.py
+	$(BIN)/python benchmarks/service.py
+	$(BIN)/python benchmarks/soak.py
 	$(BIN)/python benchmarks/start_up.py
 	$(BIN)/python benchmarks/proxy.py
 	$(BIN)/python benchmarks/cost_analysis.py

@@ -16,31 +16,35 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median, quantiles
 
+from servers import ANTHROPIC_ONLY, EVERY_FORMAT, serving
+
 from harness import Agent
 from harness.testing import ScriptedModel
 
 HERE = Path(__file__).parent
-SERVER = HERE.parents[1] / "shared" / "bench" / "scripted_server.py"
 ROUNDS = 31
 TOOL_OUTPUT_BYTES = 2048
+
+FORMATS = ["anthropic", "openai", "openai-responses", "gemini"]  # harness in each, against one server
 
 # A replay follows the run that records for it.
 PLAN = {
     10: ["harness", "sdk-vcr-otel", "sdk-vcr-otel-replay-strict"],
     100: [
         "harness", "harness-replay", "sdk-loop", "harness-unstreamed", "sdk-vcr-otel", "sdk-vcr-otel-replay",
-        "pydantic-ai",
+        "pydantic-ai", *FORMATS,
     ],
     300: ["harness", "sdk-loop"],
 }  # fmt: skip
 RATIOS = [
-    (100, "harness", "sdk-loop", "at most 0.8"),
+    (100, "harness", "sdk-loop", "at most 0.7"),
     (300, "harness", "sdk-loop", "at most 0.5"),
     (100, "sdk-vcr-otel", "harness", "at least 3"),
     (100, "pydantic-ai", "harness", "at least 5"),
     (100, "sdk-vcr-otel-replay", "harness-replay", "at least 20"),
     (100, "harness-unstreamed", "sdk-loop", "neither streams"),
     (100, "sdk-vcr-otel", "harness-unstreamed", "neither streams"),
+    *((100, name, "sdk-loop", "by format") for name in FORMATS),
 ]
 
 
@@ -91,12 +95,9 @@ def summary(values: list[float]) -> str:
 def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        server = stack.enter_context(subprocess.Popen([sys.executable, str(SERVER)], stdout=subprocess.PIPE, text=True))
-        stack.callback(server.terminate)
-        assert server.stdout
-        url = f"http://127.0.0.1:{server.stdout.readline().strip()}"
+        url, formats_url = (stack.enter_context(serving(script)) for script in (ANTHROPIC_ONLY, EVERY_FORMAT))
         names = dict.fromkeys(name for steps in (100, 10) for name in PLAN[steps])
-        contenders = {name: Contender(stack, name, url, folder) for name in names}
+        contenders = {name: Contender(stack, name, formats_url if name in FORMATS else url, folder) for name in names}
         samples: dict[tuple[str, int], list[float]] = {}
         for _ in range(ROUNDS):
             for steps, turn in PLAN.items():

@@ -18,12 +18,19 @@ sys.path.insert(0, str(PEERS_FOLDER))
 
 import peers  # noqa: E402
 
+MODELS = {
+    "anthropic": peers.MODEL,
+    "openai": "openai:gpt-5",
+    "openai-responses": "openai-responses:gpt-5",
+    "gemini": "gemini:gemini-2.5-pro",
+}
 
-def agent(**params: Any) -> Any:
+
+def agent(model: str = peers.MODEL, **params: Any) -> Any:
     from harness import Agent, Limits
 
     params["max_tokens"] = peers.MAX_TOKENS
-    return Agent(peers.MODEL, tools=[peers.lookup], limits=Limits(steps=None), params=params)
+    return Agent(model, tools=[peers.lookup], limits=Limits(steps=None), params=params)
 
 
 def live(bench: Any, **params: Any) -> Callable[[str], str]:
@@ -55,9 +62,11 @@ def replayed(bench: Any) -> Callable[[str], str]:
 
 
 def main(name: str, url: str, folder: str) -> None:
-    os.environ |= peers.NO_UPLOADS | {"ANTHROPIC_BASE_URL": url, "HARNESS_HOME": folder}
+    os.environ |= peers.NO_UPLOADS | {"HARNESS_HOME": folder}
+    os.environ |= {"ANTHROPIC_BASE_URL": url, "OPENAI_BASE_URL": f"{url}/v1", "GOOGLE_GEMINI_BASE_URL": url}
     bench = peers.Bench(url, Path(folder))
     ours = {"harness": live, "harness-unstreamed": partial(live, stream=False), "harness-replay": replayed}
+    ours |= {api: partial(live, model=model) for api, model in MODELS.items()}
     run = (peers.PEERS | ours)[name](bench)
     for line in sys.stdin:
         print(json.dumps(peers.measure(bench, run, int(line))), flush=True)

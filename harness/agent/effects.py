@@ -15,7 +15,7 @@ from harness.agent.context import Context, EventLog
 from harness.agent.tools import Tool, Toolset
 from harness.core.history import History, Shared
 from harness.core.values import Status, ToolCall, ToolResult, ToolSpec
-from harness.events import Event, LimitHit, ModelFinished, ModelRequested
+from harness.events import Event, LimitHit, ModelFinished, ModelRequested, ThinkingDropped
 
 E = TypeVar("E", bound=Event)
 
@@ -88,6 +88,9 @@ class Effects(EventLog, Protocol):
 
     def is_forced_to_continue(self, at: str) -> bool:
         """Whether a resume or a fork asked for this step, so that it is taken even by an agent that had given up."""
+
+    def stale_history(self, at: str) -> ThinkingDropped | None:
+        """The rewrite that the history needs before this step, if it is no longer as the provider last saw it."""
 
     def why_thinking_is_stale(self, at: str) -> str | None: ...
 

@@ -20,6 +20,7 @@ from harness.core.home import Home
 from harness.core.jsonio import Json
 from harness.core.values import Status, Tokens, ToolCall
 from harness.events import Event
+from harness.formats import FORMATS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,7 +102,9 @@ class Run:
         """The history as plain JSON, which `history=` takes back."""
         ended = self._recording.ended
         history = self._history or (ended and ended.history)
-        return copy.deepcopy(history.messages()) if history else []
+        spec = self._recording.specs.get("")
+        messages = history.messages() if history else []
+        return copy.deepcopy(FORMATS[spec.api].unfold(messages) if spec else messages)
 
     @property
     def scores(self) -> dict[str, float]:

@@ -27,7 +27,7 @@ from harness.core.values import Api, Content, Limits
 from harness.events import RunStarted
 from harness.formats import FORMATS
 from harness.formats.base import as_blocks
-from harness.formats.translate import api_of, translate
+from harness.formats.translate import adopt, translate
 from harness.runtime.recorder import new_cassette, release
 from harness.runtime.replay import replay, require_our_loop
 from harness.runtime.run import Run, RunLike, recording_of
@@ -106,8 +106,8 @@ async def start(agent: AgentConfig, task: Task, caller: Caller) -> Run:
         if task.after and task.stored_history and run.live.recorder.path == task.after.path:
             run.live.recorder.masker.remember(task.history, task.stored_history)  # the file has those turns already
         await run.live.recorder.emit_text(started)
-        if task.after and "" in task.after.specs:
-            run.live.spec_before[""] = task.after.specs[""]
+        if task.after:
+            run.live.note_what_was_sent(task.after, {"": agent})
         if task.after and (carried := carried_over(task.after, agent)):
             run.live.emit(carried)
         if task.is_masked:
@@ -153,14 +153,13 @@ def _content(prompt: Prompt) -> Content:
 
 
 def _history(messages: list[Json] | None, api: Api) -> History:
-    if not (messages is None or (isinstance(messages, list) and all(_is_message(each) for each in messages))):
-        raise SetupError("history= takes a list of messages, each with a role, such as an earlier run's messages.")
-    own = _own_copy(messages or [], "history=")
-    return translate(History.of(own), FORMATS[api_of(own) or api], FORMATS[api])
-
-
-def _is_message(message: object) -> bool:
-    return isinstance(message, dict) and isinstance(message.get("role"), str)
+    if messages is None:
+        return EMPTY
+    own = _own_copy(messages, "history=")
+    try:
+        return adopt(own, FORMATS[api])
+    except ValueError as error:
+        raise SetupError(f"history= takes a list of messages, such as run.messages, but {error}.") from None
 
 
 def _own_copy(value: object, what: str) -> Any:

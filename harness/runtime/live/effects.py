@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from harness.agent.config import AgentConfig
@@ -20,6 +20,7 @@ from harness.events import (
     LimitHit,
     ModelReplied,
     RunStarted,
+    ThinkingDropped,
     ToolFinished,
     ToolsListed,
     ValueRecorded,
@@ -37,19 +38,20 @@ class Live:
     def __init__(self, recorder: Recorder, prices: Prices, tools: ToolCalls) -> None:
         self.recorder = recorder
         self.models, self.tools = ModelCalls(recorder, prices), tools
-        self.spec_before: dict[str, AgentSpec] = {}  # by agent: what its history so far was sent with
+        self._spec_before: dict[str, AgentSpec] = {}  # by agent: what its history so far was sent with
         self.stale: dict[str, str] = {}  # by agent: why its history is no longer what the model saw
+        self._moved: set[str] = set()  # the agents whose history came from another provider of the same format
         self._values: dict[tuple[str, str], Event] = {}
 
     def emit(self, event: Event) -> None:
         if isinstance(event, ValueRecorded):
             self._values[event.at, event.name] = event
         if isinstance(event, AgentConfigured):
-            self.note_spec(event)
+            self._note_spec(event)
         self.recorder.emit(event)
 
-    def note_spec(self, configured: AgentConfigured) -> None:
-        if before := self.spec_before.get(configured.at):
+    def _note_spec(self, configured: AgentConfigured) -> None:
+        if before := self._spec_before.get(configured.at):
             now = self.recorder.masker.value(configured).spec
             bound = ("model", "protocol", "system", "tools", "server_tools", "output_schema")
             if changed := next((name for name in bound if _as_sent(before, name) != _as_sent(now, name)), None):
@@ -57,11 +59,23 @@ class Live:
 
     def go_on_from(self, recording: Recording, agent: AgentConfig) -> None:
         """Take note of what a resume or a fork builds on."""
-        self.spec_before |= recording.specs
+        by_name = {member.name: member for member in reversed(agent.family())}
+        self.note_what_was_sent(
+            recording, {at: by_name.get(each.agent, agent) for at, each in recording.agents.items()}
+        )
         in_history = RunStarted | ModelReplied | ToolFinished | AnswerJudged
         has_masked_prompt = not callable(agent.system) and MASKED in dumps(agent.system)
         if has_masked_prompt or any(event.masked and isinstance(event, in_history) for event in recording.events):
             self.warn_of_masks(recording.agents)
+
+    def note_what_was_sent(self, recording: Recording, agents: Mapping[str, AgentConfig]) -> None:
+        """With which settings, and to which provider, the agents at these addresses sent their histories so far."""
+        self._spec_before |= {at: spec for at, spec in recording.specs.items() if at in agents}
+        sent_to = {address.agent_of(each.request.at): each.request for each in recording.model_attempts if each.reply}
+        for at, agent in agents.items():
+            model = agent.endpoint
+            if at in sent_to and sent_to[at].api == model.api and sent_to[at].provider != model.provider():
+                self._moved.add(at)
 
     def warn_of_masks(self, agents: Iterable[str]) -> None:
         self.stale |= dict.fromkeys(agents, "part of the history is masked")
@@ -82,6 +96,11 @@ class Live:
 
     def is_forced_to_continue(self, at: str) -> bool:
         return False
+
+    def stale_history(self, at: str) -> ThinkingDropped | None:
+        why, has_moved = self.stale.pop(agent := address.parent(at), None), agent in self._moved
+        self._moved.discard(agent)
+        return ThinkingDropped(why or "provider changed", has_moved, at=at) if why or has_moved else None
 
     def why_thinking_is_stale(self, at: str) -> str | None:
         return self.stale.pop(address.parent(at), None)

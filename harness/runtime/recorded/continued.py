@@ -74,6 +74,9 @@ class Continued:
     def is_forced_to_continue(self, at: str) -> bool:
         return at == self._forced_step or self._recording.was_requested(at) or bool(self._recording.find(ev.Nudged, at))
 
+    def stale_history(self, at: str) -> ev.ThinkingDropped | None:
+        return None if self._recording.was_answered(at) else self._live.stale_history(at)
+
     def why_thinking_is_stale(self, at: str) -> str | None:
         return None if self._recording.was_answered(at) else self._live.why_thinking_is_stale(at)
 

@@ -91,6 +91,9 @@ class Replayed:
     def is_forced_to_continue(self, at: str) -> bool:
         return bool(self.recording.was_requested(at) or self.recording.find(ev.Nudged, at))
 
+    def stale_history(self, at: str) -> ev.ThinkingDropped | None:
+        return None
+
     def why_thinking_is_stale(self, at: str) -> str | None:
         return None
 
