@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from harness.agent.cutting import Hide, cut
+from harness.agent.cutting import cut
 from harness.agent.dialects import Native
 from harness.agent.summary import summary_tokens
 from harness.core.history import History
@@ -78,14 +78,14 @@ def plan(history: History, gauge: Gauge, window: int | None, dialect: Native, *,
     return choice if choice.tokens_after < 0.9 * before else None
 
 
-def split(messages: list[Json], plan: Compacted, dialect: Native, hide: Hide = str) -> tuple[list[Json], list[Json]]:
+def split(messages: list[Json], plan: Compacted, dialect: Native) -> tuple[list[Json], list[Json]]:
     """The old messages, with their results cleared unless they are to be summarised, and the kept ones."""
     starts = _turn_starts(messages, dialect.format)[-plan.keep :] if plan.keep else []
     boundary = starts[0] if starts else len(messages)
     old, kept, cap = messages[:boundary], messages[boundary:], plan.cap
     if not plan.summarise:
         old = _edit(old, _clear, dialect)
-    return old, kept if cap is None else _edit(kept, lambda output: cut(output, cap, hide), dialect)
+    return old, kept if cap is None else _edit(kept, lambda output: cut(output, cap), dialect)
 
 
 def _turn_starts(messages: list[Json], wire_format: Format) -> list[int]:

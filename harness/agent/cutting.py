@@ -1,47 +1,37 @@
-"""Shorten text that is too long for a model, without cutting through a secret. No mask would know half of one."""
+"""Shorten content that is too long for a model, visibly."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import string
 
 from harness.core.values import Content
 
-Hide = Callable[[str], str]  # applies a run's masks
+_KEY_CHARACTERS = string.ascii_letters + string.digits + string.punctuation
 
 
 def length(content: Content) -> int:
     return len(content) if isinstance(content, str) else sum(len(block.get("text", "")) for block in content)
 
 
-def cut(content: Content, limit: int, hide: Hide = str) -> Content:
+def cut(content: Content, limit: int) -> Content:
     """Blocks share the limit by their length."""
     if isinstance(content, str):
-        return cut_text(content, limit, hide)
+        return cut_text(content, limit)
     if (total := length(content)) <= limit:
         return content
-    return [
-        block | {"text": cut_text(block["text"], len(block["text"]) * limit // total, hide)}
-        if "text" in block
-        else block
-        for block in content
-    ]
+    return [b | {"text": cut_text(b["text"], len(b["text"]) * limit // total)} if "text" in b else b for b in content]
 
 
-def cut_text(text: str, limit: int, hide: Hide = str) -> str:
-    """The start and the end of text that is too long, with a note between them."""
+def cut_text(text: str, limit: int) -> str:
+    """The start and the end of the text. The masks find the cut by the note between them, so keep its wording."""
     if (total := len(text)) <= limit:
         return text
-    head, tail = limit - limit // 5, limit // 5
-    if (hidden := hide(text)) != text:
-        head = _shrink(head, lambda size: hidden.startswith(hide(text[:size])))
-        tail = _shrink(tail, lambda size: hidden.endswith(hide(text[total - size :])))
-    note = f"\n[… {total - head - tail:,} of {total:,} characters were cut here …]\n"
-    return text[:head] + note + text[total - tail :]
+    tail = limit // 5
+    note = f"\n[… {total - limit:,} of {total:,} characters were cut here …]\n"
+    return text[: limit - tail] + note + text[total - tail :]
 
 
-def _shrink(size: int, is_safe: Callable[[int], bool]) -> int:
-    """A piece is safe if the masks hide in it what they hide in the whole text."""
-    step = 16
-    while size and not is_safe(size):
-        size, step = max(0, size - step), step * 2
-    return size
+def whole_words(text: str, limit: int) -> str:
+    """The start of a text, without a word that the limit would split. No mask would know half of a key."""
+    kept = text[:limit]
+    return (kept.rstrip(_KEY_CHARACTERS) or kept) if text[limit : limit + 1].strip() else kept

@@ -20,7 +20,6 @@ from harness.core.jsonio import Json
 from harness.core.values import AgentSpec, Content, ToolCall, ToolResult
 from harness.events import Compacted, ModelFailed, ThinkingDropped, ValueRecorded
 from harness.formats.base import Turn
-from harness.formats.request import NO_QUIRKS
 
 _MAX_TOKENS = 8192  # for a reply, unless the user says otherwise
 _MAX_OVERFLOWS = 3  # in one step
@@ -98,9 +97,7 @@ class Dialogue:
         model, window = self._agent.endpoint, self._agent.context_window
         defaults = carried | ({"temperature": 0} if spec.protocol == "text" and model.takes_temperature else {})
         max_tokens = min(_MAX_TOKENS, max(1, window // 4)) if window else _MAX_TOKENS
-        params = self._dialect.params(
-            structs.replace(spec, params=defaults | spec.params), max_tokens, getattr(model, "quirks", NO_QUIRKS)
-        )
+        params = self._dialect.params(structs.replace(spec, params=defaults | spec.params), max_tokens, model.quirks)
         return _without_unset(params)
 
     def _provider_error(self, result: ModelFailed) -> Halt:
@@ -125,9 +122,7 @@ class Dialogue:
     async def _compact(self, at: str, *, overflowed: bool, allowed: bool = True) -> bool:
         fault = None
         while plan := self._effects.decide(Compacted, at, self._slot, partial(self._plan, at, overflowed, allowed)):
-            old, kept = compaction.split(
-                self.history.messages(), plan, self._dialect, getattr(self._effects, "hide", str)
-            )
+            old, kept = compaction.split(self.history.messages(), plan, self._dialect)
             if plan.summarise:
                 text, fault, is_live = await self._summarise(at, old, plan)
                 if fault:
@@ -153,8 +148,8 @@ class Dialogue:
 
     async def _summarise(self, at: str, old: list[Json], plan: Compacted) -> tuple[str, str | None, bool]:
         """The summary, what is wrong with it after two tries, and whether the last try was live."""
-        wire_format, quirks = self._dialect.format, getattr(self._agent.endpoint, "quirks", NO_QUIRKS)
-        request = summary.summary_request(old, plan.tokens_before, wire_format, getattr(self._effects, "hide", str))
+        wire_format, quirks = self._dialect.format, self._agent.endpoint.quirks
+        request = summary.summary_request(old, plan.tokens_before, wire_format)
         history = History.of([wire_format.user(request)])
         for max_tokens in (None, summary.SECOND_TRY_TOKENS):
             spec = summary.summary_spec(self._spec, wire_format, max_tokens)
@@ -166,7 +161,7 @@ class Dialogue:
             fault = summary.fault_of(turn) if outcome.request.loop_version >= 1 else None  # old recordings took any
             if not fault:
                 break
-        return turn.text, fault, getattr(outcome, "is_live", True)
+        return turn.text, fault, outcome.is_live
 
 
 def _without_unset(params: Json) -> Shared:

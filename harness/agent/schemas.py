@@ -14,6 +14,7 @@ from harness.agent.arguments import unquoted
 from harness.agent.context import Context
 from harness.core.errors import SetupError
 from harness.core.jsonio import Json, dumps, encode
+from harness.formats.schemas import without_absent
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -101,8 +102,8 @@ class Signature:
         """Raises Invalid."""
         try:
             valid = self._input.validate(given)
-        except Invalid:
-            valid = self._input.validate(unquoted(given, self.schema))
+        except Invalid:  # small models quote values, and strict ones give null for what they would leave out
+            valid = self._input.validate(without_absent(unquoted(given, self.schema), self.schema))
         named = dict(valid) if isinstance(valid, dict) else {name[1:]: value for name, value in valid}
         named |= dict.fromkeys(self._contexts, context)
         return [named.pop(p.name) for p in self._parameters if p.kind is p.POSITIONAL_ONLY], named

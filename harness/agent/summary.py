@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from harness.agent.cutting import Hide, cut_text
+from harness.agent.cutting import cut_text
 from harness.core.jsonio import Json, dumps
 from harness.core.values import AgentSpec, Content
 from harness.formats import Format
@@ -30,7 +30,7 @@ def summary_spec(agent: AgentSpec, wire_format: Format, max_tokens: int | None) 
     return AgentSpec(agent.model, agent.api, params=params | ({"max_tokens": max_tokens} if max_tokens else {}))
 
 
-def summary_request(old: list[Json], tokens_before: int, wire_format: Format, hide: Hide) -> str:
+def summary_request(old: list[Json], tokens_before: int, wire_format: Format) -> str:
     """Plain text, cut to fit where the history itself did not."""
     parts = [part for message in old for part in wire_format.parts(message) if part.kind != "thinking"]
     lines = [
@@ -40,7 +40,7 @@ def summary_request(old: list[Json], tokens_before: int, wire_format: Format, hi
     longest = room = tokens_before * 2
     while longest > _SHORTEST_LINE and sum(min(len(line), longest) for line in lines) > room:
         longest = longest * 3 // 4
-    return _REQUEST + cut_text("\n".join(cut_text(line, longest, hide) for line in lines), room, hide)
+    return _REQUEST + cut_text("\n".join(cut_text(line, longest) for line in lines), room)
 
 
 def fault_of(summary: Turn) -> str | None:

@@ -61,7 +61,7 @@ class Tool:
             raise SetupError(
                 f"The tool {self.name!r} needs retries of 0 or more, and a positive timeout and max_chars."
             )
-        if self.schema is not None and self.schema.get("type") != "object":
+        if self.schema is not None and not _describes_an_object(self.schema):
             raise SetupError(f'The schema of the tool {self.name!r} must have "type": "object".')
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -87,6 +87,12 @@ class Tool:
     def agent_at(self, at: str) -> Any:
         """The agent that answers the call at this address, if this tool is one."""
         return self.agent
+
+
+def _describes_an_object(schema: Json) -> bool:
+    if "type" in schema:
+        return bool(schema["type"] == "object")
+    return not schema.keys().isdisjoint({"anyOf", "oneOf", "allOf", "$ref"})
 
 
 @runtime_checkable

@@ -21,6 +21,8 @@ _TOKEN_RATES = {
     "cache_write": "cache_write_mtok",
     "cache_write_1h": "cache_write_1h_mtok",
 }
+_SEARCH_FEE = {"searches": "web_searches_kcount"}
+_TOOL_FEES = {"file_search": "storage_searches_kcount"}
 _UNCOUNTED_RATES = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")  # our total would be too low
 
 # Keeping a call in one part of the world costs a tenth more for each token. Bedrock has that in its model ids. Each row
@@ -44,18 +46,8 @@ def context_window(provider: str, model: str) -> int | None:
 
 def list_price(provider: str, model: str, when: float, charge: Charge) -> Price | None:
     """For a listed model at a Unix time, and for a charge's mode and size."""
-    mode = tuple((key, value) for key, value in charge.mode.items() if key not in _REGIONAL_MODELS)
-    rates = _listed_rates(provider, model, int(when // 60), mode)
-    if rates is None:
-        return None
-    is_regional = any(
-        charge.mode.get(key, "") not in _ANYWHERE and models.search(model) for key, models in _REGIONAL_MODELS.items()
-    )
-    premium = _REGIONAL_PREMIUM if is_regional else 1
-    tokens = {bucket: round(_rate(rates[bucket], charge) * premium, 12) for bucket in _TOKEN_RATES if bucket in rates}
-    fees = {name: _rate(rates[name], charge) for name in charge.tool_uses if name in rates}
-    searches = _rate(rates["searches"], charge) if "searches" in rates else None
-    return Price(**tokens, searches=searches, tool_fees=fees or None)
+    tiers = _tiers(provider, model, int(when // 60), tuple(charge.mode.items()))
+    return next((price for start, price in tiers if charge.all_input > start), None)
 
 
 @lru_cache(maxsize=1024)
@@ -74,22 +66,34 @@ def _model_info(provider: str, model: str) -> ModelInfo | None:
 
 
 @lru_cache(maxsize=1024)
-def _listed_rates(provider: str, model: str, minute: int, mode: tuple[tuple[str, str], ...]) -> Json | None:
-    """Prices change with the date or the time of day, and never within a minute."""
-    info = _model_info(provider, model)
+def _tiers(provider: str, model: str, minute: int, mode: tuple[tuple[str, str], ...]) -> list[tuple[int, Price]]:
+    """Each price with the input size past which all of a call's tokens take it, largest first.
+
+    Prices change with the date or the time of day, and never within a minute.
+    """
+    info, context = _model_info(provider, model), dict(mode)
     assert info
-    listed = info.get_prices(datetime.fromtimestamp(minute * 60, UTC), dict(mode) or None)
+    places = {key: context.pop(key, "") for key in _REGIONAL_MODELS}
+    is_regional = any(place not in _ANYWHERE and _REGIONAL_MODELS[key].search(model) for key, place in places.items())
+    listed = info.get_prices(datetime.fromtimestamp(minute * 60, UTC), context or None)
     if all(rate is None for rate in vars(listed).values()):
-        return {"input": 0, "output": 0}
-    names = _TOKEN_RATES | {"searches": "web_searches_kcount", "file_search": "storage_searches_kcount"}
-    rates = {ours: getattr(listed, theirs, None) for ours, theirs in names.items()}
-    if rates["input"] is None or rates["output"] is None or any(getattr(listed, name) for name in _UNCOUNTED_RATES):
-        return None
-    return {bucket: rate for bucket, rate in rates.items() if rate is not None}
+        return [(-1, Price(0, 0))]
+    if listed.input_mtok is None or listed.output_mtok is None or any(getattr(listed, r) for r in _UNCOUNTED_RATES):
+        return []
+    starts = {-1, *(tier.start for rate in vars(listed).values() for tier in getattr(rate, "tiers", ()))}
+    premium = _REGIONAL_PREMIUM if is_regional else 1
+    return [(start, _price(listed, start + 1, premium)) for start in sorted(starts, reverse=True)]
 
 
-def _rate(listed: Any, charge: Charge) -> float:
-    """Past the start of a long-context tier, all the tokens take its rate."""
+def _price(listed: Any, input_tokens: int, premium: float) -> Price:
+    def rates(names: dict[str, str], factor: float = 1) -> Json:
+        known = {ours: rate for ours, theirs in names.items() if (rate := getattr(listed, theirs, None)) is not None}
+        return {ours: round(_rate(rate, input_tokens) * factor, 12) for ours, rate in known.items()}
+
+    return Price(**rates(_TOKEN_RATES, premium), **rates(_SEARCH_FEE), tool_fees=rates(_TOOL_FEES) or None)
+
+
+def _rate(listed: Any, input_tokens: int) -> float:
     if hasattr(listed, "tiers"):
-        return float(next((t.price for t in reversed(listed.tiers) if charge.all_input > t.start), listed.base))
+        return float(next((tier.price for tier in reversed(listed.tiers) if input_tokens > tier.start), listed.base))
     return float(listed)

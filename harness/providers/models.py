@@ -8,10 +8,10 @@ from harness.core.errors import SetupError
 from harness.core.values import Api, Price
 from harness.events import ModelRequested
 from harness.formats.request import Quirks
-from harness.formats.response import Response
 from harness.providers.remote import RemoteModel
-
-TRIAL = "test"
+from harness.providers.response import Response
+from harness.providers.trial import TRIAL as TRIAL
+from harness.providers.trial import TrialModel
 
 
 class Model(Protocol):
@@ -36,8 +36,6 @@ class Model(Protocol):
 
 def find_model(model: str | Model, base_url: str | None, client: Any) -> Model:
     if model == TRIAL:
-        from harness.providers.trial import TrialModel
-
         return TrialModel()
     if isinstance(model, str) and model.strip():
         return RemoteModel(model.strip(), base_url, client)

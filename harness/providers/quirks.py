@@ -36,6 +36,8 @@ RULES = (
     # InvokeModel refuses that version for Claude 4.6 and earlier, and takes this one for every model.
     Rule("anthropic", (table.BEDROCK,), adds={"anthropic_version": "bedrock-2023-05-31"}),
     Rule("anthropic", _CLOUDS, quirks={"cache_markers": "block"}),
+    Rule("anthropic", model=r"claude-(fable|mythos|[a-z]+-[5-9])", quirks={"thinks": True}),
+    Rule("openai-responses", model=r"(^|/)gpt-[34]|-chat(-|$)", quirks={"encrypted_reasoning": False}),
     Rule("openai", (table.OPENAI, table.AZURE), quirks={"max_tokens_param": "max_completion_tokens"}),
     Rule("openai", model=r"^(o\d|gpt-[5-9])", quirks={"max_tokens_param": "max_completion_tokens"}),
     # Claude through OpenRouter, or a gateway that names models as it does, caches only what is marked.

@@ -13,11 +13,11 @@ from harness.events import ModelRequested
 from harness.formats import FORMATS
 from harness.formats.base import without
 from harness.formats.request import Quirks
-from harness.formats.response import Response
 from harness.providers import table
 from harness.providers.client import Client, HttpRequest
 from harness.providers.gemini_client import shared_gemini_client, wants_vertex
 from harness.providers.quirks import Adjustments, adjustments_for
+from harness.providers.response import Response
 from harness.providers.sdk_client import SdkClient, sdk_of, shared_sdk_client
 
 _NOT_IN_THE_BODY = ("betas", "extra_headers", "extra_body", "timeout")

@@ -14,7 +14,7 @@ MEDIA_TOKENS = 1600  # a large image; a long PDF takes more
 def estimate_tokens(value: Any) -> float:
     """For text, or any JSON: a block, a message, a list of messages or a request's parameters."""
     if isinstance(value, str):
-        return len(value.encode(errors="replace")) / BYTES_PER_TOKEN
+        return (len(value) if value.isascii() else len(value.encode(errors="replace"))) / BYTES_PER_TOKEN
     if isinstance(value, list):
         return sum(map(estimate_tokens, value))
     if isinstance(value, dict):

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Any, TextIO
+from collections.abc import Callable
+from functools import partial
+from typing import Any, BinaryIO
 
 import msgspec
 import structlog
@@ -25,6 +27,7 @@ _PROCESSORS: list[Any] = [
     structlog.processors.TimeStamper(fmt="iso"),
     structlog.processors.JSONRenderer(serializer=lambda line, **_: _encode(line).decode()),
 ]
+_Logger: Any = structlog.make_filtering_bound_logger("info")
 
 
 class Logs:
@@ -33,7 +36,7 @@ class Logs:
         if self._destination not in ("", *_DESTINATIONS):
             raise SetupError(f"HARNESS_LOG is {self._destination!r}. Use one of {', '.join(_DESTINATIONS)}.")
         self._home, self._run_id, self._trace_id = home, run_id, trace_id
-        self._file: TextIO | None = None
+        self._file: BinaryIO | None = None
         self._logger: Any = None
 
     def observe(self, event: ev.Event, span: Span) -> None:
@@ -56,23 +59,26 @@ class Logs:
     def _open(self) -> Any:
         if not self._destination and structlog.is_configured():
             return structlog.get_logger("harness")
-        stream = {"stdout": sys.stdout, "stderr": sys.stderr}.get(self._destination)
-        if stream is None:
-            path = self._home.prepare(self._home.logs) / f"{self._run_id}.jsonl"
-            stream = self._file = path.open("a", encoding="utf-8")
-        logger = structlog.make_filtering_bound_logger("info")
-        return structlog.wrap_logger(_Lines(stream), _PROCESSORS, logger, dict).bind()
+        if stream := {"stdout": sys.stdout, "stderr": sys.stderr}.get(self._destination):
+            return _Logger(_Lines(partial(print, end="", file=stream, flush=True)), _PROCESSORS, {})
+        path = self._home.logs / f"{self._run_id}.jsonl"
+        try:
+            file = path.open("ab", buffering=0)
+        except FileNotFoundError:
+            self._home.prepare(path.parent)
+            file = path.open("ab", buffering=0)
+        self._file = file
+        return _Logger(_Lines(lambda line: file.write(line.encode())), _PROCESSORS, {})
 
 
 class _Lines:
     """structlog's own writers keep a lock for every file that they have seen, and we open a file for each run."""
 
-    def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+    def __init__(self, write: Callable[[str], object]) -> None:
+        self._write = write
 
     def info(self, line: str) -> None:
-        self._stream.write(line + "\n")
-        self._stream.flush()
+        self._write(line + "\n")  # in one piece, since other processes may add scores to the same file
 
     warning = info
 

@@ -32,6 +32,7 @@ class Span:
     start: ev.Event = field(repr=False)
     end: ev.Event | None = field(default=None, repr=False)  # None if it is under way, or the process died in it
     ended: float | None = None
+    end_attributes: Json = field(default_factory=dict, repr=False)  # those of `attributes` that came with the end
     moments: list[ev.Event] = field(default_factory=list, repr=False)  # decisions made during an agent's span
     spent: list[ModelAttempt] = field(default_factory=list, repr=False)  # those that ended in it or below it
 
@@ -177,6 +178,6 @@ class SpanTree:
 
 
 def _close(span: Span, event: ev.Event, attributes: Json) -> Span:
-    span.end, span.ended = event, event.time
+    span.end, span.ended, span.end_attributes = event, event.time, attributes
     span.attributes |= attributes
     return span

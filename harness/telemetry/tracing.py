@@ -71,7 +71,7 @@ class Tracer:
 
     def _end(self, span: Span, live: trace.Span) -> None:
         del self._open[span.span_id]
-        live.set_attributes(span.attributes)
+        live.set_attributes(span.end_attributes)
         if self._with_content:
             live.set_attributes(conventions.content(span.start, span.end))
         if span.error:

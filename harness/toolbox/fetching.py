@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import socket
-import string
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import TYPE_CHECKING, Any
 
+from harness.agent.cutting import whole_words
 from harness.agent.tools import Tool
 from harness.core.errors import SetupError, ToolError
 from harness.toolbox.addresses import is_public
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 _HTML = ("text/html", "application/xhtml+xml")
 _HEADERS = {"User-Agent": "replay-harness", "Accept": "text/html, text/*;q=0.9, */*;q=0.5"}
 _MAX_REDIRECTS = 10
-_WORD_CHARACTERS = string.ascii_letters + string.digits + string.punctuation
 
 
 def fetch_tool(
@@ -66,7 +65,7 @@ class _Fetcher:
         if not text:
             raise ToolError(f"{url} has no text to read. It may need JavaScript.", kind="no_text")
         if len(text) > self.max_chars or len(body) > self.max_bytes:
-            return f"{_whole_words(text, self.max_chars)}\n[… the rest of the page was cut …]"
+            return f"{whole_words(text, self.max_chars)}\n[… the rest of the page was cut …]"
         return text
 
     async def _download(self, url: str) -> tuple[ClientResponse, bytes]:
@@ -100,14 +99,6 @@ class _Fetcher:
         if not (is_public(address) or any(address in network for network in self.allowed)):
             raise _NotPublic("the address is not public")
         return socket.socket(family, kind, protocol)
-
-
-def _whole_words(text: str, limit: int) -> str:
-    """A key that the limit would cut in two is left out, since no mask would know half of it."""
-    kept = text[:limit]
-    if text[limit : limit + 1].strip():
-        return kept.rstrip(_WORD_CHARACTERS) or kept
-    return kept
 
 
 def _require_text(response: ClientResponse, url: str) -> None:

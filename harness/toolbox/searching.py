@@ -7,9 +7,9 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from harness.agent.cutting import whole_words
 from harness.agent.tools import Tool
 from harness.core.errors import SetupError, ToolError
-from harness.core.formatting import shorten
 from harness.runtime.live.execution import call
 from harness.toolbox.extras import import_extra
 
@@ -45,12 +45,18 @@ def search_tool(backend: Backend = _ddgs, *, results: int = 5, timeout: float = 
     return Tool(search, timeout=timeout, retries=1, read_only=True)
 
 
+def _shortened(text: str) -> str:
+    return (
+        line if len(line := " ".join(text.split())) <= _SNIPPET_CHARS else whole_words(line, _SNIPPET_CHARS - 1) + "…"
+    )
+
+
 def _tidy(hit: Mapping[str, Any]) -> dict[str, str]:
     if not isinstance(hit, Mapping) or not hit.get("url"):
         raise ToolError(
             f"A search backend gives dicts of title, url and snippet. One {type(hit).__name__} had no url.", fatal=True
         )
-    title, snippet = (shorten(str(hit.get(name) or ""), _SNIPPET_CHARS) for name in ("title", "snippet"))
+    title, snippet = (_shortened(str(hit.get(name) or "")) for name in ("title", "snippet"))
     return {"title": title, "url": str(hit["url"]), "snippet": snippet}
 
 

@@ -1,3 +1,4 @@
+import json
 from datetime import date
 
 import pytest
@@ -78,3 +79,20 @@ def test_a_documented_model_may_allow_extra_fields():
         top: str
 
     assert scripted('{"top": "coat", "hat": true}', output_type=Open).run("Go").output.hat is True
+
+
+@pytest.mark.parametrize("opening", ["<think>", ""])
+@pytest.mark.parametrize("protocol", ["native", "text"])
+def test_a_draft_in_the_thinking_is_not_the_answer(protocol, opening):
+    def said(urgent):
+        answer = {"urgent": urgent}
+        return json.dumps({"action": "final_answer", "answer": answer} if protocol == "text" else answer)
+
+    reply = f"{opening}\n```json\n{said(True)}\n```\n</think>\n{said(False)}"
+    agent = scripted(reply, api="openai", protocol=protocol, output_type=dict[str, bool])
+    assert replays(agent, agent.run("Go")).output == {"urgent": False}
+
+
+def test_a_plain_answer_comes_without_its_thinking():
+    agent = scripted("<think>Hm.</think>\n\nParis.", api="openai")
+    assert replays(agent, agent.run("Go")).output == "Paris."

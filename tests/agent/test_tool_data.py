@@ -13,10 +13,8 @@ import pandas as pd
 import pytest
 
 from harness import Context, SetupError, ToolError, attach, tool
-from harness.agent.cutting import cut
 from harness.agent.outputs import as_content
 from harness.agent.schemas import Given, Invalid
-from harness.cassette.mask import Masker
 from harness.testing import call
 from tests.scenes import replays, results, scripted
 
@@ -179,11 +177,18 @@ def test_a_returned_image_gets_its_real_type():
     assert as_content({"type": "image", "source": source})[0]["source"]["media_type"] == "image/png"
 
 
-@pytest.mark.parametrize("limit", range(100, 2000, 37))
-def test_no_cut_goes_through_a_secret_and_the_model_still_sees_the_originals(limit):
-    pem = "-----BEGIN PRIVATE KEY-----\n" + "QQQQQQQQ\n" * 20 + "-----END PRIVATE KEY-----"
-    text = f"some words sk-proj-{'Q' * 40} and a card 4111 1111 1111 1111 then {pem} more. " * 20
-    masker = Masker([r"4111 1111 1111 1111"])
-    shortened = cut(text, limit, masker.text)
-    assert "masked" not in shortened
-    assert not any(piece in masker.text(shortened) for piece in ("Q", "111 ", " 111"))
+@pytest.mark.parametrize("api", ["openai", "openai-responses"])
+def test_under_strict_a_null_leaves_the_default_in_place(api):
+    @tool(strict=True)
+    def find(query: str, limit: int = 5, after: int | None = 3):
+        return [limit, after]
+
+    run = scripted(call("find", query="q", limit=None, after=None), "Done.", api=api, tools=[find]).run("Go")
+    assert results(run)[0].output == "[5, null]"
+
+
+def test_a_schema_with_choices_at_its_root_is_still_what_validates():
+    choices = [{"type": "object", "properties": {name: {"type": "integer"}}, "required": [name]} for name in "ab"]
+    pick = tool(lambda **given: "Picked.", name="pick", schema={"anyOf": choices})
+    run = scripted(call("pick"), call("pick", b=1), "Done.", tools=[pick]).run("Go")
+    assert [result.error for result in results(run)] == ["invalid_input", None]

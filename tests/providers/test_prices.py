@@ -8,12 +8,12 @@ from genai_prices.data_snapshot import get_snapshot
 from harness.core.errors import SetupError
 from harness.core.history import EMPTY, Shared
 from harness.core.values import Charge, Price, Tokens
-from harness.events import ModelRequested
+from harness.events import ModelReplied, ModelRequested
 from harness.formats import FORMATS
-from harness.formats.response import Response
+from harness.providers.caching import smallest_cacheable_prefix
 from harness.providers.prices import Prices, cost_of
+from harness.providers.response import Response
 from harness.providers.table import provider_at
-from harness.runtime.ledger import Ledger
 
 WHEN = datetime(2026, 11, 16, 12, tzinfo=UTC)
 
@@ -166,10 +166,62 @@ def test_a_bad_price_file_is_named_with_its_fault(home, content, complaint):
     assert str(home.prices) in str(raised.value)
 
 
-def test_the_ledger_adds_up_what_every_process_spent_today(home):
-    one, other = Ledger(home), Ledger(home)
-    assert one.spent_today() == 0
-    one.add(0.25)
-    assert other.spent_today() == 0.25
-    other.add(0.5)
-    assert (one.spent_today(), other.spent_today()) == (0.75, 0.75)
+def stating(cost, **usage):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100, "cost": cost} | usage
+    return {"choices": [{"message": {"content": "Hi"}}], "usage": usage}
+
+
+@pytest.mark.parametrize("model", ["nobody/knows-this", "anthropic/claude-sonnet-4.6"])
+def test_a_gateways_own_figure_is_the_cost_and_is_marked(model):
+    result = billed(stating(0.0135), model, api="openai", provider="openrouter")
+    [charge] = result.charges
+    assert (result.cost_usd, charge.stated_usd) == (0.0135, 0.0135)
+    assert charge.costs() is None if "nobody" in model else charge.costs()["input"] == pytest.approx(0.009)
+
+
+def test_the_users_own_price_comes_before_a_gateways_figure():
+    result = billed(stating(0.0135), "m", api="openai", prices=Prices({"m": Price(1, 0)}))
+    assert (result.cost_usd, result.charges[0].stated_usd) == (0.001, None)
+
+
+@pytest.mark.parametrize(("tool", "cost"), [("file_search", 0.005), ("image_generation", None)])
+def test_a_built_in_tools_fee_is_added_or_leaves_the_call_unpriced(tool, cost):
+    request = ModelRequested("1", "openai", "openai", Shared({"model": "gpt-5"}), EMPTY, time=WHEN.timestamp())
+    result = ModelReplied("stop", charges=[Charge(0, 0, 0, 0, tool_uses={tool: 2})], id="1")
+    assert Prices().bill(request, result).cost_usd == cost
+    assert Prices({"gpt-5": Price(1, 1, tool_fees={tool: 40})}).bill(request, result).cost_usd == 0.08
+
+
+@pytest.mark.parametrize(
+    ("model", "location", "dollars"),
+    [
+        ("claude-haiku-4-5", "europe-west1", 1.1),
+        ("claude-haiku-4-5", "global", 1),
+        ("claude-sonnet-4@20250514", "eu", 3),
+    ],
+)
+def test_another_programs_call_to_vertex_is_priced_by_the_location_in_its_url(model, location, dollars):
+    url = f"https://aiplatform.googleapis.com/v1/projects/p/locations/{location}/publishers/anthropic/models/{model}"
+    request = ModelRequested(
+        "1", "anthropic", "google", Shared({"model": model}), EMPTY, url=url, time=WHEN.timestamp()
+    )
+    result = ModelReplied("end_turn", charges=[Charge(100_000, 0, 0, 0)], id="1")
+    assert Prices().bill(request, result).cost_usd == pytest.approx(dollars / 10)
+
+
+@pytest.mark.parametrize(
+    ("model", "tokens"),
+    [
+        ("claude-opus-5", 512),
+        ("claude-sonnet-5-5", 512),
+        ("claude-sonnet-5", 1024),
+        ("claude-opus-4-20250514", 1024),
+        ("claude-opus-4-7", 2048),
+        ("claude-3-5-haiku-latest", 2048),
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", 4096),
+        ("anthropic/claude-4.6-opus", 4096),
+        ("gpt-5", 1024),
+    ],
+)
+def test_the_smallest_cacheable_prefix_is_the_models_own(model, tokens):
+    assert smallest_cacheable_prefix(model) == tokens

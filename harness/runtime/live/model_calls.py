@@ -30,9 +30,9 @@ from harness.events import (
     Warned,
 )
 from harness.formats import FORMATS
-from harness.formats.response import Response
 from harness.providers.prices import Prices
 from harness.providers.remote import RemoteModel
+from harness.providers.response import Response
 from harness.providers.table import ATTEMPT_HEADER
 from harness.runtime.live.guards import out_of_time, seconds_left, stop_if_unrecorded
 from harness.runtime.recorder import Recorder
@@ -71,9 +71,9 @@ class ModelCalls:
         request = ModelRequested(
             new_id(), model.api, model.provider(), self._params(model_call), model_call.history,
             protocol=agent.protocol, purpose=model_call.purpose, slot=model_call.slot, attempt=attempt,
-            loop_version=LOOP_VERSION, quirks=getattr(model, "quirks", None), at=at,
+            loop_version=LOOP_VERSION, quirks=model.quirks, at=at,
         )  # fmt: skip
-        stored = emit(request)
+        stored = await self._recorder.emit_text(request)
         stop_if_unrecorded(self._recorder)
         has_streamed = False
 
@@ -97,8 +97,8 @@ class ModelCalls:
             result = self._conclude(agent, request, response, may_retry)
             if has_streamed and isinstance(result, ModelFailed):
                 emit(TextDiscarded(at=at))
-            emit(result)
-        return ModelOutcome(request, result, model_call.history)
+            await self._recorder.emit_text(result)
+        return ModelOutcome(request, result, model_call.history, is_live=True)
 
     def _params(self, model_call: ModelCall) -> Shared:
         """As the provider takes them. The user hears once of each that it does not."""
