@@ -20,6 +20,7 @@ from harness.core.jsonio import Json
 from harness.core.values import AgentSpec, Content, ToolCall, ToolResult
 from harness.events import Compacted, ModelFailed, ThinkingDropped, ValueRecorded
 from harness.formats.base import Turn
+from harness.formats.translate import translate
 
 _MAX_TOKENS = 8192  # for a reply, unless the user says otherwise
 _MAX_OVERFLOWS = 3  # in one step
@@ -33,7 +34,7 @@ class Dialogue:
         self._agent, self._spec, self._effects, self._budget, self._prompt = agent, spec, effects, budget, prompt
         self._dialect = dialect_of(spec.api, spec.protocol)
         carried = effects.recall(ValueRecorded, budget.at, carry_name(spec.api))
-        self._params = self._params_for(spec, carried.value if carried else {})
+        self._params = request_params(agent, spec, carried.value if carried else None)
         self._gauge = compaction.Gauge(self._params.value)
         self._slot = 0
         self._calls: list[ToolCall] = []  # of the last turn, until they are responded to
@@ -93,26 +94,24 @@ class Dialogue:
         self._calls = turn.calls
         return turn
 
-    def _params_for(self, spec: AgentSpec, carried: Json) -> Shared:
-        model, window = self._agent.endpoint, self._agent.context_window
-        defaults = carried | ({"temperature": 0} if spec.protocol == "text" and model.takes_temperature else {})
-        max_tokens = min(_MAX_TOKENS, max(1, window // 4)) if window else _MAX_TOKENS
-        params = self._dialect.params(structs.replace(spec, params=defaults | spec.params), max_tokens, model.quirks)
-        return _without_unset(params)
-
     def _provider_error(self, result: ModelFailed) -> Halt:
         failure = result.failure
         status = f" ({failure.status})" if (failure.status or 0) >= 300 else ""
         return Halt("failed", "provider_error", f"{failure.kind}{status}: {failure.message}", self._budget.at)
 
     def _drop_stale_thinking(self, at: str) -> None:
-        if self._effects.recall(ThinkingDropped, at):
-            self._rewrite(self.history.messages())
-        if why := self._effects.why_thinking_is_stale(at):
+        if recorded := self._effects.recall(ThinkingDropped, at):
+            self._drop(recorded)
+        if stale := self._effects.stale_history(at):
             before = self.history
-            self._rewrite(before.messages())
+            self._drop(stale)
             if self.history != before:
-                self._effects.emit(ThinkingDropped(why, at=at))
+                self._effects.emit(stale)
+
+    def _drop(self, stale: ThinkingDropped) -> None:
+        """A history that has moved to another provider also loses all else that was the old one's own."""
+        own = self._dialect.format
+        self._rewrite(translate(self.history, own, own, moved=stale.moved).messages())
 
     def _rewrite(self, messages: Iterable[Json]) -> None:
         """Thinking is signed against what came before it, so none survives a rewrite."""
@@ -162,6 +161,15 @@ class Dialogue:
             if not fault:
                 break
         return turn.text, fault, outcome.is_live
+
+
+def request_params(agent: AgentConfig, spec: AgentSpec, carried: Json | None = None) -> Shared:
+    """All of a turn's request but its history. `carried` is what an earlier turn asked to have repeated."""
+    model, window = agent.endpoint, agent.context_window
+    defaults = (carried or {}) | ({"temperature": 0} if spec.protocol == "text" and model.takes_temperature else {})
+    spec = structs.replace(spec, params=defaults | spec.params)
+    max_tokens = min(_MAX_TOKENS, max(1, window // 4)) if window else _MAX_TOKENS
+    return _without_unset(dialect_of(spec.api, spec.protocol).params(spec, max_tokens, model.quirks))
 
 
 def _without_unset(params: Json) -> Shared:

@@ -116,11 +116,8 @@ def test_the_endpoint_alone_exports_spans_and_metrics_with_the_same_ids_everywhe
 
 def test_a_score_is_a_log_line_and_an_event_on_the_runs_span(collector, home):
     run_program("""
-        from harness.core.home import Home
-        from harness.telemetry.scores import emit_score
-        import os, pathlib
-        started = agent.run("Go").events[0]
-        emit_score(Home(pathlib.Path(os.environ["HARNESS_HOME"])), started, "right", 0, passed=False, comment="private")
+        import harness
+        harness.score(agent.run("Go"), "right", False, comment="private")
     """)
     root = next(span for span in exported(collector) if not span.parent_span_id)
     [event] = ExportLogsServiceRequest.FromString(collector["/v1/logs"][0]).resource_logs[0].scope_logs[0].log_records
@@ -176,7 +173,9 @@ def test_spans_nest_under_the_hosts_and_use_its_provider_even_if_it_comes_late()
         from opentelemetry.sdk.trace.export import SimpleSpanProcessor
         from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-        Agent("test").run("Before the host has set anything up")
+        from harness.toolbox import calculate
+
+        Agent("test", tools=[calculate]).run("Before the host has set anything up")
         provider, memory = TracerProvider(), InMemorySpanExporter()
         provider.add_span_processor(SimpleSpanProcessor(memory))
         trace.set_tracer_provider(provider)
