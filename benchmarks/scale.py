@@ -1,8 +1,8 @@
 """How fast runs are indexed, and how a home with 100,000 runs and 2 million spans answers.
 
-    python benchmarks/scale.py                  # about ten minutes and 4 GB of disk
-    python benchmarks/scale.py --runs 5000      # a quick look
-    python benchmarks/scale.py --home DIR       # keep the data, and reuse it the next time
+    python benchmarks/scale.py                              # about ten minutes and 4 GB of disk
+    python benchmarks/scale.py --runs 5000 --scores 5000    # a quick look
+    python benchmarks/scale.py --home DIR                   # keep the data, and reuse it the next time
 
 `--phoenix PYTHON SCRIPT` compares indexing with Arize Phoenix: PYTHON has Phoenix installed, and SCRIPT is
 phoenix_ingest.py. Phoenix listens on every interface, so it runs in a network namespace that has only loopback.
@@ -14,50 +14,93 @@ import argparse
 import http.client
 import json
 import os
+import shutil
 import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from scale_data import fill
 
 from harness.analysis.dashboards import find_dashboards
+from harness.cassette.changes import LIST_NAME
 from harness.core.home import Home
 
 HARNESS = [sys.executable, "-m", "harness"]
 QUERY = "SELECT model, count(*), sum(cost_usd) FROM model_calls GROUP BY model"
 REPEATS = 3
+TURNS = 7
 
 
-def timed(home: Home, *command: str) -> tuple[float, float]:
-    """The peak memory in MiB of its largest process, and the seconds from start to exit."""
-    began = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"HARNESS_HOME": str(home.root)})
-    return wait_for(child), time.perf_counter() - began
+def timed(home: Home, *command: str, memory: bool = False) -> tuple[float | None, float]:
+    """With `memory`, the peak MiB of all its processes together. Then the seconds from start to exit."""
+    began, peak = time.perf_counter(), 0.0
+    child = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"HARNESS_HOME": str(home.root)})
+    while memory and child.poll() is None:
+        peak = max(peak, resident_mebibytes(child))
+        time.sleep(0.05)
+    if child.wait():
+        raise SystemExit(f"{command!r} failed")
+    return peak or None, time.perf_counter() - began
 
 
-def wait_for(child: subprocess.Popen[bytes], *, check: bool = True) -> float:
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if check and child.returncode:
-        raise SystemExit(f"{child.args!r} failed")
-    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+def resident_mebibytes(process: psutil.Process) -> float:
+    with suppress(psutil.Error):
+        return float(sum(each.memory_info().rss for each in (process, *process.children(recursive=True))) / 2**20)
+    return 0.0
 
 
 def report(name: str, seconds: float, mebibytes: float | None = None, note: str = "") -> None:
     print(f"{name:38}{seconds:8.2f} s{f'{mebibytes:6.0f} MiB' if mebibytes else '':>12}  {note}", flush=True)
 
 
-def index(home: Home, name: str, spans: int) -> float:
-    """The whole command is timed, until the spans can be queried."""
+def index(home: Home, name: str, rows: int, table: str = "spans", *, memory: bool = False) -> float:
+    """The whole command is timed, until the rows can be queried. Returns the rows a second."""
     home.database.unlink(missing_ok=True)
     os.sync()  # or it would share the machine with the writing of the cassettes
-    mebibytes, seconds = timed(home, *HARNESS, "sql", "SELECT count(*) FROM spans")
-    report(name, seconds, mebibytes, f"{spans / seconds:,.0f} spans a second")
-    return spans / seconds
+    check = f"SELECT CASE WHEN count(*) <> {rows} THEN error('rows are missing') END FROM {table}"
+    mebibytes, seconds = timed(home, *HARNESS, "sql", check, memory=memory)
+    report(name, seconds, mebibytes, f"{rows / seconds:,.0f} {table} a second")
+    return rows / seconds
+
+
+def scores(scratch: Path, most: int) -> None:
+    """Indexing is linear if ten times the scores take no longer for each."""
+    rates = []
+    for number in (most // 10, most):
+        home = Home(scratch / f"{number}-scores")
+        fill(home, number // 2, steps=2, result_chars=500, scores_per_run=2)
+        rates.append(index(home, f"Indexing {number:,} scores", number // 2 * 2, "scores"))
+    print(f"Ten times the scores take {10 * rates[0] / rates[1]:.1f} times as long.\n")
+
+
+def against_a_small_home(large: Home, scratch: Path) -> None:
+    """The two homes take turns, so that both meet the same load."""
+    small, spare = Home(scratch / "100-runs"), Home(scratch / "spare")
+    fill(small, 100, steps=10, result_chars=500, scores_per_run=0.1)
+    fill(spare, TURNS, steps=10, result_chars=500)
+    new_runs = sorted(spare.runs.glob("*.jsonl"))
+
+    def query(home: Home, case: str, turn: int) -> float:
+        if case == "one new run":
+            shutil.copy(new_runs[turn], home.runs)
+        elif case == "sweep due":
+            (home.runs / LIST_NAME).unlink(missing_ok=True)
+        return timed(home, *HARNESS, "sql", QUERY)[1]
+
+    for case in ("one new run", "sweep due", "nothing new"):
+        for home in (small, large):
+            query(home, "warm-up", 0)
+        pairs = [(query(small, case, turn), query(large, case, turn)) for turn in range(TURNS)]
+        in_small, in_large = map(statistics.median, zip(*pairs, strict=True))
+        report(f"harness sql, {case}", in_large, note=f"{in_large / in_small:.2f} times that with 100 runs")
+    for path in new_runs:
+        (large.runs / path.name).unlink()
 
 
 def against_phoenix(scratch: Path, python: str, script: str) -> None:
@@ -88,11 +131,8 @@ def commands(home: Home) -> None:
         **{f"harness dashboard {name}": [*HARNESS, "dashboard", name] for name in find_dashboards(home)},
     }
     for name, command in wanted.items():
-        memories, times = zip(*(timed(home, *command) for _ in range(REPEATS)), strict=True)
-        report(name, statistics.median(times), max(memories))
-    max(home.runs.glob("*.jsonl")).touch()
-    mebibytes, seconds = timed(home, *HARNESS, "sql", QUERY)
-    report("harness sql, one run changed", seconds, mebibytes)
+        mebibytes, _ = timed(home, *command, memory=True)
+        report(name, statistics.median(timed(home, *command)[1] for _ in range(REPEATS)), mebibytes)
 
 
 def viewer(home: Home) -> None:
@@ -107,8 +147,9 @@ def viewer(home: Home) -> None:
         for name, path in pages.items():
             report(f"viewer: {name}", statistics.median(page_seconds(port, path) for _ in range(REPEATS)))
     finally:
+        print(f"The viewer holds {resident_mebibytes(psutil.Process(server.pid)):.0f} MiB.")
         server.terminate()
-        print(f"The viewer peaked at {wait_for(server, check=False):.0f} MiB.")
+        server.wait()
 
 
 def page_seconds(port: int, path: str) -> float:
@@ -130,16 +171,22 @@ def page_seconds(port: int, path: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=100_000, help="20 spans each; 0 skips this part")
+    parser.add_argument("--scores", type=int, default=100_000, help="two for each run; 0 skips this part")
     parser.add_argument("--home", type=Path)
     parser.add_argument("--phoenix", nargs=2, metavar=("PYTHON", "SCRIPT"))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         if args.phoenix:
             against_phoenix(Path(scratch), *args.phoenix)
+        if args.scores:
+            scores(Path(scratch), args.scores)
         if args.runs:
             home = Home((args.home or Path(scratch)).absolute())
             if not home.runs.exists():
-                index(home, f"Indexing {args.runs:,} runs", fill(home, args.runs, steps=10, result_chars=500))
+                fill(home, args.runs, steps=10, result_chars=500, scores_per_run=0.1)
+            if not home.database.exists():
+                index(home, f"Indexing {args.runs:,} runs", args.runs * 20, memory=True)
+            against_a_small_home(home, Path(scratch))
             commands(home)
             viewer(home)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -18,8 +17,9 @@ from harness.store.database import refresh
 from harness.store.fetch import fetch
 from harness.store.times import parse_time
 from harness.traffic.importing import Imported, Importer, UnknownFormat, files_under
+from harness.traffic.left_out import LeftOut
 
-_COLUMNS = ("run_id", "new", "model_calls", "other_requests", "source")
+_COLUMNS = ("run_id", "new", "model_calls", "other_requests", "source", "unread_calls")
 
 
 def command(
@@ -80,10 +80,7 @@ def _import(paths: list[Path], importer: Importer, style: str) -> int:
 
 
 def _report(imported: list[Imported], failed: int, style: str) -> None:
-    rows = [
-        (next(iter(each.run_ids), None), each.is_new, each.model_calls, each.other_traffic.total(), str(each.source))
-        for each in imported
-    ]
+    rows = [_row(each) for each in imported]
     if rows or style == "json":
         print_rows(_COLUMNS, rows, style)
     new = [each for each in imported if each.is_new]
@@ -95,9 +92,13 @@ def _report(imported: list[Imported], failed: int, style: str) -> None:
     summary = f"Imported {count(len(new), 'file')} with {count(sum(each.model_calls for each in new), 'model call')}"
     err().print("; ".join([summary, *(f"{number:,} {what}" for what, number in left.items() if number)]) + ".")
     _add_notes(sum(each.scores for each in imported), [warning for each in imported for warning in each.warnings])
-    if others := sum((each.other_traffic for each in imported), Counter[str]()):
-        commonest = ", ".join(f"{endpoint} ({number:,})" for endpoint, number in others.most_common(5))
-        err().print(text(f"Left out {count(others.total(), 'other HTTP request')}, most often to {commonest}."))
+    for line in sum((each.left_out for each in imported), LeftOut()).lines():
+        err().print(text(line))
+
+
+def _row(file: Imported) -> tuple[object, ...]:
+    run_id, left_out = next(iter(file.run_ids), None), file.left_out
+    return run_id, file.is_new, file.model_calls, left_out.total(), str(file.source), left_out.model_calls.total()
 
 
 def _add_notes(new_scores: int, warnings: list[str]) -> None:

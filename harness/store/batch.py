@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import itemgetter
@@ -16,9 +16,7 @@ from harness.core.home import Home
 from harness.events import Event, ModelFinished, ModelRequested
 from harness.providers.prices import Prices
 from harness.store import folder, schema
-from harness.store.rows import Rows, tabulate
-
-Analyse = Callable[[Recording, Recording | None], Rows]  # takes a run and the one that it continues
+from harness.store.rows import tabulate
 
 
 @dataclass
@@ -33,7 +31,6 @@ class BatchReader:
     home: Home
     prices: Prices
     price_list: str  # changes when a price may have
-    analyse: Analyse
 
     def read(self, names: list[str]) -> Batch:
         files = [file for name in names if (file := folder.load(self.home, name))]
@@ -44,7 +41,7 @@ class BatchReader:
             run = priced(recorded, self.prices)
             earlier = done.get(run.earlier.id) if run.earlier else None
             done[run.id] = run
-            for table, new in (tabulate(run) | self.analyse(run, earlier)).items():
+            for table, new in tabulate(run, earlier).items():
                 rows[table] += map(values[table], new)
         ids = [(file.name, *key) for file in files for key in file.ids()]
         notes = [self._note(file) for file in files]
@@ -76,9 +73,12 @@ def _counted_once(runs: Iterable[Recording]) -> Iterator[Recording]:
 
 
 def _precedence(run: Recording) -> tuple[object, ...]:
-    """A vcrpy file's times are coarse. It comes after the run that it was exported from, and after its shorter self."""
+    """An agent's own run comes before a proxy's record of it.
+
+    A vcrpy file's times are coarse. It comes after the run that it was exported from, and after its shorter self.
+    """
     imported_calls = len(run.model_attempts) if run.started.origin == "import" else 0
-    return imported_calls, run.started.time, run.id
+    return imported_calls, run.started.foreign, run.started.time, run.id
 
 
 def _as_copy(event: Event, attempt_ids: set[str]) -> Event:

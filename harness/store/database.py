@@ -1,18 +1,15 @@
-"""The DuckDB index of a home folder, with the analyses plugged into it."""
+"""The DuckDB index of a home folder."""
 
 from __future__ import annotations
 
 import logging
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from harness.cassette.recording import Recording
 from harness.core.errors import HarnessError
-from harness.core.files import sql_of
 from harness.core.formatting import count, printable
 from harness.core.home import Home
 from harness.providers.prices import Prices
-from harness.store.rows.cells import Row, Rows, moment, place
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -57,28 +54,4 @@ def _open(home: Home, *, wait: bool) -> DuckDBPyConnection:
     from harness.store.access import open_current
     from harness.store.indexer import Indexer
 
-    macros = sql_of("harness.analysis.cost", "macros") + sql_of("harness.analysis.quality", "macros")
-    return open_current(Indexer(home, Prices.load(home), _analyse, macros), wait=wait)
-
-
-def _analyse(run: Recording, earlier: Recording | None) -> Rows:
-    """A run that defeats an analysis still has its calls and its cost in the index."""
-    from harness.analysis.cost.run import analyse_cost
-    from harness.analysis.diagnosis import findings
-
-    try:
-        cost, found = analyse_cost(run, earlier), findings(run)
-    except Exception as error:
-        log.warning(printable(f"Run {run.id} is indexed without cost items and findings: {error!r}"))
-        return {}
-    of_run = {"run_id": run.id, "started_at": moment(run.started.time)}
-    return {
-        "cost_items": (_fields(item) | of_run | {"path": item.at} for item in cost.items),
-        "cache_misses": (_fields(miss) | of_run | {"path": miss.at} for miss in cost.misses),
-        "cache_policies": (_fields(policy) | of_run for policy in cost.policies),
-        "findings": (_fields(f) | of_run | place(f.step) | {"rank": rank} for rank, f in enumerate(found, 1)),
-    }
-
-
-def _fields(value: Any) -> Row:
-    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    return open_current(Indexer(home, Prices.load(home)), wait=wait)

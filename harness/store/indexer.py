@@ -17,7 +17,7 @@ from harness.core.home import Home
 from harness.core.jsonio import fingerprint
 from harness.providers.prices import Prices
 from harness.store import folder, schema
-from harness.store.batch import Analyse, Batch, BatchReader
+from harness.store.batch import Batch, BatchReader
 from harness.store.progress import counted
 from harness.store.watch import Watch, sweep
 from harness.store.workers import read_ahead
@@ -28,13 +28,11 @@ _UNFIT_VALUE = (duckdb.DataError, duckdb.InvalidInputException, ValueError, Type
 
 
 class Indexer:
-    def __init__(self, home: Home, prices: Prices, analyse: Analyse, macros: str = "") -> None:
-        """`macros` is SQL that is run after the schema."""
-        self.home, self._macros = home, macros
-        self._reader = BatchReader(home, prices, fingerprint([prices.own, version("genai-prices")]), analyse)
+    def __init__(self, home: Home, prices: Prices) -> None:
+        self.home = home
+        self._reader = BatchReader(home, prices, fingerprint([prices.own, version("genai-prices")]))
         # An index with another layout is rebuilt. The rows hold paths, and the analyses change with a release.
-        definitions = schema.sql("schema"), schema.sql("bookkeeping"), macros
-        self._layout = fingerprint([definitions, version("replay-harness"), ascii(home.root.resolve())])
+        self._layout = fingerprint([schema.definitions(), version("replay-harness"), ascii(home.root.resolve())])
 
     def fits(self, db: DuckDBPyConnection) -> bool:
         with suppress(duckdb.CatalogException, duckdb.BinderException):
@@ -44,7 +42,6 @@ class Indexer:
     def create(self, db: DuckDBPyConnection) -> None:
         db.begin()
         schema.create(db)
-        db.execute(self._macros)
         db.execute("INSERT INTO internal.state (layout) VALUES (?)", [self._layout])
         db.commit()
 

@@ -8,7 +8,7 @@ from typing import Literal
 from duckdb import DuckDBPyConnection
 
 from harness.store import schema
-from harness.store.filters import RunFilter as RunFilter
+from harness.store.filters import RunFilter
 from harness.store.rows.cells import Row
 
 Order = Literal["newest", "oldest", "cost", "duration", "steps"]
@@ -59,13 +59,6 @@ def _page(db: DuckDBPyConnection, rows_query: str, order: Order, limit: int | No
     rows = db.execute(query, {"limit": limit, "offset": offset}).fetchall()
     names = [column[0] for column in db.description]
     return Listing(total, names, [dict(zip(names, row, strict=True)) for row in rows])
-
-
-def rows_of(db: DuckDBPyConnection, run_ids: list[str]) -> list[Row]:
-    """Whole rows of `runs`, in the same order."""
-    rows = db.execute("FROM runs WHERE run_id IN (SELECT unnest(?::VARCHAR[]))", [run_ids]).fetchall()
-    names, by_id = [column.name for column in schema.tables()["runs"]], {row[0]: row for row in rows}
-    return [dict(zip(names, by_id[run_id], strict=True)) for run_id in run_ids]
 
 
 def problems(db: DuckDBPyConnection) -> list[str]:

@@ -36,13 +36,19 @@ def tables_of_runs() -> dict[str, list[Column]]:
     return {name: [Column(*parts) for parts in _COLUMN.findall(body)] for name, body in _TABLE.findall(sql("schema"))}
 
 
+def definitions() -> list[str]:
+    """The SQL that makes an empty index."""
+    macros = (sql_of(f"harness.analysis.{package}", "macros") for package in ("cost", "quality"))
+    return [sql("bookkeeping"), sql("schema"), *macros]
+
+
 def create(db: DuckDBPyConnection) -> None:
     comments = (
         f"COMMENT ON COLUMN {table}.{column.name} IS {literal(column.comment)};"
         for table, columns in tables().items()
         for column in columns
     )
-    db.execute("\n".join([sql("bookkeeping"), sql("schema"), *comments]))
+    db.execute("\n".join([*definitions(), *comments]))
 
 
 def literal(text: object) -> str:

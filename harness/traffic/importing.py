@@ -5,11 +5,9 @@ from __future__ import annotations
 import io
 import os
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from harness.cassette.branches import receive, receive_scores
 from harness.cassette.reader import parse
@@ -20,9 +18,10 @@ from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.core.jsonio import check_values, well_formed
 from harness.providers.prices import Prices
+from harness.traffic.left_out import LeftOut
 from harness.traffic.vcrpy import document
-from harness.traffic.vcrpy.reading import NotACassette, exchanges
-from harness.traffic.vcrpy.transcribing import MARK_LENGTH, attempt_ids, mark_of, transcribe
+from harness.traffic.vcrpy.file import MARK_LENGTH, VcrpyFile
+from harness.traffic.vcrpy.reading import NotACassette
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 _OUR_HEADER = re.compile(rb'\W*"(type": ?"cassette"|format": ?\d+, ?"type": ?"cassette")')
@@ -38,7 +37,7 @@ class Imported:
     run_ids: list[str] = field(default_factory=list)  # empty if it holds no model call
     is_new: bool = False
     model_calls: int = 0
-    other_traffic: Counter[str] = field(default_factory=Counter)  # requests by host and path
+    left_out: LeftOut = field(default_factory=LeftOut)
     scores: int = 0  # that are new here
     warnings: list[str] = field(default_factory=list)
 
@@ -80,14 +79,11 @@ class Importer:
     def _add_vcrpy(self, data: bytes, source: Path) -> Imported:
         if source.suffix == ".jsonl":  # such as the logs in another home folder
             raise NotACassette("its first line is not the header of a harness cassette")
-        traffic = list(exchanges(document.parse(data)))
-        calls = [exchange for exchange in traffic if exchange.api]
-        others = (urlsplit(exchange.url) for exchange in traffic if not exchange.api)
-        imported = Imported(source, [], False, len(calls), Counter(f"{url.hostname}{url.path}" for url in others))
-        if calls:
-            ids = attempt_ids(calls, source)
-            if (mark := mark_of(ids)) not in self._by_mark:
-                events = transcribe(calls, ids, source, self._prices, self._tags)
+        file = VcrpyFile(data, source)
+        imported = Imported(source, [], False, len(file.model_calls), file.left_out)
+        if file.model_calls:
+            if (mark := file.mark) not in self._by_mark:
+                events = file.events(self._home, self._prices, self._tags)
                 save(self._home.cassette(events[0].run_id), events)
                 self._by_mark[mark], imported.is_new = events[0].run_id, True
             imported.run_ids = [self._by_mark[mark]]

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from harness import Price
+from harness import Price, score
 from harness.store import schema
 from harness.store.database import connect
 from harness.testing import Fault, call
@@ -44,7 +44,8 @@ def test_the_page_and_the_database_have_the_same_macros(home):
 
 
 def test_each_query_on_the_page_finds_something(home):
-    scripted(call("echo", text="Hello"), "Done.", price=Price(1, 5)).run("Go", tags={"customer": "acme"})
+    run = scripted(call("echo", text="Hello"), "Done.", price=Price(1, 5)).run("Go", tags={"customer": "acme"})
+    score(run, "resolved", True)
     scripted(Fault(400)).run("Go")
     queries = re.findall(r"^```sql\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
     with connect(home) as db:

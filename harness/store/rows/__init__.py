@@ -1,12 +1,10 @@
-"""A run as rows of the tables that need no analysis."""
+"""A run as rows of the tables."""
 
 from __future__ import annotations
 
 from harness.cassette.recording import Recording
-from harness.store.rows import calls, run, scores
-from harness.store.rows.cells import Row, Rows
-
-__all__ = ["Row", "Rows", "tabulate"]
+from harness.store.rows import analyses, calls, run, scores
+from harness.store.rows.cells import Rows
 
 _TABLES = {
     "runs": run.runs,
@@ -21,5 +19,6 @@ _TABLES = {
 }
 
 
-def tabulate(recording: Recording) -> Rows:
-    return {table: rows(recording) for table, rows in _TABLES.items()}
+def tabulate(recording: Recording, earlier: Recording | None) -> Rows:
+    """`earlier` is the turn that it continues."""
+    return {table: rows(recording) for table, rows in _TABLES.items()} | analyses.analyse(recording, earlier)
