@@ -154,11 +154,3 @@ def as_count(value: Any) -> int | None:
 
 def pieces(text: str, size: int = 64) -> Iterator[str]:
     return (text[start : start + size] for start in range(0, len(text), size))
-
-
-def __getattr__(name: str) -> Any:  # until every importer takes Format from harness.formats
-    if name == "Format":
-        import importlib
-
-        return importlib.import_module("harness.formats").Format
-    raise AttributeError(name)

@@ -12,7 +12,7 @@ from harness.formats.base import as_count, as_object, as_string
 
 _OVERFLOW = re.compile(
     r"(prompt|input) (is )?too long|context.(length|size|window|limit)|maximum (context|prompt length)"
-    r"|request_too_large|input token count.{0,40} exceeds|exceeded model token limit|too many (input )?tokens\b(?! per)"
+    r"|request_too_large|input token count\b|exceeded model token limit|too many (input )?tokens\b(?! per)"
     r"|reduce the length of the messages|too large for model with|tokens exceed the configured limit",
     re.IGNORECASE,
 )

@@ -42,7 +42,7 @@ def strict(schema: Json, dialect: StrictDialect) -> Json | None:
 def without_absent(value: Any, schema: Json, root: Json | None = None) -> Any:
     """Arguments without the nulls that a strict model writes for what it leaves out, so that defaults apply."""
     root = root or schema
-    shapes = list(_alternatives(schema, root))
+    shapes = list(alternatives(schema, root))
     if isinstance(value, list):
         items = {"anyOf": [shape["items"] for shape in shapes if isinstance(shape.get("items"), dict)]}
         return [without_absent(item, items, root) for item in value]
@@ -52,7 +52,7 @@ def without_absent(value: Any, schema: Json, root: Json | None = None) -> Any:
     for name, item in value.items():
         having = [shape for shape in shapes if name in as_object(shape.get("properties"))]
         wanted = {"anyOf": [shape["properties"][name] for shape in having]}
-        if item is not None or not having or any(map(_takes_null, _alternatives(wanted, root))):
+        if item is not None or not having or any(map(_takes_null, alternatives(wanted, root))):
             kept[name] = without_absent(item, wanted, root)
     return kept
 
@@ -62,7 +62,7 @@ def _with_plain_root(schema: Json) -> Json:
     if not any(keyword in schema for keyword in _REFUSED_AT_THE_ROOT):
         return schema
     options: dict[str, list[Json]] = {}
-    for shape in _alternatives(schema, schema):
+    for shape in alternatives(schema, schema):
         for name, wanted in as_object(shape.get("properties")).items():
             if wanted not in options.setdefault(name, []):
                 options[name].append(wanted)
@@ -85,7 +85,7 @@ def _required(schema: Json, root: Json, depth: int = 0) -> set[str]:
     return names
 
 
-def _alternatives(schema: Json, root: Json) -> Iterator[Json]:
+def alternatives(schema: Json, root: Json) -> Iterator[Json]:
     """The schema, and every one that it refers to or combines, each once."""
     unread, seen = [schema], set()
     while unread:

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from harness.core.history import History
 from harness.core.jsonio import Json
-from harness.core.values import Api, ToolCall
+from harness.core.values import ToolCall
 from harness.formats import FORMATS
 from harness.formats.base import Part, as_blocks
 from harness.formats.interface import Format
@@ -24,11 +24,14 @@ def translate(history: History, source: Format, target: Format, *, moved: bool =
     messages: list[Json] = []
     open_calls: list[ToolCall] = []
     for by_model, group in groupby(history.messages(), key=lambda message: source.role(message) == "assistant"):
-        parts = [part for message in group for part in source.parts(message)]
+        given = list(group)
+        parts = [part for message in given for part in source.parts(message)]
         if by_model:
             open_calls = _calls(parts, len(messages))
             text = "".join(part.text for part in parts if part.kind == "text")
             messages += [target.assistant(text, open_calls)] if text.strip() or open_calls else []
+        elif source is target and all(part.call_id for part in parts if part.result):
+            messages += given
         else:
             messages += _from_the_user(parts, open_calls, target)
     return History.of(messages)
@@ -44,10 +47,6 @@ def adopt(messages: object, target: Format) -> History:
     owners = (each for each in (target, *FORMATS.values()) if any(map(each.is_own, messages)))
     source = next(owners, target if all(map(target.takes_as_it_is, messages)) else FORMATS["anthropic"])
     return translate(History.of(source.fold(messages)), source, target)
-
-
-def api_of(messages: list[Json]) -> Api | None:
-    return next((api for api, each in FORMATS.items() if any(map(each.is_own, messages))), None)
 
 
 def _calls(parts: list[Part], place: int) -> list[ToolCall]:

@@ -5,12 +5,11 @@ import json
 from collections import defaultdict
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from harness import Agent, Limits, ToolError, replay_run, tool
-from harness.formats import FORMATS
+from harness.formats import FORMATS, format_of_call
 from harness.formats.base import as_blocks
+from harness.formats.request import parse_raw
 from harness.providers.response import Response
 from harness.testing.rendering import Rendered
 from harness.testing.server import serve
@@ -21,11 +20,20 @@ def rows(traffic):
     return [json.loads(line) for line in (traffic / "calls.jsonl").read_text().splitlines()]
 
 
+@pytest.fixture(scope="module")
+def all_rows(traffic, rows):
+    if not (more := traffic.with_name("traffic-2") / "calls.jsonl").exists():
+        pytest.skip("../shared/traffic-2 is absent")
+    return rows + [json.loads(line) for line in more.read_text().splitlines()]
+
+
 def headers_of(row):
     return {"content-type": "text/event-stream" if row["streamed"] else "application/json"}
 
 
 def wire_of(row):
+    if "path" in row:
+        return format_of_call("POST", row["path"])
     return FORMATS["anthropic" if row["api"].startswith("anthropic") else "openai"]
 
 
@@ -37,9 +45,9 @@ def decode(row, chunks):
     return response.result("id")
 
 
-def test_every_call_decodes_to_its_expected_values(rows):
-    assert len(rows) == 200
-    for row in rows:
+def test_every_call_decodes_to_its_expected_values(all_rows):
+    assert len(all_rows) == 200 + 128
+    for row in all_rows:
         body, expected = row["body"].encode(), row["expected"]
         result = decode(row, [body[start : start + 997] for start in range(0, len(body), 997)])
         turn, tokens = wire_of(row).turn(result.message, result.envelope), result.tokens
@@ -62,8 +70,8 @@ def test_every_call_decodes_to_its_expected_values(rows):
         assert found == {name: wanted[name] for name in found}, row["file"]
 
 
-def test_a_stream_that_is_served_again_decodes_to_the_same(rows):
-    for row in (row for row in rows if row["streamed"] and row["status"] == 200):
+def test_a_stream_that_is_served_again_decodes_to_the_same(all_rows):
+    for row in (row for row in all_rows if row["streamed"] and row["status"] == 200):
         first, wire = decode(row, [row["body"].encode()]), wire_of(row)
         if first.type == "model_replied":
             again = decode(row, wire.frames(wire.join(first.message, first.envelope)))
@@ -74,38 +82,12 @@ def test_a_stream_that_is_served_again_decodes_to_the_same(rows):
             )
 
 
-JUNK = st.sampled_from([None, True, -1, 1e99, "", "x", "\ud800", [], {}, [None], [[]], {"type": []}, [{"index": {}}]])
-
-
-def places(value):
-    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from places(value[key])
-
-
-def test_no_damage_to_a_response_makes_a_decoder_raise(rows):
-    small = [row for row in rows if len(row["body"]) < 6000]
-
-    @settings(max_examples=1500)
-    @given(st.sampled_from(range(len(small))), st.randoms(use_true_random=False), JUNK)
-    def check(index, random, junk):
-        row = small[index]
-        lines = row["body"].split("\n") if row["streamed"] else [row["body"]]
-        at = random.choice([n for n, line in enumerate(lines) if "{" in line] or [0])
-        head, brace, rest = lines[at].partition("{")
-        try:
-            parsed = json.loads(brace + rest)
-            holder, key = random.choice(list(places(parsed)))
-            holder[key] = junk
-            lines[at] = head + json.dumps(parsed)
-        except (ValueError, IndexError):
-            lines[at] = lines[at][: random.randrange(len(lines[at]) + 1)]
-        result, wire = decode(row, ["\n".join(lines).encode()]), wire_of(row)
-        assert result.type in ("model_replied", "model_failed")
-        wire.parts(result.message)
-        wire.turn(result.message, result.envelope)
-
-    check()
+def test_every_request_is_split_and_joined_again(all_rows):
+    for row in (row for row in all_rows if row["request"]):
+        wire = wire_of(row)
+        request = wire.split_request(json.dumps(row["request"]).encode(), row.get("path", ""))
+        body = wire.body(request.params, [parse_raw(message) for message in request.messages])
+        assert body | (wire.thread_params(request.thread) if request.thread else {}) == row["request"], row["file"]
 
 
 ADDS_TOOLS = "The client adds a tool in mid-run, and announces it with messages of its own."

@@ -63,7 +63,7 @@ class StreamedCalls:
         if not name:  # an id and an index that are both new start a call whose name comes later
             is_new = call_id and index is not None
             return next(reversed(both or by_id or by_index or ([] if is_new else self._drafts)), None)
-        if not (found := both or by_index or ([] if index is not None else self._drafts)):
+        if not (found := both or by_index or ([] if call_id or index is not None else self._drafts)):
             return None
         draft = found[-1]
         if not draft.name or (both and (name == draft.name or not draft.fragments)):
