@@ -135,11 +135,11 @@ def _cases(records: Records) -> Iterator[Case]:
     for line, record in records:
         try:
             fields = _fields(record)
-            if "name" not in fields:
+            if not (name := str(fields.pop("name", "")).strip()):
                 opening = shorten(str(Case("unnamed", **fields).prompts[0]), 40)
                 unnamed[opening] += 1
-                fields["name"] = opening if unnamed[opening] == 1 else f"{opening} #{unnamed[opening]}"
-            case = Case(**fields | {"name": str(fields["name"])})
+                name = opening if unnamed[opening] == 1 else f"{opening} #{unnamed[opening]}"
+            case = Case(name, **fields)
             if case.name in lines:
                 raise SetupError(f"The name {case.name!r:.80} is also at line {lines[case.name]}.")
         except SetupError as error:

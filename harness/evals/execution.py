@@ -15,7 +15,7 @@ from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
 from harness.evals.cases import Case
 from harness.evals.plan import Plan, masks_of
-from harness.evals.scoring import CUT_OFF, Scorer, apply_scorers, cut_off, fail_unanswered
+from harness.evals.scoring import Scorer, apply_scorers, cut_off, fail_unanswered, ran_to_its_end
 from harness.evals.tasks import call, in_parallel
 from harness.evals.trial import GONE, Score, Trial
 from harness.events import Event, RunStarted, Transient
@@ -134,10 +134,8 @@ class TrialRunner:
         missing = [scorer for scorer in self.scorers if scorer.name not in trial.scores]
         if not missing:
             return trial
-        was_scored = any(not (score.unscored or "").startswith(CUT_OFF) for score in stored.values())
-        is_over = was_scored or trial.why_failed() or (not case.user and len(turns) == len(case.prompts))
         is_masked = any(turn.ended and turn.ended.masked for turn in turns)
-        if trial.why_cut_off() or not is_over or is_masked:
+        if is_masked or not ran_to_its_end(trial, case):
             return None
         return None if await apply_scorers(trial, missing) else trial
 

@@ -37,7 +37,8 @@ _VERDICT = {
 def judge(name: str, question: str, *, model: str | Model = Agent.model, **options: Any) -> Scorer:
     """Passes a trial if the model answers `question` with yes. `options` are an Agent's, such as `base_url=`."""
     system = _INSTRUCTIONS.format(question=question)
-    options = {"name": f"judge:{name}", "limits": Limits(steps=3)} | options
+    options.setdefault("name", f"judge:{name}")
+    options.setdefault("limits", Limits(steps=3))
     agent = Agent(model, system=system, output_type=_VERDICT, **options)
 
     async def ask(trial: Trial) -> Score:

@@ -16,7 +16,7 @@ from harness.core.home import Home
 from harness.core.ids import new_run_id
 from harness.evals.baselines import import_baseline
 from harness.evals.cases import Case, stable_hash
-from harness.runtime.agent import Agent
+from harness.runtime.agent import Agent, runners
 from harness.store.database import connect
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Plan:
 
 
 def make_plan(
-    suite: str, cases: list[Case], hashes: Mapping[str, str], scores: list[str], agent: Agent, options: EvalOptions
+    suite: str, cases: Sequence[Case], hashes: Mapping[str, str], scores: list[str], agent: Agent, options: EvalOptions
 ) -> Plan:
     _check(options, agent, scores)
     variant, baseline_name = options.get("variant") or agent.endpoint.name, options.get("baseline")
@@ -106,6 +106,8 @@ def _check(options: EvalOptions, agent: object, scores: list[str]) -> None:
         )
     if not isinstance(agent, Agent):
         raise SetupError(f"An eval runs a harness.Agent, not {agent!r:.80}.")
+    if len(runners) > 1:
+        raise SetupError("An eval's trials are live runs, so its test takes no cassette marker.")
     repeat, budget, minimum = options.get("repeat"), options.get("budget_usd"), options.get("minimum", {})
     if not (repeat is None or (isinstance(repeat, int) and repeat > 0)):
         raise SetupError(f"repeat must be a whole number of 1 or more, not {repeat!r}.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from harness.analysis.quality.queries import last_matching_turns
@@ -38,7 +37,7 @@ def recorded_cases(
 def matching_runs(where: RunFilter) -> list[str]:
     """The last that matches of each conversation, oldest first. Forks and judges' runs are left out."""
     with connect() as db:
-        run_ids = last_matching_turns(db, replace(where, forks="none"))
+        run_ids = last_matching_turns(db, where)
     if not run_ids:
         raise SetupError("No run matches. `harness runs` lists them, and takes the same filters.")
     return run_ids

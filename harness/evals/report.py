@@ -66,7 +66,8 @@ class Report:
 
 def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str]) -> Report:
     baseline = plan.baseline
-    before = baseline and (f"{plan.variant} before" if baseline.variant == plan.variant else baseline.variant)
+    before = baseline.variant if baseline else None
+    before = f"{before} before" if before == plan.variant else before
     with connect() as db:
         now = {name: execution_scores(db, plan.execution, name) for name in scores}
         then = {name: execution_scores(db, baseline.id, name) for name in scores} if baseline else {}

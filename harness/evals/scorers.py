@@ -97,8 +97,10 @@ def _expected_call(given: Any) -> ToolCall:
             return given
         case str():
             return ToolCall("", given, {})
-        case {"name": str(tool), **rest} if rest.keys() <= {"input"} and isinstance(rest.get("input", {}), dict):
-            return ToolCall("", tool, rest.get("input", {}))
+        case {"name": str(tool), "input": dict(arguments)}:
+            return ToolCall("", tool, arguments)
+        case {"name": str(tool), **rest} if not rest:
+            return ToolCall("", tool, {})
     raise SetupError(f'An expected call is a name or {{"name": ..., "input": {{...}}}}, not {given!r:.80}.')
 
 

@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.cassette.scores import ScoreRecord, value_and_verdict
+from harness.cassette.scores_file import scores_of
 from harness.core.errors import HarnessError, SetupError
 from harness.core.home import Home
 from harness.core.loading import load_object
+from harness.evals.cases import Case
 from harness.evals.tasks import call
 from harness.evals.trial import DepsGone, Score, Trial
 from harness.runtime.run import recording_of
@@ -68,10 +70,7 @@ def load_scorer(reference: str) -> Scorer:
 
 
 async def apply_scorers(trial: Trial, scorers: Scorers) -> list[str]:
-    """Each result is stored as soon as it is known. Returns the names of the scorers that lacked the trial's deps.
-
-    Those store nothing, so the score that they gave while they had them stands.
-    """
+    """Each result is stored as soon as it is known. Returns the names of the scorers that lacked the trial's deps."""
     if reason := trial.why_cut_off():
         await cut_off(trial, scorers, reason)
         return []
@@ -91,6 +90,14 @@ async def apply_scorers(trial: Trial, scorers: Scorers) -> list[str]:
 async def cut_off(trial: Trial, scorers: Scorers, reason: str) -> None:
     for scorer in as_scorers(scorers):
         await _store(trial, scorer.name, CUT_OFF + reason)
+
+
+def ran_to_its_end(trial: Trial, case: Case | None) -> bool:
+    """For an eval's trial that was read from its cassette, since a process can die between two turns."""
+    stored = scores_of(trial.turns[-1]).values()
+    was_scored = any(not (score.unscored or "").startswith(CUT_OFF) for score in stored)
+    has_all_turns = case is not None and case.user is None and len(trial.turns) >= len(case.prompts)
+    return not trial.why_cut_off() and (was_scored or has_all_turns or trial.why_failed() is not None)
 
 
 async def fail_unanswered(trials: Sequence[Trial]) -> None:
@@ -116,7 +123,7 @@ async def _score(trial: Trial, scorer: Scorer) -> Score:
 
 
 async def _store(trial: Trial, name: str, result: Score | str) -> None:
-    """`result` is a score, or why there is none."""
+    """`result` is a score, or why there is none. The latter never replaces a score that the run has already."""
     if isinstance(result, str):
         record = ScoreRecord(name=name, comment=result[:MAX_COMMENT_CHARS], who=SCORED_BY)
     else:
@@ -129,7 +136,7 @@ async def _store(trial: Trial, name: str, result: Score | str) -> None:
             judge_run_id=result.judge_run_id,
             **details,
         )
-    if trial.runs:
+    if trial.runs and not (record.value is None and name in trial.run.scores):
         await asyncio.to_thread(add_score, recording_of(trial.run), record, Home.find(), trial.masks)
     if isinstance(result, str):
         trial.unscored[name] = result

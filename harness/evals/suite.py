@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from typing import Any, Unpack
 
 from harness.agent.tally import SharedBudget
+from harness.cassette.recording import Recording
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
 from harness.evals.case_files import read_cases
@@ -16,7 +17,7 @@ from harness.evals.execution import TrialRunner
 from harness.evals.plan import EvalOptions, make_plan
 from harness.evals.recorded import case_of, conversations
 from harness.evals.report import Report, build_report
-from harness.evals.scoring import Scorers, apply_scorers, as_scorers, fail_unanswered
+from harness.evals.scoring import Scorers, apply_scorers, as_scorers, fail_unanswered, ran_to_its_end
 from harness.evals.tasks import in_parallel
 from harness.evals.trial import GONE, Trial
 from harness.runtime.agent import Agent
@@ -40,7 +41,7 @@ class Eval:
         approve: Approver | None = None,
     ) -> None:
         self.name, self.scorers, self.deps, self.approve = name, as_scorers(scorers), deps, approve
-        self.cases = read_cases(cases) if isinstance(cases, str | PathLike) else list(cases)
+        self.cases = tuple(read_cases(cases) if isinstance(cases, str | PathLike) else cases)
         if not (isinstance(name, str) and name.strip() and self.scorers):
             raise SetupError("An Eval needs a name and at least one scorer.")
         if unfit := [case for case in self.cases if not isinstance(case, Case)]:
@@ -48,6 +49,7 @@ class Eval:
         if not (deps is None or callable(deps)):
             raise SetupError("deps= takes a function of the case, so that each trial gets deps of its own.")
         self._hashes = content_hashes(self.cases)
+        self._by_hash = {self._hashes[case.name]: case for case in self.cases}
 
     def run(self, agent: Agent, **options: Unpack[EvalOptions]) -> Report:
         """Mistakes in set-up, such as a baseline that does not exist, are raised before anything is spent."""
@@ -71,17 +73,12 @@ class Eval:
     async def ascore(
         self, runs: Iterable[RunLike], *, concurrency: int = CONCURRENCY, budget_usd: float | None = None
     ) -> list[Trial]:
-        by_hash = {self._hashes[case.name]: case for case in self.cases}
-        by_name = {case.name: case for case in self.cases}
-        trials, budget = [], SharedBudget(budget_usd)
-        for turns in await asyncio.to_thread(conversations, runs):
-            tags = turns[-1].started.tags
-            case = by_hash.get(tags["eval.hash"]) if "eval.hash" in tags else by_name.get(tags.get("eval.case", ""))
-            trials.append(Trial(case or case_of(turns), [Run(turn, turn.output) for turn in turns], GONE))
+        trials = [self._recorded_trial(turns) for turns in await asyncio.to_thread(conversations, runs)]
+        budget = SharedBudget(budget_usd)
 
         async def work(trial: Trial) -> None:
-            if budget.is_spent:
-                trial.unscored = {scorer.name: "The budget ran out." for scorer in self.scorers}
+            if obstacle := "The budget ran out." if budget.is_spent else self._why_not_scorable(trial):
+                trial.unscored = {scorer.name: obstacle for scorer in self.scorers}
             else:
                 await apply_scorers(trial, self.scorers)
 
@@ -89,3 +86,19 @@ class Eval:
             await in_parallel(trials, work, concurrency)
         await fail_unanswered(trials)
         return trials
+
+    def _recorded_trial(self, turns: list[Recording]) -> Trial:
+        case = self._case_tagged(turns[-1].started.tags) or case_of(turns)
+        return Trial(case, [Run(turn, turn.output) for turn in turns], GONE)
+
+    def _case_tagged(self, tags: Mapping[str, str]) -> Case | None:
+        return self._by_hash.get(tags.get("eval.hash") or self._hashes.get(tags.get("eval.case", ""), ""))
+
+    def _why_not_scorable(self, trial: Trial) -> str | None:
+        tags = trial.turns[-1].started.tags
+        if "eval.execution" not in tags:
+            return None
+        case = self._case_tagged(tags)
+        if case is None and tags.get("eval.suite") == self.name:
+            return "Its case has since been edited or removed."
+        return None if ran_to_its_end(trial, case) else "It was cut off before its end."

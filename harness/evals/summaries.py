@@ -11,6 +11,7 @@ from harness.analysis.quality.tables import LEADS, figure, group_table
 from harness.core.errors import SetupError
 from harness.core.formatting import printable
 from harness.evals.report import Report
+from harness.testing.junit import JUnitCase, write_junit
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~#@$]|:(?=\S)|(?<=www)\.")
 _MOST_LEADS = 20
@@ -32,8 +33,6 @@ def as_json(report: Report) -> dict[str, Any]:
 
 def write_junit_of(report: Report, path: Path) -> None:
     """A test for each condition of the gate, so that the file fails exactly when the command does."""
-    from harness.testing.junit import JUnitCase, write_junit
-
     cases = [
         JUnitCase(
             f"{report.suite}.{report.variant}", check.name, 0.0, "passed" if check.passed else "failure", check.message

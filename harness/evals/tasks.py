@@ -5,12 +5,14 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from harness.core.errors import SetupError
+from harness.core.threads import in_a_thread
 
 T = TypeVar("T")
 
@@ -18,7 +20,7 @@ T = TypeVar("T")
 async def call(function: Callable[..., Any], *arguments: Any) -> Any:
     """A user's function, sync or async. A sync one gets a thread, so it may block or run an agent."""
     is_async = inspect.iscoroutinefunction(function)
-    result = function(*arguments) if is_async else await asyncio.to_thread(function, *arguments)
+    result = function(*arguments) if is_async else await in_a_thread(partial(function, *arguments))
     return await result if inspect.isawaitable(result) else result
 
 

@@ -173,6 +173,22 @@ def test_scorers_apply_to_runs_that_exist_and_spare_a_score_that_needed_deps():
     assert (other.case.turns, other.run.scores, len(agent.model.requests)) == (["Hello.", "Thanks."], {"short": 0}, 5)
 
 
+def test_scoring_again_neither_loses_a_score_nor_judges_half_a_conversation():
+    def user(trial):
+        raise ConnectionError
+
+    def right(trial):
+        return True
+
+    report = Eval("trees", [*CASES[:2], Case("half", "Hi.", user=user)], [right]).run(parrot())
+    today = [CASES[0], replace(CASES[1], expected="beech"), report.trials[2].case]
+    again = Eval("trees", today, {"right": lambda trial: 1 / 0}).score(trial.run for trial in report.trials)
+
+    for trial, why in zip(again, ("ZeroDivisionError", "edited", "cut off"), strict=True):
+        assert why in trial.unscored["right"]
+    assert [trial.run.scores for trial in again] == [{"right": 1}, {"right": 1}, {}]
+
+
 def test_masks_change_no_score_and_keep_cases_apart(home):
     names = ("ann@example.com", "bob@example.com")
     suite = Eval("mail", [Case(name, f"Write to {name}.", expected=names[0]) for name in names], [contains])

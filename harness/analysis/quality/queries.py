@@ -84,7 +84,7 @@ def execution_scores(db: DuckDBPyConnection, execution: str, name: str) -> list[
 
 
 def last_matching_turns(db: DuckDBPyConnection, where: RunFilter) -> list[str]:
-    """A run id for each conversation, the oldest first. Judges' runs are left out."""
+    """A run id for each conversation, the oldest first. Forks and judges' runs are left out."""
     query = f"WITH matching AS ({where.sql()}\n)\n{_sql('last_matching_turns')}"
     return [run_id for (run_id,) in db.execute(query, where.parameters()).fetchall()]
 
