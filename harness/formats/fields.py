@@ -12,7 +12,6 @@ FieldKind = Literal[
     "name",  # an id, a name or a label, which holds the history together
     "opaque",  # a signature, encrypted content or base64, which any change would ruin
     "data",  # the user's or the model's own JSON, in which no key has a meaning
-    "json_text",  # such data as a string, which must stay valid JSON
 ]
 
 

@@ -27,11 +27,12 @@ from harness.formats.request import NO_QUIRKS, Quirks, Settings, SplitRequest, T
 
 class Format(ABC):
     api: ClassVar[Api]
-    path: ClassVar[str]  # below the SDK's base URL
+    path: ClassVar[str]  # for `path_for`, where it is the same for every call
     call_paths: ClassVar[re.Pattern[str]]  # how the path of a model call ends, on any host
     history_key: ClassVar[str]
     reserved: ClassVar[tuple[str, ...]]  # the parameters that an Agent sets itself, and so refuses in params=
     answer_params: ClassVar[tuple[str, ...]]  # those that shape an answer, and would spoil a summary
+    echoed: ClassVar[tuple[str, ...]] = ()  # the long parameters that every response repeats
     call_ids: ClassVar[str]  # a pattern for the ids of tool calls
     fields: ClassVar[tuple[FieldRule, ...]]
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from harness.core.jsonio import Json, loads, well_formed
 from harness.core.values import Failure
 from harness.events import ModelFailed, ModelFinished, ModelReplied
-from harness.formats.base import OnDelta, StreamDecoder
+from harness.formats.base import OnDelta, StreamDecoder, without
 from harness.formats.failures import failure_of
 from harness.formats.interface import Format
 from harness.formats.thinking import ThinkingSplitter
@@ -17,15 +17,17 @@ from harness.formats.thinking import ThinkingSplitter
 MAX_RESPONSE_BYTES = 64 * 2**20
 
 _CONTENT = re.compile(rb'delta"|"parts"')
-_OTHER_LINES = (b":", b"event:", b"id:", b"retry:")
+_EVENT_STREAM = re.compile(rb"\s*(data|event):")
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 
 
 class Response:
     """Call `begin`, then `feed` the bytes of the body, then `result`. Set `failure` if the connection fails."""
 
-    def __init__(self, wire: Format, on_delta: OnDelta | None = None) -> None:
-        self.wire = wire
+    def __init__(self, wire_format: Format, on_delta: OnDelta | None = None, *, keep_echo: bool = True) -> None:
+        """Without `keep_echo`, the result leaves out what the response only repeats of its request."""
+        self.format = wire_format
+        self._dropped = () if keep_echo else wire_format.echoed
         self.status: int | None = None
         self.headers: Mapping[str, str] = {}
         self.failure: Failure | None = None
@@ -41,7 +43,7 @@ class Response:
         """`headers` must answer to lower-case names."""
         self.status, self.headers = status, headers
         if status < 300 and "text/event-stream" in headers.get("content-type", ""):
-            self._decoder = self.wire.decoder(self._on_delta)
+            self._decoder = self.format.decoder(self._on_delta)
 
     @property
     def is_over(self) -> bool:
@@ -64,7 +66,7 @@ class Response:
     def _take_line(self, line: bytes, decoder: StreamDecoder) -> None:
         if line.startswith(b"data:"):
             self._data.append(line[5:])
-        elif line.startswith(b"{") or (self._data and not line.startswith(_OTHER_LINES) and line):
+        elif line.startswith((b"{", b" ", b"}")) and line.strip():
             self._data.append(line)  # Google writes an error into its stream as bare JSON
         elif not line and self._data and not self.failure:
             data, self._data = b"\n".join(self._data), []
@@ -81,20 +83,27 @@ class Response:
 
     def result(self, request_id: str) -> ModelFinished:
         """The event for this response, without its price or headers."""
+        if not (self._decoder or self.failure) and (self.status or 0) < 300:
+            self._read_a_mislabelled_stream()
         body = self._finish_stream(self._decoder) if self._decoder else self._finish_body()
-        message, envelope = self.wire.split(well_formed(body))
+        message, envelope = self.format.split(well_formed(without(body, *self._dropped)))
         common: Json = {
             "id": request_id,
             "message": message,
             "envelope": envelope,
-            "model": self.wire.receipt(envelope).model,
-            "charges": self.wire.charges(envelope),
+            "model": self.format.receipt(envelope).model,
+            "charges": self.format.charges(envelope),
             "streamed": self._decoder is not None,
             "ttft_ms": self._ttft_ms,
         }
         if self.failure:
             return ModelFailed(self.failure, **common)
-        return ModelReplied(self.wire.stop_reason(envelope), **common)
+        return ModelReplied(self.format.stop_reason(envelope), **common)
+
+    def _read_a_mislabelled_stream(self) -> None:
+        if _EVENT_STREAM.match(raw := b"".join(self._unread)):
+            self._decoder, self._unread, self._size = self.format.decoder(self._on_delta), [], 0
+            self.feed(raw)
 
     def _finish_stream(self, decoder: StreamDecoder) -> Json:
         if not self.failure:
@@ -119,14 +128,14 @@ class Response:
             return {}
         raw, rejected = b"".join(self._unread), (self.status or 0) >= 300
         try:
-            body = self.wire.from_document(loads(raw))
+            body = self.format.from_document(loads(raw))
         except _MALFORMED:
             body = {}
         if rejected or body.get("error"):
             told = body or {"error": _start(raw, 2000)}
             self.failure = failure_of(told, self.status, self.headers.get("x-should-retry"))
-        elif not self.wire.is_reply(body):
-            self._refuse(f"it is no {self.wire.api} message, and starts {_start(raw, 200)!r}")
+        elif not self.format.is_reply(body):
+            self._refuse(f"it is no {self.format.api} message, and starts {_start(raw, 200)!r}")
         return body
 
 

@@ -53,8 +53,8 @@ class TrialModel:
 
 
 def _next_message(request: ModelRequested) -> Json:
-    wire, params = FORMATS["anthropic"], request.params.value
-    system, last = as_text(params.get("system")), wire.parts(request.history.message)
+    wire_format, params = FORMATS["anthropic"], request.params.value
+    system, last = as_text(params.get("system")), wire_format.parts(request.history.message)
     results = [part.text for part in last if part.result]
     answer = f"The test model got: {'; '.join(results)}" if results else "This is the test model's answer."
     if schema := _ANSWER_SCHEMA.search(system):
@@ -63,13 +63,13 @@ def _next_message(request: ModelRequested) -> Json:
         said = "".join(as_text(message["content"]) for message in request.history.messages())
         untried = (tool for tool in _LISTED_TOOL.findall(system) if f'"action": "{tool[0]}"' not in said)
         actions = ({"action": name, "args": example(loads(schema))} for name, schema in untried)
-        return wire.assistant(dumps(next(actions, {"action": "final_answer", "answer": answer})), [])
+        return wire_format.assistant(dumps(next(actions, {"action": "final_answer", "answer": answer})), [])
     tools = [] if results else [tool for tool in params.get("tools", ()) if "input_schema" in tool]
     calls = [
         ToolCall(f"test_{request.history.length}_{position}", tool["name"], example(tool["input_schema"]))
         for position, tool in enumerate(tools, 1)
     ]
-    return wire.assistant("" if calls else answer, calls)
+    return wire_format.assistant("" if calls else answer, calls)
 
 
 def example(schema: Any, root: Json | None = None, depth: int = 0) -> Any:

@@ -37,13 +37,13 @@ class Rendered:
 
 def render(move: Reply | Fault, request: Json, size: int, api: Api, double: Double | None = None) -> Rendered:
     """`size` is the request's, in bytes. `double` is one that remembers the earlier replies."""
-    double, wire = double or DOUBLES[api](), FORMATS[api]
+    double, wire_format = double or DOUBLES[api](), FORMATS[api]
     if isinstance(move, Fault):
         return _fault(move, request, size, api, double)
     body = double.respond(_planned(move, request, size, api), request)
     if request.get("stream"):
-        return Rendered(200, {"content-type": "text/event-stream"}, list(wire.frames(body)), move.delay)
-    return Rendered(200, {"content-type": "application/json"}, [wire.unstreamed(body)], move.delay)
+        return Rendered(200, {"content-type": "text/event-stream"}, list(wire_format.frames(body)), move.delay)
+    return Rendered(200, {"content-type": "application/json"}, [wire_format.unstreamed(body)], move.delay)
 
 
 def _fault(fault: Fault, request: Json, size: int, api: Api, double: Double) -> Rendered:

@@ -46,10 +46,12 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         is_messages = self.path.partition("?")[0].endswith("/messages")  # under any prefix
-        if not (wire := FORMATS["anthropic"] if is_messages else format_of_call("POST", self.path)):
+        if not (wire_format := FORMATS["anthropic"] if is_messages else format_of_call("POST", self.path)):
             return self.send_error(404)
-        in_url = wire.params_in_url(self.path)
-        rendered = self.server.respond(loads(body), wire.api, **in_url) if self.server.is_open else Rendered(None)
+        in_url = wire_format.params_in_url(self.path)
+        rendered = (
+            self.server.respond(loads(body), wire_format.api, **in_url) if self.server.is_open else Rendered(None)
+        )
         time.sleep(rendered.delay)
         if rendered.status is None:
             self.close_connection = True

@@ -4,6 +4,7 @@ import pytest
 
 from harness.core.values import Tokens
 from harness.formats import FORMATS
+from harness.providers.response import Response
 from tests.formats.reading import events, read, turn_of
 from tests.formats.samples.openai import HEAD, chunk
 
@@ -56,6 +57,13 @@ def test_a_stream_may_hold_the_whole_message_in_one_chunk():
     whole = HEAD | {"choices": [{"message": {"content": "Hi."}, "finish_reason": "stop"}]}
     assert turn_of("openai", read("openai", events(whole))).text == "Hi."
     assert turn_of("openai", read("openai", events(chunk(content="Hi."), whole))).text == "Hi."
+
+
+def test_a_stream_is_read_even_if_its_content_type_says_json():
+    response = Response(FORMATS["openai"])
+    response.begin(200, {"content-type": "application/json"})
+    response.feed(events(chunk("stop", content="Hi.")))
+    assert turn_of("openai", response.result("id")).text == "Hi."
 
 
 def test_the_older_function_call_is_a_call_with_a_result():

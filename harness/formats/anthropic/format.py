@@ -5,13 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from msgspec import structs
-
-from harness.core.jsonio import Json, dumps
-from harness.core.values import AgentSpec, Charge, Content, ToolCall, ToolSpec
-from harness.formats import caching, schemas
-from harness.formats.anthropic.blocks import THINKING, call_of, part_of
-from harness.formats.anthropic.stream import CUT_OFF, AnthropicDecoder, stream_frames
+from harness.core.jsonio import Json
+from harness.core.values import AgentSpec, Charge, Content, ToolCall
+from harness.formats.anthropic import reply, request
+from harness.formats.anthropic.blocks import THINKING, part_of
+from harness.formats.anthropic.stream import AnthropicDecoder, stream_frames
 from harness.formats.base import (
     Answered,
     OnDelta,
@@ -20,7 +18,6 @@ from harness.formats.base import (
     Role,
     Turn,
     as_blocks,
-    as_count,
     as_object,
     as_string,
     as_text,
@@ -29,12 +26,10 @@ from harness.formats.base import (
 from harness.formats.fields import FieldRule, of_type
 from harness.formats.interface import Format
 from harness.formats.outgoing import Outgoing
-from harness.formats.request import NO_QUIRKS, OfferedTool, Quirks, Settings, SplitRequest, ThreadLink, numbers, only
-from harness.formats.usage import stated_usd, thinking_tokens
+from harness.formats.request import NO_QUIRKS, Quirks, Settings, SplitRequest, ThreadLink
+from harness.formats.usage import thinking_tokens
 
 _OWN_BLOCKS = ("tool_use", "tool_result", *THINKING, "server_tool_use", "image", "document")
-_STRICT = schemas.StrictDialect(("default",), all_required=False, recursion=False)
-_MAX_THINKING_TOKENS = 23_000  # with a reply's, this stays within what every model that thinks can write
 _NO_DETAILS = "The tool failed, and gave no reason."
 
 
@@ -47,18 +42,8 @@ class AnthropicFormat(Format):
         r"|/model/[^/]*anthropic[^/]*/invoke)/?\Z"  # Bedrock
     )
     history_key = "messages"
-    reserved = ("model", "messages", "system", "tools")
-    answer_params = (
-        "max_tokens",
-        "tool_choice",
-        "thinking",
-        "output_config",
-        "output_format",
-        "stop_sequences",
-        "container",
-        "mcp_servers",
-        "context_management",
-    )
+    reserved = request.RESERVED
+    answer_params = request.ANSWER_PARAMS
     call_ids = r"[a-zA-Z0-9_-]+"
     fields = (
         FieldRule("name", ("type", "role", "id", "tool_use_id", "name", "model", "media_type", "stop_reason")),
@@ -69,14 +54,7 @@ class AnthropicFormat(Format):
     )
 
     def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
-        params: Json = {"model": spec.model, "max_tokens": max_tokens, "stream": True}
-        if spec.system:
-            params["system"] = spec.system
-        tools = [_tool(tool) for tool in spec.tools]
-        if tools or spec.server_tools:
-            params["tools"] = tools + spec.server_tools
-        params["max_tokens"] += _room_for_thinking(spec.params, max_tokens, quirks)
-        return params | caching.marker_for(spec) | spec.params
+        return request.params_of(spec, max_tokens, quirks)
 
     def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
         if not isinstance(message.get("content"), list):
@@ -84,25 +62,13 @@ class AnthropicFormat(Format):
         return [message | {"content": [_fit_block(block, outgoing) for block in as_blocks(message["content"])]}]
 
     def split_request(self, body: bytes, url: str) -> SplitRequest:
-        request = super().split_request(body, url)
-        if as_object(request.params.get("thread")):
-            request.thread = request.params.pop("thread")
-        return request
+        split = super().split_request(body, url)
+        if as_object(split.params.get("thread")):
+            split.thread = split.params.pop("thread")
+        return split
 
     def settings(self, params: Json) -> Settings:
-        leading = as_blocks(params.get("messages"))
-        return Settings(
-            model=as_string(params.get("model")),
-            stream=bool(params.get("stream")),
-            system=as_blocks(params.get("system")) + [b for each in leading for b in as_blocks(each.get("content"))],
-            tools=[_offered(tool) for tool in as_blocks(params.get("tools"))],
-            other=without(params, *self.reserved),
-            sampling=numbers(params, max_tokens="max_tokens", temperature="temperature", top_p="top_p", top_k="top_k"),
-            in_cache_key=only(params, "tool_choice", "thinking", "output_config", "speed"),
-            cache_seconds=caching.cache_seconds(*map(params.get, self.reserved)),
-            auto_cache_seconds=caching.lifetime(params.get(caching.MARKER)),
-            leading=len(leading),
-        )
+        return request.settings_of(params)
 
     def thread_link(self, thread: Json) -> ThreadLink:
         return ThreadLink(as_string(thread.get("previous_message_id")) or None, inherited=("system", "tools"))
@@ -128,8 +94,7 @@ class AnthropicFormat(Format):
     def split(self, body: Json) -> tuple[Json, Json]:
         if not isinstance(body.get("content"), list):
             return {}, body
-        envelope = {key: value for key, value in body.items() if key not in ("role", "content")}
-        return {"role": "assistant", "content": body["content"]}, envelope
+        return {"role": "assistant", "content": body["content"]}, without(body, "role", "content")
 
     def join(self, message: Json, envelope: Json) -> Json:
         return envelope | message
@@ -138,48 +103,17 @@ class AnthropicFormat(Format):
         return isinstance(body.get("content"), list)
 
     def receipt(self, envelope: Json) -> Receipt:
-        return Receipt(
-            as_string(envelope.get("id")),
-            as_string(envelope.get("model")),
-            None,
-            thinking_tokens(as_object(envelope.get("usage"))),
-        )
+        thinking = thinking_tokens(as_object(envelope.get("usage")))
+        return Receipt(as_string(envelope.get("id")), as_string(envelope.get("model")), thinking_tokens=thinking)
 
     def stop_reason(self, envelope: Json) -> str | None:
         return str(envelope["stop_reason"]) if envelope.get("stop_reason") else None
 
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
-        blocks = as_blocks(message.get("content"))
-        stop = self.stop_reason(envelope) or "end_turn"
-        cut_off = dict(as_object(envelope.get(CUT_OFF)))
-        if stop == "max_tokens" and blocks and blocks[-1].get("type") == "tool_use":
-            cut_off.setdefault(str(len(blocks) - 1), dumps(blocks[-1].get("input")))  # however valid it looks
-        calls = [call_of(b, cut_off.get(str(index))) for index, b in enumerate(blocks) if b.get("type") == "tool_use"]
-        text = "".join(str(block.get("text", "")) for block in blocks if block.get("type") == "text")
-        # The API sends blank text blocks, but refuses to take them back.
-        kept = [block for block in blocks if block.get("type") != "text" or str(block.get("text", "")).strip()]
-        container = as_object(envelope.get("container")).get("id")
-        carry = {"container": container} if container else {}
-        finished = [block.get("tool_use_id") for block in blocks]
-        pending = any(block.get("type") == "server_tool_use" and block.get("id") not in finished for block in blocks)
-        back = {"role": "assistant", "content": kept} if kept else None
-        return Turn(text, calls, stop, back, carry, server_tool_pending=pending)
+        return reply.turn_of(message, envelope, self.stop_reason(envelope) or "end_turn")
 
     def charges(self, envelope: Json) -> list[Charge]:
-        usage = as_object(envelope.get("usage"))
-        if not usage:
-            return []
-        mode = {"processing": "batch"} if usage.get("service_tier") == "batch" else {}
-        mode |= {"speed": "fast"} if usage.get("speed") == "fast" else {}
-        region = as_string(usage.get("inference_geo"))
-        mode |= {"inference_geo": region} if region not in ("", "global", "not_available") else {}
-        searches = as_count(as_object(usage.get("server_tool_use")).get("web_search_requests")) or 0
-        # Where there are iterations, the top-level counts leave some of them out.
-        iterations = as_blocks(usage.get("iterations")) or [usage]
-        charges = [_charge(part, mode) for part in iterations]
-        stated = stated_usd(usage)  # which covers them all
-        earlier = [structs.replace(charge, stated_usd=None if stated is None else 0.0) for charge in charges[:-1]]
-        return [*earlier, structs.replace(charges[-1], searches=searches, stated_usd=stated)]
+        return reply.charges_of(envelope)
 
     def role(self, message: Json) -> Role:
         role = message.get("role")
@@ -214,21 +148,6 @@ class AnthropicFormat(Format):
         return stream_frames(body, complete, error)
 
 
-def _room_for_thinking(params: Json, max_tokens: int, quirks: Quirks) -> int:
-    """Thinking counts against max_tokens, which must exceed its budget. Without a budget, it gets a generous share."""
-    thinking = as_object((params | as_object(params.get("extra_body"))).get("thinking"))
-    thinks = thinking.get("type") != "disabled" if thinking else quirks.thinks
-    return as_count(thinking.get("budget_tokens")) or (min(3 * max_tokens, _MAX_THINKING_TOKENS) if thinks else 0)
-
-
-def _tool(tool: ToolSpec) -> Json:
-    enforced = schemas.strict(tool.schema, _STRICT) if tool.strict else None
-    described = {"name": tool.name, "description": tool.description}
-    return described | (
-        {"input_schema": enforced, "strict": True} if enforced else {"input_schema": schemas.portable(tool.schema)}
-    )
-
-
 def _fit_block(block: Json, outgoing: Outgoing) -> Json:
     if block.get("type") == "tool_use":
         return block | {"id": outgoing.ids.of_call(as_string(block.get("id")))}
@@ -237,23 +156,3 @@ def _fit_block(block: Json, outgoing: Outgoing) -> Json:
         if block.get("is_error") and not as_text(block.get("content")).strip():
             block["content"] = _NO_DETAILS
     return block
-
-
-def _offered(tool: Json) -> OfferedTool:
-    schema = as_object(tool["input_schema"]) if "input_schema" in tool else None
-    name = str(tool.get("name") or tool.get("type"))
-    return OfferedTool(name, tool, schema, as_string(tool.get("description")), bool(tool.get("defer_loading")))
-
-
-def _charge(usage: Json, mode: dict[str, str]) -> Charge:
-    written = as_count(usage.get("cache_creation_input_tokens"))
-    for_an_hour = as_count(as_object(usage.get("cache_creation")).get("ephemeral_1h_input_tokens")) or 0
-    return Charge(
-        input=as_count(usage.get("input_tokens")),
-        cache_read=as_count(usage.get("cache_read_input_tokens")),
-        cache_write=written,
-        output=as_count(usage.get("output_tokens")),
-        cache_write_1h=min(for_an_hour, written or 0),
-        model=str(usage.get("model") or ""),
-        mode=mode,
-    )

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from datetime import datetime
 
 import msgspec
 
@@ -18,30 +16,19 @@ from harness.formats.base import (
     Role,
     Turn,
     as_blocks,
-    as_count,
     as_object,
-    as_string,
     as_text,
-    with_own_ids,
     without,
 )
 from harness.formats.fields import FieldRule
-from harness.formats.gemini import request
-from harness.formats.gemini.contents import SIGNATURE, UNSIGNED, call_of, camel, objects, parts_of, result_of, to_part
-from harness.formats.gemini.grounding import web_queries, with_grounding
+from harness.formats.gemini import reply, request
+from harness.formats.gemini.contents import SIGNATURE, UNSIGNED, camel, objects, parts_of, result_of, to_part
+from harness.formats.gemini.grounding import with_grounding
 from harness.formats.gemini.stream import GeminiDecoder, stream_frames
 from harness.formats.interface import Format
 from harness.formats.outgoing import Outgoing
 from harness.formats.request import NO_QUIRKS, Quirks, Settings, SplitRequest
-from harness.formats.usage import stated_usd
 
-_REFUSALS = (
-    "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION",
-    "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION",
-)  # fmt: skip
-_STOPS = {"STOP": "end_turn", "MALFORMED_FUNCTION_CALL": "schema_enforcement_failed"} | dict.fromkeys(
-    _REFUSALS, "refusal"
-)
 _STATUSES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -57,16 +44,7 @@ class GeminiFormat(Format):
     call_paths = request.CALL_PATH
     history_key = "contents"
     reserved = request.RESERVED
-    answer_params = (
-        "max_tokens",
-        "max_output_tokens",
-        "stop_sequences",
-        "toolConfig",
-        "tool_config",
-        "generationConfig",
-        "generation_config",
-        "cachedContent",
-    )
+    answer_params = request.ANSWER_PARAMS
     call_ids = r".+"
     fields = (
         FieldRule("name", ("mimeType", "mime_type", "finishReason", "modelVersion", "responseId", "toolType")),
@@ -128,7 +106,7 @@ class GeminiFormat(Format):
         return [each for part in objects(message.get("parts")) for each in parts_of(role, part)]
 
     def readable_parts(self, message: Json, envelope: Json | None = None) -> list[Part]:
-        return with_grounding(super().readable_parts(message), _candidate(envelope or {}))
+        return with_grounding(super().readable_parts(message), reply.candidate_of(envelope or {}))
 
     def comparable(self, message: Json) -> Json:
         """Clients send contents back with or without a role, ids and signatures, and in either case."""
@@ -184,50 +162,16 @@ class GeminiFormat(Format):
         return bool(body.get("candidates") or body.get("promptFeedback") or body.get("usageMetadata"))
 
     def receipt(self, envelope: Json) -> Receipt:
-        created = None
-        with suppress(ValueError):
-            created = int(datetime.fromisoformat(as_string(envelope.get("createTime"))).timestamp())
-        model = as_string(envelope.get("modelVersion")).removeprefix("models/")
-        thinking = as_count(as_object(envelope.get("usageMetadata")).get("thoughtsTokenCount"))
-        return Receipt(as_string(envelope.get("responseId")), model, created, thinking)
+        return reply.receipt_of(envelope)
 
     def stop_reason(self, envelope: Json) -> str | None:
-        return as_string(_candidate(envelope).get("finishReason")) or _block_reason(envelope) or None
+        return reply.stop_reason_of(envelope)
 
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
-        parts, reason = objects(message.get("parts")), self.stop_reason(envelope) or "STOP"
-        asked = [part for part in parts if part.get("functionCall")]
-        calls = with_own_ids([call_of(part) for part in asked], call_id_prefix)
-        for part, call in zip(asked, calls, strict=True):
-            part["functionCall"] = {"id": call.id, "name": call.name, "args": call.input or {}}
-        text = "".join(as_string(part.get("text")) for part in parts if not part.get("thought"))
-        stop = "refusal" if _block_reason(envelope) else _STOPS.get(reason, reason.lower())
-        if calls and reason in ("STOP", "UNEXPECTED_TOOL_CALL"):  # the loop tells the model which tools there are
-            stop = "tool_use"
-        back = {"role": "model", "parts": [part for part in parts if part != {"text": ""}]}
-        return Turn(text, calls, stop, back if calls or text.strip() else None)
+        return reply.turn_of(message, envelope, call_id_prefix)
 
     def charges(self, envelope: Json) -> list[Charge]:
-        usage = as_object(envelope.get("usageMetadata"))
-        if (prompt := as_count(usage.get("promptTokenCount"))) is None:
-            return []
-        tools, written, thought = (
-            as_count(usage.get(f"{name}TokenCount")) or 0 for name in ("toolUsePrompt", "candidates", "thoughts")
-        )
-        read, searches = as_count(usage.get("cachedContentTokenCount")), len(web_queries(_candidate(envelope)))
-        if self.receipt(envelope).model.startswith(("gemini-1", "gemini-2")):  # billed by the prompt, not the query
-            searches = min(searches, 1)
-        tier = as_string(usage.get("serviceTier") or usage.get("trafficType")).removeprefix("ON_DEMAND_").lower()
-        return [
-            Charge(
-                input=max(0, prompt - (read or 0)) + tools,
-                cache_read=read,
-                output=written + thought,
-                searches=searches,
-                mode={"service_tier": tier} if tier in ("flex", "priority") else {},
-                stated_usd=stated_usd(usage),
-            )
-        ]
+        return reply.charges_of(envelope)
 
     def decoder(self, on_delta: OnDelta | None = None) -> GeminiDecoder:
         return GeminiDecoder(on_delta)
@@ -238,14 +182,6 @@ class GeminiFormat(Format):
     def error_body(self, status: int, kind: str, message: str) -> Json:
         name = _STATUSES.get(status, "UNAVAILABLE" if status > 500 else "FAILED_PRECONDITION")
         return {"error": {"code": status, "message": message, "status": name}}
-
-
-def _candidate(envelope: Json) -> Json:
-    return (as_blocks(envelope.get("candidates")) or [{}])[0]
-
-
-def _block_reason(envelope: Json) -> str:
-    return as_string(as_object(envelope.get("promptFeedback")).get("blockReason"))
 
 
 def _edited(part: Json, edit: Callable[[Content], Content]) -> Json:

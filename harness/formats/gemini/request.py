@@ -15,6 +15,10 @@ from harness.formats.request import OfferedTool, Settings, numbers, only
 CALL_PATH = re.compile(r"/(models|tunedModels|endpoints)/([^/]+?)(?::|%3A)(streamG|g)enerateContent/?\Z")
 AS_ARRAY = "$as_array"  # our key in params and in an envelope: the chunks come as one JSON array, not as events
 RESERVED = ("model", "contents", "systemInstruction", "system_instruction", "tools")
+ANSWER_PARAMS = (
+    "max_tokens", "max_output_tokens", "stop_sequences", "toolConfig", "tool_config", "generationConfig",
+    "generation_config", "cachedContent",
+)  # fmt: skip
 
 # Parameters that other APIs have at the top of a request, and their names within generationConfig.
 _GENERATION = {

@@ -6,8 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from harness.core.jsonio import Json
-from harness.core.values import AgentSpec, Charge, Content, ToolCall, ToolSpec
-from harness.formats import caching, schemas
+from harness.core.values import AgentSpec, Charge, Content, ToolCall
 from harness.formats.base import (
     Answered,
     OnDelta,
@@ -25,10 +24,11 @@ from harness.formats.base import (
 )
 from harness.formats.fields import FieldRule, of_type
 from harness.formats.interface import Format
+from harness.formats.openai import request
 from harness.formats.openai.messages import call_of, fit_message, from_block, parts_of, raw_calls, role_of, tool_call
 from harness.formats.openai.stream import OpenAIDecoder, stream_frames
 from harness.formats.outgoing import Outgoing
-from harness.formats.request import NO_QUIRKS, OfferedTool, Quirks, Settings, numbers, only
+from harness.formats.request import NO_QUIRKS, Quirks, Settings
 from harness.formats.usage import charge_of, thinking_tokens
 
 _STOPS = {
@@ -40,12 +40,6 @@ _STOPS = {
     "content_filter": "refusal",
 }
 _NOT_SENT_BACK = ("annotations", "refusal", "tool_calls", "function_call")
-_STRICT = schemas.StrictDialect(
-    ("pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"),
-    all_required=True,
-    recursion=True,
-)
-_LIMITS = ("max_completion_tokens", "max_tokens")
 
 
 class OpenAIFormat(Format):
@@ -53,66 +47,25 @@ class OpenAIFormat(Format):
     path = "/chat/completions"
     call_paths = re.compile(r"/chat/completions/?\Z")
     history_key = "messages"
-    reserved = ("model", "messages", "system", "tools")
-    answer_params = (
-        *_LIMITS,
-        "tool_choice",
-        "parallel_tool_calls",
-        "response_format",
-        "stop",
-        "n",
-        "prediction",
-        "web_search_options",
-        "modalities",
-        "audio",
-    )
+    reserved = request.RESERVED
+    answer_params = request.ANSWER_PARAMS
     call_ids = r".{1,40}"
     fields = (
         FieldRule("name", ("type", "role", "id", "tool_call_id", "name", "model", "finish_reason")),
         FieldRule("opaque", ("signature", "thought_signature")),
         FieldRule("opaque", ("data",), of_type("reasoning.encrypted")),
         FieldRule("opaque", ("data",), lambda holder: "format" in holder or "transcript" in holder),  # audio
-        FieldRule("json_text", ("arguments",)),
         FieldRule("data", ("arguments", "metadata")),
     )
 
     def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
-        # No default for max_tokens: servers disagree on its name, and all can do without.
-        params: Json = {"model": spec.model, "stream": True}
-        if spec.params.get("stream", True) and quirks.stream_usage:
-            params["stream_options"] = {"include_usage": True}
-        if spec.system:
-            params["messages"] = [{"role": "system", "content": spec.system}]
-        functions = [function_of(tool) for tool in spec.tools]
-        if functions or spec.server_tools:
-            params["tools"] = [{"type": "function", "function": each} for each in functions] + spec.server_tools
-        if quirks.cache_markers:
-            params |= caching.marker_for(spec)
-        limit = quirks.max_tokens_param
-        return params | {limit if limit and name in _LIMITS else name: value for name, value in spec.params.items()}
+        return request.params_of(spec, quirks)
 
     def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
         return [fit_message(message, outgoing)]
 
     def settings(self, params: Json) -> Settings:
-        leading = as_blocks(params.get("messages"))
-        limit = "max_tokens" if params.get("max_tokens") else "max_completion_tokens"
-        tools = as_blocks(params.get("tools")) + [{"function": each} for each in as_blocks(params.get("functions"))]
-        return Settings(
-            model=as_string(params.get("model")),
-            stream=bool(params.get("stream")),
-            system=[block for message in leading for block in as_blocks(message.get("content"))],
-            tools=[_offered(tool) for tool in tools],
-            other=without(params, "model", "messages", "tools", "functions"),
-            sampling=numbers(
-                params, max_tokens=limit, temperature="temperature", top_p="top_p", top_k="top_k", seed="seed"
-            ),
-            max_tokens_param=limit,
-            in_cache_key=only(params, "tool_choice", "thinking", "response_format"),
-            cache_seconds=caching.cache_seconds(*map(params.get, self.reserved)),
-            auto_cache_seconds=caching.lifetime(params.get(caching.MARKER)),
-            leading=len(leading),
-        )
+        return request.settings_of(params)
 
     def user(self, content: Content) -> Json:
         return {"role": "user", "content": content if isinstance(content, str) else [from_block(b) for b in content]}
@@ -135,8 +88,7 @@ class OpenAIFormat(Format):
         first, *others = as_blocks(body.get("choices")) or [{}]
         if not as_object(first.get("message")):
             return {}, body
-        rest = {key: value for key, value in first.items() if key != "message"}
-        return first["message"], body | {"choices": [rest, *others]}
+        return first["message"], body | {"choices": [without(first, "message"), *others]}
 
     def join(self, message: Json, envelope: Json) -> Json:
         if not message:
@@ -207,23 +159,7 @@ class OpenAIFormat(Format):
         return stream_frames(body, complete, error)
 
 
-def function_of(tool: ToolSpec) -> Json:
-    enforced = schemas.strict(tool.schema, _STRICT) if tool.strict else None
-    parameters = enforced or schemas.portable(tool.schema)
-    parameters.setdefault("properties", {})
-    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
-    return function | ({"strict": True} if enforced else {})
-
-
 def _usage(envelope: Json) -> Json:
     """In a stream, Groq puts it in a field of its own, and Moonshot in the choice."""
     holders = (envelope, as_object(envelope.get("x_groq")), *as_blocks(envelope.get("choices")))
     return next((usage for holder in holders if (usage := as_object(holder.get("usage")))), {})
-
-
-def _offered(tool: Json) -> OfferedTool:
-    function = as_object(tool.get("function"))
-    definition = function or tool
-    name = str(definition.get("name") or as_object(tool.get("custom")).get("name") or tool.get("type"))
-    schema = as_object(function.get("parameters")) if function else None
-    return OfferedTool(name, definition, schema, as_string(definition.get("description")))

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import structs
 
-from harness.core.jsonio import Json, dumps
+from harness.core.jsonio import Json
 from harness.core.values import AgentSpec, Charge, Content, ToolCall
 from harness.formats.base import (
     Answered,
@@ -23,38 +21,30 @@ from harness.formats.base import (
     as_count,
     as_object,
     as_string,
-    as_text,
-    with_own_ids,
     without,
 )
 from harness.formats.fields import FieldRule, of_type
 from harness.formats.interface import Format
 from harness.formats.outgoing import Outgoing
 from harness.formats.request import NO_QUIRKS, Quirks, Settings, SplitRequest, ThreadLink
-from harness.formats.responses import request
+from harness.formats.responses import reply, request
 from harness.formats.responses.items import (
     ITEMS,
-    call_of,
+    folded,
     is_client_call,
     items_of,
     output_of,
     parts_of,
-    reply,
+    result_item,
     role_of,
     spans,
     to_content,
 )
 from harness.formats.responses.stream import ResponsesDecoder, stream_frames
-from harness.formats.usage import charge_of, thinking_tokens
+from harness.formats.usage import thinking_tokens
 
-_STOPS = {
-    "completed": "end_turn",
-    "max_output_tokens": "max_tokens",
-    "content_filter": "refusal",
-    "reasoning_deadline_exceeded": "server_timeout",
-}
+_OWN_CONTENT = ("input_text", "input_image", "input_file", "output_text")
 _POLL = re.compile(r"/responses/(?!input_tokens|compact)([^/]+)(/cancel)?\Z")
-_BILLED_CALLS = "$billed_calls"  # our key in an envelope: how often each built-in tool with a fee ran
 
 
 class ResponsesFormat(Format):
@@ -63,20 +53,13 @@ class ResponsesFormat(Format):
     call_paths = re.compile(r"/responses(/compact)?/?\Z")
     history_key = "input"
     reserved = (*request.RESERVED, "previous_response_id", "conversation", "background")
-    answer_params = (
-        "max_tokens",
-        "max_completion_tokens",
-        "max_output_tokens",
-        "tool_choice",
-        "parallel_tool_calls",
-        "text",
-        "max_tool_calls",
-        "context_management",
-    )
+    answer_params = request.ANSWER_PARAMS
+    echoed = ("instructions", "tools")
     call_ids = r".{1,64}"
     fields = (
         FieldRule("name", ("call_id", "status", "phase", "previous_response_id", "container_id", "file_id")),
-        FieldRule("opaque", ("encrypted_content", "fingerprint")),
+        FieldRule("opaque", ("encrypted_content",)),
+        FieldRule("opaque", ("fingerprint",), of_type("program")),
         FieldRule("opaque", ("result",), of_type("image_generation_call")),
         FieldRule("opaque", ("file_data",), lambda holder: holder.get("type") == "input_file" or "filename" in holder),
     )
@@ -85,10 +68,8 @@ class ResponsesFormat(Format):
         return request.params_of(spec, quirks)
 
     def body(self, params: Json, messages: list[Json], quirks: Quirks | None = None) -> Json:
-        body = super().body(params, messages, quirks)
-        return (
-            body | {"input": messages[0].get("content")} if params.get(request.AS_TEXT) and len(messages) == 1 else body
-        )
+        is_bare_text = params.get(request.AS_TEXT) and len(messages) == 1
+        return super().body(params, messages, quirks) | ({"input": messages[0].get("content")} if is_bare_text else {})
 
     def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
         return [_fit(item, outgoing) for item in items_of(message)]
@@ -114,26 +95,15 @@ class ResponsesFormat(Format):
         return ThreadLink(as_string(thread.get("previous_response_id")) or None, as_string(conversation) or None)
 
     def user(self, content: Content) -> Json:
-        return {"role": "user", "content": _content(content)}
+        return {"role": "user", "content": to_content(content)}
 
     def assistant(self, text: str, calls: Sequence[ToolCall]) -> Json:
-        said = {
-            "type": "message",
-            "role": "assistant",
-            "content": [{"type": "output_text", "text": text, "annotations": []}],
-        }
-        return reply(([said] if text else []) + [_function_call({}, call) for call in calls])
+        content = [{"type": "output_text", "text": text, "annotations": []}]
+        said = [{"type": "message", "role": "assistant", "content": content}] if text else []
+        return folded(said + [reply.function_call({}, call) for call in calls])
 
     def results(self, answered: Answered, note: str | None = None) -> list[Json]:
-        items: list[Json] = [
-            {
-                "type": "function_call_output",
-                "call_id": call.id,
-                "output": "Error: " + as_text(result.output) if result.error else _content(result.output),
-            }
-            for call, result in answered
-        ]
-        return items + ([self.user(note)] if note else [])
+        return [result_item(call, result) for call, result in answered] + ([self.user(note)] if note else [])
 
     def role(self, message: Json) -> Role:
         return role_of(message)
@@ -143,19 +113,12 @@ class ResponsesFormat(Format):
 
     def comparable(self, message: Json) -> Json:
         """Clients send items back with or without their ids and statuses, and text as a string or as parts."""
-        return {
-            "role": self.role(message),
-            ITEMS: [part.call or part.result or part.block.get("source") or part.text for part in self.parts(message)],
-        }
+        pieces = [part.call or part.result or part.block.get("source", part.text) for part in self.parts(message)]
+        return {"role": self.role(message), ITEMS: pieces}
 
     def is_own(self, message: Json) -> bool:
-        kinds = (as_string(content.get("type")) for content in as_blocks(message.get("content")))
         is_item = "type" in message and "role" not in message
-        return (
-            ITEMS in message
-            or is_item
-            or any(kind in ("input_text", "input_image", "input_file", "output_text") for kind in kinds)
-        )
+        return ITEMS in message or is_item or any(map(of_type(*_OWN_CONTENT), as_blocks(message.get("content"))))
 
     def takes_as_it_is(self, message: Json) -> bool:
         return isinstance(message.get("content"), str)
@@ -165,7 +128,7 @@ class ResponsesFormat(Format):
 
     def fold(self, items: list[Json]) -> list[Json]:
         items = self.unfold(items)
-        return [reply(items[span]) if is_reply else items[span.start] for span, is_reply in spans(items)]
+        return [folded(items[span]) if is_reply else items[span.start] for span, is_reply in spans(items)]
 
     def unfold(self, messages: list[Json]) -> list[Json]:
         return [item for message in messages for item in items_of(message)]
@@ -177,22 +140,21 @@ class ResponsesFormat(Format):
         # The API refuses an item's id without the reasoning that led to it, and a built-in tool's item without its id.
         kept = [without(item, "id") for item in items if item.get("type") == "message" or is_client_call(item)]
         kept = [item for item in items if item.get("type") == "compaction"] + kept
-        return reply(kept) if kept else None
+        return folded(kept) if kept else None
 
     def edit_results(self, message: Json, edit: Callable[[Content], Content]) -> Json:
         if message.get("type") not in ("function_call_output", "custom_tool_call_output"):
             return message
         edited = edit(output := output_of(message))
-        return message if edited == output else message | {"output": _content(edited)}
+        return message if edited == output else message | {"output": to_content(edited)}
 
     def split(self, body: Json) -> tuple[Json, Json]:
         if not isinstance(body.get("output"), list):
             return {}, body
-        billed = Counter(filter(None, map(_billed_tool, as_blocks(body["output"]))))
-        return reply(body["output"]), without(body, "output") | ({_BILLED_CALLS: dict(billed)} if billed else {})
+        return folded(body["output"]), without(body, "output") | reply.billed_calls(as_blocks(body["output"]))
 
     def join(self, message: Json, envelope: Json) -> Json:
-        return without(envelope, _BILLED_CALLS) | ({"output": message.get(ITEMS)} if message else {})
+        return without(envelope, reply.BILLED_CALLS) | ({"output": message.get(ITEMS)} if message else {})
 
     def is_reply(self, body: Json) -> bool:
         return isinstance(body.get("output"), list) or body.get("object") == "response"
@@ -211,54 +173,16 @@ class ResponsesFormat(Format):
         return as_string(reason or envelope.get("status")) or None
 
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
-        items, reason = items_of(message) if message else [], self.stop_reason(envelope) or "completed"
-        calls = with_own_ids([call_of(item) for item in items if is_client_call(item)], call_id_prefix)
-        contents = [
-            content for item in items if item.get("type") == "message" for content in as_blocks(item.get("content"))
-        ]
-        text = "".join(as_string(content.get("text")) for content in contents)
-        stop = "refusal" if any(content.get("refusal") for content in contents) else _STOPS.get(reason, reason)
-        if (
-            stop == "max_tokens"
-            and calls
-            and items[-1].get("type") == "function_call"
-            and items[-1].get("status") != "completed"
-        ):
-            calls[-1] = structs.replace(calls[-1], input=None, raw_input=as_string(items[-1].get("arguments")))
-        numbered = iter(calls)
-        back = [_function_call(item, next(numbered)) if is_client_call(item) else item for item in items]
-        while back and back[-1].get("type") == "reasoning":  # the API refuses reasoning that nothing follows
-            back.pop()
-        stop = "tool_use" if calls and stop == "end_turn" else stop
-        return Turn(text, calls, stop, reply(back) if calls or text.strip() else None)
+        return reply.turn_of(as_blocks(message.get(ITEMS)), self.stop_reason(envelope) or "completed", call_id_prefix)
 
     def charges(self, envelope: Json) -> list[Charge]:
-        if not (usage := as_object(envelope.get("usage"))):
-            return []
-        billed = dict(as_object(envelope.get(_BILLED_CALLS)))
-        seen = billed.pop("web_search", 0)
-        stated = as_count(as_object(as_object(envelope.get("tool_usage")).get("web_search")).get("num_requests"))
-        charge = charge_of(usage, envelope.get("service_tier"))
-        return [structs.replace(charge, searches=seen if stated is None else stated, tool_uses=billed)]
+        return reply.charges_of(envelope)
 
     def decoder(self, on_delta: OnDelta | None = None) -> ResponsesDecoder:
         return ResponsesDecoder(on_delta)
 
     def frames(self, body: Json, *, complete: bool = True, error: Json | None = None) -> Iterator[bytes]:
         return stream_frames(body, complete, error)
-
-
-def _content(content: Content) -> Content:
-    return content if isinstance(content, str) else [to_content(block) for block in content]
-
-
-def _function_call(item: Json, call: ToolCall) -> Json:
-    """A call to send back. Servers parse the history, so arguments that are not JSON go back as none."""
-    if item and item.get("type") != "function_call":
-        return item
-    given = item.get("arguments")
-    arguments = given if call.input is not None and given and isinstance(given, str) else dumps(call.input or {})
-    return item | {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
 
 
 def _fit(item: Json, outgoing: Outgoing) -> Json:
@@ -270,10 +194,3 @@ def _fit(item: Json, outgoing: Outgoing) -> Json:
         case "reasoning":
             item = without(item, "status")
     return without(item, "created_by", *outgoing.quirks.refused_fields)
-
-
-def _billed_tool(item: Json) -> str | None:
-    """Opening a page is free, and the code interpreter is billed by its container's time, which no response tells."""
-    kind = as_string(item.get("type"))
-    is_search = kind == "web_search_call" and as_object(item.get("action")).get("type", "search") == "search"
-    return kind.removesuffix("_call") if is_search or kind in ("file_search_call", "image_generation_call") else None

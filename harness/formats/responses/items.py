@@ -31,7 +31,7 @@ _BOOKKEEPING = ("type", "id", "call_id", "status", "execution", "caller", "creat
 _OUTCOMES = ("output", "outputs", "result", "results", "tools", "error")
 
 
-def reply(items: list[Json]) -> Json:
+def folded(items: list[Json]) -> Json:
     return {"role": "assistant", ITEMS: items}
 
 
@@ -80,7 +80,16 @@ def call_of(item: Json) -> ToolCall:
     return ToolCall(call_id, name, without(item, *_BOOKKEEPING))
 
 
-def to_content(block: Json) -> Json:
+def result_item(call: ToolCall, result: ToolResult) -> Json:
+    output = f"Error: {as_text(result.output)}" if result.error else to_content(result.output)
+    return {"type": "function_call_output", "call_id": call.id, "output": output}
+
+
+def to_content(content: Content) -> Content:
+    return content if isinstance(content, str) else [_from_block(block) for block in content]
+
+
+def _from_block(block: Json) -> Json:
     """A block in Anthropic's shape becomes a content part. Anything else is taken to be one already."""
     kind, source = block.get("type"), as_object(block.get("source"))
     if kind == "text" or source.get("type") == "text":

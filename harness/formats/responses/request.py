@@ -10,12 +10,16 @@ from harness.core.jsonio import Json, encode
 from harness.core.values import AgentSpec
 from harness.formats import caching
 from harness.formats.base import as_blocks, as_object, as_string, as_text, without
-from harness.formats.openai.format import function_of
+from harness.formats.openai.request import function_of
 from harness.formats.request import OfferedTool, Quirks, Settings, SplitRequest, numbers, only
-from harness.formats.responses.items import parts_of, reply, spans
+from harness.formats.responses.items import folded, parts_of, spans
 
 AS_TEXT = "$input_is_text"  # our key in params: the one message was sent as a bare string
 RESERVED = ("model", "input", "instructions", "tools")
+ANSWER_PARAMS = (
+    "max_tokens", "max_completion_tokens", "max_output_tokens", "tool_choice", "parallel_tool_calls", "text",
+    "max_tool_calls", "context_management",
+)  # fmt: skip
 
 _ENCRYPTED = "reasoning.encrypted_content"
 _MIN_OUTPUT_TOKENS = 16
@@ -57,7 +61,9 @@ def split_input(history: bytes | msgspec.Raw) -> SplitRequest:
     if isinstance(items, str):
         return SplitRequest({AS_TEXT: True}, [encode({"role": "user", "content": items})])
     found = spans(msgspec.json.decode(history, type=list[_ItemHead]) if items else [])
-    return SplitRequest({}, [encode(reply(items[span]) if is_reply else items[span.start]) for span, is_reply in found])
+    return SplitRequest(
+        {}, [encode(folded(items[span]) if is_reply else items[span.start]) for span, is_reply in found]
+    )
 
 
 def settings_of(params: Json) -> Settings:
