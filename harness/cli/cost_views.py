@@ -13,6 +13,7 @@ from harness.analysis.cost.run import CallCost, ConversationCost, RunCost
 from harness.analysis.cost.savings import Advice, MissGroup, Saving, WhatIf
 from harness.cli.output import err, out, print_json, print_rows, table, text
 from harness.core.formatting import count, dollars
+from harness.core.values import sum_known
 
 _FACTORS = {
     "runs_usd": "number of runs",
@@ -100,7 +101,7 @@ def show_run(run: RunCost, style: str) -> None:
         for i in shown
     ]
     if rest:
-        left = sum(item.cost_usd or 0 for item in rest) if run.cost_usd else None
+        left = sum_known(item.cost_usd for item in rest)
         items.append([f"{len(rest):,} more", "", "", "", "", dollars(left), _share(left, run.cost_usd)])
     _print(["item", "name", "step", "tokens", "times sent", "lifetime cost", "share"], items, labels=3)
     _say("~ marks an estimate.\n" if any(item.estimated for item in shown) else "", "dim")

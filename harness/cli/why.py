@@ -12,10 +12,12 @@ from rich.text import Text
 from harness.analysis.causes import causes
 from harness.analysis.diagnosis import Diagnosis
 from harness.analysis.diagnosis.commands import PLACEHOLDERS, Commands, Suggestion
-from harness.analysis.diagnosis.facts import Finding
+from harness.analysis.diagnosis.facts import Finding, listed
 from harness.analysis.explain import explain
 from harness.analysis.loading import load_run, load_turns
 from harness.analysis.timeline import overview
+from harness.cassette.recording import Recording
+from harness.cassette.scores_file import scores_of
 from harness.cli.conversation import WholeOption, conversation_headline, other_turns
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import err, out, print_json, print_rows, text
@@ -60,10 +62,20 @@ def command(
     if style == "json":
         print_json(diagnosis)
         return
-    top = [conversation_headline(turns)] if whole else [headline(overview(recording)), other_turns(recording, turns)]
+    top = (
+        [conversation_headline(turns)]
+        if whole
+        else [headline(overview(recording)), other_turns(recording, turns), *_failed_elsewhere(recording, turns)]
+    )
     commands = Commands.of(turns[-1] if whole else recording, folder, run, always_home=has_home)
     report = [*_verdict(diagnosis, commands), *_findings(diagnosis.findings, by_turn=len(turns) > 1)]
     out().print(lines([*top, *score_lines(diagnosis.scores), *report]))
+
+
+def _failed_elsewhere(run: Recording, turns: list[Recording]) -> Iterator[Text]:
+    for number, turn in enumerate(turns, 1):
+        if turn.id != run.id and (failed := [name for name, each in scores_of(turn).items() if each.passed is False]):
+            yield text(f"Turn {number} failed the score {listed(failed)}.", "red")
 
 
 def _verdict(diagnosis: Diagnosis, commands: Commands) -> Iterator[Text]:

@@ -22,11 +22,10 @@ def airline(monkeypatch):
     return __import__("airline")
 
 
-def drive(airline, conversation):
-    """Through the loop, with the recorded results in place of the tools. Returns the last turn."""
-    system, *messages = conversation["messages"]
-    results = iter([message["content"] for message in messages if message["role"] == "tool"])
-    tools = [
+def recorded_tools(airline, conversations):
+    """They give the recorded results in order, which spares each conversation a database."""
+    results = (m["content"] for each in conversations for m in each["messages"] if m["role"] == "tool")
+    return [
         Tool(
             lambda **_: next(results),
             name=s["name"],
@@ -36,6 +35,11 @@ def drive(airline, conversation):
         )
         for s in airline.SCHEMAS
     ]
+
+
+def drive(conversation, tools):
+    """Through the loop, a run for each user message. Returns the last."""
+    system, *messages = conversation["messages"]
     replies = [
         [call(c["function"]["name"], **json.loads(c["function"]["arguments"])) for c in m.get("tool_calls") or ()]
         or m["content"]
@@ -69,7 +73,8 @@ def wrong_or_missing_writes(airline, conversation):
 
 def test_why_finds_the_wrong_write_and_turns_the_failures_into_a_few_causes(airline, cli):
     conversations = airline.conversations()
-    runs = [drive(airline, each) for each in conversations]
+    tools = recorded_tools(airline, conversations)
+    runs = [drive(each, tools) for each in conversations]
     passable = {each["task"] for each in conversations if each["reward"]}
     named, blameless = [], []
     for conversation, run in zip(conversations, runs, strict=True):

@@ -58,6 +58,8 @@ def test_why_finds_what_an_earlier_turn_did(cli, turns):
     assert as_json(cli, "why", "last")["healthy"]
     assert "Error in turn 2 at step 1: unsupported_answer" in cli("why", "last", "--whole").stdout
     assert {each.run_id for each in harness.why(turns[0], whole=True).findings} == {turns[1].id}
+    harness.score(turns[2], "resolved", False)
+    assert "Turn 3 failed the score resolved." in cli("why", turns[0].id).stdout
 
 
 def test_a_suggestion_names_the_right_turn_of_a_file_that_lies_elsewhere(cli, turns, tmp_path):

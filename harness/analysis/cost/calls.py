@@ -20,6 +20,10 @@ from harness.formats import FORMATS
 from harness.formats.base import Part
 from harness.formats.caching import cache_seconds, lifetime
 from harness.formats.request import Settings
+from harness.providers.tokens import estimate_history
+
+# Of the messages that a run inherits. Older ones are one piece, so that turn 500 is as quick to analyse as turn 50.
+_ITEMISED_MESSAGES = 100
 
 
 @dataclass(slots=True, eq=False)
@@ -87,9 +91,20 @@ def _usage(attempt: ModelAttempt) -> Charge | None:
     return charges[0] if charges and charges[0].input is not None else None
 
 
+def _older_messages(run: Recording) -> int:
+    """How many of its inherited messages are one piece. They end before a reply, to keep calls with their results."""
+    history = run.started.history
+    if history.length > _ITEMISED_MESSAGES and run.model_attempts:
+        reader = FORMATS[run.model_attempts[0].request.api]
+        recent = history.nodes(skip=history.length - _ITEMISED_MESSAGES)
+        return next((node.length - 1 for node in recent if reader.role(node.message) == "assistant"), 0)
+    return 0
+
+
 class _Tree:
     def __init__(self, recording: Recording) -> None:
         self._recording = self._first_turn = recording
+        self._older_messages = _older_messages(recording)
         self._head_root, self._tail_root = (Node(Piece("fee", "", 0, 0), None) for _ in range(2))
         self._children: dict[tuple[Node, int], Node] = {}
         self._settings: dict[int, Settings] = {}  # by id() of params
@@ -144,6 +159,10 @@ class _Tree:
     def _tail(self, call: Call, history: History) -> tuple[Node, int]:
         unseen = []
         while history.parent is not None and id(history) not in self._paths:
+            if history.length == self._older_messages:
+                older = Piece("prompt", "older turns", hash(history), estimate_history(history))
+                self._paths[id(history)] = self._child(self._tail_root, older, call, None, history.length - 1), 0
+                break
             unseen.append(history)
             history = history.parent
         node, marker = self._paths.get(id(history), (self._tail_root, 0))

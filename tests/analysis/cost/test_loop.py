@@ -98,6 +98,17 @@ def test_a_fork_and_its_parent_each_count_their_own_spend(home):
     assert sum(row.cost_usd for row in cost.spend("tool").rows) == approx(parent.cost_usd + fork.cost_usd)
 
 
+def test_the_oldest_turns_of_a_long_conversation_are_one_item_except_in_the_whole(home):
+    clerk, last = agent(*[call("lookup", tokens=50), "More?"] * 30), None
+    for _ in range(30):
+        last = clerk.run("Go.", after=last)
+    found = analysed(last)
+    names = [item.name for item in found.items]
+    assert (names.count("older turns"), names.count("lookup"), found.cache_misses) == (1, 27, [])
+    assert "unknown" not in names
+    assert sum(item.kind == "tool result" for item in cost.of_run(last, whole=True).items) == 30
+
+
 def test_a_later_turn_pays_for_the_earlier_ones_and_may_find_their_cache_gone(home):
     first = agent(call("lookup", tokens=3000), "Which?").run("Go.")
     second = agent("That one.", system=words(2000, "new")).run("The red.", after=first)
