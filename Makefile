@@ -24,7 +24,9 @@ bench: .venv/bench
 	$(BIN)/python benchmarks/start_up.py
 	$(BIN)/python benchmarks/proxy.py
 	$(BIN)/python benchmarks/cost_analysis.py
+	$(BIN)/python benchmarks/quality.py
 	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python benchmarks/shipping.py
 	$(BIN)/python benchmarks/scale.py
 
 fleet-check: .venv/fleet

@@ -30,7 +30,7 @@ def home(tmp_path_factory):
     """An empty home folder, in an environment that names no provider, key or collector."""
     before = dict(os.environ)
     for name in before:
-        if re.match(r"(ANTHROPIC|OPENAI|DEEPSEEK|OTEL|HARNESS|AWS)_", name):
+        if re.match(r"(ANTHROPIC|OPENAI|DEEPSEEK|GOOGLE|GEMINI|OTEL|HARNESS|AWS)_", name):
             del os.environ[name]
     root = tmp_path_factory.mktemp("home")
     os.environ["HARNESS_HOME"] = str(root)

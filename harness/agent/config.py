@@ -18,9 +18,8 @@ from harness.core.errors import SetupError
 from harness.core.jsonio import Json, encode
 from harness.core.loading import module_being_run, reference_to
 from harness.core.values import AgentSpec, Content, Limits, Price, ToolSpec
+from harness.formats import FORMATS
 from harness.providers.models import Model, find_model
-
-_OURS_TO_SET = ("model", "messages", "system", "tools")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +58,12 @@ class AgentConfig:
             raise SetupError('protocol= is "native" or "text", and cache= is True, False, "5m" or "1h".')
         if self.retries < 0 or (self.context_window is not None and self.context_window < 1):
             raise SetupError("retries= must be 0 or more, and context_window= 1 or more.")
-        if taken := [name for name in _OURS_TO_SET if name in self.params]:
+        if taken := [name for name in FORMATS[self.endpoint.api].reserved if name in self.params]:
             raise SetupError(f"params= cannot hold {taken[0]!r}. The agent's own arguments and its run set that.")
         require_json([self.params, self.server_tools], "params= and server tools")
         require_unique([each.spec for each in self.own_tools])
         require_unique(self.toolsets, "toolsets")  # a replay finds each one's tools by its name
-        _ = self.endpoint, self.output  # so that their mistakes show now
+        _ = self.output  # so that its mistakes show now
         vars(self)["_module"] = module_being_run()
 
     @cached_property

@@ -92,11 +92,6 @@ class Effects(EventLog, Protocol):
     def stale_history(self, at: str) -> ThinkingDropped | None:
         """The rewrite that the history needs before this step, if it is no longer as the provider last saw it."""
 
-    def why_thinking_is_stale(self, at: str) -> str | None: ...
-
-    def hide(self, text: str) -> str:
-        """Text as the run's masks would store it."""
-
     def context_window(self, agent: AgentConfig) -> int | None: ...
 
     async def list_tools(self, at: str, toolset: Toolset) -> list[ToolSpec]: ...

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from harness.agent.cutting import whole_words
 from harness.core.jsonio import canonical
 from harness.core.values import Limits, ToolCall, ToolResult
 from harness.events import AnswerJudged, LimitHit
@@ -57,7 +58,10 @@ class Progress:
     def _failing(self) -> tuple[str, str] | None:
         for (name, _, message), steps in self._error_streaks.items():
             if self._limits.tool_errors is not None and steps >= self._limits.tool_errors:
-                return "tool_errors", f"{name} failed the same way in {steps} steps in a row: {message[:300]}"
+                return (
+                    "tool_errors",
+                    f"{name} failed the same way in {steps} steps in a row: {whole_words(message, 300)}",
+                )
         return None
 
     def _repeating(self) -> tuple[str, str] | None:

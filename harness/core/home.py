@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 _OWNER_AND_GROUP = 0o770  # less the umask
@@ -22,35 +23,35 @@ class Home:
         projects = (p for p in (here, *here.parents) if (p / "pyproject.toml").exists() or (p / ".git").exists())
         return cls(next(projects, here))
 
-    @property
+    @cached_property
     def kept(self) -> Path:
         return self.root / "cassettes"
 
-    @property
+    @cached_property
     def runs(self) -> Path:
         return self.kept / "runs"
 
-    @property
+    @cached_property
     def traces(self) -> Path:
         return self.root / "traces"
 
-    @property
+    @cached_property
     def database(self) -> Path:
         return self.traces / "traces.duckdb"
 
-    @property
+    @cached_property
     def logs(self) -> Path:
         return self.traces / "logs"
 
-    @property
+    @cached_property
     def ledger(self) -> Path:
         return self.traces / "spend"
 
-    @property
+    @cached_property
     def dashboards(self) -> Path:
         return self.root / "dashboards"
 
-    @property
+    @cached_property
     def prices(self) -> Path:
         return self.root / "prices.toml"
 

@@ -71,9 +71,7 @@ async def replay(
     if mode.accept:
         started = structs.replace(started, untried=True)
     until = None if mode.until is None else step_address(mode.until, "until")
-    effects = (Accepting if mode.accept else Replayed)(
-        recording, masker, checks, tally, caller.on_event, live_tools, until
-    )
+    effects = (Accepting if mode.accept else Replayed)(recording, checks, tally, caller.on_event, live_tools, until)
     effects.play([started])
     try:
         outcome = await drive(agent, effects, started, recording.resumed_limits or agent.limits, tally, caller.deps)

@@ -159,7 +159,7 @@ def _history(messages: list[Json] | None, api: Api) -> History:
     try:
         return adopt(own, FORMATS[api])
     except ValueError as error:
-        raise SetupError(f"history= takes a list of messages, such as run.messages, but {error}.") from None
+        raise SetupError(f"history= takes messages with roles, such as an earlier run's, but {error}.") from None
 
 
 def _own_copy(value: object, what: str) -> Any:

@@ -257,7 +257,7 @@ def test_sync_run_inside_an_async_tool_is_an_error_and_no_deadlock():
         (lambda: harness.Limits(cost_usd=float("nan")), "cost_usd must be a number"),
         (lambda: scripted().run("  "), "prompt is empty"),
         (lambda: scripted().run(7), "A prompt is text"),
-        (lambda: scripted().run("Go", history=["hello"]), "each with a role"),
+        (lambda: scripted().run("Go", history=["hello"]), "list of messages"),
         (lambda: scripted(mask=["("]).run("Go"), "neither a regular expression"),
         (lambda: Agent().run("Go"), "ANTHROPIC_API_KEY is not set.*--model test.*--base-url"),
         (lambda: Agent("deepseek:deepseek-chat").run("Go"), "DEEPSEEK_API_KEY is not set"),

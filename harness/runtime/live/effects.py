@@ -26,7 +26,8 @@ from harness.events import (
     ValueRecorded,
     Warned,
 )
-from harness.providers.prices import Prices, context_window
+from harness.providers.catalogue import context_window
+from harness.providers.prices import Prices
 from harness.runtime.live.model_calls import ModelCalls
 from harness.runtime.live.tool_calls import CallSoFar, ToolCalls
 from harness.runtime.recorder import Recorder
@@ -101,12 +102,6 @@ class Live:
         why, has_moved = self.stale.pop(agent := address.parent(at), None), agent in self._moved
         self._moved.discard(agent)
         return ThinkingDropped(why or "provider changed", has_moved, at=at) if why or has_moved else None
-
-    def why_thinking_is_stale(self, at: str) -> str | None:
-        return self.stale.pop(address.parent(at), None)
-
-    def hide(self, text: str) -> str:
-        return self.recorder.masker.text(text)
 
     def context_window(self, agent: AgentConfig) -> int | None:
         return window_of(agent)

@@ -77,12 +77,6 @@ class Continued:
     def stale_history(self, at: str) -> ev.ThinkingDropped | None:
         return None if self._recording.was_answered(at) else self._live.stale_history(at)
 
-    def why_thinking_is_stale(self, at: str) -> str | None:
-        return None if self._recording.was_answered(at) else self._live.why_thinking_is_stale(at)
-
-    def hide(self, text: str) -> str:
-        return self._live.hide(text)
-
     def context_window(self, agent: AgentConfig) -> int | None:
         return window_of(agent)
 

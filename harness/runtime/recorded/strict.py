@@ -13,7 +13,6 @@ from harness.agent.effects import Halt, ModelCall, ModelOutcome, ToolJob
 from harness.agent.tally import Tally
 from harness.agent.tools import Toolset
 from harness.cassette.calls import ModelAttempt
-from harness.cassette.mask import Masker
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence
@@ -35,7 +34,6 @@ class Replayed:
     def __init__(
         self,
         recording: Recording,
-        masker: Masker,
         checks: Checks,
         tally: Tally,
         on_event: ev.Sink | None = None,
@@ -45,7 +43,7 @@ class Replayed:
         self.recording, self._events_by_call = recording, events_by_call(recording)
         self.events: list[ev.Event] = []
         self._listeners, self._streams = Listeners(recording.id, tally.add, on_event), on_event is not None
-        self._masker, self._checks, self._live_tools, self._until = masker, checks, live_tools, until
+        self._checks, self._live_tools, self._until = checks, live_tools, until
         self._played: set[int] = set()
         self._rewritten: set[str] = set()  # steps before which the history was rewritten
 
@@ -93,12 +91,6 @@ class Replayed:
 
     def stale_history(self, at: str) -> ev.ThinkingDropped | None:
         return None
-
-    def why_thinking_is_stale(self, at: str) -> str | None:
-        return None
-
-    def hide(self, text: str) -> str:
-        return self._masker.text(text)
 
     def context_window(self, agent: AgentConfig) -> int | None:
         return None

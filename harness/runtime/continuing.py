@@ -1,1 +1,0 @@
-from harness.runtime.fork import fork as fork
