@@ -20,6 +20,7 @@ from harness.testing import ScriptedModel, call
 
 ROOT = Path(__file__).parents[2]
 MACHINE = Path(__file__).with_name("machine.py")
+TALKER = MACHINE.with_name("talker.py")
 CASSETTES, TABLES = f"s3://{BUCKET}/cassettes", f"s3://{BUCKET}/tables"
 NAMES = ("web", "batch", "edge")
 SPEND = "SELECT {day}, model, count(*), sum(cost_usd) FROM model_calls GROUP BY 1, 2"
@@ -122,6 +123,8 @@ def test_sparks_spend_equals_duckdbs(fleet, spark, tmp_path):
     def export(name):
         return fleet.harness(name, "export", "--parquet", TABLES).stderr
 
+    fleet.harness("batch", "score", next(iter(fleet.runs["batch"])), "resolved", "false", HARNESS_SHIP_TO=CASSETTES)
+    assert "Added 1 score" in fleet.harness("office", "import", CASSETTES).stderr
     with ThreadPoolExecutor() as pool:
         assert all("Exported 9 runs" in said for said in pool.map(export, NAMES))
         written = fleet.s3.versions("tables")
@@ -143,6 +146,19 @@ def test_sparks_spend_equals_duckdbs(fleet, spark, tmp_path):
         print(f"{day}  {model:18} {calls:3}  {usd:.6f}  {our_usd:.6f}")
     assert len(ours) >= 6 and all(usd > 0 for *_, usd in ours)
     assert theirs == [(*row, pytest.approx(usd, abs=1e-12)) for *row, usd in ours]
+
+
+def test_a_conversation_arrives_in_parts_while_it_goes_on_and_whole_after_a_flush(fleet):
+    url = f"s3://{BUCKET}/chat"
+    environment = fleet.environment("chat", HARNESS_SHIP_TO=url, **fleet.model)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, TALKER], env=environment, **pipes) as talker:
+        first = talker.stdout.readline().strip()
+        assert sum("/parts/" in key for key in fleet.s3.versions("chat")) == 2 + 2
+        fleet.harness("reader", "import", url)
+        assert fleet.ask("reader", "SELECT count(*), sum(value) FROM runs JOIN scores USING (run_id)") == [(3, 3)]
+    assert sorted(Path(key).name for key in fleet.s3.versions("chat")) == [f"{first}.jsonl", f"{first}.scores"]
+    assert "0 cassettes; 1 already here" in fleet.harness("reader", "import", url).stderr
 
 
 def test_a_wrong_key_is_a_clear_error(fleet):

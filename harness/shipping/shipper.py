@@ -116,7 +116,7 @@ def _flush_all(timeout: float) -> bool:
     busy = (shipper for shipper in list(_shippers.values()) if outbox.unfinished(shipper.home))
     late = [shipper for shipper in busy if not shipper.flush(give_up - time.monotonic())]
     for shipper in late:
-        waiting = count(len(outbox.unfinished(shipper.home)), "file")
+        waiting = count(len({Path(name).stem for name in outbox.unfinished(shipper.home)}), "cassette")
         log.warning(f"Not yet shipped to {shipper.url}: {waiting}. The next run in {shipper.home.root} tries again.")
     return not late
 

@@ -11,12 +11,11 @@ from urllib.request import urlopen
 import pytest
 
 import harness
-from harness.runtime.ledger import Ledger
-from harness.store import schema
+from harness.runtime import ledger
 from harness.store.queries import problems
 from harness.testing import ScriptedModel
 from tests.faults import crowd
-from tests.store.made import ask
+from tests.store.made import ask, contents
 from tests.ui.conftest import viewer as viewer
 
 CONSISTENT = """
@@ -54,12 +53,9 @@ def tool_rows(home, where="true"):
 
 
 def is_as_a_rebuild_gives(home):
-    def contents():
-        return [ask(home, f"FROM {table} ORDER BY ALL") for table in schema.tables()]
-
-    incremental = contents()
+    incremental = contents(home)
     home.database.unlink()
-    return incremental == contents()
+    return incremental == contents(home)
 
 
 def test_16_processes_and_200_tasks_run_while_queries_and_the_viewer_are_in_use(home, model, viewer, caplog):
@@ -96,7 +92,7 @@ def test_16_processes_and_200_tasks_run_while_queries_and_the_viewer_are_in_use(
     [(usd,)] = ask(home, "SELECT sum(cost_usd) FROM runs")
     lines = (json.loads(line) for path in home.logs.glob("*.jsonl") for line in path.read_text().splitlines())
     logged = sum(line["cost_usd"] for line in lines if line["event"] == "model_call")
-    assert [usd, logged, Ledger(home).spent_today()] == pytest.approx([served(model).total() * crowd.CALL_USD] * 3)
+    assert [usd, logged, ledger.spent_today(home)] == pytest.approx([served(model).total() * crowd.CALL_USD] * 3)
     assert is_as_a_rebuild_gives(home)
     assert "damaged" not in caplog.text and "temporary" not in caplog.text
 

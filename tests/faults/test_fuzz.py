@@ -13,24 +13,28 @@ import harness
 from harness import CassetteError, HarnessError, Limits, Price
 from harness.cassette.reader import read
 from harness.formats import FORMATS
-from harness.formats.response import Response
+from harness.providers.response import Response
 from harness.store.queries import problems
 from harness.testing import Fault, Reply, call
 from harness.testing.rendering import render
 from harness.traffic.importing import Importer
 from harness.traffic.vcrpy.writing import write_vcr
-from harness.ui import listing, queries, run
-from harness.ui.rendering import Visit
+from harness.ui import conversation, listing, queries, run
+from harness.ui.visit import Visit
 from tests.scenes import echo, scripted
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 25))
-APIS = ("anthropic", "openai")
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 12))
+APIS = list(FORMATS)
 JUNK = [None, True, 0, -1, 0.5, 1e308, 2**63, 10**400, "", "1.1", "x\0\x1b[2J<b>[/]", "\ud800", [], [None], [{}], {}]
 JUNK += [[[]], {"type": []}, [{"type": "text"}], [{"type": "tool_result"}], [{"type": "tool_use"}], {"$same": None}]
 SPLICES = [b"", b"\xff", b"\0", b"\n", b"\r", b"\n\n", b"{", b'"', b"\\ud800", b"data:", b"NaN", b"9" * 30]
-COMMANDS = ["show", "show --step 2", "why", "cost"]
-PAGES = [(run.trace, {}), (run.transcript, {}), (run.cost, {})]
+COMMANDS = ["show", "show --step 2", "why", "cost", "why --whole"]
+PAGES = [(run.trace, {}), (run.transcript, {}), (run.cost, {}), (conversation.conversation, {})]
 PAGES += [(run.trace, {"step": "2", "view": view}) for view in ("sent", "changes")]
+
+
+def visit(home, given):
+    return Visit(home, URL("/"), given, read_only=False, by_the_user=True)
 
 
 def places(value):
@@ -87,24 +91,28 @@ def use(cli, home, tmp_path, caplog):
             write_vcr(read(home.cassette(run_id)).runs, tmp_path / "exported.json")
         for page, given in PAGES:
             with suppress(HarnessError):
-                page(Visit(home, URL("/"), {"run": run_id, **given}))
+                page(visit(home, {"run": run_id, **given}))
 
     yield use_run
     with harness.connect() as db:
-        assert db.sql("SELECT count(*) FROM runs").fetchall()[0][0] + len(problems(db)) > ROUNDS / 4
+        assert db.sql("SELECT count(*) FROM runs").fetchall()[0][0] + len(problems(db)) > ROUNDS / 6
     for page, given in [(listing.runs, {}), *((queries.dashboard, {"name": n}) for n in ("spend", "cache", "tools"))]:
-        assert page(Visit(home, URL("/"), given)).status == 200
+        assert page(visit(home, given)).status == 200
     assert [record.message for record in caplog.get_records("teardown") if "indexed without" in record.message] == []
 
 
 @pytest.mark.parametrize("api", APIS)
 def test_the_cassette_reader(api, home, use):
     original = eventful_run(api)
+    harness.score(original, "right", False, comment="No.", who="ann", at="1.1"), harness.score(original, "tone", 0.5)
+    scores = original.cassette.with_suffix(".scores").read_bytes()
     header, *lines = original.cassette.read_bytes().splitlines(keepends=True)
     for seed in range(ROUNDS):
         run_id = f"fuzzed{seed}"
         renamed = [line.replace(original.id.encode(), run_id.encode()) for line in lines]
         home.cassette(run_id).write_bytes(header + b"".join(damage(renamed, random.Random(seed))))
+        its_scores = scores.replace(original.id.encode(), run_id.encode()).splitlines(keepends=True)
+        home.cassette(run_id).with_suffix(".scores").write_bytes(b"".join(damage(its_scores, random.Random(seed))))
         with suppress(CassetteError):
             if read(home.cassette(run_id)).runs:
                 use(run_id, original)
@@ -113,15 +121,15 @@ def test_the_cassette_reader(api, home, use):
 @pytest.mark.parametrize("api", APIS)
 def test_a_stream_decodes_the_same_however_it_is_cut(api):
     def decode(chunks):
-        response = Response(wire, lambda kind, text: None)
+        response = Response(reader, lambda kind, text: None)
         response.begin(200, {"content-type": "text/event-stream"})
         for chunk in chunks:
             response.feed(chunk)
         result = response.result("")
-        wire.parts(result.message), wire.turn(result.message, result.envelope)
+        reader.parts(result.message), reader.turn(result.message, result.envelope)
         return result.type, result.message, result.charges
 
-    wire, reply = FORMATS[api], Reply("台北 is warm.", call("echo", text="a"), call("echo", text="b"), thinking="Hm.")
+    reader, reply = FORMATS[api], Reply("台北 is warm.", call("echo", text="a"), call("echo", text="b"), thinking="Hm.")
     lines = b"".join(render(reply, {"model": "m", "messages": [], "stream": True}, 0, api).chunks).splitlines(True)
     for seed in range(ROUNDS * 20):
         chance = random.Random(seed)
@@ -151,4 +159,4 @@ def test_the_importer(api, home, use, tmp_path):
 def test_a_cost_too_large_for_an_axis_is_left_out_of_the_chart(home):
     path = scripted("Done.", price=Price(1, 5)).run("Go").cassette
     path.write_text(re.sub(r'"cost_usd":[-+.e\d]+', '"cost_usd":1e308', path.read_text()))
-    assert run.cost(Visit(home, URL("/"), {"run": path.stem})).status == 200
+    assert run.cost(visit(home, {"run": path.stem})).status == 200

@@ -12,7 +12,7 @@ import pytest
 
 from harness.cassette.codec import HEADER
 from harness.formats import FORMATS
-from harness.formats.response import Response
+from harness.providers.response import Response
 from tests.scenes import scripted
 from tests.store.made import ask
 
