@@ -7,10 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harness.cassette.calls import ModelAttempt as ModelAttempt
-from harness.cassette.calls import PendingCall, RecordedCall
-from harness.cassette.calls import ToolAttempt as ToolAttempt
-from harness.cassette.calls import known_cost as known_cost
+from harness.cassette.calls import ModelAttempt, PendingCall, RecordedCall, ToolAttempt, known_cost
 from harness.cassette.masked_places import fits
 from harness.core import address
 from harness.core.values import AgentSpec, Limits, Status, Tokens

@@ -12,7 +12,7 @@ from harness.agent.attachments import attach
 from harness.cli import agents
 from harness.cli.options import FormatOption, HomeOption, TagOption, parse_pairs, use_home
 from harness.cli.watching import Watcher, finish
-from harness.runtime.start import Prompt
+from harness.runtime.task import Prompt
 
 
 def command(

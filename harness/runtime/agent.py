@@ -19,8 +19,9 @@ from harness.runtime.overrides import as_in_run, for_one_run, name_of
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.resume import limits_for_resume, resume
 from harness.runtime.run import Run, RunLike, recording_of
-from harness.runtime.start import Prompt, Task, start
+from harness.runtime.start import start
 from harness.runtime.stream import RunStream
+from harness.runtime.task import Prompt, Task
 
 
 @dataclass(frozen=True)

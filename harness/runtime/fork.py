@@ -23,7 +23,7 @@ from harness.runtime.recorded.recorded_results import RecordedResults
 from harness.runtime.recorded.stand_in import stand_in
 from harness.runtime.replay import require_our_loop
 from harness.runtime.run import Run
-from harness.runtime.start import Task
+from harness.runtime.task import Task
 from harness.runtime.wiring import Caller, live_run
 
 

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
+from harness.agent.config import AgentConfig
 from harness.agent.tally import Estimate, SharedBudget
 from harness.cassette.identity import identity
+from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.core.jsonio import fingerprint
-from harness.core.values import Charge, Tokens
+from harness.core.threads import in_a_thread
+from harness.core.values import Charge, Limits, Tokens
 from harness.events import Event, ModelFailed, ModelFinished, ModelRequested
 from harness.providers.prices import Prices
 from harness.providers.tokens import BYTES_PER_TOKEN, estimate_history, estimate_tokens
@@ -34,10 +38,45 @@ def sharing(budget: SharedBudget) -> Iterator[SharedBudget]:
         shared_budget.reset(token)
 
 
+def require_prices(agent: AgentConfig, limits: Limits, prices: Prices, home: Home) -> None:
+    """Of every model that a dollar limit covers."""
+    budget = shared_budget.get()
+    if (limits.cost_usd, limits.daily_usd, budget and budget.usd) == (None, None, None):
+        for tool in agent.own_tools:
+            if tool.agent:
+                require_prices(tool.agent, tool.agent.limits, prices, home)
+        return
+    for member in agent.family():
+        model = member.endpoint
+        if not prices_for(member, prices).find(model.provider(), model.name, when=time.time()):
+            raise SetupError(
+                f"A dollar limit needs a price, and none is known for {model.name} at {model.provider()}. "
+                "Give the agent price=Price(input=..., output=...) in dollars a million tokens, "
+                f'or add ["{model.name}"] with input = and output = to {home.prices}.'
+            )
+
+
+def prices_for(agent: AgentConfig, prices: Prices) -> Prices:
+    own = agent.price or agent.endpoint.price
+    return Prices(prices.own | {agent.endpoint.name: own}) if own else prices
+
+
 class Spending:
     def __init__(self, home: Home, prices: Prices, tags: Mapping[str, str]) -> None:
         self.tags, self._home, self._prices = tags, home, prices
         self._reserved: dict[str, tuple[ModelRequested, str, float]] = {}  # by attempt: its day, and the estimate
+
+    @classmethod
+    async def of_agent(
+        cls, agent: AgentConfig, limits: Limits, home: Home, prices: Prices, tags: Mapping[str, str]
+    ) -> Spending:
+        for member in agent.family():
+            prices = prices_for(member, prices)
+        spending = cls(home, prices, tags)
+        for each in (limits, *(member.limits for member in agent.family()[1:])):
+            if each.daily_usd is not None:  # a long ledger is first read here, and not on the event loop
+                await in_a_thread(partial(spending.spent_today, each.daily_per))
+        return spending
 
     def note(self, event: Event) -> None:
         """Raises OSError if the ledger cannot be written."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from harness.agent.config import AgentConfig
@@ -20,7 +19,7 @@ from harness.agent.schemas import Invalid, Typed
 from harness.agent.tally import Tally
 from harness.cassette.mask import Mask, Masker
 from harness.cassette.writer import Writer
-from harness.core.errors import CassetteError, HarnessError, SetupError
+from harness.core.errors import CassetteError, HarnessError
 from harness.core.home import Home
 from harness.core.jsonio import well_formed
 from harness.core.threads import in_a_thread
@@ -29,11 +28,10 @@ from harness.events import Event, RunEnded, RunStarted, Sink
 from harness.providers.prices import Prices
 from harness.runtime.live.approval import Approvals, Approver
 from harness.runtime.live.effects import Live
-from harness.runtime.live.model_calls import prices_for
 from harness.runtime.live.tool_calls import AlreadyRun, ToolCalls
 from harness.runtime.recorder import Recorder, new_cassette, refuse_or_carry_on
 from harness.runtime.run import Run
-from harness.runtime.spending import Spending, shared_budget
+from harness.runtime.spending import Spending, require_prices, shared_budget
 from harness.shipping.shipper import ship
 
 current_run: ContextVar[str | None] = ContextVar("current_run", default=None)
@@ -129,15 +127,9 @@ async def live_run(
     home, masker, prices = caller.home, caller.masker(agent), Prices.load(caller.home)
     for member in agent.family():
         masker.add_secrets(member.endpoint.credentials())
-    budget = shared_budget.get()
-    _require_prices(agent, Limits(cost_usd=budget.usd) if budget and budget.usd is not None else limits, prices, home)
-    spending = Spending(
-        home, reduce(lambda known, member: prices_for(member, known), agent.family(), prices), started.tags
-    )
-    for capped in (limits, *(member.limits for member in agent.family()[1:])):
-        if capped.daily_usd is not None:  # a long ledger is read once, and not on the event loop
-            await in_a_thread(partial(spending.spent_today, capped.daily_per))
-    tally = Tally(earlier, spending, budget)
+    require_prices(agent, limits, prices, home)
+    spending = await Spending.of_agent(agent, limits, home, prices, started.tags)
+    tally = Tally(earlier, spending, shared_budget.get())
     recorder = Recorder(
         started.run_id, masker, home=home, listeners=[tally.add, caller.on_event], earlier=earlier, spending=spending
     )
@@ -165,19 +157,3 @@ def _open(open_cassette: Callable[[], Writer]) -> Writer | None:
         if refusal := refuse_or_carry_on(error):
             raise refusal from None
         return None
-
-
-def _require_prices(agent: AgentConfig, limits: Limits, prices: Prices, home: Home) -> None:
-    if (limits.cost_usd, limits.daily_usd) == (None, None):
-        for tool in agent.own_tools:
-            if tool.agent:
-                _require_prices(tool.agent, tool.agent.limits, prices, home)
-        return
-    for member in agent.family():
-        model = member.endpoint
-        if not prices_for(member, prices).find(model.provider(), model.name, when=time.time()):
-            raise SetupError(
-                f"A dollar limit needs a price, and none is known for {model.name} at {model.provider()}. "
-                "Give the agent price=Price(input=..., output=...) in dollars a million tokens, "
-                f'or add ["{model.name}"] with input = and output = to {home.prices}.'
-            )

@@ -18,7 +18,6 @@ from harness.core import address
 from harness.core.errors import CassetteError, Divergence, HarnessError, SetupError
 from harness.core.formatting import count, shorten
 from harness.core.values import Limits
-from harness.events import ApprovalDecided, Event, RunResumed
 from harness.formats.base import as_text
 from harness.runtime.agent import Runner, runners
 from harness.runtime.decisions import Decisions, approvals_for
@@ -30,10 +29,12 @@ from harness.runtime.recorded.checks import loose_places
 from harness.runtime.recorded.cut import can_fork_at
 from harness.runtime.recorded.difference import resembles
 from harness.runtime.recorded.live_tools import not_run
+from harness.runtime.recorded.stages import stage
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.resume import resume
 from harness.runtime.run import Run, recording_of
-from harness.runtime.start import Task, start
+from harness.runtime.start import start
+from harness.runtime.task import Task
 from harness.runtime.wiring import Caller, current_run
 
 Record = Literal["missing", "diverged", "all"]
@@ -92,7 +93,7 @@ class CassetteInUse:
         if self.error:
             raise self.error
         unused = [each for each in self._unused if not (each.started.outer_run_id or each.started.foreign)]
-        unused += [whole for whole, resumes in self._replayed.values() if _sitting(whole, resumes + 1)]
+        unused += [whole for whole, resumes in self._replayed.values() if stage(whole, resumes + 1)]
         if unused and self.record != "diverged":
             prompts = ", ".join(repr(shorten(as_text(each.started.prompt), 60)) for each in unused)
             why = f"The test left {count(len(unused), 'recorded run')} of {self.path} unused or unfinished: {prompts}"
@@ -129,7 +130,7 @@ class CassetteInUse:
         if recording.id in self._replayed:
             whole, resumes = self._replayed[recording.id]
             given = approvals_for(self._after[recording.id], agent, caller, decisions).given
-            self._require_same_decisions(given, _sitting(whole, resumes + 1))
+            self._require_same_decisions(given, stage(whole, resumes + 1))
             caller = replace(caller, already_run=self._already_run[recording.id])
             return await self._replay(whole, resumes + 1, agent, caller, None)
         if self.record is None:
@@ -180,7 +181,7 @@ class CassetteInUse:
         remember: bool = True,
     ) -> Run:
         try:
-            recording = whole and _sitting(whole, resumes)
+            recording = whole and stage(whole, resumes)
             if not (whole and recording):
                 raise self._nothing_to_replay(agent)
             today = task.start(agent, caller) if task else None
@@ -194,7 +195,9 @@ class CassetteInUse:
         self._loose_places[whole.id] = loose_places(recording_of(run))
         if recording_of(run).started is not recording.started:  # changes were accepted, which the next resume builds on
             recording = recording_of(run)
-            whole = Recording(recording.started, recording.events + whole.events[len(recording.events) :], whole.path)
+            whole = replace(
+                whole, started=recording.started, events=recording.events + whole.events[len(recording.events) :]
+            )
         self._replayed[whole.id], self._after[whole.id] = (whole, resumes), recording
         return run
 
@@ -244,17 +247,3 @@ def _runs_if_readable(path: Path) -> list[Recording]:
         return read(path).runs
     except CassetteError:  # it is missing or damaged, which is a reason to record it again
         return []
-
-
-def _sitting(recording: Recording, resumes: int) -> Recording | None:
-    """The run as it stood after so many resumes, if it had that many. A next turn had not yet superseded it."""
-    ends = [
-        index for index, event in enumerate(recording.events) if isinstance(event, RunResumed) or _supersedes(event)
-    ]
-    if resumes > len(recording.all(RunResumed)):
-        return None
-    return Recording(recording.started, recording.events[: [*ends, None][resumes]], recording.path)
-
-
-def _supersedes(event: Event) -> bool:
-    return isinstance(event, ApprovalDecided) and event.superseded_by is not None
