@@ -28,7 +28,7 @@ def error_response(api: Api, status: int, kind: str, message: str, *, retry: boo
     return Served(status, {"content-type": JSON, "x-should-retry": str(retry).lower()}, body)
 
 
-def serve(api: Api, url: str, result: ModelFinished, *, stream: bool, events_seen: int = 0) -> Served:
+def serve(api: Api, result: ModelFinished, *, stream: bool, events_seen: int = 0) -> Served:
     """`stream` is what the client asks for, which a reply can be served as however it was recorded."""
     body = FORMATS[api].join(result.message, result.envelope)
     if isinstance(result, ModelFailed):

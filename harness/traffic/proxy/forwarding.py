@@ -15,7 +15,7 @@ from yarl import URL
 from harness.core.values import Failure
 from harness.events import ModelFinished
 from harness.formats import format_of_call
-from harness.formats.response import Response
+from harness.providers.response import Response
 from harness.providers.table import ATTEMPT_HEADER
 from harness.traffic.credentials import without_credentials
 from harness.traffic.proxy.upstreams import Upstream

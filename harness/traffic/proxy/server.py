@@ -16,7 +16,7 @@ from msgspec import structs
 
 from harness.core.errors import CassetteError, Divergence, HarnessError, SetupError
 from harness.formats import FORMATS, Format, format_of_call
-from harness.formats.response import Response
+from harness.providers.response import Response
 from harness.providers.table import is_on_loopback
 from harness.traffic.background import Poll
 from harness.traffic.credentials import credentials
@@ -105,7 +105,7 @@ class Proxy:
         url = live.url if live else f"http://127.0.0.1{path}"
         if found := format_of_call(method, url):
             return await self._model_call(found, url, incoming, live)
-        if (poll := Poll.of(method, url)) and (answer := await self._poll(poll, url, incoming, live)) is not None:
+        if (poll := Poll.of(method, url)) and (answer := await self._poll(poll, incoming, live)) is not None:
             return answer
         if is_lookup(method, incoming.rel_url.raw_path):
             return await self._lookup(url, incoming, live)
@@ -128,9 +128,7 @@ class Proxy:
             if recorded := self.playback.take(request, step.after.event if step and step.after else None):
                 if capture and step:
                     capture.played_back(step, recorded, sender)
-                return await _send(
-                    incoming, serve(found.api, url, recorded.first_answer, stream=request.settings.stream)
-                )
+                return await _send(incoming, serve(found.api, recorded.first_answer, stream=request.settings.stream))
         if not (live and capture and step):
             assert self.playback
             raise self.playback.divergence(request)
@@ -139,13 +137,11 @@ class Proxy:
         response = Response(found)
         return await live.model_call(body, response, lambda result: capture.answered(step, result, response.headers))
 
-    async def _poll(
-        self, poll: Poll, url: str, incoming: web.BaseRequest, live: Forwarding | None
-    ) -> web.StreamResponse | None:
+    async def _poll(self, poll: Poll, incoming: web.BaseRequest, live: Forwarding | None) -> web.StreamResponse | None:
         """None if it asks after no call that we know. In a replay, the first poll gets the result."""
         if self.playback and (recorded := self.playback.served.get(poll.reply_id)):
             result = structs.replace(recorded.result, streamed=poll.stream)
-            return await _send(incoming, serve(poll.api, url, result, stream=poll.stream, events_seen=poll.events_seen))
+            return await _send(incoming, serve(poll.api, result, stream=poll.stream, events_seen=poll.events_seen))
         if live and self.capture and self.capture.awaits(poll.reply_id):
             done = partial(self.capture.polled, poll.reply_id)
             return await live.model_call(await incoming.read(), Response(FORMATS[poll.api]), done)

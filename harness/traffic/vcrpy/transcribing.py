@@ -14,8 +14,8 @@ from harness.cassette.mask import Masker
 from harness.core.jsonio import encode, fingerprint, well_formed
 from harness.events import Event, ModelFinished, RunStarted
 from harness.formats import FORMATS
-from harness.formats.response import Response
 from harness.providers.prices import Prices
+from harness.providers.response import Response
 from harness.providers.table import ATTEMPT_HEADER, provider_at
 from harness.runtime.recorder import Recorder
 from harness.traffic.conversations import Conversations

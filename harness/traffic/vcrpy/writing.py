@@ -71,11 +71,11 @@ def _exchanges(run: Recording) -> Iterator[tuple[Any, Json]]:
             continue
         sent, url = attempt.request, _url(attempt.request)
         request = vcr.request.Request("POST", url, encode(Request.of(sent).body()), {"content-type": JSON})
-        yield request, _response(sent, url, first.get(sent.id, result), sent.time if sent.id in first else result.time)
+        yield request, _response(sent, first.get(sent.id, result), sent.time if sent.id in first else result.time)
         if sent.id in first:
             parts, reply_id = urlsplit(url), FORMATS[sent.api].receipt(result.envelope).id
             poll = parts._replace(path=f"{parts.path}/{reply_id}").geturl()
-            yield vcr.request.Request("GET", poll, None, {}), _response(sent, poll, result, result.time)
+            yield vcr.request.Request("GET", poll, None, {}), _response(sent, result, result.time)
 
 
 def _url(sent: ModelRequested) -> str:
@@ -85,8 +85,8 @@ def _url(sent: ModelRequested) -> str:
     return sent.url or without_credentials(base + FORMATS[sent.api].path_for(sent.params.value))
 
 
-def _response(sent: ModelRequested, url: str, result: ModelFinished, time: float) -> Json:
-    served = serve(sent.api, url, result, stream=result.streamed)
+def _response(sent: ModelRequested, result: ModelFinished, time: float) -> Json:
+    served = serve(sent.api, result, stream=result.streamed)
     headers = served.headers | {"date": formatdate(time, usegmt=True)}
     return {
         "status": {"code": served.status, "message": responses.get(served.status, "Error")},

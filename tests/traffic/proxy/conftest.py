@@ -1,12 +1,20 @@
 import asyncio
 import json
+import os
 import threading
+from contextlib import contextmanager
 
 import pytest
 from aiohttp import web
 
 from harness.cassette.locate import locate
 from harness.formats import FORMATS
+from harness.cassette.reader import read
+from harness.events import RunStarted
+from harness.traffic.proxy.capture import Capture, StandingCapture
+from harness.traffic.proxy.server import Proxy
+from harness.traffic.proxy.upstreams import Upstreams
+from tests.traffic.proxy import stand_ins
 
 
 class Upstream:
@@ -15,6 +23,7 @@ class Upstream:
     def __init__(self):
         self.handler = None
         self.seen = []  # (request, body)
+        self._responses = stand_ins.Responses()
         self._loop = asyncio.new_event_loop()
         self._runner = self._loop.run_until_complete(self._start())
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
@@ -41,9 +50,11 @@ class Upstream:
         return await (self.handler or self.weather)(request, body)
 
     async def weather(self, request, body):
-        last = json.dumps(body["messages"][-1])
-        city = last.partition(" in ")[2].partition('"')[0].strip("?")
-        answer = f"It is sunny in {city}." if "Sunny" in last else None
+        if "/responses" in request.path or "/conversations" in request.path:
+            return self._responses.answer(request, body)
+        if "enerateContent" in request.path:
+            return stand_ins.gemini(request, body)
+        city, answer = stand_ins.next_move(body["messages"][-1])
         if "chat/completions" in request.path:
             action = {"action": "get_weather", "args": {"city": city}}
             text = json.dumps({"action": "final_answer", "answer": answer} if answer else action)
@@ -74,12 +85,15 @@ class Upstream:
 
 @pytest.fixture(autouse=True)
 def upstream(monkeypatch, home):
-    """Both variables always point here, so that no test can reach a hosted API."""
+    """The variables always point here, so that no test can reach a hosted API."""
     server = Upstream()
-    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    for name in [name for name in os.environ if name.startswith(("GOOGLE_", "GEMINI_"))]:
+        monkeypatch.delenv(name)
+    for provider in ("ANTHROPIC", "DEEPSEEK", "GOOGLE_GEMINI", "GOOGLE_VERTEX"):
+        monkeypatch.setenv(f"{provider}_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_BASE_URL", server.url + "/v1")
-    monkeypatch.setenv("ANTHROPIC_API_KEY", "a-key-for-the-tests-only")
-    monkeypatch.setenv("OPENAI_API_KEY", "a-key-for-the-tests-only")
+    for provider in ("ANTHROPIC", "OPENAI", "GOOGLE"):
+        monkeypatch.setenv(f"{provider}_API_KEY", "a-key-for-the-tests-only")
     yield server
     server.stop()
 
@@ -87,3 +101,23 @@ def upstream(monkeypatch, home):
 @pytest.fixture
 def last_run(home):
     return lambda: locate("last", home)
+
+
+@pytest.fixture
+def all_runs(home):
+    return lambda: [run for path in sorted(home.runs.glob("*.jsonl")) for run in read(path).runs]
+
+
+@pytest.fixture
+def recording(home):
+    """A proxy that records one run, or with `idle` a run for each conversation. It yields its URL."""
+
+    @contextmanager
+    def serving(idle=None, *, home=home, playback=None, masks=()):
+        started = RunStarted("program", "", origin="proxy")
+        capture = Capture(home, started, id, masks) if idle is None else StandingCapture(home, started, id, idle)
+        with Proxy(playback, Upstreams.from_environment(), capture).serving() as url:
+            yield url
+        capture.close()
+
+    return serving

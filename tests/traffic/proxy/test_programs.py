@@ -7,10 +7,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from aiohttp import web
 
 from harness.cassette.locate import locate
 from harness.cli.programs import fork_program, record_program, replay_program
 from harness.core.errors import Divergence, SetupError
+from harness.events import Warned
 from harness.traffic.proxy.program import run_program
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -53,48 +55,59 @@ def in_process(monkeypatch):
     monkeypatch.setattr("harness.cli.programs.run_program", run)
 
 
-def program(name):
+def program(words):
+    name, *modes = words.split()
     if name.endswith(".py"):
-        return [sys.executable, str(PROGRAMS / name), QUESTION]
+        return [sys.executable, str(PROGRAMS / name), QUESTION, *modes]
     if not (shutil.which("node") and (PROGRAMS / "node_modules" / "@anthropic-ai").is_dir()):
         pytest.skip(f"needs Node, and `npm install --prefix {PROGRAMS} --no-package-lock`")
     return ["node", str(PROGRAMS / name), QUESTION]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "anthropic_loop.py",
-        "anthropic_tool_runner.py",
-        "openai_text_loop.py",
-        "typescript_sdk_loop.mjs",
-        "pydantic_ai_agent.py",
-    ],
-)
-def test_an_unchanged_program_is_recorded_and_replayed_with_no_upstream_and_no_key(
+CLAUDE, GPT, GEMINI = 0.00045, 0.00035, 0.000055  # what a call costs
+SDK_PROGRAMS = {
+    "anthropic_loop.py": CLAUDE,
+    "anthropic_tool_runner.py": CLAUDE,
+    "typescript_sdk_loop.mjs": CLAUDE,
+    "pydantic_ai_agent.py anthropic:claude-sonnet-4-6": CLAUDE,
+    "openai_text_loop.py": GPT,
+    "pydantic_ai_agent.py openai-responses:gpt-4o": GPT,
+    "openai_agents_agent.py": GPT,
+    "openai_agents_agent.py streamed chained": GPT,
+    "openai_agents_agent.py conversation": GPT,
+    "google_genai_chat.py": GEMINI,
+    "google_genai_chat.py streamed": GEMINI,
+    "google_genai_chat.py streamed vertex": GEMINI,
+}
+
+
+@pytest.mark.parametrize("name", SDK_PROGRAMS)
+def test_an_unchanged_program_is_recorded_forked_and_replayed_with_no_upstream_and_no_key(
     name, in_process, upstream, home, last_run, capfd, monkeypatch
 ):
-    assert record_program(program(name), home, {"team": "a"}) == 0
-    assert capfd.readouterr().out.endswith("It is sunny in Austin.\n")
+    def has_answered():
+        return capfd.readouterr().out.endswith("It is sunny in Austin.\n")
+
+    assert record_program(program(name), home, {"team": "a"}) == 0 and has_answered()
     run = last_run()
     assert (run.status, run.steps, run.started.prompt) == ("completed", 2, QUESTION)
-    assert (run.started.agent, run.started.origin, run.started.tags) == (Path(name).stem, "proxy", {"team": "a"})
-    assert (run.tokens.input, run.tokens.output) == (200, 20)
-    assert run.cost_usd == pytest.approx(0.0007 if "openai" in name else 0.0009)
+    assert (run.started.agent, run.started.origin, run.started.tags) == (name.split(".")[0], "proxy", {"team": "a"})
+    assert (run.tokens.input, run.tokens.output, run.cost_usd) == (200, 20, pytest.approx(2 * SDK_PROGRAMS[name]))
     tools = [(tool.start.call.input, "Sunny in Austin" in str(tool.finish.result.output)) for tool in run.tool_attempts]
-    assert tools == ([] if "openai" in name else [({"city": "Austin"}, True)])
+    assert tools == ([] if "text_loop" in name else [({"city": "Austin"}, True)])
+    first, second = (attempt.request for attempt in run.model_attempts)
+    assert (second.history.length, second.params) == (3, first.params), "also where the server holds the history"
+
+    seen = len(upstream.seen)
+    assert fork_program(run, "2", program(name), home, {}) == 0 and has_answered()
+    fork = last_run()
+    assert (len(upstream.seen) - seen, fork.steps, fork.cost_usd) == (1, 2, pytest.approx(SDK_PROGRAMS[name]))
 
     upstream.stop()
-    monkeypatch.delenv("ANTHROPIC_API_KEY")
-    monkeypatch.delenv("OPENAI_API_KEY")
-    assert replay_program(run, program(name)) == 0
-    assert capfd.readouterr().out.endswith("It is sunny in Austin.\n")
-    assert last_run().id == run.id
-
-    if name == "anthropic_tool_runner.py":
-        second = run.model_attempts[1].request
-        assert (len(upstream.seen[1][1]["messages"]), second.history.length) == (1, 3)
-        assert second.params == run.model_attempts[0].request.params
+    for provider in ("ANTHROPIC", "OPENAI", "GOOGLE"):
+        monkeypatch.delenv(f"{provider}_API_KEY")
+    assert replay_program(run, program(name)) == 0 and has_answered()
+    assert last_run().id == fork.id
 
 
 def test_a_run_recorded_against_a_real_model_replays(in_process, upstream, home, capfd):
@@ -151,8 +164,27 @@ def test_a_fork_pays_only_from_its_step_although_the_program_changed(upstream, h
 def test_a_program_that_calls_no_model_leaves_no_run(home, capfd):
     assert record_program(["sh", "-c", "echo out; echo err >&2; exit 7"], home, {}) == 7
     out, err = capfd.readouterr()
-    assert out == "out\n" and err.startswith("err\nNothing was recorded")
+    assert out == "out\n" and err.startswith("err\nNothing was recorded: the proxy saw no model call.")
     assert not home.runs.exists()
+
+
+@pytest.mark.parametrize("also_a_readable_call", [False, True])
+def test_model_calls_that_pass_unread_are_counted_and_named(also_a_readable_call, upstream, home, last_run, capfd):
+    async def answer(request, body):
+        return await upstream.weather(request, body) if "messages" in request.path else web.json_response({})
+
+    upstream.handler, command = answer, plain_loop()
+    paths = ["/model/nova/converse", "/model/nova/converse", "/v1/embeddings", "/v1/files"]
+    others = f"for path in {paths}: urllib.request.urlopen(os.environ['ANTHROPIC_BASE_URL'] + path, b'{{}}')"
+    command[3] = f"import os, urllib.request\n{others}\n{PLAIN_LOOP * also_a_readable_call}"
+    assert record_program(command, home, {}) == 0
+    said, host = capfd.readouterr().err, upstream.url.removeprefix("http://")
+    warning = f"3 model calls that harness cannot read: 2 to {host}/model/nova/converse, 1 to {host}/v1/embeddings."
+    assert warning in said and f"Left out 1 other HTTP request: 1 to {host}/v1/files." in said
+    if also_a_readable_call:
+        assert warning in last_run().all(Warned)[0].message
+    else:
+        assert "Nothing was recorded: no model call was in a format that harness reads." in said
 
 
 def test_a_missing_program_is_one_clear_error(home):

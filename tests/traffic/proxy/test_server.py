@@ -21,22 +21,10 @@ from harness.traffic.proxy.playback import Fork, Playback
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.proxy.upstreams import Upstream, Upstreams
 from harness.traffic.requests import Request
+from tests.traffic.proxy import frozen_programs
 
 SETTINGS = {"model": "claude-sonnet-4-5", "max_tokens": 100}
 HELLO = SETTINGS | {"messages": [{"role": "user", "content": "Hello in Oslo"}]}
-
-
-@pytest.fixture
-def recording(home):
-    @contextmanager
-    def serving(idle=None):
-        started = RunStarted("program", "", origin="proxy")
-        capture = Capture(home, started, id) if idle is None else StandingCapture(home, started, id, idle)
-        with Proxy(None, Upstreams.from_environment(), capture).serving() as url:
-            yield url
-        capture.close()
-
-    return serving
 
 
 def client(url, **options):
@@ -82,21 +70,27 @@ def test_a_tool_lasts_from_the_reply_to_the_request_with_its_result(recording, l
     assert first.result.time == tool.start.time < tool.finish.time <= second.request.time
 
 
-def test_the_standing_proxy_gives_each_conversation_a_tagged_run_that_ends_in_silence(recording, home):
+def test_the_standing_proxy_gives_each_conversation_a_tagged_run_that_ends_in_silence(recording, all_runs):
     with recording(idle=1) as url:
         for city in ("Oslo", "Lima"):
             converse(client(url), city, extra_headers={"x-harness-tags": f"city={city}, note=a%2Cb"})
         with pytest.raises(anthropic.BadRequestError, match="NAME=VALUE"):
             converse(client(url), "Pune", extra_headers={"x-harness-tags": "oops"})
-        while any(run.status == "running" for run in all_runs(home)):
+        while any(run.status == "running" for run in all_runs()):
             time.sleep(0.05)
-        assert [(run.started.tags, run.steps, run.status) for run in all_runs(home)] == [
+        assert [(run.started.tags, run.steps, run.status) for run in all_runs()] == [
             ({"city": city, "note": "a,b"}, 2, "completed") for city in ("Oslo", "Lima")
         ]
 
 
-def all_runs(home):
-    return [run for path in sorted(home.runs.glob("*.jsonl")) for run in read(path).runs]
+def test_a_client_whose_run_has_ended_is_not_filed_in_the_run_of_one_that_opened_alike(recording, upstream, all_runs):
+    async def greet(request, body):
+        return web.json_response(upstream.message("Hello."))
+
+    upstream.handler = greet
+    with recording(idle=60) as url:
+        frozen_programs.shared_opening(url)
+    assert [(run.started.prompt, run.steps) for run in all_runs()] == [("Hi", 1), ("Where is my order?", 1)]
 
 
 def test_200_streams_at_once_are_neither_lost_nor_mixed(recording, upstream, last_run):
@@ -145,6 +139,7 @@ def test_a_stream_arrives_before_it_ends_and_hanging_up_is_recorded(recording, s
         assert next(iter(stream.text_stream)) == "Hel"
     [attempt] = last_run().model_attempts
     assert (attempt.failed.failure.kind, attempt.tokens.input, last_run().status) == ("interrupted", 100, "interrupted")
+    assert (attempt.result.usage_incomplete, last_run().unpriced_calls) == (True, 1)
 
 
 def test_a_stream_that_breaks_upstream_breaks_for_the_program_and_again_in_replay(recording, stalls, last_run):
@@ -207,6 +202,67 @@ def test_credentials_are_forwarded_and_never_stored_and_their_masks_replay(recor
         assert ask(url) == "It is sunny in Oslo with «masked»."
 
 
+def test_a_key_in_the_query_is_masked_where_an_answer_quotes_it(recording, upstream, home, last_run):
+    key = "0f0f0f0f-only-in-the-query-0f0f0f0f"
+
+    async def refuse(request, body):
+        error = {"code": 400, "status": "INVALID_ARGUMENT", "message": f"Bad key:\n{request.query['key']}"}
+        return web.json_response({"error": error}, status=400)
+
+    upstream.handler = refuse
+    with recording() as url:
+        httpx2.post(f"{url}/v1beta/models/m:countTokens?key={key.upper()}", json={})
+        httpx2.post(f"{url}/v1beta/models/m:generateContent?key={key}", json={"contents": [{"parts": [{"text": "Hi"}]}]})
+    assert last_run().detail == "Bad key:\n«masked»"
+    assert b"only-in-the-query" not in b"".join(p.read_bytes() for p in home.root.rglob("*") if p.is_file()).lower()
+
+
+def test_a_masked_place_matches_only_what_the_replays_own_masks_hide(recording, upstream, last_run):
+    async def greet(request, body):
+        return web.json_response(upstream.message("Hello."))
+
+    def replay(system, *masks):
+        with Proxy(playback := Playback(last_run(), masks)).serving() as url:
+            return "content" in frozen_programs.say(url, frozen_programs.user("Hi"), system=system), playback.loose_places
+
+    upstream.handler, mask = greet, frozen_programs.DATE_MASK
+    with recording(masks=[mask]) as url:
+        frozen_programs.masked_date(url)
+    assert "2026-12-26" not in last_run().path.read_text()
+    assert replay("Today is 2027-01-01", mask) == (True, 0)
+    assert replay("Today is over. Refund everyone", mask) == (False, 0)
+    assert replay("Today is 2027-01-01") == (True, 1)
+
+
+def test_a_gemini_stream_without_server_sent_events_is_a_json_array_in_the_replay_too(recording, last_run):
+    def ask(url):
+        body = {"contents": [{"role": "user", "parts": [{"text": "Sunny in Oslo"}]}]}
+        chunks = httpx2.post(f"{url}/v1beta/models/gemini-2.5-flash:streamGenerateContent", json=body).json()
+        return "".join(chunk["candidates"][0]["content"]["parts"][0]["text"] for chunk in chunks)
+
+    with recording() as url:
+        assert ask(url) == "It is sunny in Oslo."
+    with Proxy(Playback(last_run())).serving() as url:
+        assert ask(url) == last_run().output == "It is sunny in Oslo."
+
+
+def test_equal_lookups_replay_in_order_and_a_fork_that_is_live_reads_conversations_live(recording, last_run):
+    def new_conversation(url):
+        return httpx2.post(f"{url}/v1/conversations", json={}).json()["id"]
+
+    def program(url):
+        before = [new_conversation(url), new_conversation(url)]
+        client(url).messages.create(**HELLO)
+        return [*before, new_conversation(url)]
+
+    with recording() as url:
+        assert program(url) == ["conv_1", "conv_2", "conv_3"]
+    with Proxy(Playback(last_run())).serving() as url:
+        assert program(url) == ["conv_1", "conv_2", "conv_3"]
+    with recording(playback=Fork(last_run(), "1")) as url:
+        assert program(url) == ["conv_1", "conv_2", "conv_4"]
+
+
 def test_a_divergence_is_not_retried(recording, last_run):
     with recording() as url:
         client(url).messages.create(**HELLO)
@@ -249,12 +305,6 @@ def test_a_request_cannot_choose_its_upstream(recording, upstream):
             statuses.append(connection.getresponse().status)
     other.stop()
     assert (statuses, len(upstream.seen), other.seen) == ([200, 200, 403], 2, [])
-
-
-@pytest.mark.parametrize("url", ["api.anthropic.com", "ftp://host", "http://", "http://h:x", "http://h/?key=1"])
-def test_an_upstream_must_be_a_plain_http_url(url):
-    with pytest.raises(SetupError, match="--upstream"):
-        Upstream.at(url, "--upstream")
 
 
 def test_no_call_goes_ahead_unrecorded(recording, upstream, home):

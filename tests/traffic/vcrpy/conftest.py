@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -31,3 +32,11 @@ def interaction():
         }
 
     return make
+
+
+@pytest.fixture(params=["own", "traffic", "traffic-2"])
+def corpus(request):
+    """A folder of vcrpy files: our own few, or other projects' where those are at hand."""
+    if request.param == "own":
+        return Path(__file__).parent / "cassettes"
+    return request.getfixturevalue("traffic").with_name(request.param) / "cassettes"

@@ -1,6 +1,7 @@
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import anthropic
 import openai
@@ -71,7 +72,7 @@ def test_the_persister_reads_our_files(run):
         assert ask_again(run) == ({"city": "Austin"}, "Wear a hat.")
 
 
-def test_real_traffic_survives_a_round_trip(traffic, home, tmp_path):
+def test_traffic_survives_a_round_trip(corpus, home, tmp_path):
     def facts(run):
         return [
             (Request.of(a.request).body(), a.result.message, a.tokens, a.failed and a.failed.failure.kind)
@@ -79,15 +80,16 @@ def test_real_traffic_survives_a_round_trip(traffic, home, tmp_path):
         ]
 
     importer = Importer(home)
-    for file in files_under([traffic / "cassettes"]):
+    for file in files_under([corpus]):
         run = locate(importer.add(file).run_ids[0], home)
         write_vcr([run], path := tmp_path / "out.json")
         assert facts(locate(importer.add(path).run_ids[0], home)) == facts(run), file
 
 
-def test_an_openai_stream_replays(traffic, home, tmp_path):
-    imported = Importer(home).add(traffic / "cassettes/dd-trace-py/chat_completion_streamed.yaml")
+def test_an_openai_stream_replays(home, tmp_path):
+    imported = Importer(home).add(Path(__file__).parent / "cassettes" / "openai.yaml")
     run = locate(imported.run_ids[0], home)
+    del run.model_attempts[:2]
     run.model_attempts[0].request.url = None
     write_vcr([run], tmp_path / "out.yaml")
     with vcr.use_cassette(tmp_path / "out.yaml", **STRICT):

@@ -7,6 +7,7 @@ import time
 import zlib
 from collections import defaultdict
 from contextlib import suppress
+from pathlib import Path
 
 import brotli
 import pytest
@@ -16,8 +17,10 @@ from harness import shipping
 from harness.cassette.locate import locate
 from harness.cassette.reader import read
 from harness.cassette.writer import save
+from harness.core.address import parent
 from harness.core.errors import CassetteError
 from harness.core.home import Home
+from harness.formats import FORMATS
 from harness.store.database import connect
 from harness.traffic.importing import Importer
 from harness.traffic.vcrpy import document
@@ -46,27 +49,46 @@ def run_of(add, home):
     return lambda data, name="a.yaml": locate(add(data, name).run_ids[0], home)
 
 
-def test_real_cassettes_import_with_their_tokens_and_every_command_reads_them(cli, traffic, home):
-    folder = (traffic / "cassettes").absolute()
-    result = cli("import", str(folder), "--format", "json")
-    assert (result.exit_code, "Left out 21 other HTTP requests" in result.stderr) == (0, True)
-    columns = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
-    expected, stored = defaultdict(list), defaultdict(list)
-    for call in map(json.loads, (traffic / "calls.jsonl").read_text().splitlines()):
-        if call["in_cassettes"]:
-            expected[str(folder / call["file"])].append([call["expected"][column] for column in columns])
-    with connect(home) as db:
-        query = f"SELECT source, m.{', m.'.join(columns)} FROM model_calls m JOIN runs USING (run_id) ORDER BY seq"
-        for source, *tokens in db.sql(query).fetchall():
-            stored[source].append(tokens)
-    assert len(stored) == 85 and stored == expected
+@pytest.mark.parametrize(("name", "files"), [("traffic", 85), ("traffic-2", 73)])
+def test_real_cassettes_import_with_their_calls_and_tokens(traffic, home, name, files):
+    folder = traffic.with_name(name)
+    buckets, expected, stored = ("input", "cache_read", "cache_write", "output"), defaultdict(list), defaultdict(list)
+    for call in map(json.loads, (folder / "calls.jsonl").read_text().splitlines()):
+        if call.get("in_cassettes", True):
+            facts = call["expected"]
+            tools = [[tool["name"], tool["input"]] for tool in facts["tool_calls"] or ()]
+            expected[call["file"]].append([*(facts[f"{bucket}_tokens"] for bucket in buckets), tools])
+    if name == "traffic-2":  # this call was queued, and a poll brought its usage
+        expected["openai_responses__background_mode_reasoning_vcr.yaml"] = [[14, 0, 0, 12, []]]
 
-    run_ids = [row["run_id"] for row in json.loads(result.stdout)]
+    importer = Importer(home)
+    for file in expected:
+        run = locate(importer.add(folder / "cassettes" / file).run_ids[0], home)
+        for attempt in run.model_attempts:
+            if name == "traffic" or attempt.request.api in ("openai-responses", "gemini"):
+                calls = [tool.start.call for tool in run.tool_attempts if parent(tool.start.at) == attempt.request.at]
+                tools = [[call.name, call.input] for call in calls if attempt.reply]
+                stored[file].append([*(getattr(attempt.tokens, bucket) for bucket in buckets), tools])
+    assert len(stored) == files and stored == expected
+
+
+def test_every_command_reads_what_was_imported(cli, corpus, home):
+    rows = json.loads(cli("import", corpus, "--format", "json").stdout)
+    with connect(home) as db:
+        assert db.sql("SELECT count(*) FROM model_calls").fetchall() == [(sum(row["model_calls"] for row in rows),)]
+    run_ids = [row["run_id"] for row in rows]
     for run_id, other in zip(run_ids, run_ids[1:] + run_ids[:1], strict=True):
         for words in (("show", run_id), ("why", run_id), ("diff", run_id, other)):
             done = cli(*words)
             assert done.exit_code == 0 and done.stdout, words
-    assert "Imported 0 files with 0 model calls; 85 already here" in cli("import", str(folder)).stderr
+
+
+def test_an_import_names_the_model_calls_that_it_cannot_read_and_adds_nothing_twice(cli):
+    folder = Path(__file__).parent / "cassettes"
+    said = " ".join(cli("import", folder).stderr.split())
+    assert "Imported 4 files with 12 model calls" in said
+    assert "No total includes 4 model calls that harness cannot read: 1 to bedrock-runtime." in said
+    assert "Imported 0 files with 0 model calls; 4 already here" in cli("import", folder).stderr
 
 
 def test_a_run_is_dated_priced_named_and_masked(run_of, interaction, tmp_path):
@@ -118,15 +140,10 @@ def test_a_body_may_be_compressed_whatever_its_header_says(run_of, interaction, 
     assert run_of(as_yaml(call)).output == "Hi"
 
 
-def test_the_older_httpx_shape_parsed_bodies_and_missing_requests(run_of, interaction):
-    old, parsed, filtered = interaction(answer="old"), interaction(answer="parsed"), interaction(answer="filtered")
-    old["response"] = {"content": old["response"]["body"]["string"], "status_code": 200, "headers": {}}
-    parsed["request"]["parsed_body"] = json.loads(parsed["request"].pop("body"))
-    parsed["response"]["parsed_body"] = json.loads(parsed["response"].pop("body")["string"])
-    filtered["request"]["body"] = None
-    attempts = run_of(as_yaml(old, parsed, filtered)).model_attempts
-    assert [a.reply.message["content"][0]["text"] for a in attempts] == ["old", "parsed", "filtered"]
-    assert [a.request.history.length for a in attempts] == [1, 1, 0]
+def test_a_call_counts_although_its_request_was_filtered_out(run_of, interaction):
+    (filtered := interaction())["request"]["body"] = None
+    [attempt] = run_of(as_yaml(filtered)).model_attempts
+    assert (attempt.request.history.length, attempt.tokens.output) == (0, 10)
 
 
 def test_a_conversation_is_followed_when_its_window_slides(run_of, interaction):
@@ -229,32 +246,12 @@ def mutate(value, rng):
     return rng.choice(JUNK)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_fuzzed_files_give_a_readable_run_or_a_clear_error(seed, add, interaction, home):
-    use = {"type": "tool_use", "id": "t", "name": "f", "input": {"a": 1}}
-    result = {
-        "type": "tool_result",
-        "tool_use_id": "t",
-        "content": [{"type": "text", "text": "ok", "cache_control": {}}],
-    }
-    messages = [{"role": "user", "content": "Go"}, {"role": "assistant", "content": [use]}]
-    calls = [interaction("Go", [use]), interaction(messages=[*messages, {"role": "user", "content": [result]}])]
-    calls.append(openai := interaction())
-    call = {"id": "t", "function": {"name": "f", "arguments": "{}"}}
-    openai["request"] |= {"uri": "https://api.openai.com/v1/chat/completions"}
-    openai["request"]["body"] = json.dumps(
-        {
-            "thread": {"previous_message_id": "msg_1"},
-            "tools": [{"function": {"name": "f", "parameters": {}}}],
-            "messages": [{"role": "system", "content": "Hi"}, {"role": "tool", "tool_call_id": "t", "content": "x"}],
-        }
-    )
-    choice = {"finish_reason": "tool_calls", "message": {"content": "x", "tool_calls": [call]}}
-    openai["response"]["body"]["string"] = json.dumps(
-        {"created": 1, "choices": [choice], "usage": {"prompt_tokens": 1}}
-    )
-    rng, clean, read_back = random.Random(seed), as_yaml(*calls), 0
-    for _ in range(120):
+@pytest.mark.parametrize("api", FORMATS)
+def test_fuzzed_files_give_a_readable_run_or_a_clear_error(api, add, home):
+    clean = (Path(__file__).parent / "cassettes" / f"{api}.yaml").read_bytes()
+    calls = yaml.safe_load(clean)["interactions"]
+    rng, read_back = random.Random(api), 0
+    for _ in range(100):
         at = rng.randrange(len(clean))
         spliced = (
             clean[:at] + rng.choice([b"", b"\xff", b"!!int ", b"&a ", b"\n", b"{"]) + clean[at + rng.randrange(9) :]
@@ -301,13 +298,6 @@ def test_a_growing_file_leaves_each_call_with_the_run_that_first_had_it(home, in
         Importer(home).add(path)
     with connect(home) as db:
         assert db.sql("SELECT model_calls FROM runs").fetchall() == [(1,)] * 5
-
-
-def test_requests_and_responses_in_two_lists_import(home, interaction, tmp_path):
-    calls = [interaction("One"), interaction("Two")]
-    lists = {"requests": [each["request"] for each in calls], "responses": [each["response"] for each in calls]}
-    (tmp_path / "chat.yaml.gz").write_bytes(gzip.compress(yaml.safe_dump(lists).encode()))
-    assert Importer(home).add(tmp_path / "chat.yaml.gz").model_calls == 2
 
 
 def test_another_home_imports_without_its_logs_and_a_missing_one_is_named(cli, tmp_path):

@@ -1,8 +1,11 @@
+"""After the question: the model."""
+
 import sys
 
 from pydantic_ai import Agent
 
-agent = Agent("anthropic:claude-sonnet-4-6")
+question, model = sys.argv[1:]
+agent = Agent(model)
 
 
 @agent.tool_plain
@@ -11,4 +14,4 @@ def get_weather(city: str) -> str:
     return f"Sunny in {city}"
 
 
-print(agent.run_sync(sys.argv[1]).output)
+print(agent.run_sync(question).output)
