@@ -8,9 +8,9 @@ import pytest
 from aiohttp import web
 
 from harness.cassette.locate import locate
-from harness.formats import FORMATS
 from harness.cassette.reader import read
 from harness.events import RunStarted
+from harness.formats import FORMATS
 from harness.traffic.proxy.capture import Capture, StandingCapture
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.proxy.upstreams import Upstreams

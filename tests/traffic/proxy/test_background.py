@@ -76,7 +76,8 @@ def test_an_export_holds_the_poll_for_vcrpy_and_for_an_import(recording, upstrea
     with recording() as url:
         converse(f"{url}/v1", polled)
     upstream.stop()
-    assert write_vcr([last_run()], path := tmp_path / "out.yaml") == 2
+    path = tmp_path / "out.yaml"
+    assert write_vcr([last_run()], path) == 2
     with vcr.use_cassette(path, record_mode="none") as cassette:
         assert converse(f"{upstream.url}/v1", polled) == "It is sunny in Oslo."
     assert cassette.all_played

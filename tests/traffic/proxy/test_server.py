@@ -4,7 +4,6 @@ import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import anthropic
@@ -12,14 +11,13 @@ import httpx2
 import pytest
 from aiohttp import web
 
-from harness.cassette.reader import read
 from harness.core.errors import Divergence, SetupError
 from harness.events import RunStarted
 from harness.formats import FORMATS
-from harness.traffic.proxy.capture import Capture, StandingCapture
+from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.playback import Fork, Playback
 from harness.traffic.proxy.server import Proxy
-from harness.traffic.proxy.upstreams import Upstream, Upstreams
+from harness.traffic.proxy.upstreams import Upstreams
 from harness.traffic.requests import Request
 from tests.traffic.proxy import frozen_programs
 
@@ -212,7 +210,9 @@ def test_a_key_in_the_query_is_masked_where_an_answer_quotes_it(recording, upstr
     upstream.handler = refuse
     with recording() as url:
         httpx2.post(f"{url}/v1beta/models/m:countTokens?key={key.upper()}", json={})
-        httpx2.post(f"{url}/v1beta/models/m:generateContent?key={key}", json={"contents": [{"parts": [{"text": "Hi"}]}]})
+        httpx2.post(
+            f"{url}/v1beta/models/m:generateContent?key={key}", json={"contents": [{"parts": [{"text": "Hi"}]}]}
+        )
     assert last_run().detail == "Bad key:\n«masked»"
     assert b"only-in-the-query" not in b"".join(p.read_bytes() for p in home.root.rglob("*") if p.is_file()).lower()
 
@@ -223,7 +223,9 @@ def test_a_masked_place_matches_only_what_the_replays_own_masks_hide(recording, 
 
     def replay(system, *masks):
         with Proxy(playback := Playback(last_run(), masks)).serving() as url:
-            return "content" in frozen_programs.say(url, frozen_programs.user("Hi"), system=system), playback.loose_places
+            return "content" in frozen_programs.say(
+                url, frozen_programs.user("Hi"), system=system
+            ), playback.loose_places
 
     upstream.handler, mask = greet, frozen_programs.DATE_MASK
     with recording(masks=[mask]) as url:

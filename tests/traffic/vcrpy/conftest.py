@@ -1,7 +1,12 @@
 import json
+from functools import cache
 from pathlib import Path
 
 import pytest
+
+from harness.cassette.locate import locate
+from harness.core.home import Home
+from harness.traffic.importing import Importer, files_under
 
 
 @pytest.fixture
@@ -34,9 +39,20 @@ def interaction():
     return make
 
 
+@pytest.fixture(scope="session")
+def imported(request, tmp_path_factory):
+    """The runs of a corpus by file, each imported once: our own few, or other projects' where those are at hand."""
+
+    @cache
+    def runs(name):
+        folder = Path(__file__).parent if name == "own" else request.getfixturevalue("traffic").with_name(name)
+        importer = Importer(home := Home(tmp_path_factory.mktemp(name)))
+        added = {file: importer.add(file) for file in files_under([folder / "cassettes"])}
+        return {str(file.relative_to(folder / "cassettes")): locate(added[file].run_ids[0], home) for file in added}
+
+    return runs
+
+
 @pytest.fixture(params=["own", "traffic", "traffic-2"])
-def corpus(request):
-    """A folder of vcrpy files: our own few, or other projects' where those are at hand."""
-    if request.param == "own":
-        return Path(__file__).parent / "cassettes"
-    return request.getfixturevalue("traffic").with_name(request.param) / "cassettes"
+def corpus(request, imported):
+    return list(imported(request.param).values())

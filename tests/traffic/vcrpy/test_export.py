@@ -14,7 +14,7 @@ from harness.cassette.locate import locate
 from harness.store.database import connect
 from harness.telemetry.spans import SpanTree
 from harness.testing import ScriptedModel, call
-from harness.traffic.importing import Importer, files_under
+from harness.traffic.importing import Importer
 from harness.traffic.requests import Request
 from harness.traffic.vcrpy.writing import write_vcr
 from harness.vcrpy import Persister
@@ -80,10 +80,9 @@ def test_traffic_survives_a_round_trip(corpus, home, tmp_path):
         ]
 
     importer = Importer(home)
-    for file in files_under([corpus]):
-        run = locate(importer.add(file).run_ids[0], home)
+    for run in corpus:
         write_vcr([run], path := tmp_path / "out.json")
-        assert facts(locate(importer.add(path).run_ids[0], home)) == facts(run), file
+        assert facts(locate(importer.add(path).run_ids[0], home)) == facts(run), run.started.source
 
 
 def test_an_openai_stream_replays(home, tmp_path):

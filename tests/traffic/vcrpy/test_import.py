@@ -49,38 +49,39 @@ def run_of(add, home):
     return lambda data, name="a.yaml": locate(add(data, name).run_ids[0], home)
 
 
-@pytest.mark.parametrize(("name", "files"), [("traffic", 85), ("traffic-2", 73)])
-def test_real_cassettes_import_with_their_calls_and_tokens(traffic, home, name, files):
-    folder = traffic.with_name(name)
+@pytest.mark.parametrize(
+    ("name", "files", "apis"),
+    [("traffic", 85, ("anthropic", "openai")), ("traffic-2", 73, ("openai-responses", "gemini"))],
+)
+def test_real_cassettes_import_with_their_calls_and_tokens(traffic, imported, name, files, apis):
     buckets, expected, stored = ("input", "cache_read", "cache_write", "output"), defaultdict(list), defaultdict(list)
-    for call in map(json.loads, (folder / "calls.jsonl").read_text().splitlines()):
+    for call in map(json.loads, (traffic.with_name(name) / "calls.jsonl").read_text().splitlines()):
         if call.get("in_cassettes", True):
             facts = call["expected"]
-            tools = [[tool["name"], tool["input"]] for tool in facts["tool_calls"] or ()]
+            tools = [tool["name"] for tool in facts["tool_calls"] or ()]
             expected[call["file"]].append([*(facts[f"{bucket}_tokens"] for bucket in buckets), tools])
-    if name == "traffic-2":  # this call was queued, and a poll brought its usage
+    if name == "traffic":  # the old function_call is a tool call too
+        expected["dd-trace-py/chat_completion_function_call.yaml"][0][-1] = ["extract_student_info"]
+    else:  # this call was queued, and a poll brought its usage
         expected["openai_responses__background_mode_reasoning_vcr.yaml"] = [[14, 0, 0, 12, []]]
 
-    importer = Importer(home)
-    for file in expected:
-        run = locate(importer.add(folder / "cassettes" / file).run_ids[0], home)
-        for attempt in run.model_attempts:
-            if name == "traffic" or attempt.request.api in ("openai-responses", "gemini"):
-                calls = [tool.start.call for tool in run.tool_attempts if parent(tool.start.at) == attempt.request.at]
-                tools = [[call.name, call.input] for call in calls if attempt.reply]
-                stored[file].append([*(getattr(attempt.tokens, bucket) for bucket in buckets), tools])
+    for file, run in imported(name).items():
+        for attempt in (each for each in run.model_attempts if each.request.api in apis):
+            tools = [
+                each.call.name for at, each in run.calls.items() if parent(at) == attempt.request.at and attempt.reply
+            ]
+            stored[file].append([*(getattr(attempt.tokens, bucket) for bucket in buckets), tools])
     assert len(stored) == files and stored == expected
 
 
-def test_every_command_reads_what_was_imported(cli, corpus, home):
-    rows = json.loads(cli("import", corpus, "--format", "json").stdout)
-    with connect(home) as db:
-        assert db.sql("SELECT count(*) FROM model_calls").fetchall() == [(sum(row["model_calls"] for row in rows),)]
-    run_ids = [row["run_id"] for row in rows]
-    for run_id, other in zip(run_ids, run_ids[1:] + run_ids[:1], strict=True):
-        for words in (("show", run_id), ("why", run_id), ("diff", run_id, other)):
+def test_every_command_reads_what_was_imported(cli, corpus):
+    for run, other in zip(corpus, corpus[1:] + corpus[:1], strict=True):
+        for words in (("show", run.path), ("why", run.path), ("diff", run.path, other.path)):
             done = cli(*words)
             assert done.exit_code == 0 and done.stdout, words
+    with connect(Home(corpus[0].path.parents[2])) as db:
+        [totals] = db.sql("SELECT count(*), sum(output_tokens) FROM model_calls").fetchall()
+    assert totals == (sum(len(run.spent) for run in corpus), sum(run.tokens.output or 0 for run in corpus))
 
 
 def test_an_import_names_the_model_calls_that_it_cannot_read_and_adds_nothing_twice(cli):

@@ -19,7 +19,10 @@ def get_weather(city: str) -> str:
 async def main():
     async with openai.AsyncOpenAI() as client:
         agent = agents.Agent(
-            "forecaster", tools=[get_weather], instructions="Be brief.", model=agents.OpenAIResponsesModel("gpt-4o", client)
+            "forecaster",
+            tools=[get_weather],
+            instructions="Be brief.",
+            model=agents.OpenAIResponsesModel("gpt-4o", client),
         )
         history = {"auto_previous_response_id": "chained" in modes}
         if "conversation" in modes:
