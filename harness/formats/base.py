@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 from harness.core.jsonio import Json, dumps, loads, well_formed
 from harness.core.values import ToolCall, ToolResult
@@ -94,15 +95,19 @@ class Receipt:
     pending: bool = False  # the work goes on in the background, and a later poll brings its result
 
 
-class StreamDecoder(Protocol):
-    body: Json  # so far, and shaped like a response that was not streamed once `finish` has run
-    error: Json | None
-    complete: bool  # the reply is whole
-    is_over: bool  # the last event has come, after which SDKs hang up
+class StreamDecoder(ABC):
+    def __init__(self, on_delta: OnDelta | None) -> None:
+        self.body: Json = {}  # so far, and shaped like a response that was not streamed once `finish` has run
+        self.error: Json | None = None
+        self.complete = False  # the reply is whole
+        self.is_over = False  # an event has said that it is the last, after which SDKs hang up
+        self._on_delta = on_delta
 
+    @abstractmethod
     def feed(self, data: str) -> None:
         """Take the data of one server-sent event."""
 
+    @abstractmethod
     def finish(self) -> None: ...
 
 

@@ -73,15 +73,16 @@ def _with_plain_root(schema: Json) -> Json:
     return _with_note(plain, {key: schema[key] for key in _REFUSED_AT_THE_ROOT if key in schema and key != "$ref"})
 
 
-def _required(schema: Json, root: Json, depth: int = 0) -> set[str]:
+def _required(schema: Json, root: Json, within: tuple[int, ...] = ()) -> set[str]:
     """The properties that every valid input has."""
-    if depth > 8:
+    if id(schema) in within:
         return set()
+    within = (*within, id(schema))
     names = set(schema["required"]) if isinstance(schema.get("required"), list) else set()
     for part in as_blocks([_target(schema, root), *as_blocks(schema.get("allOf"))]):
-        names |= _required(part, root, depth + 1)
+        names |= _required(part, root, within)
     for branches in filter(None, (as_blocks(schema.get(union)) for union in _UNIONS)):
-        names |= set.intersection(*(_required(branch, root, depth + 1) for branch in branches))
+        names |= set.intersection(*(_required(branch, root, within) for branch in branches))
     return names
 
 
@@ -126,7 +127,8 @@ def _rewrite(node: Any, change: Callable[[Json], Json]) -> Any:
         if key in _IN_PLACE:
             changed[key] = _rewrite(value, change)
         elif key in _BY_NAME:
-            changed[key] = {name: _rewrite(child, change) for name, child in as_object(value).items()}
+            children = {name: {} if child is True else child for name, child in as_object(value).items()}
+            changed[key] = {name: _rewrite(child, change) for name, child in children.items() if child is not False}
     return change(changed)
 
 
@@ -147,9 +149,7 @@ def _modern(node: Json) -> Json:
 
 def _is_open(node: Json) -> bool:
     if "object" in _types(node):
-        return bool(
-            node.get("additionalProperties", "properties" not in node) is not False or "patternProperties" in node
-        )
+        return node.get("additionalProperties", "properties" not in node) is not False or "patternProperties" in node
     return len(node.get("allOf", ())) > 1 or not node.keys() & {"type", "enum", "const", "$ref", "allOf", *_UNIONS}
 
 

@@ -102,6 +102,7 @@ def test_under_strict_claude_is_told_in_words_what_it_cannot_enforce():
     [
         ("openai", shape(scores={"type": "object", "additionalProperties": NUMBER}), False),
         ("openai", shape(anything={}), False),
+        ("openai", shape(anything=True, nothing=False), False),
         ("openai", shape(inner=shape(n=NUMBER)), True),
         ("openai", Tree.model_json_schema(), True),
         ("anthropic", Tree.model_json_schema(), False),

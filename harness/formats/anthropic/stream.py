@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from harness.core.jsonio import Json, dumps, encode, loads
-from harness.formats.base import OnDelta, as_blocks, as_object, parse_call, pieces
+from harness.formats.base import OnDelta, StreamDecoder, as_blocks, as_object, parse_call, pieces
 
 CUT_OFF = "$cut_off"  # our key in a response: the raw arguments of unfinished tool calls, by block index
 
@@ -15,12 +15,9 @@ _STREAMED_FIELDS = {"text": ("text",), "thinking": ("thinking", "signature")}
 _DELTA_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container")
 
 
-class AnthropicDecoder:
+class AnthropicDecoder(StreamDecoder):
     def __init__(self, on_delta: OnDelta | None) -> None:
-        self.body: Json = {}
-        self.error: Json | None = None
-        self.complete = self.is_over = False
-        self._on_delta = on_delta
+        super().__init__(on_delta)
         self._blocks: dict[int, Json] = {}
         self._fragments: dict[tuple[int, str], list[str]] = defaultdict(list)
 

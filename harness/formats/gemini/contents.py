@@ -70,7 +70,8 @@ def parts_of(role: Role, part: Json) -> list[Part]:
     if isinstance(text := part.get("text"), str):
         if part.get("thought"):
             return [Part(role, "thinking", text, part)]
-        return [Part(role, "text", text, {"type": "text", "text": text})] if text else []
+        is_padding = not text and role == "assistant"  # which ends a stream, or carries a signature
+        return [] if is_padding else [Part(role, "text", text, {"type": "text", "text": text})]
     if part.get("functionCall"):
         return [Part(role, "call", block=part, call=call_of(part))]
     if answer := camel(part.get("functionResponse")):

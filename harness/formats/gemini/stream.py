@@ -7,17 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness.core.jsonio import Json, encode, loads
-from harness.formats.base import OnDelta, as_blocks, as_object, as_string, pieces, without
+from harness.formats.base import OnDelta, StreamDecoder, as_blocks, as_object, as_string, pieces, without
 
 _PATH_STEP = re.compile(r"\.([^.\[]+)|\['([^']*)'\]|\[(\d+)\]")
 
 
-class GeminiDecoder:
+class GeminiDecoder(StreamDecoder):
     def __init__(self, on_delta: OnDelta | None) -> None:
-        self.body: Json = {}
-        self.error: Json | None = None
-        self.complete = self.is_over = False  # no event says that a stream is over, so SDKs read to its end
-        self._on_delta = on_delta
+        super().__init__(on_delta)
         self._candidates: dict[int, Json] = {}
 
     def feed(self, data: str) -> None:

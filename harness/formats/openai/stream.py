@@ -7,19 +7,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from harness.core.jsonio import Json, encode, loads
-from harness.formats.base import OnDelta, as_blocks, as_count, as_object, pieces, without
+from harness.formats.base import OnDelta, StreamDecoder, as_blocks, as_count, as_object, pieces, without
 from harness.formats.openai.calls import StreamedCalls
 
 _LABELS = frozenset({"role", "id", "type", "name", "format", "channel"})  # repeated by some servers, never continued
 _REASONING = ("reasoning_content", "reasoning")
 
 
-class OpenAIDecoder:
+class OpenAIDecoder(StreamDecoder):
     def __init__(self, on_delta: OnDelta | None) -> None:
-        self.body: Json = {}
-        self.error: Json | None = None
-        self.complete = self.is_over = False
-        self._on_delta = on_delta
+        super().__init__(on_delta)
         self._choices: dict[int, Json] = {}
         self._calls: dict[int, StreamedCalls] = defaultdict(StreamedCalls)
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from harness.core.jsonio import Json, encode, loads
-from harness.formats.base import OnDelta, as_blocks, as_object, as_string, pieces, without
+from harness.formats.base import OnDelta, StreamDecoder, as_blocks, as_object, as_string, pieces, without
 
 _ENDINGS = ("completed", "incomplete", "failed", "cancelled")
 # For each kind of delta: the item's list of parts that it belongs in, if any, and the field that it adds to.
@@ -23,14 +23,11 @@ _DELTAS = {
 _PART_EVENTS = {"content": "content_part", "summary": "reasoning_summary_part"}
 
 
-class ResponsesDecoder:
+class ResponsesDecoder(StreamDecoder):
     """The last event repeats the whole response, so the deltas matter only for a stream that breaks off."""
 
     def __init__(self, on_delta: OnDelta | None) -> None:
-        self.body: Json = {}
-        self.error: Json | None = None
-        self.complete = self.is_over = False
-        self._on_delta = on_delta
+        super().__init__(on_delta)
         self._items: dict[object, Json] = {}
         self._deltas: dict[object, list[Json]] = defaultdict(list)  # of the items that are not done
 
