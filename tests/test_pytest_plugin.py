@@ -66,13 +66,15 @@ def suite(pytester, monkeypatch):
         result.live, result.text = len(calls.read_text()), result.stdout.str()
         return result
 
-    # pytester forgets the modules that an inner run imported, and some of ours cannot be imported twice.
-    harness.Agent("test").run("Warm up", tags={})
-    for module in ("behaviour", "cassette_in_use", "sdk"):
-        importlib.import_module(f"harness.testing.{module}")
+    def forget_the_inner_suite(snapshot):
+        """pytester would forget every module that an inner run imported, and many are slow to import or cannot be twice."""
+        for name in ("app", "test_app"):
+            sys.modules.pop(name, None)
 
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", forget_the_inner_suite)
     run.cassette = pytester.path / "cassettes" / "test_app" / "test_it.jsonl"
-    return run
+    yield run
+    forget_the_inner_suite(None)
 
 
 @pytest.fixture
@@ -171,24 +173,56 @@ def test_a_run_that_waits_and_is_resumed_replays_in_its_stages(suite, pytester):
     assert (result.ret, result.live) == (0, 0)
 
 
-def test_the_proxy_fixture_serves_code_that_calls_an_sdk(suite, pytester):
-    from harness.testing import ScriptedModel
+def test_the_proxy_fixture_serves_code_that_calls_an_sdk_through_the_markers_masks(suite, pytester, moves):
+    test = """
+        import os, anthropic, pytest
 
-    pytester.makepyfile(
-        test_app="""
-        import anthropic
-
+        @pytest.mark.cassette("sdk", mask=MASK)
         def test_it(cassette_proxy):
-            ask = [{"role": "user", "content": "Hi"}]
-            reply = anthropic.Anthropic(api_key="k").messages.create(model="m", max_tokens=9, messages=ask)
-            assert reply.content[0].text == "Hello."
+            ask = [{"role": "user", "content": f"Ship {os.environ['WHAT']}"}]
+            with anthropic.Anthropic(api_key="k") as client:
+                assert client.messages.create(model="m", max_tokens=9, messages=ask).content[0].text
         """
-    )
-    command = [sys.executable, "-m", "pytest"]
-    with ScriptedModel(["Hello."]).serve() as url:
-        upstreams = {"ANTHROPIC_BASE_URL": url, "OPENAI_BASE_URL": f"{url}/v1"}
-        assert subprocess.run([*command, "--harness-record=missing"], env=os.environ | upstreams).returncode == 0
-    assert subprocess.run(command, env=os.environ | upstreams).returncode == 0
+    pytester.makepyfile(test_app=test.replace("MASK", "'order [0-9]+'"))
+    moves += ["Hello.", "Goodbye."]
+
+    assert suite("--harness-record=missing", WHAT="order 7").ret == 0
+    assert not any("order 7" in path.read_text() for path in pytester.path.rglob("*.jsonl"))
+    assert (suite(WHAT="order 8").ret, suite(WHAT="everything").ret) == (0, 1)
+    assert "-    says: Hello.\n+    says: Goodbye." in suite("--harness-record=all", WHAT="order 7").text
+    pytester.makepyfile(test_app=test.replace("MASK", "()"))
+    assert "1 masked place matched loosely" in suite(WHAT="everything").text
+
+
+def test_recording_again_prints_what_changed_in_behaviour(recorded):
+    assert "test_it.jsonl was rewritten.\nIt behaves as before." in recorded("--harness-record=all").text
+    assert "-      result: found\n+      result: lost" in recorded("--harness-record=all", RESULT_1="lost").text
+
+
+def test_the_summary_counts_places_whose_mask_the_test_lacks(suite, pytester):
+    pytester.makepyfile(test_app=ONE_TEST.replace("cassette", "cassette(mask='[0-9]{4}')"))
+    assert suite("--harness-record=missing", QUESTIONS="1234+5678").ret == 0
+    assert "loosely" not in suite(QUESTIONS="4321+8765").text
+    pytester.makepyfile(test_app=ONE_TEST)
+    assert "2 masked places matched loosely" in suite(QUESTIONS="a+b").text
+
+
+def test_the_test_that_keep_prints_checks_every_turn_and_the_answers(suite, pytester, cli, monkeypatch):
+    monkeypatch.setenv("GUARDED", "1")
+    agent = importlib.import_module("app").agent
+    first = agent.run("First")
+    first = agent.resume(agent.resume(first, approve=True), approve="Not that one.")
+    second = agent.run("Second", after=first, limits=harness.Limits(steps=3))
+    harness.score(first, "polite", True)
+
+    printed = cli("keep", second.id, "chat", "--agent", "app:agent").stdout
+    pytester.makepyfile(test_app=printed)
+
+    assert harness.load("chat#1").scores == {"polite": 1.0}
+    assert "assert run_2.output == 'Done.'" in printed and "approve={'2.1': 'Not that one.'}" in printed
+    passed = suite("--harness-live-tools=all")
+    assert (passed.ret, passed.live) == (0, 0)
+    assert "+broken" in suite("--harness-live-tools=all", RESULT_0="broken").text
 
 
 def test_a_suite_that_does_not_use_it_imports_nothing_else_of_ours(pytester):
@@ -211,7 +245,7 @@ def test_the_opposite_verdict_is_a_divergence(suite, pytester):
     )
     assert (suite("--harness-record=missing", GUARDED="1").ret, suite(GUARDED="1").ret) == (0, 0)
     result = suite(GUARDED="1", DENY="1")
-    assert (result.ret, "The call was approved, and the test now denies it" in result.text) == (1, True)
+    assert (result.ret, "The call at 1.1 was approved, and the test now denies it" in result.text) == (1, True)
 
 
 @pytest.mark.parametrize(("names", "told"), [("all", "+broken"), ("serach", "There is no tool 'serach' to run live")])

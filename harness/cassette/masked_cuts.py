@@ -9,7 +9,7 @@ from os.path import commonprefix
 
 from harness.cassette.masked_places import MASKED
 
-CUT_NOTE = re.compile(r"(\n\[… [\d,]+ of [\d,]+ characters were cut here …\]\n)")  # as agent.outputs.cut writes it
+CUT_NOTE = re.compile(r"(\n\[… [\d,]+ of [\d,]+ characters were cut here …\]\n)")  # as agent.cutting.cut writes it
 
 _REACH = 16_384  # how far a secret may go on past a cut
 _EDGE_LENGTHS = (256, 64, 16, 4)  # a text is found by its characters next to the cut: as many as will match

@@ -13,7 +13,7 @@ from opentelemetry import trace
 
 import harness
 from harness import Agent, Context, ToolError, tool
-from harness.agent.outputs import cut
+from harness.agent.cutting import cut
 from harness.cassette.mask import MASKED, Masker
 from harness.events import Unknown
 from harness.testing import Fault, Reply, ScriptedModel, call
