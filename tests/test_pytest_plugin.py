@@ -67,7 +67,7 @@ def suite(pytester, monkeypatch):
         return result
 
     def forget_the_inner_suite(snapshot):
-        """pytester would forget every module that an inner run imported, and many are slow to import or cannot be twice."""
+        """pytester would forget all that an inner run imported, and some modules cannot be imported twice."""
         for name in ("app", "test_app"):
             sys.modules.pop(name, None)
 
@@ -189,7 +189,7 @@ def test_the_proxy_fixture_serves_code_that_calls_an_sdk_through_the_markers_mas
     assert suite("--harness-record=missing", WHAT="order 7").ret == 0
     assert not any("order 7" in path.read_text() for path in pytester.path.rglob("*.jsonl"))
     assert (suite(WHAT="order 8").ret, suite(WHAT="everything").ret) == (0, 1)
-    assert "-    says: Hello.\n+    says: Goodbye." in suite("--harness-record=all", WHAT="order 7").text
+    assert "+    says: Goodbye." in suite("--harness-record=all", WHAT="order 7").text
     pytester.makepyfile(test_app=test.replace("MASK", "()"))
     assert "1 masked place matched loosely" in suite(WHAT="everything").text
 

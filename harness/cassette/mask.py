@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
 
 from harness.cassette import identity
+from harness.cassette.masked_cuts import CUT_CLUE
 from harness.cassette.masked_places import MASKED
 from harness.cassette.masked_text import TextMasker
 from harness.cassette.masks_of_users import Mask
@@ -27,6 +29,7 @@ __all__ = ["MASKED", "Mask", "Masker", "allowed_headers", "is_masked"]
 
 E = TypeVar("E", bound=Event)
 
+_EXTRA_HEADERS = "extra_headers"
 _HEADERS = re.compile(r"anthropic-beta|(x-)?request-id|retry-after(-ms)?|x-should-retry|(anthropic|x)-ratelimit-.*")
 
 # The fields of our own events and values, by name.
@@ -68,7 +71,7 @@ class Masker(TextMasker):
         """For an event that is then stored: itself if there is nothing to hide, else a copy marked as masked."""
         if event.hidden:
             self._hidden_by.add(event.hidden)
-        masked: E = self._struct(event)
+        masked: E = self._if_needed(event)
         if masked is not event:
             masked.masked = True
             masked.hidden = event.hidden + [self._new_entries.pop(0) for _ in range(len(self._new_entries))]
@@ -110,6 +113,19 @@ class Masker(TextMasker):
             return value if (hidden := self.text(str(value))) == str(value) else hidden
         return self._struct(value) if isinstance(value, Struct) else value
 
+    def _if_needed(self, value: Any) -> Any:
+        """Nearly all that is stored has nothing to hide, and one look at its JSON tells that sooner than a walk."""
+        if not self.has_user_masks:
+            with suppress(TypeError, ValueError):
+                text = json.encode(value, enc_hook=self._clue_for).decode()
+                if not (self._secrets.may_be_in(text) or CUT_CLUE in text or _EXTRA_HEADERS in text):
+                    return value
+        return self.value(value)
+
+    def _clue_for(self, part: Any) -> str | None:
+        """A history or a shared object is masked once, and stands in that JSON only if something in it is hidden."""
+        return None if self.value(part) is part else CUT_CLUE
+
     def _free_form(self, data: Json) -> Json:
         return {self.value(key): self.value(item, free_form=True) for key, item in data.items()}
 
@@ -119,7 +135,7 @@ class Masker(TextMasker):
             kind = field_kind(block, key)
             if isinstance(item, str) and (kind == "name" or key in _IDENTIFIERS_IN_A_SETUP):
                 item = self.identifier(item)
-            elif key == "extra_headers" and isinstance(item, dict):
+            elif key == _EXTRA_HEADERS and isinstance(item, dict):
                 item = {name: self.header(name, sent) for name, sent in item.items()}
             elif kind != "opaque":
                 item = self.value(item, free_form=kind == "data")
@@ -156,7 +172,7 @@ class Masker(TextMasker):
 
     def _shared_value(self, shared: Shared) -> Shared:
         if shared.encoded not in self._shared:
-            masked = self.value(shared.value)
+            masked = self._if_needed(shared.value)
             self._shared[shared.encoded] = shared if masked is shared.value else Shared(masked)
         known = self._shared[shared.encoded]
         return shared if known.encoded == shared.encoded else known
@@ -167,7 +183,7 @@ class Masker(TextMasker):
             seen = seen.parent
         masked = self._histories[seen]
         for node in history.nodes(skip=seen.length):
-            message = self.value(node.message)
+            message = self._if_needed(node.message)
             unchanged = message is node.message and masked == node.parent
             masked = self._histories[node] = node if unchanged else History(masked, message)
         return history if masked == history else masked

@@ -9,6 +9,7 @@ from os.path import commonprefix
 
 from harness.cassette.masked_places import MASKED
 
+CUT_CLUE = "[… "
 CUT_NOTE = re.compile(r"(\n\[… [\d,]+ of [\d,]+ characters were cut here …\]\n)")  # as agent.cutting.cut writes it
 
 _REACH = 16_384  # how far a secret may go on past a cut

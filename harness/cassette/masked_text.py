@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from harness.cassette import masked_places as places
-from harness.cassette.masked_cuts import Cuts
+from harness.cassette.masked_cuts import CUT_CLUE, Cuts
 from harness.cassette.masked_places import MASKED
 from harness.cassette.masks_of_users import Mask, UserMask
 from harness.cassette.secrets import MIN_SECRET_LENGTH, Secrets
@@ -77,7 +77,7 @@ class TextMasker:
     def _hide_and_note(self, text: str) -> str:
         passes: list[tuple[Callable[[str], str], str | UserMask]] = [(self._secrets.hide, places.KEY)]
         passes += [(mask.hide, mask) for mask in self._user_masks]
-        if "[… " in text:
+        if CUT_CLUE in text:
             passes.insert(0, (self._cuts.hide_edges, places.CUT))
         hidden, names = text, None
         for hide, mask in passes:

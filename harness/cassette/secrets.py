@@ -31,11 +31,12 @@ _KEY_PATTERNS = (
     ("sk-", _word("sk-") + r"(?P<unless_words>[\w-]{20,})"),
     ("AKIA", _word("AKIA") + r"[0-9A-Z]{16}\b"),
     ("AIza", _word("AIza") + r"[\w-]{35}"),
-    ("gh", _word("gh[pousr]_") + "[A-Za-z0-9]{30,}"),
+    *((f"gh{kind}_", _word(f"gh{kind}_") + "[A-Za-z0-9]{30,}") for kind in "pousr"),
     ("github_pat_", r"github_pat_\w{30,}"),
     ("xox", _word("xox[abprs]-") + r"[\w-]{20,}"),
     ("Bearer", r"(?:(?<=Bearer[ +])|(?<=Bearer%20))(?:[\w.~+/=-]|\\/|%2[BF]|%3D){20,}"),
 )
+_KEY_CLUES = tuple(dict.fromkeys(clue for clue, _ in _KEY_PATTERNS))
 _KEY_KINDS = ("ant-", "proj-", "svcacct-")
 _PLAIN_WORD = re.compile(r"[A-Z]?[a-z]*|[A-Z]{,12}|\d{,10}|[a-z\d]{,5}|[A-Z\d]{,5}")
 
@@ -54,7 +55,8 @@ class Secrets:
 
     def __init__(self) -> None:
         self._known: list[tuple[str, str]] = []  # each with a clue, longest first
-        named = ((name, os.environ[name]) for name in os.environ if _may_name_a_secret(name))
+        self._clues = _KEY_CLUES
+        named = ((name, os.environ[name]) for name in filter(_may_name_a_secret, os.environ))
         self.add(value for name, value in named if _SURE_NAME.search(name.upper()) or not _is_words(value))
 
     def add(self, secrets: Iterable[str | None]) -> bool:
@@ -63,10 +65,15 @@ class Secrets:
         new = {secret for secret in secrets if secret and len(secret) >= MIN_SECRET_LENGTH} - known
         if new:
             self._known = [(secret, _clue(secret)) for secret in sorted(known | new, key=len, reverse=True)]
+            self._clues = (*_KEY_CLUES, *(clue for _, clue in self._known))
         return bool(new)
 
+    def may_be_in(self, text: str) -> bool:
+        """A quick test, which holds for JSON too, since no escaping changes a clue."""
+        return any(map(text.__contains__, self._clues))
+
     def hide(self, text: str) -> str:
-        if len(text) < MIN_SECRET_LENGTH:
+        if len(text) < MIN_SECRET_LENGTH or not self.may_be_in(text):
             return text
         for secret, clue in self._known:
             if clue in text:
@@ -95,6 +102,7 @@ def _may_name_a_secret(name: str) -> bool:
     return bool(_SECRET_NAME.search(name.upper())) and not _NAME_ABOUT_A_SECRET.search(name.upper())
 
 
+@lru_cache(256)
 def _clue(secret: str) -> str:
     """Its longest part that no escaping changes."""
     return max(re.split("[^A-Za-z0-9]+", secret), key=len)

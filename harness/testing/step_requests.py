@@ -6,8 +6,7 @@ from typing import Any, TypeVar, cast
 
 from harness.agent.config import AgentConfig
 from harness.agent.context import Context
-from harness.agent.dialects import dialect_of
-from harness.agent.dialogue import Dialogue
+from harness.agent.dialogue import request_params
 from harness.agent.effects import Effects
 from harness.agent.set_up import set_up
 from harness.agent.tools import Toolset
@@ -65,12 +64,6 @@ def _on_another_model(request: ModelRequested, agent: AgentConfig) -> Shared:
     limit = {name: value for name, value in recorded.sampling.items() if name == "max_tokens"}
     spec = AgentSpec(model.name, model.api, system=recorded.system_text or None, tools=tools, params=limit)
     return request_params(agent, spec)
-
-
-def request_params(agent: AgentConfig, spec: AgentSpec) -> Shared:
-    bare = Dialogue.__new__(Dialogue)
-    bare._agent, bare._dialect = agent, dialect_of(spec.api, spec.protocol)
-    return bare._params_for(spec, {})
 
 
 class _RecordedSetUp:

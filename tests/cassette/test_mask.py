@@ -1,11 +1,15 @@
+import asyncio
 import base64
 import os
+import re
+import threading
 
 import pytest
 
 import harness
 from harness import Agent
 from harness.cassette.mask import MASKED, Masker
+from harness.formats import FORMATS
 from harness.testing import Fault, Reply, ScriptedModel, call
 from tests.scenes import echo, replays, requests, results, scripted
 
@@ -69,7 +73,7 @@ def test_signatures_and_base64_are_never_touched():
     assert requests(agent)[1]["messages"][1]["content"][0]["signature"] in text
 
 
-@pytest.mark.parametrize("api", ["anthropic", "openai"])
+@pytest.mark.parametrize("api", FORMATS)
 def test_a_mask_hides_a_number_in_a_tools_input_and_the_run_still_replays(api, home):
     def charge(card: int, cents: int) -> str:
         return "Charged."
@@ -80,3 +84,47 @@ def test_a_mask_hides_a_number_in_a_tools_input_and_the_run_still_replays(api, h
 
     assert run.tool_calls[0].input == {"card": MASKED, "cents": 250}
     assert b"4111111111111111" not in everything_written(home)
+
+
+async def test_a_slow_mask_holds_up_no_other_run():
+    entered, other_ended, waited = threading.Event(), threading.Event(), []
+
+    def slow(text):
+        if text == "a long result":
+            entered.set()
+            waited.append(other_ended.wait(60))
+        return text
+
+    held = scripted(call("read"), "Done.", tools=[harness.tool(lambda: "a long result", name="read")], mask=[slow])
+    task = asyncio.create_task(held.arun("Go"))
+    await asyncio.to_thread(entered.wait, 60)
+    await scripted("Done.").arun("Go")
+    other_ended.set()
+
+    assert ((await task).output, waited) == ("Done.", [True])
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [r"(?<![\w.+-])[\w.+-]+@[\w.-]+", re.compile(r"^ORDER \d+$", re.I | re.M), re.compile(r"zo\w+", re.ASCII), r"\d*"],
+)
+def test_a_pattern_hides_the_same_in_a_long_text_as_in_a_short_one(pattern):
+    line = "order 7\nzoë zoe@example.invalid\n"
+    hidden = Masker([pattern]).text(line)
+    assert MASKED in hidden and Masker([pattern]).text(line * 100) == hidden * 100
+
+
+def test_masking_twice_changes_nothing_more():
+    assert Masker([r"[a-z]+"]).text(f"Ann {MASKED}") == f"A{MASKED} {MASKED}"
+
+
+def test_a_mask_sees_a_value_inside_json_as_a_whole_and_the_encoded_text_too():
+    masker = Masker([r"^\d{3}-\d\d$", r'(?<="pin": ")\w+'])
+    assert masker.text('{"ssn": "123-45", "pin": "x9"}') == f'{{"ssn": "{MASKED}", "pin": "{MASKED}"}}'
+
+
+def test_the_opaque_fields_of_the_newer_formats_stay_even_if_they_look_like_a_key():
+    blob = "x/sk-proj-" + "a1" * 20
+    message = {"parts": [{"thoughtSignature": blob}, {"inlineData": {"mimeType": "image/png", "data": blob}}]}
+    message["items"] = [{"type": "reasoning", "encrypted_content": blob}]
+    assert Masker([r"\d"]).value(message) is message

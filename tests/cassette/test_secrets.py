@@ -16,6 +16,7 @@ from harness import Agent, Context, ToolError, tool
 from harness.agent.cutting import cut
 from harness.cassette.mask import MASKED, Masker
 from harness.events import Unknown
+from harness.formats import FORMATS
 from harness.testing import Fault, Reply, ScriptedModel, call
 
 KINDS = ("key", "password", "pem", "regex", "function")
@@ -80,7 +81,7 @@ def test_a_secret_is_hidden_in_each_encoding_and_wherever_a_cut_falls(kind):
             assert not leaks(stored, parts) and whole[:50] in stored, (name, limit)
 
 
-@pytest.mark.parametrize("api", ["anthropic", "openai"])
+@pytest.mark.parametrize("api", FORMATS)
 def test_secrets_planted_wherever_text_enters_are_in_no_file(api, home):
     rng = random.Random(api)
     secrets, parts, masks = zip(*(plant(kind, rng) for kind in KINDS), strict=True)

@@ -70,10 +70,14 @@ def test_a_call_that_the_recording_lacks_is_no_regression_and_passes_only_if_all
 
 @pytest.mark.parametrize(("recorded", "asked"), [*pairwise([*APIS, APIS[0]]), ("anthropic", "anthropic")])
 def test_each_step_of_a_conversation_is_asked_again_with_its_history_and_todays_prompt(cli, app, recorded, asked):
-    before = shop(Reply(call("look", thing="a"), thinking="Hm."), "Shipped.", call("look", thing="b"), "No.", api=recorded)
+    before = shop(
+        Reply(call("look", thing="a"), thinking="Hm."), "Shipped.", call("look", thing="b"), "No.", api=recorded
+    )
     harness.keep(before.run("And b?", after=before.run("Is a there?")), "chat")
     moves = call("look", thing="a"), "It has shipped.", call("look", thing="c"), "No."
-    app.agent = shop(*moves, api=asked, system="Be kind.", tools=[harness.tool(sys.exit, name="look", schema={"type": "object"})])
+    app.agent = shop(
+        *moves, api=asked, system="Be kind.", tools=[harness.tool(sys.exit, name="look", schema={"type": "object"})]
+    )
 
     result = cli("test", "--agent", "app:agent", "--live-model", "--each-step", "--budget", 1, "--format", "json")
 
@@ -83,7 +87,9 @@ def test_each_step_of_a_conversation_is_asked_again_with_its_history_and_todays_
     assert all(said in last_request for said in ("Be kind.", "Shipped.", "b: found")) and result.exit_code == 1
 
 
-@pytest.mark.parametrize(("name", "model"), [("proxied", "claude-haiku-4-5"), ("imported", "openai:gpt-4o"), ("proxied", "openai:gpt-4o")])
+@pytest.mark.parametrize(
+    ("name", "model"), [("proxied", "claude-haiku-4-5"), ("imported", "openai:gpt-4o"), ("proxied", "openai:gpt-4o")]
+)
 def test_another_programs_steps_are_asked_with_its_own_prompt_and_tools(cli, name, model, home):
     served = ScriptedModel(lambda body: "No idea.")
     home.prices.write_text(f'["{model.rpartition(":")[2]}"]\ninput = 1\noutput = 1')

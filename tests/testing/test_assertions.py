@@ -50,3 +50,11 @@ def test_an_unknown_cost_is_under_no_bound():
 def test_a_failed_run_did_not_complete():
     with pytest.raises(AssertionError, match="it is failed: authentication_error"):
         expect(scripted(Fault(401)).run("Go")).completed()
+
+
+def test_answered_compares_a_typed_answer_as_json():
+    run = scripted('{"urgent": true}', output_type={"type": "object"}).run("Go")
+
+    expect(run).answered({"urgent": True})
+    with pytest.raises(AssertionError, match=r'\+  "urgent": true'):
+        expect(run).answered({"urgent": False})

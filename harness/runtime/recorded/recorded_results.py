@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 
-from harness.agent.effects import UNFINISHED
 from harness.cassette.mask import Masker
 from harness.cassette.recording import Recording
 from harness.core import address
@@ -20,9 +19,9 @@ class RecordedResults:
         self._masker = masker
         self._results: dict[bytes, deque[ToolResult]] = defaultdict(deque)
         earlier: dict[bytes, ToolResult] = {}
-        for attempt in sorted(recording.tool_attempts, key=lambda each: address.numbers(each.start.at)):
-            finish, key = attempt.finish, canonical([attempt.start.call.name, attempt.start.call.input])
-            if finish is None or finish.retry_in is not None or finish.result.error in UNFINISHED:
+        for made in recording.calls.values():
+            finish, key = made.final, canonical([made.call.name, made.call.input])
+            if finish is None:
                 continue
             if address.numbers(finish.at) < address.numbers(start):
                 earlier[key] = finish.result
@@ -37,6 +36,5 @@ class RecordedResults:
         return results.popleft() if len(results) > 1 else results[0]
 
     def lack(self, call: ToolCall, at: str) -> str:
-        return (
-            f"The model called {call.name} with {shorten(dumps(call.input), 200)} at {at}, which the recording lacks."
-        )
+        given = shorten(dumps(self._masker.value(call.input, free_form=True)), 200)  # masked before it is cut
+        return f"The model called {call.name} with {given} at {at}, which the recording lacks."
