@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import get_args
@@ -13,8 +14,8 @@ from harness.core.errors import SetupError
 from harness.core.values import Status
 from harness.store.database import connect
 from harness.store.filters import RunFilter
-from harness.store.folder import stamps
 from harness.store.queries import Order, list_conversations, list_runs, problems
+from harness.store.watch import change_token
 from harness.ui.rendering import sql
 from harness.ui.visit import Visit
 
@@ -57,7 +58,7 @@ class RowNotes:
 
 
 def runs(visit: Visit) -> web.Response:
-    choice, token = ListChoice.parse(visit.given), _token(visit)
+    choice, token = ListChoice.parse(visit.given), change_token(visit.home)
     find = list_conversations if choice.whole else list_runs
     with connect(visit.home) as db:
         offset = (visit.page_number() - 1) * PAGE_SIZE
@@ -83,11 +84,8 @@ def runs(visit: Visit) -> web.Response:
 
 def version(visit: Visit) -> web.Response:
     """An open list asks for this, and is brought up to date when it changes."""
-    return web.Response(text=_token(visit))
-
-
-def _token(visit: Visit) -> str:
-    return str(sum(stamps(visit.home).values()))
+    ticks = f" {time.time() // 3}" if visit.get("running") else ""  # the token misses a run's steps, and its death
+    return web.Response(text=change_token(visit.home) + ticks)
 
 
 def _choices(db: DuckDBPyConnection) -> dict[str, dict[str, str]]:

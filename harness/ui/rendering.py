@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode
 
 from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PackageLoader, StrictUndefined
 
-from harness.agent.outputs import IMAGE_TYPES
+from harness.agent.attachments import IMAGE_TYPES
 from harness.analysis import dashboard_page
 from harness.analysis.diagnosis.commands import PLACEHOLDERS
 from harness.analysis.tool_errors import is_text_error

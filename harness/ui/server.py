@@ -13,7 +13,7 @@ from aiohttp import web
 from harness.analysis.dashboard_page import TEMPLATES
 from harness.core.errors import CassetteError, HarnessError, SetupError
 from harness.core.home import Home
-from harness.ui import comparing, conversation, guard, listing, loading, queries, reviewing, run
+from harness.ui import comparing, conversation, guard, listing, loading, quality, queries, reviewing, run
 from harness.ui.visit import Page, Visit
 
 HOST = "127.0.0.1"
@@ -30,6 +30,7 @@ _PAGES: dict[str, Page] = {
     "/runs/{run}/version": loading.version,
     "/runs/{run}/next": reviewing.next_unscored,
     "/conversations/{run}": conversation.conversation,
+    "/quality": quality.page,
     "/compare": comparing.compare,
     "/dashboards": queries.dashboard,
     "/dashboards/{name}": queries.dashboard,

@@ -1,16 +1,21 @@
 import json
+import re
 import shutil
+from datetime import datetime
+from pathlib import Path
 
 import duckdb
 import pytest
 
 from harness.analysis.charts import draw
+from harness.analysis.dashboard_cells import cell
 from harness.analysis.dashboards import Panel, PanelData, find_dashboards, load_dashboard
 from harness.core.formatting import dollars
+from harness.core.home import Home
 from harness.store.database import refresh
 from tests.analysis.cost.simulated import NOON, record
 
-SHIPPED = ["spend", "cache", "context", "failures", "latency", "tools"]
+SHIPPED = list(find_dashboards(Home(Path("absent"))))
 OWN = """-- title: Mine
 -- About it.
 
@@ -57,7 +62,7 @@ def test_each_file_runs_as_it_is_in_a_plain_client_and_on_no_runs(home, cli, nam
     with duckdb.connect(home.database, read_only=True) as db:
         results = [db.execute(statement).fetchall() for statement in db.extract_statements(path.read_text())]
     assert len(results) == len(load_dashboard(path).panels)
-    assert results[0]
+    assert results[0] or name == "quality"  # which needs scores
 
 
 @pytest.mark.parametrize("content", [OWN, "\ufeff" + OWN.replace("\n", "\r\n"), OWN.replace("-- panel:", "--Panel :")])
@@ -93,7 +98,7 @@ def test_a_bad_file_is_named_and_spoils_no_other(home, cli, content, complaint):
     assert result.exit_code == 2
     assert "bad.sql" in result.stderr
     assert complaint in result.stderr
-    assert "Context growth" in (home.root / "page.html").read_text()
+    assert all(words in (home.root / "page.html").read_text() for words in ("Context growth", "bad.sql"))
 
 
 def test_an_unknown_name_or_an_unwritable_page_is_one_error(home, cli):
@@ -118,6 +123,51 @@ def test_any_rows_make_a_chart_with_no_script_or_style(chart, rows):
     assert not [word for word in ("<script", "<style", "style=", "<img", "href") if word in svg]
 
 
+def tooltips(columns, rows, chart="bar"):
+    """Of each chart that the rows make."""
+    return [re.findall("<title>(.*?)</title>", svg) for svg in draw(PanelData(Panel("", chart), columns, rows)).charts]
+
+
+def test_points_are_never_summed_and_units_never_share_an_axis():
+    rows = [(datetime(2026, 1, 1, 9, 0, second), 0.5, 20) for second in (1, 2, 2)]
+    assert tooltips(["at", "cost_usd", "duration_ms"], rows, "line") == [
+        [f"2026-01-01 09:00:0{second} · {figure}" for second in (1, 2, 2)]
+        for figure in ("cost: $0.5000", "duration: 20 ms")
+    ]
+
+
+def test_a_scatter_chart_names_each_point():
+    drawn = tooltips(["variant", "cost_usd", "pass_pct"], [("main", 2, 90), ("free", None, 50)], "scatter")
+    assert drawn == [["main · pass: 90.0%, cost: $2.00"]]
+
+
+def test_years_and_ids_are_not_grouped_like_amounts():
+    cells = [cell(*pair) for pair in (("year", 2026), ("order_id", 123456), ("runs", 123456), ("tokens", 2026))]
+    assert cells == ["2026", "123456", "123,456", "2,026"]
+
+
+def test_a_chart_has_its_newest_days_and_says_what_it_leaves_out(home, cli):
+    days = "SELECT DATE '2026-01-01' + d::INT AS day, 'agent ' || n, 1 FROM range(60) a(d), range(20) b(n)"
+    write(
+        home,
+        "long.sql",
+        f"-- panel: Days\n-- chart: bar\n{days} ORDER BY day;\n"
+        "-- panel: Bars\n-- chart: hbar\nSELECT range, 1 FROM range(20); -- a note\n"
+        "-- panel: Words\n-- chart: line\nSELECT 'a', 'b';\n"
+        "-- panel: Rows\nFROM range(1001);\n"
+        "-- panel: Pivot\nPIVOT (SELECT 'a' AS agent, 2026 AS year) ON agent USING max(year);",
+    )
+    assert cli("dashboard", "long", "--html", home.root / "page.html").exit_code == 0
+    page = (home.root / "page.html").read_text()
+    for words in ("<title>2026-03-01 · ", "first 15 of 20", "There is no chart", "more than 1,000 rows", ">2026<"):
+        assert words in page
+
+
+def test_a_file_that_is_not_read_as_a_dashboard_is_named(home, cli):
+    write(home, "mine.sql.txt", OWN)
+    assert "mine.sql.txt is left out" in cli("dashboard").stderr
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
 def test_the_page_stands_alone_in_light_and_dark(home, cli):
     from playwright.sync_api import sync_playwright
@@ -138,5 +188,5 @@ def test_the_page_stands_alone_in_light_and_dark(home, cli):
         bar = page.locator(".chart .series rect").first
         assert bar.evaluate("bar => getComputedStyle(bar).fill") == "rgb(76, 126, 243)"
         assert bar.bounding_box()["height"] > 100
-        assert (page.locator("h1").count(), page.locator("img, script").count()) == (6, 0)
+        assert (page.locator("h1").count(), page.locator("img, script").count()) == (len(SHIPPED), 0)
     assert (len(backgrounds), noise) == (2, [path.as_uri()])

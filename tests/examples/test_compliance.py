@@ -10,6 +10,7 @@ from urllib.request import Request, urlopen
 
 import pytest
 from aiohttp.test_utils import TestServer as Server
+from playwright.sync_api import expect
 
 import harness
 from harness.examples.compliance import findings
@@ -107,8 +108,6 @@ def test_other_sites_and_unknown_reports_start_no_run(serve, home):
 
 
 def test_a_retry_shows_and_stop_interrupts_the_run_whose_cassette_replays(moves, serve, browser):
-    from playwright.sync_api import expect
-
     moves += [Fault(529, "Overloaded"), finding("A draft."), Reply("Too late.", delay=20)]
     with browser.new_page() as page:
         page.goto(serve())
@@ -126,8 +125,6 @@ def test_a_retry_shows_and_stop_interrupts_the_run_whose_cassette_replays(moves,
 
 
 def test_in_a_browser_steps_stream_in_and_text_stays_text(moves, serve, browser):
-    from playwright.sync_api import expect
-
     written = [finding(MARKUP, "9.9"), finding(MARKUP)]
     moves += [call("read_report"), call("search_code", keywords="office"), written, Reply(MARKUP, delay=1)]
     with browser.new_page() as page:

@@ -4,8 +4,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from harness.ui.server import serving
+
+
+def expect_step(page, at):
+    expect(page.locator("#inspector [data-at]")).to_have_attribute("data-at", at)
+    expect(page.locator(".span.model[aria-current]")).to_have_attribute("data-step", at)
 
 
 @contextmanager
@@ -35,8 +41,6 @@ def viewer(home):
 
 @pytest.fixture(scope="module")  # Playwright keeps an event loop running, which async tests elsewhere would trip over
 def browser():
-    from playwright.sync_api import expect, sync_playwright
-
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
     expect.set_options(timeout=20_000)

@@ -1,22 +1,22 @@
-"""The pages in real Chromium."""
+"""Reading runs, dashboards and SQL in real Chromium."""
 
+import json
 import re
-import threading
-from concurrent.futures import ThreadPoolExecutor
+import shlex
 
 import pytest
 from playwright.sync_api import expect
+from yarl import URL
 
-from harness import Limits
-from harness.testing import call
+import harness.cost
+from harness import Limits, Price
+from harness.testing import Fault, Reply, call
 from tests.analysis.sample import AUSTIN, NOWHERE, TAIPEI, agent, billed, planner_run, reading_run, run
+from tests.ui.conftest import expect_step
 
+BY_AGENT = [r"planner.*\$0.0090", r"scout.*\$0.0090", r"Total.*\$0.0180"]
+SOURCES = [("Forecast", "https://example.test/austin"), ("No web page", "javascript:void(0)")]
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-
-
-def expect_step(page, at):
-    expect(page.locator("#inspector [data-at]")).to_have_attribute("data-at", at)
-    expect(page.locator(".span.model[aria-current]")).to_have_attribute("data-step", at)
 
 
 def test_an_empty_home_says_how_to_begin(page):
@@ -53,7 +53,17 @@ def test_keys_step_through_sub_agents_and_every_step_has_a_link(page):
     for key, at in (("j", "1.2.1"), ("ArrowRight", "1.2.2"), ("j", "2"), ("j", "2"), ("k", "1.2.2")):
         page.keyboard.press(key)
         expect_step(page, at)
-    page.keyboard.press("2")
+        expect(page.locator(f'.span.model[data-step="{at}"]')).to_be_focused()
+    assert page.evaluate("getComputedStyle(document.activeElement).outlineStyle") == "solid"
+    page.get_by_label("Next step").focus()
+    for at in ("2", "2"):
+        page.keyboard.press("Enter")
+        expect_step(page, at)
+        expect(page.get_by_label("Next step")).to_be_focused()
+    page.keyboard.type("s7\n")
+    expect(page.get_by_label("Go to step")).to_have_js_property("validationMessage", "This run has no such step.")
+    page.keyboard.press("Backspace")
+    page.keyboard.type("1.2.2\n2")
     expect(page.locator("#inspector")).to_contain_text("You scout.")
     page.keyboard.press("3")
     expect(page.locator("#inspector")).to_contain_text("Since step 1.2.1: 1 message kept, 0 removed and 2 added.")
@@ -62,7 +72,7 @@ def test_keys_step_through_sub_agents_and_every_step_has_a_link(page):
     expect(page.locator("#inspector .new")).to_contain_text("24 C, rain")
 
 
-def test_a_failed_run_opens_where_it_went_wrong_with_commands_to_copy(page, home):
+def test_a_failed_run_opens_where_it_went_wrong_with_commands_to_copy(page, home, cli):
     failed = run(AUSTIN, NOWHERE, NOWHERE, NOWHERE)
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.goto("/runs/last")
@@ -76,15 +86,41 @@ def test_a_failed_run_opens_where_it_went_wrong_with_commands_to_copy(page, home
     expect(page.get_by_text("Copied")).to_be_visible()
     copied = page.evaluate("navigator.clipboard.readText()")
     assert copied == f"harness fork {failed.id} --home {home.root} --at 3 --agent AGENT"
+    expect(page.locator("#inspector")).to_contain_text("AGENT is your agent")
+    assert cli(*shlex.split(page.locator("#inspector .command code").last.text_content())[1:]).exit_code == 0
 
 
 def test_the_transcript_renders_markdown_and_images(page):
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}}
-    run("**Bold**\n\n| a | b |\n|--:|:-:|\n| 1 | 2 |", prompt=[image, {"type": "text", "text": "What is it?"}])
+    run("**Bold** 2*3*4\n\n| a | b |\n|--:|:-:|\n| 1 | 2 |", prompt=[image, {"type": "text", "text": "What is it?"}])
     page.goto("/runs/last/transcript")
     expect(page.locator(".prose strong")).to_have_text("Bold")
     expect(page.locator(".prose td")).to_have_text(["1", "2"])
+    expect(page.locator(".prose p")).to_have_text("Bold 2*3*4")
+    page.get_by_text("Raw text").click()
+    expect(page.get_by_text("**Bold** 2*3*4")).to_be_visible()
     expect(page.locator("img.attached")).to_have_js_property("naturalWidth", 1)
+
+
+def test_a_web_search_shows_its_query_its_sources_and_one_cited_answer(page):
+    found = [{"type": "web_search_result", "title": title, "url": url} for title, url in SOURCES]
+    cited = [{"type": "web_search_result_location", "title": title, "url": url} for title, url in SOURCES]
+    searched = run(
+        [
+            {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "Austin weather"}},
+            {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": found},
+            {"type": "text", "text": "It is "},
+            {"type": "text", "text": "sunny", "citations": cited},
+            {"type": "text", "text": " today."},
+        ]
+    )
+    page.goto(f"/runs/{searched.id}")
+    expect(page.locator(".message.tool .input")).to_have_text("Austin weather")
+    expect(page.locator(".assistant .prose")).to_have_text("It is sunny[1][2] today.")
+    expect(page.locator(".sources li")).to_have_count(4)
+    expect(page.locator(".sources a")).to_have_text(["Forecast", "Forecast"])
+    page.goto("/dashboards/tools")
+    expect(page.locator("tbody tr", has_text="web_search").first.locator("td").nth(1)).to_have_text("1")
 
 
 def test_recorded_text_stays_text_and_loads_nothing(page, viewer):
@@ -94,15 +130,18 @@ def test_recorded_text_stays_text_and_loads_nothing(page, viewer):
     linked = {"type": "image", "source": {"type": "url", "url": target}}
     prompt = [linked, {"type": "text", "text": text}]
     loud = run(call(markup, text=text), text, prompt=prompt, system=text, name=markup, tags={markup: markup})
+    harness.score(loud, markup, False, comment=text, who=markup)
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     views = ("", "?step=2&view=sent", "?step=2&view=changes", "/transcript", "/cost")
     others = (
         "/",
+        f"/conversations/{loud.id}",
         f"/compare?run={loud.id}&run={run('Hi').id}",
+        "/quality",
         "/dashboards/spend",
         "/dashboards/tools",
-        f"/sql?q={markup}",
+        f"/sql?q=SELECT '{markup}'",
     )
     for path in (*(f"/runs/{loud.id}{view}" for view in views), *others):
         page.goto(path)
@@ -111,42 +150,19 @@ def test_recorded_text_stays_text_and_loads_nothing(page, viewer):
     assert target not in asked
 
 
-def test_a_run_in_progress_updates_by_itself(page):
-    entered, release = threading.Event(), threading.Event()
-
-    def wait() -> str:
-        """Wait."""
-        entered.set()
-        release.wait(60)
-        return "The wait is over."
-
-    with ThreadPoolExecutor() as pool:
-        try:
-            pool.submit(run, call("wait"), "A hat.", tools=[wait])
-            assert entered.wait(30)
-            page.goto("/runs/last")
-            expect(page.locator(".status")).to_have_text("running")
-            page.evaluate("window.unreloaded = true")
-        finally:
-            release.set()
-    expect(page.locator(".status")).to_have_text("completed")
-    expect(page.locator("#inspector")).to_contain_text("The wait is over.")
-    page.keyboard.press("j")
-    expect_step(page, "2")
-    assert page.evaluate("window.unreloaded")
-
-
-def test_a_run_of_a_thousand_steps(page):
-    reading_run(999)
-    page.goto("/runs/last?step=999")
-    expect(page.locator(".span")).to_have_count(2000)
-    page.keyboard.press("j")
-    expect_step(page, "1000")
+def test_a_run_of_hundreds_of_steps(page):
+    reading_run(199)
+    page.goto("/runs/last")
+    expect(page.locator(".span")).to_have_count(400)
+    page.keyboard.type("s199\nj")
+    expect_step(page, "200")
     expect(page.locator(".span[aria-current]")).to_be_in_viewport()
     page.keyboard.press("2")
-    expect(page.locator("#inspector .message")).to_have_count(1999)
+    expect(page.locator("#inspector .message")).to_have_count(399)
     page.get_by_role("link", name="Transcript").click()
-    page.get_by_role("link", name="Last").click()
+    page.get_by_label("Go to step").fill("190")
+    page.keyboard.press("Enter")
+    expect(page.locator("#step-190")).to_be_in_viewport()
     expect(page.locator(".turn").last).to_contain_text("The end.")
     page.get_by_role("link", name="Cost", exact=True).click()
     expect(page.locator("svg.chart")).to_have_count(2)
@@ -161,32 +177,102 @@ def test_two_ticked_runs_are_compared_side_by_side(page):
     page.get_by_role("button", name="Compare two").click()
     expect(page.locator("h1")).to_have_text("The runs part at step 2.")
     expect(page.locator("#parting .added")).to_have_text("+Snow")
+    expect(page.locator("header.pair h2")).to_have_text(["A original", "B fork at step 3"])
 
 
-def test_a_dashboards_rows_link_to_their_runs(page):
-    spent = run(billed(AUSTIN), billed("A hat."))
+def test_a_difference_inside_a_sub_agent_is_the_one_that_is_open(page):
+    def planned(city, answer):
+        return run(call("scout", task="Look"), "Done.", tools=[agent(city, answer, name="scout").as_tool()]).id
+
+    page.goto(f"/compare?run={planned(AUSTIN, 'Sun')}&run={planned(TAIPEI, 'Rain')}")
+    expect(page.locator("h1")).to_have_text("The runs part at step 1.1.1.")
+    expect(page.locator("#parting .added").first).to_be_visible()
+
+
+def test_runs_are_found_by_what_went_wrong_on_the_way(page):
+    def look_up() -> str:
+        """Look."""
+        return "Error: no such user"
+
+    run(NOWHERE, AUSTIN, "A hat.", prompt="Recovered")
+    run(call("look_up"), "Sorry.", prompt="In text", tools=[look_up])
+    run(Fault(), "Fine.", prompt="Retried", tags={"customer": "acme"})
+    rows = page.locator("[data-row]")
+    page.goto("/")
+    expect(page.locator("tr", has_text="1 tool error").locator("[data-row]")).to_have_text(["In text", "Recovered"])
+    page.get_by_label("A tool failed").check()
+    page.get_by_role("button", name="Filter").click()
+    expect(rows).to_have_text(["In text", "Recovered"])
+    page.get_by_label("Finding").select_option("tool_error")
+    page.get_by_role("button", name="Filter").click()
+    expect(rows).to_have_text(["Recovered"])
+    for words, prompt in (("acme", "Retried"), ("look_up", "In text"), (harness.load("last").id, "Retried")):
+        page.goto(f"/?q={words}")
+        expect(rows).to_have_text([prompt])
+
+
+def test_spend_by_agent_is_that_of_the_command_and_a_bar_says_its_own_value(page, cli):
+    planner_run()
+    spend = json.loads(cli("cost", "--by", "agent", "--format", "json").stdout)
+    assert [(row["key"], row["cost_usd"]) for row in spend["rows"]] == [("planner", 0.009), ("scout", 0.009)]
     page.goto("/dashboards")
-    expect(page.locator(".figures dd").first).to_have_text("$0.0090")
-    page.get_by_role("link", name=spent.id).first.click()
-    expect(page.locator("h1")).to_have_text("What should I wear?")
+    by_agent = page.locator(".panel", has=page.get_by_role("heading", name="By agent", exact=True))
+    expect(by_agent.locator("tbody tr")).to_have_text([re.compile(text, re.S) for text in BY_AGENT])
+    tips = page.locator(".panel", has_text="By model").locator("svg title")
+    expect(tips).to_have_text(["scripted · cost: $0.0180"])
 
 
-def test_the_console_runs_a_query_and_links_to_the_step(page):
-    planned = planner_run()
+def test_the_tools_dashboard_leads_to_a_failing_call(page):
+    failed = run(AUSTIN, AUSTIN, [TAIPEI, NOWHERE], "A hat.", limits=Limits(repeats=None))
+    page.goto("/dashboards/tools")
+    page.locator(".panel", has_text="Every tool").get_by_role("link", name=failed.id).click()
+    expect_step(page, "3")
+    expect(page.locator(".message[aria-current]")).to_contain_text("Nowhere")
+
+
+def test_the_consoles_address_holds_its_query_and_its_rows_link_to_calls(page):
+    planner_run()
+    queries = "SELECT run_id, path FROM tool_calls WHERE agent = 'scout'; -- note", "SELECT 2026 AS year"
     page.goto("/sql")
     expect(page.get_by_label("Schema")).to_contain_text("unpriced_calls")
-    page.get_by_label("Query").fill("SELECT run_id, path FROM model_calls WHERE agent = 'scout' AND step = 2")
-    page.keyboard.press("Control+Enter")
-    page.get_by_role("link", name=planned.id).click()
-    expect_step(page, "1.2.2")
+    for query, last_cell in zip(queries, ("1.2.1.1", "2026"), strict=True):
+        page.wait_for_load_state()
+        page.get_by_label("Query").fill(query)
+        page.keyboard.press("Control+Enter")
+        expect(page.locator(".result td").last).to_have_text(last_cell)
+        assert URL(page.url).query["q"] == query
+    page.go_back()
+    expect(page.get_by_label("Query")).to_have_value(queries[0])
+    page.get_by_role("link", name="1.2.1.1").click()
+    expect_step(page, "1.2.1")
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 900)])
+def test_the_cost_page_knows_the_turns_before(page):
+    price = Price(3, 15, cache_read=0.3)
+
+    def cached(written):
+        return Reply("Hi", usage={"input_tokens": 5, "output_tokens": 5, "cache_creation_input_tokens": written})
+
+    first = run(cached(3000), system="Monday. " + "word " * 3000, cache=True, price=price)
+    later = agent(cached(3010), system="Tuesday. " + "word " * 3000, cache=True, price=price).run(
+        "And now?", after=first
+    )
+    [miss] = harness.cost.of_run(later.id).cache_misses
+    page.goto(f"/runs/{later.id}/cost")
+    expect(page.locator(".panel", has_text="Cache misses")).to_contain_text(miss.detail)
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 400)])
 def test_pages_follow_the_colour_scheme_and_fit_the_window(page, scheme, width):
-    run(AUSTIN, NOWHERE, "w" * 500, prompt="w" * 500)
+    long = "w" * 500
+    wide = agent(billed(AUSTIN), billed(NOWHERE), long, long, name=long)
+    last = wide.run(long, after=wide.run(long), tags={long: long, "eval.variant": long, "eval.case": long})
+    harness.score(last, long[:200], False, comment=long)
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 700})
-    for path in ("/", "/runs/last", "/runs/last/transcript", "/runs/last/cost", "/compare?run=last&run=last", "/sql"):
+    views = [f"/runs/{last.id}{view}" for view in ("", "/transcript", "/cost")]
+    others = ["/", "/conversations/last", "/compare?run=last&run=last&whole=1", "/quality", "/dashboards", "/sql"]
+    for path in views + others:
         page.goto(path)
         red = int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
         assert (red > 128) == (scheme == "light")

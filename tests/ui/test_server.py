@@ -8,7 +8,9 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
+from harness import Limits
 from harness.analysis.dashboards import find_dashboards
+from harness.testing import Fault
 from harness.traffic.importing import Importer, files_under
 from harness.ui import listing
 from tests.analysis.sample import AUSTIN, agent, billed, kill_after, run
@@ -51,7 +53,8 @@ def test_it_answers_only_its_own_pages_and_plain_links(viewer, headers, status):
 
 def test_another_site_cannot_run_a_query(viewer):
     assert fetch(viewer, "/sql", {"q": "SELECT 6 * 7"}, Origin="http://example.test").status == 403
-    assert ">42<" not in fetch(viewer, "/sql?q=SELECT+6*7").text
+    link = {"Sec_Fetch_Site": "cross-site", "Sec_Fetch_Dest": "document"}
+    assert ">42<" not in fetch(viewer, "/sql?q=SELECT+6*7", **link).text
     assert ">42<" in fetch(viewer, "/sql", {"q": "SELECT 6 * 7"}, Origin=viewer).text
 
 
@@ -105,6 +108,24 @@ def test_a_run_that_died_before_its_first_step(viewer):
         assert "The process died" in fetch(viewer, f"/runs/{killed}{view}").text
 
 
+def test_a_step_that_a_limit_prevented_opens_the_one_before(viewer):
+    run(AUSTIN, AUSTIN, limits=Limits(steps=2))
+    assert 'data-at="2"' in fetch(viewer, "/runs/last?step=3").text
+
+
+def test_the_turns_of_a_kept_conversation_link_to_each_other(viewer, home):
+    stylist = agent("Hello.", "A hat.")
+    stylist.run("And now?", after=stylist.run("Hi")).cassette.rename(home.kept / "chat.jsonl")
+    assert 'href="/runs/chat%231"' in fetch(viewer, "/runs/chat").text
+    assert 'href="/conversations/chat%231?turn=1"' in fetch(viewer, "/runs/chat%231").text
+    assert "A hat." in fetch(viewer, "/conversations/chat%231").text
+
+
+def test_a_total_says_that_a_cut_stream_cost_more(viewer):
+    run(Fault("early_end"), billed("A hat."))
+    assert "+ 1 call unpriced or incomplete" in fetch(viewer, "/runs/last").text
+
+
 def test_a_damaged_cassette_is_named_and_spoils_no_other(viewer, home):
     run("Hi", prompt="sound")
     home.cassette("damaged").write_text("nonsense\n")
@@ -113,13 +134,12 @@ def test_a_damaged_cassette_is_named_and_spoils_no_other(viewer, home):
 
 
 def test_a_users_own_dashboard_appears_and_its_mistakes_are_shown(viewer, home):
-    run("Hi")
     home.dashboards.mkdir()
     (home.dashboards / "my own.sql").write_text("-- panel: Good\nSELECT 6 * 7;\n-- panel: Bad\nSELECT nothing;")
     (home.dashboards / "empty.sql").write_text("")
     assert 'href="/dashboards/my%20own"' in fetch(viewer, "/dashboards").text
     shown = fetch(viewer, "/dashboards/my%20own").text
-    assert ">42<" in shown and "Binder Error" in shown
+    assert ">42<" in shown and "my own.sql, panel &#39;Bad&#39; at line 3: Binder Error" in shown
     assert "holds no query" in fetch(viewer, "/dashboards/empty").text
 
 

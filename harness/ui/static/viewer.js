@@ -45,6 +45,8 @@ document.addEventListener("click", (event) => {
   if (link && trace.isTrace && !hasModifier(event) && !event.shiftKey && trace.follow(link)) event.preventDefault();
 });
 
+document.addEventListener("change", ({ target }) => target.matches("[data-submit]") && target.form.submit());
+
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.id !== "go-to" || !trace.isTrace) return;
