@@ -8,6 +8,7 @@ from itertools import takewhile
 
 from harness.core.history import History
 from harness.events import ModelFailed, ModelFinished, ModelReplied, ModelRequested, ToolStarted
+from harness.formats import FORMATS
 from harness.traffic.gist import Gist
 from harness.traffic.requests import Request
 
@@ -102,9 +103,11 @@ class Conversations:
         repeated = [step for step in steps if step.reply.is_repeated_by(quoted) or _was_cut_at(step, quoted)]
         if not self._needs_proof:
             return _first_open(repeated or [step for step in steps if step.reply.resembles(quoted)])
-        if any(map(request.is_reply, added[len(reply) : -1])):  # a later reply, which this conversation never had
-            return None
-        return _first_open([step for step in repeated if step.reply.is_unique or not step.is_continued])
+        # Others may have had the same text. So a reply without call ids counts only once, and only if it is the last.
+        is_last = not any(map(request.is_reply, added[len(reply) : -1]))
+        return _first_open(
+            [step for step in repeated if step.reply.has_call_ids or (is_last and not step.is_continued)]
+        )
 
     def _quoted_by(self, request: Request, scope: Hashable) -> tuple[ConversationStep, int] | None:
         """Where the start of the history was cut or rewritten, only its last reply can tell."""
@@ -136,6 +139,8 @@ def _was_cut_at(step: ConversationStep, quoted: Gist) -> bool:
 
 def _ends_alike(earlier: Request, request: Request, before_reply: History) -> bool:
     """Whether the quoted reply answers the same words, of which programs drop any context that they had added."""
-    asked = Gist.of(earlier.api, [earlier.history.message]).letters
-    quoted = Gist.of(request.api, [before_reply.message]).letters
+    asked, quoted = (
+        "".join(part.text for part in FORMATS[api].parts(history.message)).strip()
+        for api, history in ((earlier.api, earlier.history), (request.api, before_reply))
+    )
     return bool(quoted) and (asked.startswith(quoted) or asked.endswith(quoted))

@@ -12,8 +12,6 @@ from harness.core.values import Api, ToolCall
 from harness.formats import FORMATS
 from harness.formats.thinking import split_thinking
 
-_UNIQUE_LENGTH = 80  # characters; a model gives many people the same greeting
-
 
 @dataclass
 class Gist:
@@ -42,15 +40,10 @@ class Gist:
     def has_call_ids(self) -> bool:
         return any(call.id for call in self.calls)
 
-    @property
-    def is_unique(self) -> bool:
-        """Whether another conversation is unlikely to have had the same reply."""
-        return self.has_call_ids or len(self.letters) >= _UNIQUE_LENGTH
-
     def is_repeated_by(self, quoted: Gist) -> bool:
-        """A client may give an id to a call that had none."""
+        """A client may add to the id of a call, or give one to a call that had none."""
         pairs = zip(self.calls, quoted.calls, strict=True)
-        return self.key == quoted.key and all(call.id in ("", again.id) for call, again in pairs)
+        return self.key == quoted.key and all(call.id in again.id for call, again in pairs)
 
     def resembles(self, quoted: Gist) -> bool:
         """As after a program has renamed its calls, cut or reformatted its text, or left the reply out."""

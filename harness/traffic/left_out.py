@@ -57,7 +57,7 @@ class LeftOut:
 
 
 def is_unread_model_call(method: str, path: str) -> bool:
-    return method.upper() == "POST" and bool(_MODEL_CALLS.search(path))
+    return method.upper() == "POST" and bool(_MODEL_CALLS.search(path)) and "/count-tokens:" not in path
 
 
 def _list(counts: Counter[str]) -> str:

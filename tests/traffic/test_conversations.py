@@ -7,8 +7,6 @@ from harness.events import ModelFailed, ModelReplied
 from harness.traffic.conversations import Conversations
 from harness.traffic.requests import RequestReader
 
-LONG = "Your order left the warehouse on Monday, and should be with you by the end of this week at the very latest."
-
 
 def weather(call_id):
     return [{"type": "tool_use", "id": call_id, "name": "get_weather", "input": {"city": "Oslo"}}]
@@ -33,13 +31,14 @@ def place(conversations, *contents, reply=None, cut=False):
         ("Hi", "Hello.\n", ["Hi", [{"type": "text", "text": "Hello."}], "More"], True, True),
         ("Hi", "<think>Greet.</think>Hello.", ["Hi", "Hello.", "More"], True, True),
         ("Hi", weather("a"), ["Hi", weather("a"), "Sunny"], True, True),
+        ("Hi", weather("a"), ["Hi", weather("resp_1:a"), "Sunny", "A reply of the program's own.", "More"], True, True),
         ("Hi", "Hello.", ["Hi", "Good day, Bo.", "More"], False, False),
         ("Hi", weather("a"), ["Hi", "Good day, Bo.", "More"], False, False),
         ("Hi", weather("a"), ["Hi", weather("b"), "Sunny"], False, True),
         ("Hi", '{"say": "Hello"} Done.', ["Hi", '{"say":"Hello"}', "More"], False, True),
         ("Hi", "Hello.", ["Hi", "Hello.", "More", "A reply from elsewhere.", "Still more"], False, True),
         ("Hi", "Hello.", ["Good evening", "Hello.", "More"], False, True),
-        ("Context: a\nWhere is it?", LONG, ["Where is it?", LONG, "Context: b\nThanks"], True, True),
+        ("Context: a\nWhere is it?", "Sent.", ["Where is it?", "Sent.", "Context: b\nThanks"], True, True),
         ("Hi", weather("a"), ["A summary", weather("a"), "Sunny"], True, True),
     ],
 )
@@ -57,8 +56,8 @@ def test_each_of_two_clients_with_one_opening_keeps_its_own_conversation():
     assert place(conversations, "Hi", "Hello, Ann.", "More").after is ann
 
 
-@pytest.mark.parametrize(("reply", "is_a_branch"), [("Hello.", False), (LONG, True)])
-def test_only_a_reply_that_others_did_not_get_can_be_answered_twice(reply, is_a_branch):
+@pytest.mark.parametrize(("reply", "is_a_branch"), [("Hello.", False), (weather("a"), True)])
+def test_only_a_reply_with_call_ids_can_be_answered_twice(reply, is_a_branch):
     conversations = Conversations(many_clients=True)
     first = place(conversations, "Hi", reply=reply)
     place(conversations, "Hi", reply, "One thing", reply="Yes.")

@@ -65,7 +65,7 @@ class Forwarding:
                 content = await answer.read()
         except CONNECTION_ERRORS as error:
             return self._lost(error)
-        seen(Served(answer.status, {"content-type": answer.content_type}, content))
+        seen(Served(answer.status, {}, content))
         return web.Response(status=answer.status, headers=_passed_back(answer.headers), body=content)
 
     async def model_call(

@@ -17,11 +17,15 @@ from harness.traffic.responses import JSON, Served
 
 _PATHS = re.compile(r"/(count_tokens|embeddings|moderations|models(/[^/]+)?|responses/[^/]+(/input_items)?)\Z")
 _CONVERSATIONS = re.compile(r"/conversations(/[^/]+(/items(/[^/]+)?)?)?\Z")
+_STREAMS = re.compile(r":stream|[?&]stream=true")
 _PREFIX = "http "
 
 
-def is_lookup(method: str, path: str) -> bool:
-    return method in ("GET", "POST", "DELETE") and (bool(_PATHS.search(path)) or reads_a_conversation(path))
+def is_lookup(method: str, path_and_query: str) -> bool:
+    """Its answer is read whole, so a request for a stream is none."""
+    path = path_and_query.partition("?")[0]
+    is_listed = bool(_PATHS.search(path)) or reads_a_conversation(path)
+    return is_listed and method in ("GET", "POST", "DELETE") and not _STREAMS.search(path_and_query)
 
 
 def reads_a_conversation(path: str) -> bool:
@@ -37,8 +41,7 @@ def lookup_event(name: str, served: Served) -> ValueRecorded:
     """JSON is stored parsed, so that masks see its text as it was written."""
     with suppress(ValueError):
         return ValueRecorded(name, {"status": served.status, "json": well_formed(loads(served.body))})
-    text = served.body.decode(errors="replace")
-    return ValueRecorded(name, {"status": served.status, "body": text, "type": served.headers["content-type"]})
+    return ValueRecorded(name, {"status": served.status, "body": served.body.decode(errors="replace")})
 
 
 class RecordedLookups:
@@ -50,7 +53,7 @@ class RecordedLookups:
             if event.name.startswith(_PREFIX):
                 kept = event.value
                 body = encode(kept["json"]) if "json" in kept else kept["body"].encode()
-                self._answers[event.name].append(Served(kept["status"], {"content-type": kept.get("type", JSON)}, body))
+                self._answers[event.name].append(Served(kept["status"], {"content-type": JSON}, body))
 
     def take(self, name: str) -> Served | None:
         stored = name if name in self._answers else next((each for each in self._answers if fits(each, name)), None)

@@ -103,15 +103,22 @@ class Proxy:
         method, path = incoming.method, incoming.rel_url.raw_path_qs
         live = Forwarding(client, incoming, *self.upstreams.route(path)) if self.upstreams else None
         url = live.url if live else f"http://127.0.0.1{path}"
+        if served := await self._recorded_lookup(url, incoming):
+            return as_response(served)
         if found := format_of_call(method, url):
             return await self._model_call(found, url, incoming, live)
         if (poll := Poll.of(method, url)) and (answer := await self._poll(poll, incoming, live)) is not None:
             return answer
-        if is_lookup(method, incoming.rel_url.raw_path):
-            return await self._lookup(url, incoming, live)
         if not live:
-            raise self._unanswerable(incoming)
-        self.left_out.add(method, url)
+            assert self.playback
+            asked = f"{method} {incoming.rel_url.raw_path}"
+            raise self.playback.unexpected(asked, f"The recording holds no answer to {asked}.")
+        is_kept = is_lookup(method, path)
+        if not is_kept or is_unread_model_call(method, incoming.rel_url.raw_path):
+            self.left_out.add(method, url)
+        if is_kept:
+            body = await incoming.read()
+            return await live.whole(body, partial(self._keep_lookup, lookup_name(method, path, body), url, incoming))
         return await live.unread()
 
     async def _model_call(
@@ -147,28 +154,20 @@ class Proxy:
             return await live.model_call(await incoming.read(), Response(FORMATS[poll.api]), done)
         return None
 
-    async def _lookup(self, url: str, incoming: web.BaseRequest, live: Forwarding | None) -> web.StreamResponse:
-        method, path, body = incoming.method, incoming.rel_url.raw_path, await incoming.read()
-        name = lookup_name(method, incoming.rel_url.raw_path_qs, body)
+    async def _recorded_lookup(self, url: str, incoming: web.BaseRequest) -> Served | None:
+        method, path = incoming.method, incoming.rel_url.raw_path_qs
+        if not (self.playback and is_lookup(method, path)):
+            return None
+        if self.live_calls and reads_a_conversation(incoming.path):
+            return None
+        name = lookup_name(method, path, await incoming.read())
+        if served := self.playback.lookups.take(name):
+            self._keep_lookup(name, url, incoming, served)
+        return served
 
-        def keep(served: Served) -> None:
-            if self.capture:
-                self.capture.note(lookup_event(name, served), credentials(url, incoming.headers))
-
-        is_outdated = self.live_calls and reads_a_conversation(path)
-        if self.playback and not is_outdated and (served := self.playback.lookups.take(name)):
-            keep(served)
-            return as_response(served)
-        if not live:
-            raise self._unanswerable(incoming)
-        if is_unread_model_call(method, path):
-            self.left_out.add(method, url)
-        return await live.whole(body, keep)
-
-    def _unanswerable(self, incoming: web.BaseRequest) -> Divergence:
-        assert self.playback
-        asked = f"{incoming.method} {incoming.rel_url.raw_path}"
-        return self.playback.unexpected(asked, f"The recording holds no answer to {asked}.")
+    def _keep_lookup(self, name: str, url: str, incoming: web.BaseRequest, served: Served) -> None:
+        if self.capture:
+            self.capture.note(lookup_event(name, served), credentials(url, incoming.headers))
 
 
 async def _send(incoming: web.BaseRequest, served: Served) -> web.StreamResponse:
