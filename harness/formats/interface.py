@@ -20,7 +20,7 @@ from harness.core.values import AgentSpec, Api, Charge, Content, ToolCall
 from harness.formats import caching
 from harness.formats.base import Answered, OnDelta, Part, Receipt, Role, StreamDecoder, Turn, as_object, without
 from harness.formats.fields import FieldRule
-from harness.formats.outgoing import Outgoing
+from harness.formats.outgoing import CallIds, Outgoing
 from harness.formats.readable import readable
 from harness.formats.request import NO_QUIRKS, Quirks, Settings, SplitRequest, ThreadLink, parse_raw, raw_fields
 
@@ -34,6 +34,7 @@ class Format(ABC):
     answer_params: ClassVar[tuple[str, ...]]  # those that shape an answer, and would spoil a summary
     echoed: ClassVar[tuple[str, ...]] = ()  # the long parameters that every response repeats
     call_ids: ClassVar[str]  # a pattern for the ids of tool calls
+    unique_call_ids: ClassVar[bool] = True  # across the whole history
     fields: ClassVar[tuple[FieldRule, ...]]
 
     # Writing a request
@@ -54,13 +55,13 @@ class Format(ABC):
         if quirks is None:
             sent = self.unfold(messages)
         else:
-            params, history = self._with_marker_placed(params, Outgoing(self.fit, quirks, self.call_ids).add(messages))
+            params, history = self._with_marker_placed(params, self._outgoing(quirks).add(messages))
             sent = history.messages()
         return self._head(params) | {self.history_key: [*params.get(self.history_key, ()), *sent]}
 
     def encode(self, params: Json, history: History, quirks: Quirks = NO_QUIRKS) -> bytes:
         """`body` as JSON. Only the messages that are new since an earlier request are fitted and encoded."""
-        outgoing = Outgoing(self.fit, quirks, self.call_ids).catch_up(history)
+        outgoing = self._outgoing(quirks).catch_up(history)
         params, sent = self._with_marker_placed(params, outgoing)
         earlier = outgoing.sent.encoded()
         last = earlier[-1:] if sent is outgoing.sent else [encode(sent.message)]
@@ -73,6 +74,10 @@ class Format(ABC):
     @abstractmethod
     def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
         """A message as the provider takes it, which may be several on the wire."""
+
+    def _outgoing(self, quirks: Quirks) -> Outgoing:
+        unique = self.unique_call_ids or bool(quirks.call_ids)
+        return Outgoing(self.fit, quirks, CallIds(quirks.call_ids or self.call_ids, unique=unique))
 
     def _head(self, params: Json) -> Json:
         return {key: value for key, value in params.items() if key != self.history_key and not key.startswith("$")}

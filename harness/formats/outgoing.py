@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Callable, Iterable
 from weakref import WeakKeyDictionary
 
 from harness.core.history import EMPTY, History
-from harness.core.jsonio import Json
+from harness.core.jsonio import Json, fingerprint
 from harness.formats import caching
 from harness.formats.request import Quirks
 
@@ -16,21 +15,20 @@ Fit = Callable[[Json, "Outgoing"], list[Json]]
 
 
 class CallIds:
-    """Gives each tool call an id that matches a pattern and that no earlier call has, and its result the same."""
+    """Gives each tool call an id that the provider takes, and its result the same."""
 
-    def __init__(self, pattern: str) -> None:
-        self._pattern = re.compile(pattern)
-        self._taken: set[str] = set()
+    def __init__(self, pattern: str, *, unique: bool) -> None:
+        self._pattern, self._unique = re.compile(pattern), unique
+        self._given: set[str] = set()
         self._open: dict[str, list[str]] = {}
+        self._renamed = 0
 
     def of_call(self, given: str) -> str:
         sent = given
-        while sent in self._taken or not self._pattern.fullmatch(sent):
-            # Nine letters and digits suit every provider, so a second round is needed only after a collision.
-            sent = hashlib.blake2b(f"{len(self._taken)} {sent}".encode()).hexdigest()[:9]
-            if sent not in self._taken:
-                break
-        self._taken.add(sent)
+        if not self._pattern.fullmatch(given) or (self._unique and given in self._given):
+            self._renamed += 1
+            sent = fingerprint([self._renamed, given])[:9]  # nine letters and digits suit every provider
+        self._given.add(given)
         self._open.setdefault(given, []).append(sent)
         return sent
 
@@ -40,9 +38,8 @@ class CallIds:
 
 
 class Outgoing:
-    def __init__(self, fit: Fit, quirks: Quirks, call_ids: str) -> None:
-        self.fit, self.quirks = fit, quirks
-        self.ids = CallIds(quirks.call_ids or call_ids)
+    def __init__(self, fit: Fit, quirks: Quirks, ids: CallIds) -> None:
+        self.fit, self.quirks, self.ids = fit, quirks, ids
         self.sent = EMPTY  # the messages as they go on the wire
         self.markers: list[Json] = []  # the cache markers among them
 

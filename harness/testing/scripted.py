@@ -59,9 +59,9 @@ class ScriptedModel:
         return []
 
     async def send(self, request: ModelRequested, response: Response) -> None:
-        wire_format, params = FORMATS[self.api], request.params.value
-        body = wire_format.body(params, request.history.messages(), self.quirks)
-        rendered = self._respond(body, self.api, **wire_format.params_in_url(wire_format.path_for(params)))
+        wire_format = FORMATS[self.api]
+        in_url = wire_format.params_in_url(wire_format.path_for(request.params.value))
+        rendered = self._respond(request.body(), self.api, **in_url)
         await asyncio.sleep(rendered.delay)
         if rendered.status is None:
             response.failure = Failure("connection", "The scripted model dropped the connection.", retryable=True)

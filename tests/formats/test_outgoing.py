@@ -5,10 +5,12 @@ import re
 
 import pytest
 
+from harness import Agent, replay_run, tool
 from harness.core.history import History
 from harness.core.values import AgentSpec, ToolCall, ToolResult
 from harness.formats import FORMATS, caching
 from harness.formats.request import NO_QUIRKS, Quirks
+from harness.testing import Reply, ScriptedModel, call
 from harness.testing.doubles import DOUBLES
 
 
@@ -30,7 +32,6 @@ def sent(api, messages, quirks=NO_QUIRKS, **spec):
     ("api", "quirks"),
     [
         ("anthropic", NO_QUIRKS),
-        ("openai", NO_QUIRKS),
         ("openai", Quirks(call_ids="[a-zA-Z0-9]{9}")),
         ("openai-responses", NO_QUIRKS),
     ],
@@ -44,6 +45,11 @@ def test_call_ids_become_legal_and_unique_and_stay_paired(api, quirks):
     assert (len(calls), next(iter(calls))) == (8, "abc123XYZ")
     assert all(re.fullmatch(quirks.call_ids or wire.call_ids, call_id) for call_id in calls)
     assert {part.call_id: part.text for part in parts if part.result} == calls
+
+
+def test_chat_completions_may_repeat_an_id_but_not_have_a_long_one():
+    messages = sent("openai", exchange(FORMATS["openai"], "a:0", "x" * 99) * 2)["messages"]
+    assert [len(message["tool_call_id"]) for message in messages if "tool_call_id" in message] == [3, 9, 3, 9]
 
 
 def test_a_growing_history_is_fitted_once_and_its_start_stays_the_same(monkeypatch):
@@ -112,3 +118,17 @@ def test_the_default_max_tokens_leaves_room_for_thinking(params, quirks, max_tok
 def test_the_common_parameters_reach_every_format_under_its_own_names(api):
     given = {"max_tokens": 50, "temperature": 0, "top_p": 0.5}
     assert FORMATS[api].settings(sent(api, [], params=given)).sampling == given
+
+
+@pytest.mark.parametrize("how", ["after", "fork"])
+def test_another_provider_of_the_same_format_gets_none_of_the_first_ones_reasoning(how):
+    tools = [tool(lambda: "Found.", name="search")]
+    first, second = ScriptedModel([Reply(call("search"), thinking="Mine."), "Done."]), ScriptedModel(["Again."])
+    with first.serve() as one, second.serve() as other:
+        earlier = Agent("openai:kimi", base_url=f"{one}/v1", tools=tools).run("Go.")
+        agent = Agent("deepseek:deepseek-v4", base_url=f"{other}/v1", tools=tools)
+        run = agent.run("More.", after=earlier) if how == "after" else agent.fork(earlier, at=2)
+
+    assert first.requests[1]["messages"][1]["reasoning_content"] == "Mine."
+    assert second.requests[0]["messages"][1]["reasoning_content"] == ""
+    assert replay_run(run.id).output == "Again."

@@ -50,6 +50,7 @@ class OpenAIFormat(Format):
     reserved = request.RESERVED
     answer_params = request.ANSWER_PARAMS
     call_ids = r".{1,40}"
+    unique_call_ids = False
     fields = (
         FieldRule("name", ("type", "role", "id", "tool_call_id", "name", "model", "finish_reason")),
         FieldRule("opaque", ("signature", "thought_signature")),
