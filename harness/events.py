@@ -77,6 +77,7 @@ class RunStarted(AgentStarted):
     conversation_id: str = ""
     after_run_id: str | None = None  # the turn that this one continues
     defined_at: str | None = None  # where the agent was defined, as file.py:name or module:name; only ever shown
+    rerouted: dict[str, str] = {}  # the model and base URL that were put in place of that agent's; only ever shown
     had_deps: bool = False
     limits: Limits | None = None  # for this run only, in place of the agent's; likewise `model`
     model: str | None = None

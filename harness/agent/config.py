@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self, Unpack
@@ -15,6 +15,7 @@ from harness.agent.schemas import Given, Typed
 from harness.agent.tools import Tool, ToolOptions, Toolset
 from harness.cassette.mask import Mask
 from harness.core.errors import SetupError
+from harness.core.home import Home
 from harness.core.jsonio import Json, encode
 from harness.core.loading import module_being_run, reference_to
 from harness.core.values import AgentSpec, Content, Limits, Price, ToolSpec
@@ -69,12 +70,17 @@ class AgentConfig:
     @cached_property
     def defined_at(self) -> str | None:
         """`file.py:name` or `module:name`, for the commands that we suggest. None unless it is a module's variable."""
-        return reference_to(self, vars(self)["_module"])
+        return reference_to(self, vars(self)["_module"], Home.find().root)
 
-    def varied(self, **changes: Any) -> Self:
+    @cached_property
+    def rerouted(self) -> dict[str, str]:
+        """The model and base URL that a command's options or a fork put in place of those it was defined with."""
+        return {}
+
+    def varied(self, rerouted: Mapping[str, str] | None = None, **changes: Any) -> Self:
         """A copy with other settings, which still counts as defined where this agent is."""
         copy = replace(self, **changes)
-        vars(copy)["defined_at"] = self.defined_at
+        vars(copy).update(defined_at=self.defined_at, rerouted={**self.rerouted, **(rerouted or {})})
         return copy
 
     @cached_property

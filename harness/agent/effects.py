@@ -19,8 +19,6 @@ from harness.events import Event, LimitHit, ModelFinished, ModelRequested, Think
 
 E = TypeVar("E", bound=Event)
 
-UNFINISHED = ("interrupted", "suspended")  # kinds of tool error that close an attempt, and are not its result
-
 
 @dataclass(eq=False)
 class Halt(Exception):

@@ -14,7 +14,7 @@ from harness.core.background import wait_for
 from harness.core.errors import SetupError
 from harness.core.jsonio import well_formed
 from harness.core.values import overridden
-from harness.runtime.overrides import as_in_run, with_changes
+from harness.runtime.overrides import as_in_run
 from harness.runtime.resume import resume
 from harness.runtime.wiring import Caller
 
@@ -46,9 +46,7 @@ def command(
         raise SetupError("Give --approve, or --deny with an optional --note. --call names the call that they decide.")
     folder = use_home(home)
     recording = locate(run, folder)
-    loaded = with_changes(
-        as_in_run(agents.load_agent(agent), recording.started), {"model": model, "base_url": base_url}
-    )
+    loaded = as_in_run(agents.load_agent(agent, model, base_url), recording.started)
     given = agents.limits_given(steps=steps, cost_usd=cost_usd, tokens=tokens, seconds=seconds, daily_usd=daily_usd)
     limits = overridden(recording.resumed_limits or loaded.limits, given)
     decision = True if approve else (note or False) if deny else None

@@ -120,7 +120,7 @@ def finish(recording: Recording, home: Home, agent: str | None, **options: str |
 
     refresh(home)
     if recording.status == "waiting":
-        given = {"agent": agent or recording.started.defined_at or "AGENT"} | options
+        given = {"agent": agent or "AGENT"} | options
         words = [word for name, value in given.items() if value for word in (f"--{name.replace('_', '-')}", value)]
         for call in recording.pending:
             err().print(text(f"Waiting at {call.at}: {call.name} with {dumps(call.input)}", "cyan"))

@@ -46,12 +46,13 @@ def module_being_run() -> dict[str, Any]:
     return frame.f_globals if frame else {}
 
 
-def reference_to(value: object, variables: dict[str, Any]) -> str | None:
+def reference_to(value: object, variables: dict[str, Any], root: Path) -> str | None:
+    """A file is named from `root`, so that a cassette holds no path of the machine that made it."""
     name = next((name for name, each in list(variables.items()) if each is value), None)
     if not (name and variables.get("__file__")):
         return None
     is_in_package = variables.get("__package__") and variables.get("__spec__")
-    return f"{variables['__spec__'].name if is_in_package else os.path.relpath(variables['__file__'])}:{name}"
+    return f"{variables['__spec__'].name if is_in_package else os.path.relpath(variables['__file__'], root)}:{name}"
 
 
 @cache

@@ -15,7 +15,7 @@ from harness.formats import FORMATS
 from harness.formats.translate import translate
 from harness.providers.models import TRIAL, find_model
 from harness.providers.table import BY_PREFIX, prefix_for
-from harness.runtime.overrides import as_in_run, given, name_of, with_changes
+from harness.runtime.overrides import as_in_run, given, with_changes
 from harness.runtime.recorded.continued import Continued
 from harness.runtime.recorded.cut import cut, step_address
 from harness.runtime.recorded.rebuild import rebuild_state, tools_to_rerun
@@ -47,7 +47,7 @@ async def fork(
     started.tags = parent.tags | started.tags
     started.parent_run_id, started.forked_at = parent.run_id, at
     if not task.after and (parent.limits or parent.model):  # so that it replays with the same agent, as its parent does
-        started.limits, started.model = agent.limits, parent.model and name_of(agent.model)
+        started.limits, started.model = agent.limits, None if "model" in agent.rerouted else parent.model
     async with live_run(agent, caller, started, agent.limits) as run:
         run.live.emit(started)
         run.live.go_on_from(copied, agent)
@@ -64,7 +64,7 @@ async def fork(
 def agent_for_fork(recording: Recording, agent: AgentConfig | None, changes: dict[str, Any]) -> AgentConfig:
     """Without an agent, the recorded one. A cassette is data, so it never chooses where a request goes."""
     if agent:
-        return with_changes(as_in_run(agent, recording.started), changes)
+        return as_in_run(with_changes(agent, changes), recording.started)
     changes = given(changes)
     require_our_loop(recording, "forked")
     elsewhere = {each.request.provider for each in recording.model_attempts if not _is_reached_by_name(each.request)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from harness.providers.table import BY_PREFIX
 
 A = TypeVar("A", bound=AgentConfig)
 
+_USER_INFO = re.compile(r"(?<=://)[^/]*@")  # a password in a URL
 _OF_THE_MODEL = {"price": None, "context_window": None}  # what was given for one model does not hold for another
 _OF_THE_PROVIDER = {"base_url": None, "client": None}
 
@@ -29,10 +31,10 @@ def for_one_run(agent: A, model: str | Model | None, limits: Limits | None) -> A
 
 def as_in_run(agent: A, started: RunStarted) -> A:
     """With the model and the limits that a recorded run was given for itself."""
-    is_named = isinstance(agent.model, str)  # a stand-in such as a ScriptedModel stays, if the run was made with one
-    keeps_model = started.model is None or (not is_named and started.model == name_of(agent.model))
-    rerouted = agent if keeps_model else for_one_run(agent, started.model, None)
-    return rerouted.varied(limits=started.limits) if started.limits else rerouted
+    is_the_same = not isinstance(agent.model, str) and started.model == name_of(agent.model)
+    keeps_model = started.model is None or is_the_same or "model" in agent.rerouted
+    agent = agent if keeps_model else for_one_run(agent, started.model, None)
+    return agent.varied(limits=started.limits) if started.limits else agent
 
 
 def name_of(model: str | Model) -> str:
@@ -48,10 +50,11 @@ def with_changes(agent: A, changes: dict[str, Any]) -> A:
     if "model" in routing:
         routing = _OF_THE_PROVIDER | (_OF_THE_MODEL if routing["model"] != agent.model else {}) | routing
     asked = {name: changes[name] for name in routing if name in changes}
-    rerouted = {
+    sub_agents = {
         id(tool): replace(tool, agent=with_changes(tool.agent, asked)) for tool in agent.own_tools if tool.agent
     }
-    return agent.varied(**routing | changes, tools=[rerouted.get(id(tool), tool) for tool in agent.tools])
+    named = {name: _USER_INFO.sub("", value) for name, value in asked.items() if isinstance(value, str)}
+    return agent.varied(named, **routing | changes, tools=[sub_agents.get(id(tool), tool) for tool in agent.tools])
 
 
 def given(changes: dict[str, Any]) -> dict[str, Any]:

@@ -83,6 +83,7 @@ class Task:
             conversation_id=after.conversation_id if after else "",
             after_run_id=after.id if after else None,
             defined_at=agent.defined_at,
+            rerouted=agent.rerouted,
             had_deps=caller.deps is not None,
             limits=self.limits,
             model=self.model,

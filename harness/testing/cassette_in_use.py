@@ -22,7 +22,7 @@ from harness.formats.base import as_text
 from harness.runtime.agent import Runner, runners
 from harness.runtime.decisions import Decisions, approvals_for
 from harness.runtime.fork import fork
-from harness.runtime.keep import holds_good_runs, store
+from harness.runtime.keep import holds_good_runs, readable_runs, store
 from harness.runtime.live.approval import Decision
 from harness.runtime.live.tool_calls import AlreadyRun
 from harness.runtime.recorded.checks import loose_places
@@ -102,7 +102,7 @@ class CassetteInUse:
         if self._after and (self._has_changed or unused):
             self._refuse_to_worsen()
             inner = [each for each in self._unused if each.started.outer_run_id in self._after]
-            before, after = _runs_if_readable(self.path), [*self._after.values(), *inner]
+            before, after = readable_runs(self.path), [*self._after.values(), *inner]
             store(self.path, after, self.masks)
             self.changes = list(zip_longest(before, read(self.path).runs)) if before else []
 
@@ -240,10 +240,3 @@ class CassetteInUse:
                 f"{self.path} stays as it was, since the new run {bad.id} is {bad.status}: {bad.detail} "
                 "If that is what the test is about, delete the file first."
             )
-
-
-def _runs_if_readable(path: Path) -> list[Recording]:
-    try:
-        return read(path).runs
-    except CassetteError:  # it is missing or damaged, which is a reason to record it again
-        return []
