@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import inspect
 import pkgutil
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -56,15 +56,12 @@ def qualified(reference: str) -> str:
     return f"harness.examples.{reference.replace('-', '_')}:agent"
 
 
-def load_deps(reference: str | None) -> Any:
+def load_deps(reference: str | None, tags: Mapping[str, str]) -> Any:
     if reference is None:
         return None
-    factory = load_object(reference)
-    try:
-        made = factory()
-        return wait_for(made) if inspect.iscoroutine(made) else made
-    except Exception as error:
-        raise SetupError(f"--deps {reference} failed: {type(error).__name__}: {error}") from error
+    from harness.testing.deps import DepsFactory  # the package brings the scripted model with it
+
+    return wait_for(DepsFactory(reference).make(tags))
 
 
 def limits_given(**options: Any) -> Limits | None:

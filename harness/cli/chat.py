@@ -25,7 +25,7 @@ def command(
 ) -> None:
     """Talk to an agent. Each line is a run of one conversation. Ctrl-C interrupts a run, and Ctrl-D leaves."""
     folder, loaded = use_home(home), agents.load_agent(agent, model, base_url)
-    tags, made = parse_pairs(tag), agents.load_deps(deps)
+    tags, made = parse_pairs(tag), agents.load_deps(deps, parse_pairs(tag))
     last = load(after) if after else None
 
     def take_turn(line: str, watcher: Watcher) -> Run:

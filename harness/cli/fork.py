@@ -60,7 +60,7 @@ def command(
     if forked.own_tools and not (agent or recorded_tools):
         err().print(text("Without --agent there is no tool code, so tool results come from the recording.", "dim"))
     watcher = Watcher(style)
-    caller = Caller(agents.load_deps(deps), watcher.ask, watcher, tags)
+    caller = Caller(agents.load_deps(deps, recording.started.tags | tags), watcher.ask, watcher, tags)
     from_recording, rerun = recorded_tools or not agent, agents.live_tool_names(live_tools)
     made = watcher.follow(lambda: wait_for(fork(recording, at, forked, caller, results, from_recording, None, rerun)))
     finish(made, folder, agent, model=model, base_url=base_url, deps=deps)

@@ -52,6 +52,6 @@ def command(
     decision = True if approve else (note or False) if deny else None
     decisions = dict.fromkeys(calls, decision) if calls and decision is not None else decision
     watcher = Watcher(style)
-    caller = Caller(agents.load_deps(deps), watcher.ask, watcher, who=well_formed(who))
+    caller = Caller(agents.load_deps(deps, recording.started.tags), watcher.ask, watcher, who=well_formed(who))
     resumed = watcher.follow(lambda: wait_for(resume(recording, loaded, caller, limits, decisions)))
     finish(resumed, folder, agent, model=model, base_url=base_url, deps=deps)

@@ -37,7 +37,7 @@ def command(
     limits = agents.limits_given(steps=steps, cost_usd=cost_usd, tokens=tokens, seconds=seconds, daily_usd=daily_usd)
     said = sys.stdin.buffer.read().decode("utf-8-sig", "replace").strip() if prompt == "-" else prompt
     content: Prompt = [*map(attach, files), said] if files else said
-    tags, made, watcher = parse_pairs(tag), agents.load_deps(deps), Watcher(style)
+    tags, made, watcher = parse_pairs(tag), agents.load_deps(deps, parse_pairs(tag)), Watcher(style)
     recording = watcher.follow(
         lambda: loaded.run(
             content, after=after, tags=tags, deps=made, limits=limits, approve=watcher.ask, on_event=watcher

@@ -4,6 +4,8 @@ import io
 import json
 import os
 import pty
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -127,6 +129,17 @@ def test_with_nobody_at_the_terminal_a_run_waits_for_a_later_decision(cli, write
     assert (waiting.exit_code, f"--agent {agent} --model test --approve" in waiting.stderr) == (1, True)
     denied = cli("resume", "last", "--agent", agent, "--model", "test", "--deny", "--note", "Not now.")
     assert denied.stdout == "The test model got: The user denied this call. Not now.\n"
+
+
+def test_the_printed_command_decides_one_call_once_and_says_who_did(cli, write_agent):
+    agent = write_agent(GUARDED="1")
+    printed = re.search(r"Next: harness (.*) \(or --deny\)", cli("run", agent, "Go", "--model", "test").stderr)[1]
+    first, again = (cli(*shlex.split(printed), "--who", "desk-1") for _ in range(2))
+
+    assert (printed.endswith("--call 1.1"), first.exit_code, again.exit_code) == (True, 0, 2)
+    assert "already approved by desk-1" in " ".join(again.stderr.split())
+    assert "desk-1" in cli("show", "last").stdout
+    assert "desk-1" in cli("sql", "SELECT who FROM events WHERE type = 'approval_decided'").stdout
 
 
 def test_the_terminal_can_approve(write_agent):
