@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from harness.core.jsonio import Json, encode, loads, well_formed
+from harness.formats.schemas import alternatives
 
 _JSON_TYPES = {
     list: {"array"},
@@ -18,7 +19,7 @@ _JSON_TYPES = {
 }
 _ANY_TYPE = {"string"}.union(*_JSON_TYPES.values())
 _MAX_LITERAL_CHARS = 100_000
-_MAX_REFERENCES = 20  # in a row, since they can form a circle
+_OWN, _REFERRING = {"type", "properties"}, {"$ref", "anyOf", "oneOf", "allOf"}
 
 
 def unquoted(value: Any, schema: Json) -> Any:
@@ -39,22 +40,11 @@ def _unquoted(value: Any, schemas: list[Any], root: Json) -> Any:
     return value
 
 
-def _choices(schema: Any, root: Json, depth: int = 0) -> list[Json]:
-    """The plain schemas that a schema refers to or combines."""
-    if not isinstance(schema, dict) or depth > _MAX_REFERENCES:
+def _choices(schema: Any, root: Json) -> list[Json]:
+    """The schemas that say what a value may be, without those that only refer to others."""
+    if not isinstance(schema, dict):
         return [{}] if schema else []
-    inner = [each for keyword in ("anyOf", "oneOf", "allOf") for each in schema.get(keyword, ())]
-    if "$ref" in schema:
-        inner.append(_referred_to(schema["$ref"], root))
-    own = [schema] if not inner or schema.keys() & {"type", "properties"} else []
-    return own + [choice for each in inner for choice in _choices(each, root, depth + 1)]
-
-
-def _referred_to(reference: str, root: Json) -> Any:
-    target: Any = root
-    for key in reference.removeprefix("#").split("/")[1:]:
-        target = target.get(key, True) if isinstance(target, dict) else True
-    return target
+    return [each for each in alternatives(schema, root) if each.keys() & _OWN or each.keys().isdisjoint(_REFERRING)]
 
 
 def _types(schema: Json) -> set[str]:

@@ -9,11 +9,7 @@ from typing import Any
 
 import msgspec
 
-from harness.agent.attachments import IMAGE_TYPES as IMAGE_TYPES
-from harness.agent.attachments import attach as attach
 from harness.agent.attachments import media_block, media_type_of_base64
-from harness.agent.cutting import cut as cut
-from harness.agent.cutting import length as length
 from harness.core.errors import ToolError
 from harness.core.jsonio import MAX_DEPTH, Json, check_depth, dumps, well_formed
 from harness.core.values import Content
@@ -67,14 +63,15 @@ def _simpler(value: Any) -> Any:
     for method in ("to_dicts", "to_pylist", "tolist", "to_list"):  # polars, Arrow, numpy and torch
         if callable(convert := getattr(value, method, None)):
             return convert()
+    has_own_text = any("__str__" in vars(kind) for kind in type(value).__mro__[:-1])
     if isinstance(value, Mapping) or (isinstance(value, Collection) and hasattr(value, "keys")):
-        return dict(value)  # type: ignore[arg-type]
-    if isinstance(value, Collection) and type(value).__str__ is object.__str__:
+        return dict(value)
+    if isinstance(value, Collection) and not has_own_text:
         return list(value)
     with suppress(TypeError):
         return msgspec.to_builtins(value)  # msgspec's and attrs' classes
     text = str(value)
-    if type(value).__str__ is object.__str__ and text.startswith("<"):  # such as <Order object at 0x7f…>
+    if not has_own_text and text.startswith("<"):  # such as <Order object at 0x7f…>
         raise TypeError(f"{_type_name(value)} has no form as JSON or text")
     return text
 

@@ -16,9 +16,11 @@ from harness.core.jsonio import Json
 _ONLY_PYTHONS = re.compile(r"\(\?P|\\[AZ]")
 
 PATTERN_CHECKER = FormatChecker(formats=())  # for checking a schema itself
-PATTERN_CHECKER.checks("regex", raises=re.error)(
-    lambda pattern: not isinstance(pattern, str) or bool(_compiled(pattern))
-)
+
+
+@PATTERN_CHECKER.checks("regex", raises=re.error)
+def _is_pattern(pattern: object) -> bool:
+    return not isinstance(pattern, str) or callable(_compiled(pattern))
 
 
 @cache

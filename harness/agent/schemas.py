@@ -60,7 +60,7 @@ class Given:
 
         from harness.agent.patterns import PATTERN_CHECKER, with_ecmascript_patterns
 
-        draft = validators.validator_for(schema, Draft202012Validator)
+        draft: Any = validators.validator_for(schema, Draft202012Validator)
         try:
             draft.check_schema(schema, format_checker=PATTERN_CHECKER)
         except SchemaError as error:

@@ -67,12 +67,12 @@ def _build(
     if provider is not VERTEX:
         if not (key or url):
             raise missing_key(provider)
-        return GeminiClient(_versioned(url or GEMINI.url, version, "v1beta"), key)
+        return GeminiClient(versioned_url(url or GEMINI.url, version), key)
     if not project and (key or url):  # Vertex's express mode, or a gateway that signs in itself
-        return GeminiClient(_versioned(url or VERTEX.url, version, "v1beta1") + "/publishers/google", key)
+        return GeminiClient(versioned_url(url or VERTEX.url, version, "v1beta1") + "/publishers/google", key)
     credentials, project = _default_credentials(project)
     location = location or "global"
-    root = _versioned(url or vertex_url(location), version, "v1beta1")
+    root = versioned_url(url or vertex_url(location), version, "v1beta1")
     return GeminiClient(f"{root}/projects/{project}/locations/{location}/publishers/google", "", credentials, location)
 
 
@@ -82,7 +82,8 @@ def vertex_url(location: str) -> str:
     return VERTEX.url if location == "global" else f"https://{location}-aiplatform.googleapis.com"
 
 
-def _versioned(url: str, version: str, beta: str) -> str:
+def versioned_url(url: str, version: str = "", beta: str = "v1beta") -> str:
+    """A base URL with an API version: its own, else the one that is asked for, else the beta."""
     url = url.rstrip("/")
     return url if _VERSION_IN_URL.search(url) else f"{url}/{beta if version in ('', 'beta') else version}"
 

@@ -42,3 +42,9 @@ def find_model(model: str | Model, base_url: str | None, client: Any) -> Model:
     if isinstance(model, str) or not hasattr(model, "send"):
         raise SetupError(f'model= takes a name such as "claude-sonnet-5" or "openai:NAME", not {model!r}.')
     return model
+
+
+def preload(model: Model) -> None:
+    """Call it on a thread before a model's first live call, so that slow imports do not hold up an event loop."""
+    if isinstance(model, RemoteModel):
+        model.preload()

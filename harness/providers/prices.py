@@ -15,9 +15,7 @@ from harness.core.home import Home
 from harness.core.values import Charge, Price
 from harness.events import ModelFailed, ModelFinished, ModelRequested
 from harness.providers import catalogue
-from harness.providers.catalogue import context_window as context_window
 from harness.providers.table import BEDROCK, VERTEX
-from harness.providers.table import provider_at as provider_at
 
 _VERTEX_LOCATION = re.compile(r"/locations/([\w-]+)/")
 

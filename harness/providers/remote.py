@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from harness.core.errors import SetupError
@@ -13,7 +14,7 @@ from harness.events import ModelRequested
 from harness.formats import FORMATS
 from harness.formats.base import without
 from harness.formats.request import Quirks
-from harness.providers import table
+from harness.providers import catalogue, table
 from harness.providers.client import Client, HttpRequest
 from harness.providers.gemini_client import shared_gemini_client, wants_vertex
 from harness.providers.quirks import Adjustments, adjustments_for
@@ -56,12 +57,22 @@ class RemoteModel:
         """An unknown server is taken for the named provider only if that provider's own variable points to it."""
         if self._cloud:
             return self._cloud.id
-        named, url = self._named_provider(), self._url()
-        if url is None:
+        named = self._named_provider()
+        from_variable = named.url_from_environment()
+        if not (url := self._given_url or from_variable):
             return named.id
         known = table.provider_at(url)
-        is_from_variable = url.rstrip("/") == named.url_from_environment().rstrip("/")
-        return named.id if is_from_variable and known == table.host_of(url) else known
+        return named.id if url.rstrip("/") == from_variable.rstrip("/") and known == table.host_of(url) else known
+
+    def vertex_location(self) -> str | None:
+        return self.client().location if table.VERTEX in (self._cloud, self._named_provider()) else None
+
+    def preload(self) -> None:
+        """Import what its calls need, which takes seconds. Any thread may do this."""
+        import_module("harness.providers.transport")
+        if self._named is not table.GEMINI:
+            import_module(table.default_provider(self.api).id)
+        catalogue.context_window(self.provider(), self.name)
 
     def credentials(self) -> list[str]:
         if self._named is table.ANTHROPIC and ":" in self.name and self._url() is None:

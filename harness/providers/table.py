@@ -145,5 +145,6 @@ def is_on_loopback(url: str) -> bool:
         return False
 
 
+@lru_cache(maxsize=256)
 def host_of(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2]

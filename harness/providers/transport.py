@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import asyncio
 import os
+import socket
 import ssl
 import urllib.request
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
+from weakref import WeakSet
 
 import aiohttp
 import httpx2
@@ -22,7 +24,7 @@ _MAX_CONNECTIONS = 1000  # for each event loop, as in the SDKs
 _KEEP_ALIVE_SECONDS = 5.0
 _NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError, aiohttp.InvalidURL)
 
-_sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[None, None]]] = {}
+_pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
 
 
 def http_client() -> httpx2.AsyncClient:
@@ -35,16 +37,16 @@ class _Transport(httpx2.AsyncBaseTransport):
         self._routes: dict[tuple[str, bytes], dict[str, Any]] = {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        timeouts, session = request.extensions.get("timeout", {}), await _session()
+        url, timeouts, session = request.url, request.extensions.get("timeout", {}), await _session()
         with _as_httpx_errors():
             response = await session.request(
                 request.method,
-                str(request.url),
+                str(url.copy_with(userinfo=b"") if url.userinfo else url),  # httpx has made a header of it
                 headers=request.headers.multi_items(),
                 data=await request.aread(),
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(sock_connect=timeouts.get("connect"), sock_read=timeouts.get("read")),
-                **self._route(request.url),
+                **self._route(url),
             )
         body = _Body(response, timeouts.get("read"))
         return httpx2.Response(response.status, headers=response.raw_headers, stream=body)
@@ -68,8 +70,9 @@ class _Body(httpx2.AsyncByteStream):
         content = self._response.content
         with _as_httpx_errors():
             while not content.at_eof():
-                async with asyncio.timeout(self._read_timeout):  # aiohttp's own stops at a malformed chunk
-                    chunk = await content.readany()
+                if not (chunk := content.read_nowait()):
+                    async with asyncio.timeout(self._read_timeout):  # aiohttp's own stops at a malformed chunk
+                        chunk = await content.readany()
                 yield chunk
 
     async def aclose(self) -> None:
@@ -99,28 +102,43 @@ def _certificates() -> ssl.SSLContext:
 
 async def _session() -> aiohttp.ClientSession:
     loop = asyncio.get_running_loop()
-    if loop not in _sessions:
-        connector = _Connector(limit=_MAX_CONNECTIONS, keepalive_timeout=_KEEP_ALIVE_SECONDS)
-        session = aiohttp.ClientSession(connector=connector, auto_decompress=False, cookie_jar=aiohttp.DummyCookieJar())
-        closer = _close_with(loop)
-        _sessions[loop] = session, closer
-        await anext(closer)
-        for closed in [other for other in list(_sessions) if other.is_closed()]:  # by hand, with no shutdown
-            await _close(closed)
-    return _sessions[loop][0]
+    if loop not in _pools:
+        _pools[loop] = _Pool(loop)
+        await anext(_pools[loop].closer)
+        for pool in [pool for other, pool in _pools.copy().items() if other.is_closed()]:  # closed with no shutdown
+            await pool.close()
+    return _pools[loop].session
 
 
-async def _close_with(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
-    """A loop closes its unfinished generators as it shuts down, which is the only notice that it gives."""
-    try:
-        yield
-    finally:
-        await _close(loop)
+class _Pool:
+    """One event loop's connections."""
 
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop, self._sockets = loop, WeakSet[socket.socket]()
+        connector = _Connector(
+            limit=_MAX_CONNECTIONS, keepalive_timeout=_KEEP_ALIVE_SECONDS, socket_factory=self._socket
+        )
+        cookies = aiohttp.DummyCookieJar()
+        self.session = aiohttp.ClientSession(connector=connector, auto_decompress=False, cookie_jar=cookies)
+        self.closer = self._close_at_shutdown()
 
-async def _close(loop: asyncio.AbstractEventLoop) -> None:
-    if held := _sessions.pop(loop, None):
-        await held[0].close()
+    async def close(self) -> None:
+        if _pools.get(self._loop) is self:
+            _pools.pop(self._loop, None)
+            await self.session.close()
+            for each in list(self._sockets) if self._loop.is_closed() else ():  # which a closed loop can no longer do
+                each.close()
+
+    async def _close_at_shutdown(self) -> AsyncGenerator[None, None]:
+        """A loop closes its unfinished generators as it shuts down, which is the only notice that it gives."""
+        try:
+            yield
+        finally:
+            await self.close()
+
+    def _socket(self, address: Any) -> socket.socket:
+        self._sockets.add(new := socket.socket(*address[:3]))
+        return new
 
 
 class _Connector(aiohttp.TCPConnector):
@@ -135,9 +153,9 @@ class _Connector(aiohttp.TCPConnector):
 
 
 def _forget_after_fork() -> None:
-    for session, _ in _sessions.values():
-        session.detach()
-    _sessions.clear()
+    for pool in _pools.values():
+        pool.session.detach()
+    _pools.clear()
 
 
 os.register_at_fork(after_in_child=_forget_after_fork)

@@ -79,17 +79,20 @@ def of_agent_end(end: AgentEnded, tokens: Tokens, cost_usd: float | None, unpric
 
 
 def of_request(request: ModelRequested) -> Json:
-    settings = FORMATS[request.api].settings(request.params.value)
     is_gemini = (request.provider, request.api) == ("google", "gemini")  # the name for either of Google's two APIs
     return {
         OPERATION: "chat",
         "gen_ai.provider.name": "gcp.gen_ai" if is_gemini else _PROVIDERS.get(request.provider, request.provider),
-        "gen_ai.request.model": request.model,
-        "gen_ai.request.stream": settings.stream,
         "harness.step": request.at,
         "harness.attempt": request.attempt,
         "harness.purpose": request.purpose,
-    } | {f"gen_ai.request.{name}": value for name, value in settings.sampling.items()}
+    }
+
+
+def of_params(request: ModelRequested) -> Json:
+    settings = FORMATS[request.api].settings(request.params.value)
+    asked = {"model": request.model, "stream": settings.stream} | settings.sampling
+    return {f"gen_ai.request.{name}": value for name, value in asked.items()}
 
 
 def of_response(request: ModelRequested, result: ModelFinished) -> Json:

@@ -37,10 +37,6 @@ class Span:
     spent: list[ModelAttempt] = field(default_factory=list, repr=False)  # those that ended in it or below it
 
     @property
-    def results(self) -> list[ev.ModelFinished]:
-        return [attempt.result for attempt in self.spent if attempt.result]
-
-    @property
     def status(self) -> Literal["ok", "error", "unfinished"]:
         if self.end is None:
             return "unfinished"
@@ -79,6 +75,7 @@ class SpanTree:
         self._calls: dict[str, Span] = {}  # open model and tool attempts, by id
         self._run: Span | None = None  # the run's own, or that of its latest resume
         self._common: Json = {}
+        self._of_params: dict[int, Json] = {}  # by the object that a run's requests share, which its spans keep alive
         for event in events:
             self.add(event)
 
@@ -86,7 +83,10 @@ class SpanTree:
         """The span that the event opens, closes or happens in."""
         match event:
             case ev.ModelRequested():
-                span = self._open("model", f"chat {event.model}", event, conventions.of_request(event))
+                if id(event.params) not in self._of_params:
+                    self._of_params[id(event.params)] = conventions.of_params(event)
+                attributes = conventions.of_request(event) | self._of_params[id(event.params)]
+                span = self._open("model", f"chat {event.model}", event, attributes)
                 self._calls[event.id] = span
                 return span
             case ev.ModelFinished() if event.id in self._calls:

@@ -135,6 +135,14 @@ def bedrock(url):
     return anthropic.AsyncAnthropicBedrock(base_url=url, aws_region="r", api_key="made-up")
 
 
+def mantle(url):
+    return anthropic.AsyncAnthropicBedrockMantle(base_url=url, aws_region="r", api_key="made-up")
+
+
+def on_google(url):
+    return anthropic.AsyncAnthropicGoogleCloud(base_url=url, workspace_id="w", token_provider=lambda: "made-up")
+
+
 def on_aws(url):
     return anthropic.AsyncAnthropicAWS(base_url=url, aws_region="r", api_key="made-up", workspace_id="w")
 
@@ -148,6 +156,9 @@ def on_aws(url):
         (bedrock, "global.anthropic.claude-sonnet-4-5-20250929-v1:0", "aws", 3),
         (bedrock, "eu.anthropic.claude-sonnet-4-5-20250929-v1:0", "aws", 3.3),
         (on_aws, "claude-sonnet-4-5", "anthropic-aws", 3),
+        (mantle, "anthropic.claude-sonnet-5", "aws", 2.2),
+        (lambda url: anthropic.AsyncAnthropicFoundry(base_url=url, api_key="made-up"), "claude-sonnet-4-5", "azure", 3),
+        (on_google, "claude-sonnet-4-5", "anthropic-google", 3),
     ],
 )
 async def test_each_cloud_has_its_own_price(client, model, provider, dollars_a_million, stream, server):

@@ -36,17 +36,13 @@ from harness.providers.response import Response
 from harness.providers.table import ATTEMPT_HEADER
 from harness.runtime.live.guards import out_of_time, seconds_left, stop_if_unrecorded
 from harness.runtime.recorder import Recorder
+from harness.runtime.spending import prices_for
 
 MAX_WAIT = 60.0  # seconds between attempts, whatever Retry-After says
 
 
 def backoff(attempt: int) -> float:
     return round(min(0.5 * 2.0 ** min(attempt - 1, 10), 16.0) * random.uniform(0.75, 1.0), 3)
-
-
-def prices_for(agent: AgentConfig, prices: Prices) -> Prices:
-    own = agent.price or agent.endpoint.price
-    return Prices(prices.own | {agent.endpoint.name: own}) if own else prices
 
 
 class ModelCalls:
@@ -82,7 +78,7 @@ class ModelCalls:
             has_streamed = True
             emit(TextDelta(text, at=at) if kind == "text" else ThinkingDelta(text, at=at))
 
-        response = Response(FORMATS[model.api], on_delta if model_call.purpose == "turn" else None)
+        response = Response(FORMATS[model.api], on_delta if model_call.purpose == "turn" else None, keep_echo=False)
         try:
             with self._recorder.inside(stored):
                 async with asyncio.timeout(seconds_left(model_call.deadline)):
@@ -113,7 +109,7 @@ class ModelCalls:
         return Shared(accepted)
 
     def _conclude(self, agent: AgentConfig, request: ModelRequested, response: Response, retry: bool) -> ModelFinished:
-        location = agent.endpoint.client().location if isinstance(agent.endpoint, RemoteModel) else None
+        location = agent.endpoint.vertex_location() if isinstance(agent.endpoint, RemoteModel) else None
         result = prices_for(agent, self._prices).bill(request, response.result(request.id), location)
         result.copied = ATTEMPT_HEADER in response.headers  # our own proxy played it back, so nobody paid
         result.at, result.headers = request.at, allowed_headers(response.headers)

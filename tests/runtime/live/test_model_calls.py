@@ -156,6 +156,12 @@ def test_a_worker_with_a_loop_for_each_job_leaks_nothing(closes_by_hand):
     assert descriptors_after <= descriptors + 3  # the server may not have noticed the last ones closing
 
 
+def test_a_password_in_the_base_url_signs_in_and_is_not_stored():
+    with ScriptedModel(["Done."]).serve() as url:
+        run = Agent(base_url=url.replace("//", "//me:a-password-of-some-length@")).run("a-password-of-some-length")
+    assert (run.output, "a-password" in run.cassette.read_text()) == ("Done.", False)
+
+
 def test_the_standard_variables_choose_a_proxy(monkeypatch):
     with ScriptedModel(["Done."]).serve() as proxy, socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
