@@ -19,7 +19,7 @@ SELECT * EXCLUDE (is_total) FROM (
     UNION ALL
     SELECT true, 'Total', * EXCLUDE (key) FROM cost_by('total')
 )
-ORDER BY is_total, cost_usd DESC NULLS LAST, agent;
+ORDER BY is_total DESC, cost_usd DESC NULLS LAST, agent;
 
 -- panel: By day and agent
 -- chart: bar

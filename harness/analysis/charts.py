@@ -126,10 +126,12 @@ def _scatter(data: PanelData, numeric: list[int]) -> Drawing:
             figures = ", ".join(f"{heading(data.columns[at])}: {cell(data.columns[at], row[at])}" for at in (y, x))
             points[name].append({"value": (float(row[x]), float(row[y])), "tooltip": f"{name} · {figures}"})
     shown = list(points.items())[:_MAX_SERIES]
-    xs = [0, *(point["value"][0] for _, of_name in shown for point in of_name)]
+    xs, ys = zip((0, 0), *(point["value"] for _, of_name in shown for point in of_name), strict=True)
     chart = _pygal(
         "XY",
         height=280,
+        margin_bottom=24,
+        range=(0, 100) if unit(data.columns[y]) == "pct" and all(0 <= each <= 100 for each in ys) else None,
         stroke=False,
         dots_size=6,
         legend_at_bottom_columns=3,
@@ -159,7 +161,7 @@ def _pygal(kind: str, **options: Any) -> Any:
         style=pygal.style.Style(**sizes),
         legend_at_bottom=True,
         legend_box_size=9,
-        truncate_legend=26,
+        truncate_legend=22,
         truncate_label=28,
         include_x_axis=True,
         min_scale=2,

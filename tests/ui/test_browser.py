@@ -14,7 +14,7 @@ from harness.testing import Fault, Reply, call
 from tests.analysis.sample import AUSTIN, NOWHERE, TAIPEI, agent, billed, planner_run, reading_run, run
 from tests.ui.conftest import expect_step
 
-BY_AGENT = [r"planner.*\$0.0090", r"scout.*\$0.0090", r"Total.*\$0.0180"]
+BY_AGENT = [r"Total.*\$0.0180", r"planner.*\$0.0090", r"scout.*\$0.0090"]
 SOURCES = [("Forecast", "https://example.test/austin"), ("No web page", "javascript:void(0)")]
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 

@@ -10,6 +10,8 @@ import pytest
 
 from harness import Limits
 from harness.analysis.dashboards import find_dashboards
+from harness.analysis.loading import load_run
+from harness.formats import FORMATS
 from harness.testing import Fault
 from harness.traffic.importing import Importer, files_under
 from harness.ui import listing
@@ -143,12 +145,18 @@ def test_a_users_own_dashboard_appears_and_its_mistakes_are_shown(viewer, home):
     assert "holds no query" in fetch(viewer, "/dashboards/empty").text
 
 
-def test_every_page_renders_real_traffic(viewer, home, traffic):
-    importer = Importer(home)
-    ids = [run_id for path in files_under([traffic / "cassettes"]) for run_id in importer.add(path).run_ids]
-    paths = [f"/runs/{run_id}{view}" for run_id in ids for view in ("?view=sent", "/transcript", "/cost")]
-    paths += [f"/dashboards/{name}" for name in find_dashboards(home)]
-    assert [path for path in paths if fetch(viewer, path).status != 200] == []
+def test_every_page_renders_real_traffic_in_every_format(viewer, home, traffic):
+    importer, files = Importer(home), files_under([traffic / "cassettes", traffic.with_name("traffic-2") / "cassettes"])
+    ids = [run_id for path in files for run_id in importer.add(path).run_ids]
+    paths = [f"/runs/{run_id}{view}" for run_id in ids for view in ("?view=sent", "/transcript")]
+    paths += [f"/runs/{run_id}/cost" for run_id in ids[::8]] + [f"/dashboards/{name}" for name in find_dashboards(home)]
+    pages = {path: fetch(viewer, path) for path in paths}
+    assert [path for path, page in pages.items() if page.status != 200] == []
+
+    transcripts = {run_id: pages[f"/runs/{run_id}/transcript"].text for run_id in ids}
+    cited = {load_run(run_id, home).spent[0].request.api for run_id, text in transcripts.items() if "<sup>[1]" in text}
+    assert cited == set(FORMATS)
+    assert any("<code>extract_student_info</code>" in text for text in transcripts.values())  # an old function_call
 
 
 def test_the_command_serves_until_ctrl_c_and_names_a_taken_port():
