@@ -5,6 +5,7 @@ import pytest
 from harness.core.values import AgentSpec
 from harness.formats import FORMATS
 from harness.formats.request import ThreadLink, parse_raw
+from harness.providers.response import Response
 from tests.formats.reading import events, read, turn_of
 from tests.formats.samples.responses import CUT_OFF, HEAD, URL, WHOLE, call, event, message, reasoning
 
@@ -42,6 +43,14 @@ def test_a_background_response_is_pending_until_a_poll_or_a_resumed_stream_ends_
     assert (resumed.message, FORMAT.receipt(resumed.envelope).pending) == (read(API, WHOLE).message, False)
     asked = [("GET", "/r1?stream=true"), ("POST", "/r1/cancel"), ("DELETE", "/r1"), ("GET", "/r1/input_items")]
     assert [FORMAT.polled_reply(method, URL + path) for method, path in asked] == ["r1", "r1", None, None]
+
+
+def test_what_a_response_repeats_of_its_request_can_be_left_out():
+    echoing = WHOLE | {"instructions": "Be brief.", "tools": []}
+    response = Response(FORMAT, keep_echo=False)
+    response.begin(200, {})
+    response.feed(json.dumps(echoing).encode())
+    assert response.result("id").envelope == read(API, WHOLE).envelope != read(API, echoing).envelope
 
 
 def test_reasoning_that_nothing_follows_is_not_sent_back():

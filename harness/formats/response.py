@@ -1,8 +1,0 @@
-"""Moved to harness.providers.response."""
-
-from importlib import import_module
-from typing import Any
-
-
-def __getattr__(name: str) -> Any:
-    return getattr(import_module("harness.providers.response"), name)
