@@ -27,6 +27,7 @@ class HttpRequest:
 
 class Client(Protocol):
     base_url: str
+    api_version: str  # of Anthropic's API, for a client of that
     secrets: list[str]
     location: str | None  # on Vertex, where it decides the price
 

@@ -28,6 +28,8 @@ def wants_vertex() -> bool:
 
 
 class GeminiClient:
+    api_version = ""
+
     def __init__(self, base_url: str, key: str = "", credentials: Any = None, location: str | None = None) -> None:
         """`base_url` is all that comes before /models/. `credentials` are google-auth's."""
         from harness.providers.transport import http_client

@@ -24,16 +24,16 @@ class Rule:
     model: str = ""  # a regular expression
     quirks: Json = field(default_factory=dict)  # fields of the formats' Quirks
     adds: Json = field(default_factory=dict)  # parameters that every request needs
-    refuses: tuple[str, ...] = ()  # parameters to leave out, with a warning
+    refuses: Mapping[str, str] = field(default_factory=dict)  # parameters to leave out, from which API version on
 
 
 _SAMPLING = ("temperature", "top_p", "top_k")
 _CLOUDS = (table.BEDROCK, table.BEDROCK_MANTLE, table.VERTEX)
 
 RULES = (
-    # Since API version 2026-10-21, which the SDK sends.
-    Rule("anthropic", model="claude", refuses=_SAMPLING),
-    # InvokeModel refuses that version for Claude 4.6 and earlier, and takes this one for every model.
+    Rule("anthropic", model="claude", refuses=dict.fromkeys(_SAMPLING, "2026-10-21")),  # which the SDK sends
+    Rule("anthropic", model=r"claude-(fable|mythos|[a-z]+-(4-[7-9]\b|[5-9]))", refuses=dict.fromkeys(_SAMPLING, "")),
+    # InvokeModel refuses the SDK's version for Claude 4.6 and earlier, and takes this one for every model.
     Rule("anthropic", (table.BEDROCK,), adds={"anthropic_version": "bedrock-2023-05-31"}),
     Rule("anthropic", _CLOUDS, quirks={"cache_markers": "block"}),
     Rule("anthropic", model=r"claude-(fable|mythos|[a-z]+-[5-9])", quirks={"thinks": True}),
@@ -56,7 +56,7 @@ class Adjustments:
 
     quirks: Quirks = NO_QUIRKS
     adds: Mapping[str, object] = field(default_factory=dict)
-    refuses: tuple[str, ...] = ()
+    refuses: Mapping[str, str] = field(default_factory=dict)
 
 
 @lru_cache(maxsize=256)
@@ -65,5 +65,5 @@ def adjustments_for(provider: table.Provider | None, api: Api, model: str) -> Ad
     for rule in RULES:
         if rule.api == api and (not rule.providers or provider in rule.providers) and re.search(rule.model, model):
             quirks = structs.replace(merged.quirks, **rule.quirks)
-            merged = Adjustments(quirks, {**merged.adds, **rule.adds}, merged.refuses + rule.refuses)
+            merged = Adjustments(quirks, {**merged.adds, **rule.adds}, {**merged.refuses, **rule.refuses})
     return merged

@@ -35,9 +35,8 @@ class RemoteModel:
             prefix, self.name = sdk_of(client) or "anthropic", model
         self._named = table.BY_PREFIX[prefix]
         self.api: Api = self._named.prefixes[prefix]
-        self.takes_temperature = (self.api != "anthropic" or bool(base_url)) and not _FIXED_TEMPERATURE.search(
-            self.name
-        )
+        is_claude = self.api == "anthropic" and not base_url
+        self.takes_temperature = not (is_claude or _FIXED_TEMPERATURE.search(self.name))
         if base_url is not None and not re.match(r"https?://[^/\s]+(/\S*)?\Z", base_url):
             raise SetupError(f"A base URL starts with http:// or https://, unlike {base_url!r}.")
         sdk = table.default_provider(self.api).id
@@ -91,9 +90,9 @@ class RemoteModel:
     def accepted_params(self, params: Json) -> Json:
         """The parameters as the provider takes them. The same object if they are that already."""
         rules = self._adjustments()
-        pins_a_version = any(name.lower() == "anthropic-version" for name in params.get("extra_headers", ()))
-        refused = [] if pins_a_version else [name for name in rules.refuses if name in params]
-        return {**rules.adds, **without(params, *refused)} if refused or rules.adds else params
+        accepted = {**rules.adds, **params} if rules.adds else params
+        refused = [name for name, since in rules.refuses.items() if name in params and self._version(accepted) >= since]
+        return without(accepted, *refused) if refused else accepted
 
     async def send(self, request: ModelRequested, response: Response) -> None:
         import httpx2
@@ -110,6 +109,13 @@ class RemoteModel:
             kind = "timeout" if isinstance(error, httpx2.TimeoutException) else "connection"
             message = f"{httpx2.URL(client.base_url).host}: {str(error) or type(error).__name__}"
             response.failure = Failure(kind, message, response.status, retryable=True, billed=_may_have_arrived(error))
+
+    def _version(self, params: Json) -> str:
+        """The date of the version of Anthropic's API that a request asks for. Clouds take it in the body."""
+        body = params | params.get("extra_body", {})
+        headers = {name.lower(): value for name, value in params.get("extra_headers", {}).items()}
+        version = body.get("anthropic_version") or headers.get("anthropic-version") or self.client().api_version
+        return str(version)[-len("YYYY-MM-DD") :]
 
     def _named_provider(self) -> table.Provider:
         if self._named is not table.GEMINI:

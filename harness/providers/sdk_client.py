@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import httpx2
 
 _NO_KEY = "no-key"  # the SDKs insist on one, and local servers do not
+_ANTHROPIC_VERSION = "2026-10-21"  # what cloud clients, which have no such header, put in the body
 _SECRET_ATTRIBUTES = ("api_key", "auth_token", "aws_secret_key", "aws_session_token", "access_token")
 
 
@@ -38,6 +39,8 @@ class SdkClient:
         self._is_cloud = table.of_client(client) is not None  # it rewrites each request's path and body
         self.base_url = str(client.base_url).rstrip("/")
         self.location: str | None = getattr(client, "region", None)
+        headers = {name.lower(): value for name, value in client.default_headers.items()}
+        self.api_version = str(headers.get("anthropic-version", _ANTHROPIC_VERSION))
         held = [*(getattr(client, name, None) for name in _SECRET_ATTRIBUTES), client.base_url.password]
         self.secrets = [secret for secret in held if isinstance(secret, str)]
 

@@ -116,6 +116,17 @@ async def test_another_model_or_the_old_api_version_gets_its_temperature(model, 
     assert server.seen[0][1]["temperature"] == 0.2
 
 
+@pytest.mark.parametrize(("model", "is_sent"), [("claude-sonnet-4-6", True), ("claude-opus-4-7", False)])
+async def test_under_a_clients_older_api_version_only_newer_models_refuse_a_temperature(model, is_sent, server):
+    old = {"anthropic-version": "2023-06-01"}
+    for client in (
+        bedrock(server.url),
+        anthropic.AsyncAnthropic(base_url=server.url, api_key="k", default_headers=old),
+    ):
+        await Agent(model, client=server.closing(client), params={"temperature": 0.2}).arun("Go")
+    assert ["temperature" in body for _, body, _ in server.seen] == [is_sent] * 2
+
+
 @pytest.mark.parametrize("stream", [True, False])
 @pytest.mark.parametrize("kind", [anthropic.AnthropicBedrock, anthropic.AsyncAnthropicBedrock])
 async def test_bedrock_gets_its_own_api_version_and_the_cache_marker_on_a_block(kind, stream, server):
