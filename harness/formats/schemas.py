@@ -127,7 +127,7 @@ def _rewrite(node: Any, change: Callable[[Json], Json]) -> Any:
         if key in _IN_PLACE:
             changed[key] = _rewrite(value, change)
         elif key in _BY_NAME:
-            children = {name: {} if child is True else child for name, child in as_object(value).items()}
+            children: Json = {name: {} if child is True else child for name, child in as_object(value).items()}
             changed[key] = {name: _rewrite(child, change) for name, child in children.items() if child is not False}
     return change(changed)
 
