@@ -11,12 +11,14 @@ from pathlib import Path
 from rich.text import Text
 
 from harness.analysis.diagnosis import findings
+from harness.analysis.quality.report import quality
 from harness.analysis.timeline import overview
 from harness.cassette.locate import locate
 from harness.cassette.recording import Recording
 from harness.cli.agents import load_agent
 from harness.cli.options import HomeOption, use_home
 from harness.cli.output import out, print_rows, text
+from harness.cli.quality_views import show_groups, show_verdicts
 from harness.cli.views import span_tree
 from harness.core.home import Home
 from harness.examples._demo import PRICED_AS, RECORDED_MODEL, fill
@@ -30,13 +32,14 @@ _NEXT = {
     "why paris": "What went wrong",
     "diff paris paris-fork": "A fork that mends it",
     "show picnic --step 2": "What the model saw",
+    "quality correct --by variant": "The cases that got worse",
     "cost picnic": "Where the money went",
     "ui": "All of it in a browser",
 }
 
 
 def command(home: HomeOption = None) -> None:
-    """Replay real runs with no key, and show their traces and cost. They go to traces/demo, apart from your own."""
+    """Replay real runs with no key, and show traces, scores and cost. They go to traces/demo, apart from your own."""
     demo = fill(use_home(home))
     _say(text(f"Real runs of a small local model, {RECORDED_MODEL}, replayed offline."))
     _say(text(f"Dollars are an illustration: its real tokens at the rates of {PRICED_AS}.", "dim"))
@@ -45,6 +48,7 @@ def command(home: HomeOption = None) -> None:
         replayed = load_agent(locate(cassette, demo).started.agent, RECORDED_MODEL).replay(cassette)
         _heading(f"{name}: {title}")
         _show(recording_of(replayed))
+    _show_eval(demo)
     _show_cost(demo)
     _show_next(demo)
 
@@ -58,6 +62,15 @@ def _show(run: Recording) -> None:
         _say(Text.assemble(("Why: ", "bold red"), text(finding.summary)))
 
 
+def _show_eval(demo: Home) -> None:
+    _heading("An eval: is the cashier as good without its calculator?")
+    _say(text("Both variants ran on that model. These are all their trials, scored against the right sums.", "dim"))
+    with connect(demo) as database:
+        report = quality(database, "correct", "variant")
+    show_verdicts(report.comparisons)
+    show_groups(report.groups, "variant", [])
+
+
 def _show_cost(demo: Home) -> None:
     _heading("Every run is in DuckDB")
     _say(text(_QUERY, "cyan"))
@@ -69,7 +82,7 @@ def _show_cost(demo: Home) -> None:
 def _show_next(demo: Home) -> None:
     program, console = _program(), out()
     commands = {f"{words} --home {_typed(demo.root)}": purpose for words, purpose in _NEXT.items()}
-    commands['run weather "What should I wear?" --model test'] = "Your own run, no key"
+    commands['run cashier "What do 3 pens cost?" --model test'] = "Your own run, no key"
     _heading("Next")
     width = max(map(len, commands.values()))
     for words, purpose in commands.items():

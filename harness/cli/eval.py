@@ -89,7 +89,6 @@ def _show(report: Report, home: str) -> None:
     views.show_leads(report.comparisons, home)
     if not report.comparisons:
         _show_failed(report, home)
-    out().print()
     views.show_notes(report.notes)
     verdicts = {comparison.summary for comparison in report.comparisons}
     for check in report.checks:
@@ -103,10 +102,12 @@ def _show(report: Report, home: str) -> None:
 
 def _show_failed(report: Report, home: str) -> None:
     failed = {trial.case.name: trial for trial in report.trials if trial.failed_scores}
-    if failed:
-        out().print(text("\nCases with a failed trial:", "bold"))
+    if not failed:
+        return
+    out().print(text("Cases with a failed trial:", "bold"))
     for name, trial in list(failed.items())[:10]:
         said = f"  {shorten(name, 40)} ({', '.join(trial.failed_scores)}) "
         out().print(text(said), text(f"harness why {trial.run.id}{home}", "cyan"))
     if len(failed) > 10:
         out().print(f"  and {len(failed) - 10:,} more, which --format json lists", style="dim")
+    out().print()

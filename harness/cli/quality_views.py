@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
+from typing import Any
+
+from rich.cells import cell_len
 
 from harness.analysis.quality.agreement import Agreement
 from harness.analysis.quality.comparisons import Comparison, label
@@ -33,20 +37,39 @@ def show_verdicts(comparisons: Sequence[Comparison]) -> None:
 
 
 def show_groups(groups: Sequence[Group], heading: str, model_labelled: Sequence[str]) -> None:
-    print_rows(*group_table(groups, heading))
-    if model_labelled:
-        out().print(text(f"Model-labelled: {', '.join(model_labelled)}.", "dim"))
+    """A table for each score. A few groups stand side by side, and many get a row each."""
+    for score, members in groupby(groups, lambda group: group.score):
+        headings, rows = group_table(list(members), heading)
+        lines = [headings, *rows]
+        columns = [[str(cell) for cell in each] for each in lines] if len(rows) <= 4 else list(zip(*lines, strict=True))
+        out().print(text(score + " (model-labelled)" * (score in model_labelled), "bold"))
+        for part in _fitting(columns, out().width):
+            titles, *cells = zip(*part, strict=True)
+            print_rows(titles, cells)
+            out().print()
+
+
+def _fitting(columns: Sequence[Sequence[Any]], width: int) -> Iterator[list[Sequence[Any]]]:
+    """The columns in as many tables as the width takes, each led by the first."""
+    part = [columns[0]]
+    for column in columns[1:]:
+        if len(part) > 1 and sum(max(cell_len(str(cell)) for cell in each) + 3 for each in (*part, column)) > width + 3:
+            yield part
+            part = [columns[0]]
+        part.append(column)
+    yield part
 
 
 def show_leads(comparisons: Sequence[Comparison], home: str) -> None:
     for each in (comparison for comparison in comparisons if comparison.leads):
-        out().print(text(f"\nWorse on {each.score} in {label(each.b)} than in {label(each.a)} ({LEADS}):", "bold"))
+        out().print(text(f"Worse on {each.score} in {label(each.b)} than in {label(each.a)} ({LEADS}):", "bold"))
         names = [shorten(lead.case, 40) for lead in each.leads[:_MOST_LEADS]]
         for name, lead in zip(names, each.leads, strict=False):
             change = f"{figure(lead.a, each.is_rate):>6} → {figure(lead.b, each.is_rate):<6}"
             out().print(text(f"  {name:<{max(map(len, names))}}  {change} "), text(lead.command + home, "cyan"))
         if more := len(each.leads) - len(names):
             out().print(f"  and {more:,} more, which --format json lists", style="dim")
+        out().print()
 
 
 def show_notes(notes: Sequence[str]) -> None:

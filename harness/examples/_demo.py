@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from harness.cassette.mask import Masker
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.writer import save
@@ -15,6 +16,8 @@ from harness.core.home import Home
 from harness.events import Event, ModelFinished, RunStarted
 from harness.providers.prices import Prices
 from harness.runtime.keep import kept_path
+from harness.runtime.score import copy_scores
+from harness.traffic.importing import Importer
 
 _PACKAGE = Path(__file__).parents[1]
 _IN_WHEEL = _PACKAGE / "cassettes"
@@ -38,6 +41,11 @@ def fill(users: Home) -> Home:
         save(kept_path(demo, name), events)
         if not demo.cassette(run.id).exists():  # the user may have continued it since
             save(demo.cassette(run.id), events)
+    for path in sorted((RECORDINGS / "totals").glob("*.jsonl")):
+        runs, kept = read(path).runs, kept_path(demo, f"evals/totals/{path.stem}")
+        save(kept, (event for run in runs for event in _priced(run)))
+        copy_scores(runs, kept, Masker([]))
+        Importer(demo).add(kept)
     return demo
 
 

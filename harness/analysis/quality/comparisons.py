@@ -66,7 +66,7 @@ class Comparison:
 
     def _amount(self, difference: float | None) -> str:
         scaled = (difference or 0.0) * (100 if self.is_rate else 1)
-        return f"{scaled:+.3g}" if abs(scaled) < 100 else f"{scaled:+,.0f}"
+        return "0" if not scaled else f"{scaled:+.3g}" if abs(scaled) < 100 else f"{scaled:+,.0f}"
 
 
 @dataclass(frozen=True)

@@ -112,9 +112,12 @@ def _pairs(groups: list[str | None], baseline: str | None) -> list[tuple[str | N
 
 def _pairing_notes(pairings: Sequence[Pairing], baseline: str | None) -> Iterator[str]:
     groups = {group for pairing in pairings for group in (pairing.a, pairing.b)}
+    apart = [f"{label(each.b)} against {label(each.a)}" for each in pairings if not each.common]
     if baseline is None and len(groups) > _MOST_FOR_ALL_PAIRS:
-        yield f"With more than {_MOST_FOR_ALL_PAIRS} groups, each is compared only with the one before it."
-    if apart := [f"{label(each.b)} against {label(each.a)}" for each in pairings if not each.common]:
+        yield f"With more than {_MOST_FOR_ALL_PAIRS} groups, each is set only against the one before it."
+    if apart and len(apart) == len(pairings):
+        yield "Nothing is compared, for lack of a case in common. A run names its case with the tag eval.case."
+    elif apart:
         yield f"Not compared, for lack of a case in common: {_some(apart)}."
 
 
