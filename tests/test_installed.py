@@ -1,7 +1,9 @@
 """The package as users get it: outside the checkout, and without the development extras."""
 
+import os
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,11 @@ UV = [sys.executable, "-m", "uv", "--quiet"]
 
 def built_wheel(folder):
     subprocess.run([*UV, "build", "--wheel", "--out-dir", folder, ROOT], check=True)
-    return next(folder.glob("*.whl"))
+    wheel, recordings = next(folder.glob("*.whl")), ROOT / "cassettes" / "examples"
+    with zipfile.ZipFile(wheel) as archive:
+        shipped = {name for name in archive.namelist() if "cassettes/" in name}
+    assert shipped == {f"harness/cassettes/{path.relative_to(recordings)}" for path in recordings.rglob("*.*")}
+    return wheel
 
 
 def git_url(folder):
@@ -29,8 +35,10 @@ def test_the_demo_and_the_shipped_files_work(source, tmp_path):
 
     def harness(*arguments):
         command = [venv / "bin" / "harness", *arguments, "--home", tmp_path]
-        return subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True, check=True).stdout
+        alone = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+        return subprocess.check_output(command, cwd=tmp_path, env=alone, text=True)
 
-    assert 'get_weather(city="Austin")' in harness("demo")
+    demo = harness("demo")
+    assert 'get_weather(city="Austin")' in demo and "frugal is worse than calculator" in demo
     harness("dashboard", "spend", "--html", "spend.html")
     assert "<html" in (tmp_path / "spend.html").read_text()

@@ -69,6 +69,7 @@ def _show_eval(demo: Home) -> None:
         report = quality(database, "correct", "variant")
     show_verdicts(report.comparisons)
     show_groups(report.groups, "variant", [])
+    _say(text("The unpriced calls lost their connection and were retried, so their usage is unknown.", "dim"))
 
 
 def _show_cost(demo: Home) -> None:

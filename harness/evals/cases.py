@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.core.errors import SetupError
 from harness.core.jsonio import Json, dumps, fingerprint, to_json
-from harness.runtime.start import Prompt
+from harness.runtime.task import Prompt
 
 
 @dataclass(frozen=True)

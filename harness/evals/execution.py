@@ -22,7 +22,7 @@ from harness.events import Event, RunStarted, Transient
 from harness.runtime.agent import Agent
 from harness.runtime.run import Run, recording_of
 from harness.runtime.spending import sharing
-from harness.runtime.start import Prompt
+from harness.runtime.task import Prompt
 
 
 class _SuiteFault(Exception):

@@ -14,7 +14,7 @@ from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.evals.cases import Case
 from harness.runtime.run import RunLike, recording_of
-from harness.runtime.start import Prompt
+from harness.runtime.task import Prompt
 from harness.store.database import connect
 from harness.store.filters import RunFilter
 

@@ -23,7 +23,7 @@ def test_a_city_without_sample_data_is_an_error_that_names_those_with_some():
         weather.get_weather("Atlantis")
 
 
-@pytest.mark.parametrize("name", ["weather", "picnic", "picnic-text", "planner"])
+@pytest.mark.parametrize("name", ["weather", "picnic", "picnic-text", "planner", "cashier"])
 def test_an_example_runs_by_name_with_no_key(cli, name):
     assert cli("run", name, "Hi", "--model", "test").exit_code == 0
 
