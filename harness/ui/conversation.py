@@ -31,6 +31,7 @@ def conversation(visit: Visit, run: Recording) -> web.Response:
         report=report,
         turns=pager.of(list(zip(report.turns, turns, strict=True))),
         names=names_of(turns, visit.home, visit.get("run")),
+        numbers={turn.id: number for number, turn in enumerate(turns, 1)},
         last=turns[-1],
         branches=branches,
         wanted=wanted,

@@ -37,7 +37,7 @@ def save(visit: Visit) -> web.Response:
 
 def next_unscored(visit: Visit) -> web.Response:
     """The next in the reader's list, which `list` gives as a query string. After its end comes its start."""
-    listed = URL("/").with_query(visit.get("list").removeprefix("?"))
+    listed = URL(f"/?{visit.get('list').removeprefix('?')}")
     choice, whole = ListChoice.parse(listed.query), bool(visit.get("whole"))
     run = load(visit.home, visit.get("run"))
     # In a list of, say, what a judge failed, every run has a score. There it is the reader's own that is missing.

@@ -85,11 +85,17 @@ def _by_step(spent: list[Step]) -> tuple[PanelData, PanelData]:
     """Cost and tokens. In a long run, each bar adds up several steps."""
     size = math.ceil(len(spent) / MAX_BARS) or 1
     bars = {spent[first].at: spent[first : first + size] for first in range(0, len(spent), size)}
-    costs = [(at, sum_known(step.cost_usd for step in bar)) for at, bar in bars.items()]
+    costs = [
+        (at, sum_known(step.cost_usd for step in bar), sum(step.unpriced_calls for step in bar))
+        for at, bar in bars.items()
+    ]
     tokens = [(at, *astuple(Tokens.sum(step.tokens for step in bar))) for at, bar in bars.items()]
+    has_costs = any(cost_usd for _, cost_usd, _ in costs)
     note = f"Each bar adds up {size} steps." if size > 1 else ""
     return (
-        PanelData(Panel("Cost by step", "bar", note), ["step", "cost_usd"], costs if any(c for _, c in costs) else []),
+        PanelData(
+            Panel("Cost by step", "bar", note), ["step", "cost_usd", "unpriced_calls"], costs if has_costs else []
+        ),
         PanelData(Panel("Tokens by step", "bar", note), ["step", *Tokens.__struct_fields__], tokens),
     )
 
@@ -99,12 +105,8 @@ def _step_for(run: Recording, at: str) -> Step:
     known = steps(run)
     if at not in known and any(event.at == at for event in run.events):
         before = [each for each in known if address.numbers(each) < address.numbers(at)]
-        nearest = [
-            address.step_of(at),
-            *(each for each in known if address.is_within(each, at)),
-            *reversed(before),
-            *known,
-        ]
+        inside = [each for each in known if address.is_within(each, at)]
+        nearest = [address.step_of(at), *inside, *reversed(before), *known]
         at = next((each for each in nearest if each in known), at)
     return known.get(at) or step_at(run, at)
 

@@ -43,10 +43,7 @@ def test_a_conversation_is_one_page_and_each_turn_links_to_it_and_to_its_neighbo
     expect(page.get_by_text("31 C, sunny", exact=True)).to_be_visible()
 
     stylist.run("And in Oslo?", after=first)
-    page.reload()
-    page.get_by_text("also went on in 1 other way").click()
-    page.get_by_role("link", name="And in Oslo?").click()
-    expect(page.locator(".prose")).to_have_text(["Hi", "Hello.", "And in Oslo?", "A scarf."])
+    expect(page.locator("#turn-4")).to_contain_text("Goes on from turn 1")
     page.goto("/?q=nowhere")
     page.get_by_role("link", name="Conversations").click()
     expect(page.locator("[data-row]")).to_have_text(["Hi"])
@@ -73,6 +70,11 @@ def test_runs_are_judged_one_after_another_by_keyboard(page):
     expect(page.locator("[data-row]")).to_have_text(["Run 3"])
     page.locator("[data-row]").click()
     expect(page.get_by_label("Scores")).to_contain_text("Too short, <b>")
+
+    page.goto("/?score=resolved%3Dtrue")  # here every run has a score, and it is the reader's own that is missing
+    page.goto(f"/runs/{newest.id}")
+    page.keyboard.press("n")
+    expect(page.locator("h1")).to_have_text("Run 2")
 
 
 def test_only_the_viewers_own_pages_can_score_and_only_if_it_is_not_read_only(browser, viewer, home):

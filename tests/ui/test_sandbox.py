@@ -18,6 +18,11 @@ def test_values_keep_their_kind_and_are_cut_to_size(home):
     assert (len(answer.rows), answer.has_more) == (1000, True)
 
 
+def test_a_pivot_finds_its_own_columns(home):
+    result = sandbox.ask(home, "/* é */ PIVOT (SELECT 2026 AS year, 5 AS runs) ON year USING sum(runs); -- note")
+    assert (result.columns, result.rows) == (["2026"], [[5]])
+
+
 @pytest.mark.parametrize(
     ("query", "message"),
     [
@@ -25,7 +30,7 @@ def test_values_keep_their_kind_and_are_cut_to_size(home):
         ("SELECT 1; SELECT 2", "one SELECT"),
         ("DELETE FROM runs", "one SELECT"),
         ("SET enable_external_access = true", "one SELECT"),
-        ("COPY runs TO '{folder}/out.csv'", "one SELECT"),
+        ("COPY (PIVOT runs ON agent) TO '{folder}/out.csv'", "one SELECT"),
         ("FROM read_text('{folder}/private.txt')", "disabled by configuration"),
         ("FROM glob('{folder}/*')", "disabled by configuration"),
         ("SELEC 1", "syntax error"),

@@ -1,3 +1,4 @@
+import fcntl
 import http.client
 import json
 import re
@@ -121,6 +122,16 @@ def test_the_turns_of_a_kept_conversation_link_to_each_other(viewer, home):
     assert 'href="/runs/chat%231"' in fetch(viewer, "/runs/chat").text
     assert 'href="/conversations/chat%231?turn=1"' in fetch(viewer, "/runs/chat%231").text
     assert "A hat." in fetch(viewer, "/conversations/chat%231").text
+
+
+def test_a_conversation_links_to_a_branch_in_another_cassette(viewer):
+    stylist = agent("Hello.", "A hat.")
+    first = stylist.run("Hi")
+    with first.cassette.open() as busy:
+        fcntl.flock(busy, fcntl.LOCK_EX)
+        branch = stylist.run("And now?", after=first)
+    assert f'href="/conversations/{branch.id}">And now?' in fetch(viewer, f"/conversations/{first.id}").text
+    assert "Hello." in fetch(viewer, f"/conversations/{branch.id}").text
 
 
 def test_a_total_says_that_a_cut_stream_cost_more(viewer):

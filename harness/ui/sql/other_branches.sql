@@ -1,4 +1,4 @@
--- A conversation that went on twice from one turn has a cassette for each branch. This is the last turn of each other one.
+-- A conversation branches into a new cassette when its own is busy. This gives the last turn of each other branch.
 SELECT arg_max(run_id, started_at) AS run_id, arg_min(prompt, started_at) AS prompt
 FROM runs
 WHERE conversation_id = $conversation_id AND run_id NOT IN (SELECT unnest($shown::VARCHAR[]))

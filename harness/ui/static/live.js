@@ -8,7 +8,7 @@ const kindOf = (node) => node.dataset?.id ?? (node.id || `${node.nodeName} ${nod
 export function patch(old, fresh) {
   if (old.isEqualNode(fresh)) return;
   if (old.nodeType !== Node.ELEMENT_NODE) return void (old.data = fresh.data);
-  if (old.matches("[data-keep]")) return;
+  if (old.matches("[data-keep]")) return; // such as a form whose menus may be open
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     if (name === "open" || old.getAttribute(name) === fresh.getAttribute(name)) continue;
     if (fresh.hasAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));

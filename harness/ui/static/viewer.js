@@ -64,7 +64,7 @@ addEventListener("pageshow", (event) => {
 
 // A review goes through the list that the reader last had open in this tab.
 if (one("#news")) sessionStorage.list = location.search;
-if (one("#review")) one("#review").list.value = sessionStorage.list ?? "";
+one("#review")?.addEventListener("formdata", ({ formData }) => formData.set("list", sessionStorage.list ?? ""));
 
 one(".transcript [aria-current]")?.scrollIntoView();
 watch(trace.address);
