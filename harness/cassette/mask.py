@@ -144,7 +144,7 @@ class Masker(TextMasker):
 
     def _struct(self, value: Any) -> Any:
         changes = {}
-        for name in _fields_to_mask(type(value)):
+        for name in _fields_to_mask(value.__struct_fields__):
             old = getattr(value, name)
             if old and (new := self._field(value, name, old)) is not old and new != old:
                 changes[name] = new
@@ -190,5 +190,5 @@ class Masker(TextMasker):
 
 
 @cache
-def _fields_to_mask(kind: type[Struct]) -> tuple[str, ...]:
-    return tuple(name for name in kind.__struct_fields__ if name not in _MADE_BY_US)
+def _fields_to_mask(fields: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in fields if name not in _MADE_BY_US)

@@ -34,7 +34,7 @@ def command(
     err().print(text(warning, "yellow"))
     if recordings[-1].continued_by:
         err().print(
-            text(f"The conversation went on. To keep more of it, name {recordings[-1].continued_by}.", "yellow")
+            text(f"The conversation went on. To keep all its turns, give {recordings[-1].path} as RUN.", "yellow")
         )
     print(written_test(read(path).runs, name.removesuffix(".jsonl"), _import_of(agent), loaded))
 

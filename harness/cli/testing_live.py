@@ -50,12 +50,14 @@ class LiveTest:
         after = [run for task in tasks for run in task.after]
         completed, verdicts = sum(run.status == "completed" for run in after), Counter(run.verdict for run in after)
         _say(
-            f"{completed} of {count(len(after), 'live run')} completed, for {dollars(self._budget.spent_usd)}.", "bold"
+            f"{completed} of {count(len(after), 'live run')} completed, for {_total_cost(after)}.", "bold"
         )
         _say(_tally(verdicts), "bold")
         if verdicts["not_comparable"] and not allow_unrecorded:
             _say("A call that the recording lacks is no regression. --allow-unrecorded lets it pass.", "yellow")
-        if not scorers:
+        if scorers:
+            _say(f"With the scorers' own calls, about {dollars(self._budget.spent_usd)} of the budget is used.", "dim")
+        else:
             _say("The answers were not judged. --scorer does that.", "dim")
         if not_run := self._repeat * len(tasks) - len(after):
             _say(f"The budget ran out with {count(not_run, 'run')} to go.", "yellow")
@@ -74,7 +76,7 @@ class LiveTest:
         _say(f"{count(len(steps), 'step')}: {_tally(agreements)}", "bold")
         if asked:
             before, after = map(_total_cost, zip(*asked, strict=True))
-            _say(f"The steps that were asked again cost {before} when recorded, and {after} now.", "bold")
+            _say(f"Cost of the steps that were asked again. Recorded: {before}. Now: {after}.", "bold")
         if agreements["not_asked"]:
             _say(f"The budget ran out with {count(agreements['not_asked'], 'step')} to go.", "yellow")
         return int(bool(agreements.keys() - {"same", "worded_otherwise"}))
@@ -101,8 +103,8 @@ class LiveTest:
                 _say(f"{name}: {count(len(kept.attempts_by_step), 'step')}", "dim")
                 caller = Caller(await self._deps.make(kept.started.tags) if today else None, under_test=True)
                 for _ in range(self._repeat):
-                    retried = ask_each_step(kept, agent, caller, self._budget, as_recorded=not today)
-                    steps += [(name, step) async for step in retried]
+                    retried = await ask_each_step(kept, agent, caller, self._budget, as_recorded=not today)
+                    steps += [(name, step) for step in retried]
         if not steps:
             raise SetupError("These cassettes have no answered step that can be asked again.")
         return steps
@@ -130,7 +132,7 @@ def _print_tasks(tasks: list[TaskRetried]) -> None:
 
 def _cells(run: RunSummary) -> tuple[object, ...]:
     scores = ", ".join(f"{name} {'unscored' if value is None else f'{value:g}'}" for name, value in run.scores.items())
-    return f"{run.status} ({run.reason})", " → ".join(run.tools), run.steps, dollars(run.cost_usd), scores, run.run_id
+    return f"{run.status} ({run.reason})", " → ".join(run.tools), run.steps, _total_cost([run]), scores, run.run_id
 
 
 def _print_steps(steps: list[tuple[str, StepRetried]]) -> None:
@@ -139,13 +141,12 @@ def _print_steps(steps: list[tuple[str, StepRetried]]) -> None:
             style = "dim" if step.agreement == "worded_otherwise" else "bold red"
             out().print(text(f"{cassette}, step {step.step}: {_words(step.agreement)}", style))
             for label, side in (("recorded", step.before), ("now", step.after)):
-                out().print(text(f"  {label:>8}  {side.decision}  {dollars(side.cost_usd)}"))
+                out().print(text(f"  {label:>8}  {side.decision}  {_total_cost([side])}"))
             out().print(text(f"  harness show {step.live_run_id} --step {step.live_step}", "dim"))
 
 
-def _total_cost(sides: Sequence[StepSide]) -> str:
-    costs = [side.cost_usd for side in sides]
-    return dollars(sum_known(costs), costs.count(None))
+def _total_cost(parts: Sequence[StepSide | RunSummary]) -> str:
+    return dollars(sum_known(part.cost_usd for part in parts), sum(part.unpriced_calls for part in parts))
 
 
 def _tally(counts: Counter[Any]) -> str:

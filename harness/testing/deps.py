@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +16,8 @@ class DepsFactory:
     """A function, sync or async. If it has a parameter called `tags`, it is given the run's."""
 
     def __init__(self, reference: str | None) -> None:
-        self._reference, self._function = reference, load_object(reference) if reference else lambda: None
+        self._reference = reference
+        self._function: Callable[..., Any] = load_object(reference) if reference else lambda: None
         self.takes_tags = False
         with suppress(TypeError, ValueError):  # some built-in types have no signature
             self.takes_tags = "tags" in inspect.signature(self._function).parameters

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, Literal
 
 from harness.agent.config import AgentConfig
-from harness.agent.dialects import dialect_of
 from harness.agent.effects import ModelCall
 from harness.agent.tally import SharedBudget
 from harness.analysis.transcript import Step, signature, steps
+from harness.cassette.calls import known_cost
 from harness.cassette.recording import Recording
 from harness.core.formatting import shorten
 from harness.core.ids import new_run_id
 from harness.core.jsonio import canonical, loads
-from harness.events import ModelFailed, RunEnded, RunStarted
+from harness.events import RunEnded, RunStarted
 from harness.formats.base import Turn
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorder import release
@@ -31,6 +31,7 @@ Agreement = Literal["same", "worded_otherwise", "differs", "failed", "not_asked"
 class StepSide:
     decision: str  # on one line
     cost_usd: float | None
+    unpriced_calls: int
 
 
 @dataclass(frozen=True)
@@ -46,38 +47,27 @@ class StepRetried:
 
 async def ask_each_step(
     kept: Recording, agent: AgentConfig, caller: Caller, budget: SharedBudget, *, as_recorded: bool
-) -> AsyncIterator[StepRetried]:
+) -> list[StepRetried]:
     """`as_recorded` keeps the recorded system prompt, tools and parameters, and takes only the model from `agent`."""
-    answered = [(step, step.turn) for step in steps(kept).values() if step.turn]
-    if answered and not budget.is_spent:
-        requests, started = StepRequests(kept, agent, caller.deps, as_recorded), _start(kept, caller)
-        async with live_run(agent, caller, started, agent.limits) as run:
-            recorder, ending = run.live.recorder, RunEnded("interrupted", "cancelled", abrupt=True)
-            recorder.emit(started)
-            checks, asked = Checks(recorder.masker, kept), 0
-            try:
-                while answered and not budget.is_spent:
-                    (step, turn), asked = answered.pop(0), asked + 1
-                    outcome = await run.live.ask(ModelCall(str(asked), 0, *await requests.of(step), None))
-                    request, result = outcome.request, outcome.result
-                    if isinstance(result, ModelFailed):
-                        agreement: Agreement = "failed"
-                        decision = shorten(
-                            recorder.masker.text(f"{result.failure.kind}: {result.failure.message}"), 200
-                        )
-                    else:
-                        dialect = dialect_of(request.api, request.protocol)
-                        agreement = _agreement(turn, dialect.turn(request, result), checks)
-                        decision = _decision(dialect.turn(request, recorder.masker.value(result)))
-                    after = StepSide(decision, result.cost_usd)
-                    yield StepRetried(
-                        kept.id, step.at, agreement, _before(step, turn), after, started.run_id, request.at
-                    )
-                ending = RunEnded("stopped", "budget") if answered else RunEnded("completed", "answered")
-            finally:
-                recorder.emit(ending)
-    for step, turn in answered:
-        yield StepRetried(kept.id, step.at, "not_asked", _before(step, turn))
+    answered = [step for step in steps(kept).values() if step.turn]
+    if budget.is_spent or not answered:
+        return [StepRetried(kept.id, step.at, "not_asked", _side(step)) for step in answered]
+    requests, started = StepRequests(kept, agent, caller.deps, as_recorded), _start(kept, caller)
+    async with live_run(agent, caller, started, agent.limits) as run:
+        recorder, ending = run.live.recorder, RunEnded("interrupted", "cancelled", abrupt=True)
+        recorder.emit(started)
+        try:
+            for number, step in enumerate(answered, 1):
+                if budget.is_spent:
+                    ending = RunEnded("stopped", "budget", "The budget ran out before every step was asked again.")
+                    break
+                await run.live.ask(ModelCall(str(number), 0, *await requests.of(step), None))
+            else:
+                ending = RunEnded("completed", "answered")
+        finally:
+            recorder.emit(ending)
+    checks, asked = Checks(recorder.masker, kept), steps(recorder.recording()).values()
+    return [_compared(before, after, checks) for before, after in zip_longest(answered, asked)]
 
 
 def _start(kept: Recording, caller: Caller) -> RunStarted:
@@ -89,12 +79,21 @@ def _start(kept: Recording, caller: Caller) -> RunStarted:
     )  # fmt: skip
 
 
-def _before(step: Step, turn: Turn) -> StepSide:
-    return StepSide(_decision(turn), step.attempt.cost_usd)
+def _compared(before: Step, after: Step | None, checks: Checks) -> StepRetried:
+    if after is None:
+        return StepRetried(before.run_id, before.at, "not_asked", _side(before))
+    agreement = _agreement(before.turn, after.turn, checks) if before.turn and after.turn else "failed"
+    return StepRetried(before.run_id, before.at, agreement, _side(before), _side(after), after.run_id, after.at)
 
 
-def _decision(turn: Turn) -> str:
-    return ", ".join(map(signature, turn.calls)) or f"says “{shorten(turn.text, 100)}”"
+def _side(step: Step) -> StepSide:
+    """Its cost has the retries, but not a compaction's summary, which is not asked again."""
+    attempts = [attempt for attempt in step.attempts if attempt.request.purpose == "turn"]
+    if failed := step.attempt.failed:
+        decision = shorten(f"{failed.failure.kind}: {failed.failure.message}", 200)
+    else:
+        decision = ", ".join(map(signature, step.calls)) or f"says “{shorten(step.turn.text if step.turn else '', 100)}”"
+    return StepSide(decision, known_cost(attempts), sum(attempt.is_unpriced for attempt in attempts))
 
 
 def _agreement(before: Turn, after: Turn, checks: Checks) -> Agreement:

@@ -33,6 +33,7 @@ class RunSummary:
     tools: list[str]
     steps: int
     cost_usd: float | None
+    unpriced_calls: int
     scores: dict[str, float | None] = field(default_factory=dict)  # None where a scorer gave none
     verdict: LiveVerdict | None = None  # of a live run, against the kept one
     why: str = ""
@@ -40,8 +41,9 @@ class RunSummary:
     @classmethod
     def of(cls, run: Recording) -> RunSummary:
         cost = sum_known(attempt.cost_usd for attempt in run.model_attempts)  # with what a fork took over
-        tools, scores = [call.name for call in Run(run).tool_calls], scores_of(run).values()
-        return cls(run.id, run.status, run.reason, tools, run.steps, cost, {each.name: each.value for each in scores})
+        tools = [call.name for call in Run(run).tool_calls]
+        scores = {each.name: each.value for each in scores_of(run).values()}
+        return cls(run.id, run.status, run.reason, tools, run.steps, cost, run.unpriced_calls, scores)
 
 
 @dataclass(frozen=True)

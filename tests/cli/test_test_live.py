@@ -113,7 +113,7 @@ def test_each_step_keeps_to_its_budget_and_never_passes_what_it_did_not_compare(
 
     assert (spent.exit_code, refused.exit_code, same.exit_code) == (1, 1, 0)
     assert "ran out with 1 step to go" in spent.stderr and "step 1: failed" in refused.stdout
-    assert "2 steps: 2 same" in same.stderr and "and $0.2000 now" in same.stderr
+    assert "2 steps: 2 same" in same.stderr and "Now: $0.2000." in same.stderr
 
 
 def test_each_cassette_gets_fresh_deps_which_its_turns_share_and_its_tags_choose(cli, app):

@@ -94,3 +94,16 @@ def test_all_differences_in_the_set_up_are_shown_at_once():
 
     assert raised.value.fields == ["system", "tools", "params"]
     assert all(line in str(raised.value) for line in ("+Be kind.", '-  "echo"', "params.top_k", "+2", "+0.9"))
+
+
+def test_places_stay_strict_in_a_later_turn_a_fork_and_an_accepted_change(cli, monkeypatch):
+    agent = scripted("Hi.", "Again.", "Forked.", system="Today is 2026-12-26", mask=[DATE])
+    second = agent.run("And?", after=agent.run("Go"))
+    fork, kept = agent.fork(second, 1), harness.keep(second, "chat")
+    monkeypatch.setitem(globals(), "CHANGED", scripted(system="It is 2026-12-26", mask=[DATE]))
+    assert cli("test", "--agent", f"{__name__}:CHANGED", "--accept").stderr.startswith("1 accepted")
+
+    for run, system in ((second.id, "Today is"), (fork.id, "Today is"), (f"{kept}#1", "It is"), (kept, "It is")):
+        assert not loose(replay(run, f"{system} 2027-01-01", DATE))
+        with pytest.raises(Divergence):
+            replay(run, f"{system} over", DATE)
