@@ -49,9 +49,7 @@ class LiveTest:
             _print_tasks(tasks)
         after = [run for task in tasks for run in task.after]
         completed, verdicts = sum(run.status == "completed" for run in after), Counter(run.verdict for run in after)
-        _say(
-            f"{completed} of {count(len(after), 'live run')} completed, for {_total_cost(after)}.", "bold"
-        )
+        _say(f"{completed} of {count(len(after), 'live run')} completed, for {_total_cost(after)}.", "bold")
         _say(_tally(verdicts), "bold")
         if verdicts["not_comparable"] and not allow_unrecorded:
             _say("A call that the recording lacks is no regression. --allow-unrecorded lets it pass.", "yellow")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from harness.agent.set_up import resolved
 from harness.core.errors import SetupError
 from harness.core.loading import load_object
+from harness.runtime.live.execution import call
 
 
 class DepsFactory:
@@ -23,7 +24,8 @@ class DepsFactory:
             self.takes_tags = "tags" in inspect.signature(self._function).parameters
 
     async def make(self, tags: Mapping[str, str]) -> Any:
+        """A sync factory runs on a thread, so it may use `asyncio.run` or `agent.run`."""
         try:
-            return await resolved(self._function(tags=dict(tags)) if self.takes_tags else self._function())
+            return await call(partial(self._function, tags=dict(tags)) if self.takes_tags else self._function)
         except Exception as error:
             raise SetupError(f"--deps {self._reference} failed: {type(error).__name__}: {error}") from error

@@ -80,10 +80,13 @@ def _start(kept: Recording, caller: Caller) -> RunStarted:
 
 
 def _compared(before: Step, after: Step | None, checks: Checks) -> StepRetried:
+    kept_id = before.attempt.request.run_id
     if after is None:
-        return StepRetried(before.run_id, before.at, "not_asked", _side(before))
+        return StepRetried(kept_id, before.at, "not_asked", _side(before))
     agreement = _agreement(before.turn, after.turn, checks) if before.turn and after.turn else "failed"
-    return StepRetried(before.run_id, before.at, agreement, _side(before), _side(after), after.run_id, after.at)
+    return StepRetried(
+        kept_id, before.at, agreement, _side(before), _side(after), after.attempt.request.run_id, after.at
+    )
 
 
 def _side(step: Step) -> StepSide:
@@ -92,7 +95,9 @@ def _side(step: Step) -> StepSide:
     if failed := step.attempt.failed:
         decision = shorten(f"{failed.failure.kind}: {failed.failure.message}", 200)
     else:
-        decision = ", ".join(map(signature, step.calls)) or f"says “{shorten(step.turn.text if step.turn else '', 100)}”"
+        decision = (
+            ", ".join(map(signature, step.calls)) or f"says “{shorten(step.turn.text if step.turn else '', 100)}”"
+        )
     return StepSide(decision, known_cost(attempts), sum(attempt.is_unpriced for attempt in attempts))
 
 

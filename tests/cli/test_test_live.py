@@ -1,5 +1,6 @@
 """harness test --live-model, with and without --each-step."""
 
+import asyncio
 import json
 import os
 import sys
@@ -120,7 +121,7 @@ def test_each_cassette_gets_fresh_deps_which_its_turns_share_and_its_tags_choose
     async def stock(tags):
         return [f"{tags['shelf']}2", f"{tags['shelf']}1"]
 
-    app.stock, app.fixed = stock, lambda: ["x2", "x1"]
+    app.stock, app.fixed = stock, lambda: asyncio.run(stock({"shelf": "x"}))
     app.agent = shop(*[call("look", thing="a"), "Done."] * 6)
     for name, shelf in (("x", "x"), ("x-again", "x"), ("y", "y")):
         deps = [f"{shelf}2", f"{shelf}1"]
