@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 
 from harness.cassette.mask import Mask, Masker
@@ -11,12 +12,14 @@ from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence, SetupError
 from harness.core.formatting import count, shorten
+from harness.core.jsonio import Json
 from harness.events import ModelFinished, ModelRequested, ValueRecorded
 from harness.formats import FORMATS
 from harness.providers.table import PROVIDERS, Provider, default_provider
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.difference import resembles
 from harness.traffic.background import first_answers
+from harness.traffic.proxy.call_ids import call_ids, with_recorded_ids
 from harness.traffic.proxy.lookups import RecordedLookups
 from harness.traffic.requests import Request
 
@@ -71,9 +74,9 @@ class Playback:
 
     def divergence(self, request: Request) -> Divergence:
         """How a request that has no answer differs from the recorded one that is most like it."""
-        body = request.body()
+        body = self.masker.value(request.body())  # the report may end up in a log
         if not self.unused:
-            last = shorten(str(request.history.messages()[-1:]), 300)
+            last = shorten(str(self.masker.value(request.history.messages()[-1:])), 300)
             said = (
                 f"The recording holds {count(len(self.calls), 'call')}, and the program made another, ending in {last}"
             )
@@ -81,7 +84,7 @@ class Playback:
         nearest = max(self.unused, key=lambda call: _likeness(call.request, request))
         try:
             self._checks.same(nearest.event.at, "api", nearest.request.api, request.api)
-            self._checks.same(nearest.event.at, "", nearest.request.body(), body)
+            self._checks.same(nearest.event.at, "", *self._bodies(nearest, request))
         except Divergence as divergence:
             return divergence
         return Divergence(nearest.event.at, "request", nearest.request.body(), body, "They are spelled differently.")
@@ -104,12 +107,20 @@ class Playback:
             for call in self._with_history(request)
             if (call.request.api, call.request.params, call.request.cache_marks, call.request.thread) == settings
         )
-        return next(equal, None) or self._matching_through_masks(request)
+        return next(equal, None) or self._first_alike(request)
 
-    def _matching_through_masks(self, request: Request) -> RecordedExchange | None:
-        shape, body = (request.api, request.history.length), request.body()
+    def _first_alike(self, request: Request) -> RecordedExchange | None:
+        """Equal but for masked text, and for ids that the program makes up."""
+        shape = request.api, request.history.length
         alike = (call for call in self.unused if (call.request.api, call.request.history.length) == shape)
-        return next((call for call in alike if self._checks.matches(call.request.body(), body)), None)
+        return next((call for call in alike if self._checks.matches(*self._bodies(call, request))), None)
+
+    def _bodies(self, recorded: RecordedExchange, request: Request) -> tuple[Json, Json]:
+        return recorded.request.body(), with_recorded_ids(request, recorded.request, self._ids_from_the_model)
+
+    @cached_property
+    def _ids_from_the_model(self) -> set[str]:
+        return {each for call in self.calls for each in call_ids(call.event.api, [call.result.message])}
 
     def _with_history(self, request: Request) -> list[RecordedExchange]:
         return [call for call in self._by_history.get(request.history.digest, ()) if call in self.unused]

@@ -33,7 +33,7 @@ URL_VARIABLES = [provider.url_variable for provider in _PREFIXES]
 # What arrives without a prefix: from a client that was given the proxy's URL, or from Google's SDK as it uploads.
 _OWN_PATHS = {
     OPENAI: re.compile(r"/v1/(responses|conversations)\b"),
-    GEMINI: re.compile(r"/(upload|v1beta|v1alpha)/"),
+    GEMINI: re.compile(r"/(upload|v1beta|v1alpha)/|/v1/(cachedContents|models/[^/]+:(count|embed|batch|predict))"),
 }
 _VERTEX_LOCATION = re.compile(r"/locations/([a-z0-9-]+)/")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import os
 from collections.abc import Iterator, Sequence
 from email.utils import formatdate
 from http.client import responses
@@ -22,7 +23,8 @@ from harness.core.files import write_whole
 from harness.core.jsonio import Json, encode
 from harness.events import ModelFinished, ModelRequested
 from harness.formats import FORMATS
-from harness.providers.table import default_provider
+from harness.providers.gemini_client import versioned_url
+from harness.providers.table import GEMINI, default_provider
 from harness.traffic.background import first_answers
 from harness.traffic.credentials import without_credentials
 from harness.traffic.requests import Request
@@ -82,6 +84,8 @@ def _url(sent: ModelRequested) -> str:
     """Our own loop stores none, so its calls get the one that the format's SDK would use."""
     provider = default_provider(sent.api)
     base = (provider.url_from_environment() or provider.url).rstrip("/")
+    if provider is GEMINI:
+        base = versioned_url(base, os.environ.get("GOOGLE_GENAI_API_VERSION") or "v1")
     return sent.url or without_credentials(base + FORMATS[sent.api].path_for(sent.params.value))
 
 

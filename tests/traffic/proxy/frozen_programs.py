@@ -56,3 +56,34 @@ def lookup_and_retry(url):
     body = {"model": "gpt-4o", "messages": [{"role": "system", "content": "Be brief."}, user("Busy?")]}
     statuses = [httpx2.post(f"{url}/openai/chat/completions", json=body).status_code for _ in range(2)]
     return counted["input_tokens"], statuses
+
+
+def responses_in_background(url):
+    def ask(**request):
+        queued = httpx2.post(f"{url}/openai/responses", json={"model": "gpt-4o", "background": True} | request).json()
+        return queued["status"], [httpx2.get(f"{url}/openai/responses/{queued['id']}").json() for _ in range(2)][-1]
+
+    _, first = ask(input="Weather in Oslo?")
+    result = {"type": "function_call_output", "call_id": first["output"][-1]["call_id"], "output": "Sunny in Oslo"}
+    status, last = ask(input=[result], previous_response_id=first["id"])
+    return status, text_of(last["output"][-1])
+
+
+def responses_conversation(url):
+    settings = {"model": "gpt-4o", "conversation": httpx2.post(f"{url}/openai/conversations", json={}).json()["id"]}
+    httpx2.post(f"{url}/openai/responses", json=settings | {"input": "Weather in Oslo?"})
+    result = {"type": "function_call_output", "call_id": "call_1", "output": "Sunny in Oslo"}
+    stream = httpx2.post(f"{url}/openai/responses", json=settings | {"input": [result], "stream": True})
+    return "It is sunny in Oslo." in stream.text
+
+
+def gemini(url):
+    model, contents = f"{url}/gemini/v1beta/models/gemini-2.5-flash", [{"parts": [{"text": "Weather in Oslo?"}]}]
+    [first] = httpx2.post(f"{model}:generateContent?key={KEY}", json={"contents": contents}).json()["candidates"]
+    result = {"functionResponse": {"name": "get_weather", "response": {"output": "Sunny in Oslo"}}}
+    contents += [first["content"], {"role": "user", "parts": [result]}]
+    stream = httpx2.post(f"{model}:streamGenerateContent?alt=sse&key={KEY}", json={"contents": contents})
+    return "sunny in Oslo." in stream.text
+
+
+harness_agent_counted_once = harness_agent

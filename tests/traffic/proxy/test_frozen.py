@@ -1,4 +1,4 @@
-"""Cassettes that the proxy of earlier releases made, known faults included. Add to them, and never edit one."""
+"""Cassettes that the proxy made, of each kind and with known faults. Add to them, and never edit one."""
 
 import hashlib
 from pathlib import Path
@@ -22,6 +22,10 @@ CASSETTES = {
     "masked-key": ("5dbbb872be6b", "Hello.", 1, 0.00045, 0),
     "shared-opening": ("6691b7efea6a", "Hello.", 2, 0.0009, 0),
     "thread-and-markers": ("f76778e7948f", "Hello.", 2, 0.0009, 0),
+    "responses-in-background": ("a45c20491d8d", ("queued", "It is sunny in Oslo."), 2, 0.0007, 0),
+    "responses-conversation": ("0f4f81b1ed84", True, 2, 0.0007, 0),
+    "gemini": ("f708219df7be", True, 2, 0.00011, 0),
+    "harness-agent-counted-once": ("a0cdec5fc33c", "Hello.", 1, 0.0, 0),
 }
 
 

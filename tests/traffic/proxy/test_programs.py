@@ -75,8 +75,8 @@ SDK_PROGRAMS = {
     "openai_agents_agent.py": GPT,
     "openai_agents_agent.py streamed chained": GPT,
     "openai_agents_agent.py conversation": GPT,
+    "pydantic_ai_agent.py google:gemini-3.5-flash-lite": GEMINI,
     "google_genai_chat.py": GEMINI,
-    "google_genai_chat.py streamed": GEMINI,
     "google_genai_chat.py streamed vertex": GEMINI,
 }
 

@@ -248,6 +248,28 @@ def test_a_gemini_stream_without_server_sent_events_is_a_json_array_in_the_repla
         assert ask(url) == last_run().output == "It is sunny in Oslo."
 
 
+@pytest.mark.parametrize(
+    ("given", "recorded", "now", "passes"),
+    [("", "aa", "bb", True), ("", "aa", "bc", False), ("a", "aa", "bb", False)],
+)
+def test_only_call_ids_that_the_program_made_up_may_differ(given, recorded, now, passes, recording, upstream, last_run):
+    use = {"type": "tool_use", "id": given, "name": "f", "input": {}}
+
+    async def call_a_tool(request, body):
+        return web.json_response(upstream.message(use))
+
+    def program(url, call_id, result_id):
+        frozen_programs.say(url, hi := frozen_programs.user("Hi"))
+        result = frozen_programs.user([{"type": "tool_result", "tool_use_id": result_id, "content": "ok"}])
+        return frozen_programs.say(url, hi, {"role": "assistant", "content": [use | {"id": call_id}]}, result)
+
+    upstream.handler = call_a_tool
+    with recording() as url:
+        program(url, *recorded)
+    with Proxy(Playback(last_run())).serving() as url:
+        assert ("content" in program(url, *now)) == passes
+
+
 def test_equal_lookups_replay_in_order_and_a_fork_that_is_live_reads_conversations_live(recording, last_run):
     def new_conversation(url):
         return httpx2.post(f"{url}/v1/conversations", json={}).json()["id"]

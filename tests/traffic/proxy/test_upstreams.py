@@ -30,6 +30,7 @@ def route(monkeypatch):
         ("GOOGLE_VERTEX_BASE_URL", "/v1/locations/a.test#/x", "https://aiplatform.googleapis.com"),
         (None, "/v1/responses/resp_1", "https://api.openai.com"),
         (None, "/v1/chat/completions", "https://api.openai.com"),
+        (None, "/v1/models/m:countTokens", "https://generativelanguage.googleapis.com"),
         (None, "/upload/v1beta/files?upload_id=1", "https://generativelanguage.googleapis.com"),
     ],
 )

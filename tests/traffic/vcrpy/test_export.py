@@ -32,7 +32,7 @@ def no_upstream(home, monkeypatch):
     """The SDKs aim at a loopback port of ours where nothing listens, so only vcrpy can answer."""
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        for variable in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"):
+        for variable in ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "GOOGLE_GEMINI_BASE_URL"):
             monkeypatch.setenv(variable, f"http://127.0.0.1:{closed.getsockname()[1]}")
         yield
 
@@ -94,6 +94,19 @@ def test_an_openai_stream_replays(home, tmp_path):
     with vcr.use_cassette(tmp_path / "out.yaml", **STRICT):
         chunks = openai.OpenAI(api_key="none").chat.completions.create(**run.model_attempts[0].request.body())
         assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks if chunk.choices) == run.output != ""
+
+
+def test_our_own_loops_calls_on_responses_and_gemini_replay_under_their_sdks(home, tmp_path):
+    from google import genai
+
+    runs = [Agent(ScriptedModel([f"From {api}."], api=api)).run("Hi") for api in ("openai-responses", "gemini")]
+    write_vcr([locate(run.id, home) for run in runs], tmp_path / "out.yaml")
+    with vcr.use_cassette(tmp_path / "out.yaml", record_mode="none"):
+        with openai.OpenAI(api_key="none").responses.stream(model="scripted", input="Hi") as stream:
+            assert stream.get_final_response().output_text == "From openai-responses."
+        with genai.Client(vertexai=False, api_key="none") as client:
+            chunks = client.models.generate_content_stream(model="scripted", contents="Hi")
+            assert "".join(chunk.text or "" for chunk in chunks) == "From gemini."
 
 
 def test_otlp_keeps_ids_and_times_and_reports_a_refusal(cli, run, monkeypatch):
