@@ -24,7 +24,7 @@ class Prose:
 
 def prose(part: Part) -> Prose:
     sources: dict[tuple[str, str], Source] = {}
-    pieces, position = [], 0
+    pieces, position = list[str](), 0
     for citation in sorted(part.citations, key=lambda citation: citation.end):
         page = citation.source.url, citation.source.title
         sources.setdefault(page, citation.source)
