@@ -43,7 +43,7 @@ def timed(home: Home, *command: str, memory: bool = False) -> tuple[float | None
     child = psutil.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | {"HARNESS_HOME": str(home.root)})
     while memory and child.poll() is None:
         peak = max(peak, resident_mebibytes(child))
-        time.sleep(0.05)
+        time.sleep(0.25)  # looking is not free
     if child.wait():
         raise SystemExit(f"{command!r} failed")
     return peak or None, time.perf_counter() - began
@@ -143,6 +143,8 @@ def viewer(home: Home) -> None:
     try:
         pages = {"runs": "/", "runs by cost": "/?sort=cost", "runs, searched": "/?q=needle"}
         pages["one run"] = f"/runs/{max(home.runs.glob('*.jsonl')).stem}"
+        pages["one conversation"] = pages["one run"].replace("/runs/", "/conversations/")
+        pages |= {"conversations": "/?whole=1", "next unscored": f"{pages['one run']}/next", "quality": "/quality"}
         pages |= {f"dashboard {name}": f"/dashboards/{name}" for name in find_dashboards(home)}
         for name, path in pages.items():
             report(f"viewer: {name}", statistics.median(page_seconds(port, path) for _ in range(REPEATS)))
@@ -163,7 +165,7 @@ def page_seconds(port: int, path: str) -> float:
     began = time.perf_counter()
     connection.request("GET", path)
     with connection.getresponse() as response:
-        if not response.read() or response.status != 200:
+        if not response.read() or response.status not in (200, 302):
             raise SystemExit(f"{path} gave status {response.status}")
     return time.perf_counter() - began
 

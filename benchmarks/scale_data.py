@@ -40,7 +40,7 @@ def fill(home: Home, runs: int, steps: int, result_chars: int, scores_per_run: f
         cassette = cassette.replace(_UNIQUE.encode(), b"%012x" % chance.getrandbits(48))
         home.cassette(run_id).write_bytes(cassette.replace(b":%d" % (_TIME // 100), b":%d" % (began // 100)))
         scores = range(int(scores_per_run) + (chance.random() < scores_per_run % 1))
-        scores_file.merge(home.cassette(run_id), [_score(chance, run_id, f"user{n}", began + 100) for n in scores])
+        scores_file.merge(home.cassette(run_id), [_score(chance, run_id, f"user{n}", began + 100 + n) for n in scores])
     return runs * 2 * steps
 
 

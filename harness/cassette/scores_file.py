@@ -105,10 +105,15 @@ def merge(cassette: Path, records: Sequence[ScoreRecord]) -> int:
         return 0
     with _appending(cassette) as file:
         file.seek(0)
-        known = set(parse(file.read(), file.name))
-        new = [record for record in dict.fromkeys(records) if record not in known]
+        known = set(map(_identity, parse(file.read(), file.name)))
+        new = [record for key, record in {_identity(each): each for each in records}.items() if key not in known]
         _write(file, new)
     return len(new)
+
+
+def _identity(record: ScoreRecord) -> object:
+    """The same in a copy that was masked further, where `who` would otherwise count as another scorer."""
+    return (record.run_id, record.name, record.time) if record.time else record
 
 
 def replace(cassette: Path, records: Sequence[ScoreRecord]) -> None:

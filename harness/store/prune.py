@@ -52,12 +52,14 @@ def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict
         files = [file for file in files if file[0] not in staying]
         for run in (runs[i] for ids in staying.values() for i in ids if i in runs):
             run.spared = run.spared or "in a cassette with a run that stays"
-    return Plan(runs, sorted(files))
+    return Plan(runs, sorted(files, reverse=True))  # a branch before its trunk, whose scores it shares
 
 
 def carry_out(doomed: Plan, home: Home) -> None:
     for name, stamp, run_ids in counted(doomed.files, "Removing cassettes"):
         try:
+            if any(doomed.runs[run_id].spared for run_id in run_ids):  # another copy of it was in use
+                raise BlockingIOError
             _remove(home, name, stamp, run_ids)
         except BlockingIOError:
             for run_id in run_ids:
@@ -78,7 +80,8 @@ def _remove(home: Home, name: str, stamp: int, run_ids: list[str]) -> None:
         for run_id in run_ids:
             (home.logs / f"{run_id}.jsonl").unlink(missing_ok=True)
             (home.runs / f"{run_id}.ref").unlink(missing_ok=True)
-        scores_path(path).unlink(missing_ok=True)
+        if (trunk := scores_path(path).with_suffix(".jsonl")) == path or not trunk.exists():
+            scores_path(path).unlink(missing_ok=True)
         path.unlink()
 
 

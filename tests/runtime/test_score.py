@@ -102,19 +102,18 @@ def test_a_replay_scores_nothing(run):
     assert run.scores == {}
 
 
-def test_scores_are_kept_and_imported_with_each_turn(home, cli, tmp_path):
+def test_scores_are_kept_and_imported_and_a_masked_copy_is_no_new_scorer(home, cli, tmp_path):
     agent = scripted("One.", "Two.")
-    first = agent.run("Go")
-    second = agent.run("Again", after=first)
-    harness.score(first, "ok", True), harness.score(second, "ok", False, comment="Call 555-0100")
+    second = agent.run("Again", after=agent.run("Go"))
+    harness.score(second, "ok", False, comment="Call 555-0100", who="555-0101")
     kept = harness.keep(second, "bad", mask=[r"555-\d+"])
     assert scores_of(recording_of("bad"))["ok"].comment == "Call «masked»"
     harness.score("bad", "tone", 1)
     assert second.scores == harness.load("bad").scores == {"ok": 0, "tone": 1}
-    cli("import", kept, "--home", tmp_path)
+    cli("import", kept)
+    assert ask(home, "SELECT scored_by FROM scores WHERE name = 'ok'") == [("555-0101",)]
+    assert "Added 2 scores." in cli("import", kept, "--home", tmp_path).stderr
     assert harness.load(second.id).scores == {"ok": 0, "tone": 1}
-    assert "Added 2 scores." in cli("import", first.cassette, "--home", tmp_path).stderr
-    assert (harness.load(first.id).scores, ask(tmp_path, "SELECT count(*) FROM scores")) == ({"ok": 1}, [(3,)])
 
 
 def test_sixteen_processes_scoring_at_once_lose_nothing(home):

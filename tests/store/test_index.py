@@ -1,9 +1,11 @@
 import os
 import random
 import shutil
+from pathlib import Path
 
 import duckdb
 import pytest
+from msgspec import structs
 
 from harness import events as ev
 from harness.cassette.writer import Writer, save
@@ -11,7 +13,10 @@ from harness.core.home import Home
 from harness.store import indexer, schema, workers
 from harness.store.database import connect, refresh
 from harness.store.queries import problems
+from tests.scenes import scripted
 from tests.store.made import CALL_USD, NOON, ask, contents, events_of, store
+
+RELEASED = Path(__file__).parents[1] / "cassette" / "frozen" / "0762a95"
 
 
 def test_an_empty_home_has_empty_tables(home):
@@ -183,3 +188,34 @@ def test_decisions_show_with_their_place(home):
         ("compacted", "window", "helper", 3, "1.1.3", None),
         ("limit_hit", "steps", "clerk", 2, "2", None),
     ]
+
+
+def test_what_a_row_says_of_cut_streams_and_a_clock_that_stepped_back(cli, home):
+    names = ("stream-closed", "clock-steps-back")
+    cli("import", *(RELEASED / f"{name}.jsonl" for name in names))
+    calls = "model_calls JOIN runs USING (run_id) WHERE source LIKE"
+    assert ask(home, f"SELECT usage_incomplete, unpriced, unpriced_calls FROM {calls} '%closed%'") == [(True, True, 1)]
+    for table in ("runs", "model_calls", "tool_calls", "spans"):
+        assert ask(home, f"SELECT min(duration_ms) >= 0 FROM {table}") == [(True,)]
+
+
+def test_a_lone_surrogate_spoils_no_row_and_is_found_as_it_was_given(cli, home):
+    run = scripted("Done.").run("Go \ud83d", tags={"who\ud83d": "x\ud83d"})
+    assert ask(home, "SELECT status, tags FROM runs") == [("completed", {"who\ufffd": "x\ufffd"})]
+    assert run.id in cli("runs", "--tag", "who\ud83d=x\ud83d", "--search", "\ud83d").stdout
+
+
+def test_a_providers_own_tools_and_a_programs_later_turns_can_be_found(cli, home):
+    events = events_of("a", calls=2, foreign=True)
+    search = {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"query": "ferries"}}
+    failure = {"type": "web_search_tool_result_error", "error_code": "unavailable"}
+    events[2].message = {"role": "assistant", "content": [search]}
+    events[2].message["content"].append({"type": "web_search_tool_result", "tool_use_id": "s1", "content": failure})
+    events[5].history = events[5].history.extend([{"role": "user", "content": "And to Bergen?"}])
+    events[6].charges = [structs.replace(events[6].charges[0], stated_usd=CALL_USD)]
+    save(home.cassette("a"), events)
+    assert ask(home, "SELECT tool, input->>'query', is_error FROM server_tool_calls") == [
+        ("web_search", "ferries", True)
+    ]
+    assert ask(home, "SELECT cost_stated FROM model_calls ORDER BY seq") == [(False,), (True,)]
+    assert all("Question a" in cli("runs", "--search", word).stdout for word in ("bergen", "web_search"))

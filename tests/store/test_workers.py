@@ -36,9 +36,9 @@ async def test_children_give_the_same_rows_and_warnings_beside_an_event_loop(hom
 def test_a_script_without_a_main_guard_runs_once(tmp_path):
     (tmp_path / "agent.py").write_text(f"""
 import os, harness
-from harness.store import indexer
+from harness.store import indexer, progress
 print("once", file=open("journal", "a"))
-indexer.BATCH_BYTES, os.cpu_count = 1, lambda: 2
+indexer.BATCH_BYTES, os.cpu_count, progress.QUIET_SECONDS = 1, lambda: 2, 1000
 print(harness.connect().sql({COUNT!r}).fetchall())
 """)
     ran = subprocess.run([sys.executable, "agent.py"], cwd=tmp_path, capture_output=True, text=True)
