@@ -16,7 +16,7 @@ def without_credentials(url: str) -> str:
 
 
 def credentials(url: str, headers: Mapping[str, str]) -> list[str]:
-    """To be masked, should a transcript or an error quote them."""
+    """Their values, to be masked should a transcript or an error quote them."""
     parts = urlsplit(url)
     named = (*headers.items(), *parse_qsl(parts.query), ("password", unquote(parts.password or "")))
     secret = (value for name, value in named if _CREDENTIAL.search(name) and "idempotency" not in name.lower())

@@ -42,7 +42,7 @@ class LeftOut:
         return self.model_calls.total() + self.other_requests.total()
 
     def warning(self) -> Warned | None:
-        """About the model calls, if there were any."""
+        """The warning that a run keeps about the model calls, if there were any."""
         if not self.model_calls:
             return None
         calls = count(self.model_calls.total(), "model call")

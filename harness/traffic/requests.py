@@ -44,7 +44,7 @@ class Request:
         return FORMATS[self.api].role(message) == "assistant"
 
     def last_reply(self) -> tuple[History, list[Json]]:
-        """What came before it, and its messages. Some clients keep one for each chunk of a stream."""
+        """The history before the last reply, and its messages. Some clients keep one for each streamed chunk."""
         before, reply = self.history, list[Json]()
         while before.parent is not None and (self.is_reply(before.message) or not reply):
             if self.is_reply(before.message):
@@ -81,7 +81,7 @@ class RequestReader:
         if self._size > _MAX_REMEMBERED_BYTES:
             self._seen, self._size = {}, 0
         try:
-            return self._read(api, body, url) if body else Request(api, Shared({}))
+            return self._read(api, body, url) if body else Request(api, Shared(FORMATS[api].params_in_url(url)))
         except (ValueError, RecursionError) as error:
             return Request(api, Shared({"$unreadable": f"{error} (body {fingerprint(body)})"}))
 

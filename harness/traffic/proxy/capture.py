@@ -41,9 +41,9 @@ class _OpenRun:
 
 
 class Capture:
-    """All in one run, which begins with the first model call. `started` is the pattern of its first event."""
+    """Records all calls in one run, which begins with the first. `started` is the template of its first event."""
 
-    keeps_duplicates = True  # of the calls that a program records itself, since its replay needs them
+    keeps_duplicates = True  # also record calls that their sender has recorded, since a replay needs them
 
     def __init__(
         self, home: Home, started: RunStarted, on_end: Callable[[Recording], None], masks: Sequence[Mask] = ()
@@ -112,7 +112,7 @@ class Capture:
         self._secrets_of_asides.update(secrets)
 
     def tidy(self) -> None:
-        """Called about once a second."""
+        """End the runs that have gone quiet. The proxy calls it twice a second."""
 
     def close(self, outcome: Ending | None = None) -> None:
         for key in list(self._open):

@@ -41,7 +41,7 @@ def new_client() -> aiohttp.ClientSession:
 
 
 class Forwarding:
-    """Of one request."""
+    """One request on its way to an upstream, and the response on its way back."""
 
     def __init__(self, client: aiohttp.ClientSession, incoming: web.BaseRequest, upstream: Upstream, url: str) -> None:
         self._client, self._incoming, self.upstream, self.url = client, incoming, upstream, url
@@ -49,7 +49,7 @@ class Forwarding:
         self._outgoing: web.StreamResponse | None = None
 
     async def unread(self) -> web.StreamResponse:
-        """Neither body is held in memory."""
+        """Forward without looking, so that neither body is held in memory."""
         try:
             async with self._send(self._incoming.content if self._incoming.body_exists else None) as answer:
                 outgoing = await self._begin(answer)
@@ -60,6 +60,7 @@ class Forwarding:
             return self._lost(error)
 
     async def whole(self, body: bytes, seen: Callable[[Served], None]) -> web.StreamResponse:
+        """Forward, and show the whole response to `seen` before the program gets it."""
         try:
             async with self._send(body or None) as answer:
                 content = await answer.read()

@@ -22,14 +22,14 @@ _PREFIX = "http "
 
 
 def is_lookup(method: str, path_and_query: str) -> bool:
-    """Its answer is read whole, so a request for a stream is none."""
+    """A lookup's answer is read whole, so a request for a stream does not count."""
     path = path_and_query.partition("?")[0]
-    is_listed = bool(_PATHS.search(path)) or reads_a_conversation(path)
+    is_listed = bool(_PATHS.search(path)) or is_about_a_conversation(path)
     return is_listed and method in ("GET", "POST", "DELETE") and not _STREAMS.search(path_and_query)
 
 
-def reads_a_conversation(path: str) -> bool:
-    """Its recorded answer no longer holds once a fork has gone live."""
+def is_about_a_conversation(path: str) -> bool:
+    """The recorded answer to such a lookup is out of date once a fork has gone live."""
     return bool(_CONVERSATIONS.search(path))
 
 

@@ -61,7 +61,7 @@ class Playback:
 
     @property
     def providers(self) -> set[Provider]:
-        """Those whose SDKs the program may use."""
+        """The providers whose SDKs the program may use, and so may want a key for."""
         ids = {call.event.provider for call in self.calls}
         return {each for each in PROVIDERS if each.id in ids} | {default_provider(c.event.api) for c in self.calls}
 
@@ -110,7 +110,7 @@ class Playback:
         return next(equal, None) or self._first_alike(request)
 
     def _first_alike(self, request: Request) -> RecordedExchange | None:
-        """Equal but for masked text, and for ids that the program makes up."""
+        """The first unused call that is equal but for masked text, and for ids that the program makes up."""
         shape = request.api, request.history.length
         alike = (call for call in self.unused if (call.request.api, call.request.history.length) == shape)
         return next((call for call in alike if self._checks.matches(*self._bodies(call, request))), None)
@@ -160,7 +160,7 @@ class Fork(Playback):
 
 
 def _has_like_tools(recorded: Request, actual: Request) -> bool:
-    """It tells a conversation that was changed from one that was added to the program."""
+    """Shared tools tell a conversation that was changed from one that was added to the program."""
     before, now = ({tool.name for tool in each.settings.tools} for each in (recorded, actual))
     return before == now or bool(before & now)
 

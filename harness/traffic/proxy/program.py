@@ -19,14 +19,14 @@ _FROM_THE_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 
 
 def program_name(command: Sequence[str]) -> str:
-    """The script or module where an interpreter is given one, and otherwise the executable."""
+    """A name for the run: the script or module that an interpreter is given, or else the executable."""
     if "-m" in command[1:-1]:
         return command[command.index("-m") + 1]
     return Path(next((word for word in command[1:4] if os.path.isfile(word)), command[0])).stem  # noqa: PTH113
 
 
 def run_program(command: Sequence[str], variables: dict[str, str], must_stop: Callable[[], object]) -> int:
-    """Its exit status, which is negative if a signal ended it."""
+    """Returns the program's exit status, which is negative if a signal ended it."""
     with _caught_signals() as caught:
         try:
             process = subprocess.Popen(command, env=os.environ | variables, close_fds=False)
@@ -35,9 +35,9 @@ def run_program(command: Sequence[str], variables: dict[str, str], must_stop: Ca
         while not (must_stop() or _ends(process, within=0.05)):
             while caught:
                 process.send_signal(caught.pop(0))
-        for insist in (process.terminate, process.kill):
+        for stop in (process.terminate, process.kill):
             if not _ends(process, within=PATIENCE):
-                insist()
+                stop()
         return process.wait()
 
 
@@ -53,7 +53,7 @@ def _ends(process: subprocess.Popen[bytes], within: float) -> bool:
 
 @contextmanager
 def _caught_signals() -> Iterator[list[int]]:
-    """The signals that the program has yet to get. Those that we ignore, as under nohup, it ignores too."""
+    """Collects the signals to pass on to the program. One that we ignore, as under nohup, is not collected."""
     caught: list[int] = []
 
     def catch(number: int, frame: object) -> None:

@@ -23,7 +23,7 @@ from harness.traffic.credentials import credentials
 from harness.traffic.left_out import LeftOut, is_unread_model_call
 from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.forwarding import Forwarding, as_response, break_off, new_client, own_error
-from harness.traffic.proxy.lookups import is_lookup, lookup_event, lookup_name, reads_a_conversation
+from harness.traffic.proxy.lookups import is_about_a_conversation, is_lookup, lookup_event, lookup_name
 from harness.traffic.proxy.playback import Playback
 from harness.traffic.proxy.sender import Sender
 from harness.traffic.proxy.upstreams import Upstreams, pointing_at
@@ -145,7 +145,7 @@ class Proxy:
         return await live.model_call(body, response, lambda result: capture.answered(step, result, response.headers))
 
     async def _poll(self, poll: Poll, incoming: web.BaseRequest, live: Forwarding | None) -> web.StreamResponse | None:
-        """None if it asks after no call that we know. In a replay, the first poll gets the result."""
+        """Returns None for a poll of a call that we do not know. In a replay, the first poll gets the result."""
         if self.playback and (recorded := self.playback.served.get(poll.reply_id)):
             result = structs.replace(recorded.result, streamed=poll.stream)
             return await _send(incoming, serve(poll.api, result, stream=poll.stream, events_seen=poll.events_seen))
@@ -158,7 +158,7 @@ class Proxy:
         method, path = incoming.method, incoming.rel_url.raw_path_qs
         if not (self.playback and is_lookup(method, path)):
             return None
-        if self.live_calls and reads_a_conversation(incoming.path):
+        if self.live_calls and is_about_a_conversation(incoming.path):
             return None
         name = lookup_name(method, path, await incoming.read())
         if served := self.playback.lookups.take(name):

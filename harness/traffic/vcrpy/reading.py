@@ -15,7 +15,7 @@ from harness.traffic.vcrpy.document import MAX_BYTES, decompress
 
 
 class NotACassette(ValueError):
-    """It is well-formed, but holds something else."""
+    """The file is well-formed YAML or JSON, but no vcrpy cassette."""
 
 
 @dataclass(slots=True)
