@@ -134,7 +134,7 @@ class Masker(TextMasker):
         for key, item in block.items():
             kind = field_kind(block, key)
             if isinstance(item, str) and (kind == "name" or key in _IDENTIFIERS_IN_A_SETUP):
-                item = self.identifier(item)
+                item = self.identifier(item, key)
             elif key == _EXTRA_HEADERS and isinstance(item, dict):
                 item = {name: self.header(name, sent) for name, sent in item.items()}
             elif kind != "opaque":
@@ -152,7 +152,7 @@ class Masker(TextMasker):
 
     def _field(self, owner: Struct, name: str, value: Any) -> Any:
         if name in _IDENTIFIERS and isinstance(value, str | list) and not isinstance(owner, SpanRecorded):
-            return self.identifier(value) if isinstance(value, str) else list(map(self.identifier, value))
+            return self.identifier(value, name) if isinstance(value, str) else list(map(self.identifier, value))
         match name:
             case "who":
                 return self.label(value)

@@ -17,6 +17,7 @@ from harness.core.loading import load_object
 
 _DATA_URL = re.compile(r"data:[\w/+.-]+;base64,[\w+/=]*")
 _IDENTIFIER = re.compile(r"[\w.:/-]*")
+_NAMED_IN_CODE = ("agent", "model", "provider")  # however they look: a Vertex model's name passes for an email address
 _STRING_OR_MASKED_NUMBER = re.compile(rf'"(?:[^"\\]|\\.)*+"?|(?<![\d.-])[\d.-]*+{MASKED}(?:[\d.]|{MASKED})*')
 
 
@@ -56,9 +57,9 @@ class TextMasker:
                 self._done[text] = hidden
         return text if hidden == text else hidden
 
-    def identifier(self, text: str) -> str:
+    def identifier(self, text: str, field: str = "") -> str:
         """Names and ids hold a run together, so a user's mask, such as one for digits, passes over a plain one."""
-        if self._user_masks and not _IDENTIFIER.fullmatch(text):
+        if self._user_masks and field not in _NAMED_IN_CODE and not _IDENTIFIER.fullmatch(text):
             return self.text(text)
         return text if (hidden := self._secrets.hide(text)) == text else hidden
 

@@ -128,3 +128,12 @@ def test_the_opaque_fields_of_the_newer_formats_stay_even_if_they_look_like_a_ke
     message = {"parts": [{"thoughtSignature": blob}, {"inlineData": {"mimeType": "image/png", "data": blob}}]}
     message["items"] = [{"type": "reasoning", "encrypted_content": blob}]
     assert Masker([r"\d"]).value(message) is message
+
+
+def test_a_users_masks_leave_the_names_of_the_agent_and_the_model():
+    model = ScriptedModel(["Done."], name="claude-sonnet-4@20250514")
+    agent = Agent(model, name="desk 2", mask=[r"\S+@\S+", r"\d"])
+
+    started, _, request, *_ = replays(agent, agent.run("Go")).events
+
+    assert (started.agent, request.model) == ("desk 2", model.name)

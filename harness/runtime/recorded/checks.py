@@ -77,7 +77,7 @@ class Checks:
     def agent(self, recorded: AgentConfigured, actual: AgentConfigured) -> None:
         changed, self._opening = self._opening, {}
         if recorded.setup.encoded != actual.setup.encoded:
-            before, now = _comparable(recorded), _comparable(actual)
+            before, now = _comparable(recorded, self._masker), _comparable(actual, self._masker)
             if before["model"] == TRIAL:  # it stood in for whatever model the agent has
                 now |= {"model": before["model"], "api": before["api"]}
             for field in (field for field in before if field in now):
@@ -137,18 +137,18 @@ def _raise_for(step: str, changed: dict[str, list[Difference]]) -> None:
     raise divergence
 
 
-def _comparable(configured: AgentConfigured) -> Json:
+def _comparable(configured: AgentConfigured, masker: Masker) -> Json:
     spec = configured.spec
     fields: Json = {name: getattr(spec, name) for name in ("model", "api", "protocol", "system")}
     fields["tools"] = [tool.name for tool in spec.tools]
     for tool in spec.tools:
         fields |= {f"tools.{tool.name}.{key}": getattr(tool, key) for key in _OF_A_TOOL}
-        fields[f"tools.{tool.name}.schema"] = _plain(tool.schema)
+        fields[f"tools.{tool.name}.schema"] = _plain(tool.schema, masker)
     fields |= {name: getattr(spec, name) for name in ("server_tools", "params", "cache")}
-    return fields | {"output_type": spec.output_schema and _plain(spec.output_schema), "check": spec.checked}
+    return fields | {"output_type": spec.output_schema and _plain(spec.output_schema, masker), "check": spec.checked}
 
 
-def _plain(schema: Json) -> Any:
+def _plain(schema: Json, masker: Masker) -> Any:
     """Without the differences in spelling that releases of pydantic have brought."""
 
     def respell(node: Any) -> Any:
@@ -164,6 +164,6 @@ def _plain(schema: Json) -> Any:
         if plain.get("additionalProperties") is True and "properties" not in plain:
             del plain["additionalProperties"]
         unordered = (key for key in ("required", "anyOf") if isinstance(plain.get(key), list))
-        return plain | {key: sorted(plain[key], key=canonical) for key in unordered}
+        return plain | {key: sorted(plain[key], key=lambda item: canonical(masker.value(item))) for key in unordered}
 
     return respell(tidy(schema))
