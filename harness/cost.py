@@ -100,7 +100,7 @@ def what_if(
 def advice(*, run: RunLike | None = None, whole: bool = False, **selection: Unpack[Selection]) -> Advice:
     """The changes that would have saved the most."""
     with _chosen(selection, run, whole) as runs:
-        return savings.advise(runs, Prices.load(Home.find(selection.get("home"))))
+        return savings.advise(runs, Home.find(selection.get("home")))
 
 
 @contextmanager

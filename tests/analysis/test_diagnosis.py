@@ -37,7 +37,7 @@ def commands(finding):
     return [each.command for each in finding.suggestions]
 
 
-@pytest.mark.parametrize("api", ["anthropic", "openai"])
+@pytest.mark.parametrize("api", ["anthropic", "openai", "openai-responses", "gemini"])
 def test_a_healthy_run_has_no_findings(api):
     diagnosis = harness.why(run([AUSTIN, TAIPEI], "A hat.", api=api))
     assert (diagnosis.healthy, diagnosis.findings) == (True, [])
@@ -118,7 +118,7 @@ def test_a_result_that_was_cut():
     assert ("note", "result_cut", "1") in found(reading_run(1, size=1_000_000))
 
 
-@pytest.mark.parametrize("api", ["anthropic", "openai"])
+@pytest.mark.parametrize("api", ["anthropic", "openai", "openai-responses", "gemini"])
 def test_a_refusal(api):
     assert found(run(Reply("I cannot.", stop="refusal"), api=api)) == [("error", "refusal", "1")]
 
@@ -314,3 +314,13 @@ def test_a_run_cut_at_any_event_is_explained(home):
         assert findings(so_far)[0].cause == "killed"
         so_far.being_written = True
         assert findings(so_far) == []
+
+
+def test_a_call_that_the_conversation_went_on_without():
+    stylist = agent(AUSTIN, "Never mind.", tools=[tool(get_weather, approval=True)])
+    waiting = stylist.run("Hi")
+    later = stylist.run("Forget it.", after=waiting)
+    [finding] = harness.why(waiting.id).findings
+    assert (finding.cause, finding.subject) == ("superseded", "get_weather")
+    assert finding.evidence[-1] == f"It went on with run {later.id}."
+    assert not any("resume" in command for command in commands(finding))

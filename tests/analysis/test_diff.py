@@ -1,3 +1,5 @@
+import pytest
+
 import harness
 from harness.analysis.changes import FieldChange, request_change
 from harness.analysis.diff import measures, verdict
@@ -74,3 +76,32 @@ def test_compaction_shows_as_rewritten_messages(home):
         assert bool(change.removed) == any(note.startswith("Compaction") for note in step.notes)
         assert change.shared + len(change.added) == step.attempt.request.history.length
     assert any(step.notes for step in known)
+
+
+def test_a_sub_agents_other_answer_is_traced_to_the_step_that_caused_it():
+    def plan(look, answer):
+        return run(call("scout", task="Go"), "A hat.", tools=[agent(look, answer, name="scout").as_tool()])
+
+    diff = harness.diff(plan(AUSTIN, "Sunny."), plan(TAIPEI, "Rainy."))
+    assert (aligned(diff)[0], diff.parting.a.at) == (("1", "1", ["result 1"]), "1.1.1")
+
+
+def test_a_providers_own_tools_are_compared_without_their_ids():
+    def search(query, url, call_id):
+        use = {"type": "server_tool_use", "id": call_id, "name": "web_search", "input": {"query": query}}
+        found = [{"type": "web_search_result", "url": url, "title": "Forecast", "encrypted_content": call_id}]
+        return run([use, {"type": "web_search_tool_result", "tool_use_id": call_id, "content": found}, "A hat."])
+
+    base = search("Austin", "https://a.example", "srv_1")
+    assert harness.diff(base, search("Austin", "https://a.example", "srv_2")).same
+    parting = harness.diff(base, search("Taipei", "https://b.example", "srv_3")).parting
+    assert [each.field for each in parting.changes] == ["server call 1", "server result 1"]
+    assert parting.b.action == "web_search(Taipei), says “A hat.”"
+
+
+@pytest.mark.parametrize("api", ["openai", "openai-responses", "gemini"])
+def test_formats_compare_by_what_they_did(api):
+    a, b = (run([AUSTIN, TAIPEI], "A hat.", api=each, system="Be brief.") for each in ("anthropic", api))
+    diff = harness.diff(a, b)
+    assert diff.parting is None
+    assert not {"system", "model"} & {each.field for each in diff.inputs}

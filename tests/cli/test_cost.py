@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from harness import Agent, cost
+from harness.testing import Fault, ScriptedModel
 from tests.analysis.cost.simulated import NOON, record
 
 
@@ -101,6 +103,8 @@ def test_a_kept_run_can_be_shown_but_is_no_spend(home, cli):
         ("--what-if cache=2h", "off, 5m, 1h"),
         ("--what-if tool-output=lots", "tool-output=TOKENS"),
         ("--advice --cache-misses", "does not go with"),
+        ("last --agent clerk", "does not go with"),
+        ("--tag acme", "NAME=VALUE"),
         ("last --by day", "does not go with"),
     ],
 )
@@ -108,3 +112,33 @@ def test_bad_usage_gets_one_clear_error(cli, words, complaint):
     result = cli("cost", *words.split())
     assert (result.exit_code, result.stdout) == (2, "")
     assert complaint in result.stderr
+
+
+def test_forks_are_told_apart_on_a_customers_bill(home, cli):
+    paid = record(home, tags={"customer": "acme"})
+    record(home, [3000], tags={"customer": "acme"}, parent_run_id=paid.id, forked_at="1")
+    record(home, tags={"customer": "bolt"})
+    bill = "cost", "--tag", "customer=acme", "--agent", "clerk"
+    assert lines(cli(*bill))[-1] == "Of that, $0.0139 is in 1 fork. --no-forks leaves forks out."
+    assert lines(cli(*bill, "--no-forks"))[-1] == "Total: $0.0057 in 1 run"
+    assert lines(cli(*bill, "--forks"))[-1] == "Total: $0.0139 in 1 run"
+
+
+def test_every_total_says_that_a_stream_ended_before_its_count(home, cli):
+    with ScriptedModel([Fault("early_end"), "Hello."]).serve() as url:
+        run = Agent("mine", base_url=url).run("Hi")
+    home.prices.write_text("[mine]\ninput = 3000\noutput = 0\n")  # pricing it afterwards must not hide that
+    for words in (
+        ["show", run.id],
+        ["cost", run.id],
+        ["cost"],
+        ["cost", "--by", "tool"],
+        ["cost", "--advice"],
+        ["diff", run.id, run.id],
+    ):
+        assert "+ 1 unpriced call" in cli(*words).stdout, words
+    assert "ended before its final count" in cli("show", run.id, "--step", 1).stdout
+    found = cost.of_run(run)
+    assert [(call.cost_usd > 0, call.usage_incomplete) for call in found.calls] == [(True, True), (True, False)]
+    assert [item.name for item in found.items if item.unpriced_calls] == ["failed attempt"]
+    assert cost.spend("tool").total.unpriced_calls == cost.compare().total.unpriced_calls == 1

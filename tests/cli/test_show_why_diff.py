@@ -218,3 +218,53 @@ def test_show_and_diff_use_a_price_that_was_added_later(cli, home):
     home.prices.write_text("[mine]\ninput = 3\noutput = 0\n")
     assert "$0.0030" in cli("show", "last").stdout
     assert "$0.0030" in cli("diff", "last", "last").stdout
+
+
+SHOP_FILE = """
+import harness
+from harness.testing import ScriptedModel, call
+
+@harness.tool(approval=True)
+def refund(order: int) -> str:
+    'Pay an order back.'
+    return "Paid"
+
+moves = lambda body: "Done." if "Paid" in str(body) else [call("refund", order=n) for n in (7, 8)]
+shop = harness.Agent(ScriptedModel(moves), tools=[refund])
+"""
+
+
+def test_each_waiting_call_has_commands_that_run_as_pasted_and_show_says_who_decided(cli, home, monkeypatch, tmp_path):
+    (home.root / "shop.py").write_text(SHOP_FILE)
+    monkeypatch.chdir(home.root)
+    cli("run", "shop.py:shop", "Refund both.")
+    monkeypatch.chdir(tmp_path)
+    [finding] = json.loads(cli("why", "last", "--format", "json").stdout)["findings"]
+    approve_first, _, _, deny_second = (shlex.split(each["command"])[1:] for each in finding["suggestions"])
+    cli(*approve_first, "--who", "ann")
+    assert "Approval: 1.2 refund(order=8) · waiting" in cli("show", "last").stdout
+    assert cli(*deny_second, "--who", "bob", "--note", "Too late.").exit_code == 0
+    shown = cli("show", "last").stdout
+    assert "Approval: 1.1 refund(order=7) · approved by ann\n" in shown
+    assert "Approval: 1.2 refund(order=8) · denied by bob · Too late.\n" in shown
+    step = json.loads(cli("show", "last", "--step", 1, "--format", "json").stdout)
+    assert sorted(step["notes"]) == [
+        *["Approval asked for refund."] * 2,
+        "Approved call 1.1, by ann.",
+        "Denied call 1.2, by bob: Too late.",
+    ]
+
+
+def test_a_clock_that_steps_back_gives_no_negative_time(cli):
+    cassette = planner_run().cassette
+    times = iter(range(2_000_000_000, 0, -60))
+    cassette.write_text(re.sub(r'"time":[\d.]+', lambda _: f'"time":{next(times)}', cassette.read_text()))
+    shown = json.loads(cli("show", "last", "--format", "json").stdout)
+    assert {shown["duration_ms"], *(span[key] for span in shown["spans"] for key in ("offset_ms", "duration_ms"))} == {
+        0
+    }
+
+
+def test_a_call_that_was_lost_in_a_crash_is_unpriced_in_every_span_above_it(cli):
+    shown = json.loads(cli("show", kill_after(planner_run(), "model_requested", 3), "--format", "json").stdout)
+    assert [span["at"] for span in shown["spans"] if span["unpriced_calls"]] == ["", "1.2", "1.2", "1.2.2"]

@@ -84,7 +84,8 @@ def _marked_miss(now: Reuse, before: Reuse) -> _Miss | None:
 
 def _automatic_miss(now: Reuse, before: Reuse) -> _Miss | None:
     lost = min(before.sent, now.sent) - now.read
-    could_hit = now.call.previous and now.usage.cache_read is not None and before.sent >= now.minimum
+    reports_reads = now.usage.cache_read is not None or now.call.request.api == "gemini"  # which leaves a zero out
+    could_hit = now.call.previous and reports_reads and before.sent >= now.minimum
     return _lost(now, before, lost) if could_hit and lost > _SLACK else None
 
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness.analysis.cost.pieces import Piece, head_pieces, message_pieces, reply_key, server_result
+from harness.analysis.transcript import reply_parts
 from harness.cassette.calls import ModelAttempt
 from harness.cassette.recording import Recording
 from harness.core import address
@@ -65,7 +66,10 @@ class Call:
         result = self.attempt.result
         self.request, self.tokens = self.attempt.request, self.usage.all_input if self.usage else 0
         self.reply_key = reply_key(self.reply)
-        self.server_tools = [use for part in self.reply if (use := server_result(part))]
+        parts = self.reply
+        if None in [tool.schema for tool in self.settings.tools]:
+            parts = reply_parts(self.attempt)  # some formats tell of a search only around the message
+        self.server_tools = [use for part in parts if (use := server_result(part))]
         self.inflated = bool(self.server_tools and result and len(result.charges) == 1)
 
     @property
@@ -182,7 +186,8 @@ class _Tree:
             key = reply_key(parts)
             alike = self._replies.get(key)  # which finds a reply again after the history before it has changed
             if origin := alike if alike and alike.tail is node else node.last or alike:
-                self._replies[key], verbatim = origin, key == origin.reply_key
+                self._replies[key] = origin
+                verbatim = origin.reply_key in (key, reply_key(parts, with_ids=False))  # ids may be added later
         for part in parts:
             if part.call:
                 self._tool_names[part.call.id] = part.call.name

@@ -51,10 +51,10 @@ def server_result(part: Part) -> ServerToolUse | None:
     return part.server if part.server and part.server.output is not None else None
 
 
-def reply_key(parts: list[Part]) -> int:
+def reply_key(parts: list[Part], *, with_ids: bool = True) -> int:
     """The same for a reply and for what a program sends back of it."""
     text = "".join([part.text for part in parts if part.kind == "text"]).strip()
-    return hash((text, *[(part.call.id, part.call.name) for part in parts if part.call]))
+    return hash((text, *[(part.call.id if with_ids else "", part.call.name) for part in parts if part.call]))
 
 
 def _part_piece(part: Part) -> Piece:

@@ -13,10 +13,13 @@ from typing import Literal
 
 from harness.analysis.cost.cache import LIFETIMES, Cause
 from harness.analysis.cost.queries import ChosenRuns
+from harness.analysis.diagnosis.commands import agent_reference
 from harness.core.errors import SetupError
 from harness.core.formatting import shorten
+from harness.core.home import Home
 from harness.core.values import Charge, Price
 from harness.providers.prices import Prices, cost_of
+from harness.providers.table import BY_PREFIX
 
 ASSUMPTION = "The model's behaviour is held fixed: the same steps, the same replies and the same token counts."
 
@@ -26,6 +29,7 @@ _SMALLER_MODELS = (
     (r"claude.*(opus|fable|mythos)", "anthropic:claude-sonnet-5"),
     (r"claude.*sonnet", "anthropic:claude-haiku-4-5"),
     (r"^gpt-(?!.*(mini|nano))", "openai:gpt-5-mini"),
+    (r"^gemini-.*pro", "gemini:gemini-2.5-flash"),
     (r"^deepseek.*pro", "deepseek:deepseek-v4-flash"),
 )
 
@@ -100,9 +104,9 @@ def with_model(runs: ChosenRuns, prices: Prices, model: str) -> WhatIf:
     return _what_if(runs, f"the prices of {model}", saving, sum(unpriced) if unpriced else None)
 
 
-def advise(runs: ChosenRuns, prices: Prices) -> Advice:
+def advise(runs: ChosenRuns, home: Home) -> Advice:
     [(recorded, unpriced_calls)] = runs.query("chosen_total")
-    found = [*_cache_savings(runs), *_tool_savings(runs), *_model_savings(runs, prices)]
+    found = [*_cache_savings(runs), *_tool_savings(runs), *_model_savings(runs, home)]
     worthwhile = [saving for saving in found if saving.saving_usd > recorded / 1000]
     return Advice(recorded, unpriced_calls, sorted(worthwhile, key=lambda saving: (-saving.saving_usd, saving.change)))
 
@@ -126,7 +130,8 @@ def _tool_savings(runs: ChosenRuns) -> Iterator[Saving]:
         yield Saving("unused_tools", f"Remove what {agent} never called: {shorten(', '.join(tools), 80)}", dollars)
 
 
-def _model_savings(runs: ChosenRuns, prices: Prices) -> Iterator[Saving]:
+def _model_savings(runs: ChosenRuns, home: Home) -> Iterator[Saving]:
+    prices = Prices.load(home)
     savings: dict[tuple[str, str, str], float] = defaultdict(float)
     for agent, model, size, is_priced, recorded, *tokens in runs.query("usage"):
         smaller = next((name for pattern, name in _SMALLER_MODELS if re.search(pattern, model)), None)
@@ -135,7 +140,7 @@ def _model_savings(runs: ChosenRuns, prices: Prices) -> Iterator[Saving]:
     known = {agent: found for agent, *found in runs.query("definitions")}
     for (agent, model, smaller), dollars in savings.items():
         defined_at, suite = known.get(agent, (None, None))
-        run = ["harness", "eval", suite or "SUITE", "--agent", defined_at or "AGENT"]
+        run = ["harness", "eval", suite or "SUITE", "--agent", agent_reference(defined_at, home) or "AGENT"]
         commands = [*run, "--variant", "current"], [*run, "--model", smaller, "--baseline", "current"]
         change = f"Try {agent} on {smaller.partition(':')[2]} in place of {model}, and test its answers"
         yield Saving("model", change, dollars, list(map(shlex.join, commands)))
@@ -148,8 +153,9 @@ def _what_if(runs: ChosenRuns, change: str, saving: float, unpriced_would_cost: 
 
 
 def _price(prices: Prices, model: str, input_tokens: int) -> Price:
-    provider, _, name = model.partition(":")
-    for where, what in ((provider, name), ("anthropic", model), ("openai", model), ("deepseek", model)):
+    prefix, _, name = model.partition(":")
+    named = BY_PREFIX[prefix].id if prefix in BY_PREFIX else prefix, name
+    for where, what in (named, *((provider.id, model) for provider in BY_PREFIX.values())):
         if price := prices.find(where, what, when=time.time(), charge=Charge(input_tokens)):
             return price
     raise SetupError(f"No price is known for {model!r}. Write it as PROVIDER:MODEL, or add it to prices.toml.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Sequence
@@ -29,18 +30,26 @@ def reference_to(run: Recording, home: Home, typed: str) -> str:
     return run.id if run.path and run.path.parent == home.runs else typed
 
 
+def agent_reference(defined_at: str | None, home: Home) -> str | None:
+    """With the file's whole path where it is found from the home, so that the command works in any folder."""
+    file, _, name = (defined_at or "").rpartition(":")
+    path = os.path.normpath(home.root / file)
+    return f"{path}:{name}" if os.path.isfile(path) else defined_at  # noqa: PTH113 (never raises)
+
+
 class Commands:
     """A method gives None where its command cannot work, as on another program's traffic."""
 
-    def __init__(self, run: Recording, reference: Sequence[str] = ()) -> None:
+    def __init__(self, run: Recording, reference: Sequence[str] = (), agent: str | None = None) -> None:
         self._reference = tuple(reference) or (run.id,)
         self._run, self._foreign = run, run.started.foreign
-        self._agent = ("--agent", run.started.defined_at or "AGENT", *(("--deps", "DEPS") * run.started.had_deps))
+        self._agent = ("--agent", agent or "AGENT", *(("--deps", "DEPS") * run.started.had_deps))
 
     @classmethod
     def of(cls, run: Recording, home: Home, name: str | None = None, *, always_home: bool = True) -> Commands:
         """`name` is what the user called the run. Without `always_home`, their shell finds the home by itself."""
-        return cls(run, [reference_to(run, home, name or str(run.path)), *(("--home", str(home.root)) * always_home)])
+        reference = [reference_to(run, home, name or str(run.path)), *(("--home", str(home.root)) * always_home)]
+        return cls(run, reference, agent_reference(run.started.defined_at, home))
 
     def show(self, at: str, purpose: str = "See what the model was sent") -> Suggestion:
         return self._suggest(purpose, "show", *(("--step", address.step_of(at)) if at else ()))

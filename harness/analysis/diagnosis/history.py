@@ -78,7 +78,8 @@ def _after(state: _State, message: Json, number: int, reader: Format) -> _State:
     if fault := state.fault or state.empty:
         return _State(fault=fault)
     parts, open_calls = reader.parts(message), list(state.open_calls)
-    if not parts and reader.role(message) == "user":
+    is_empty = not parts and reader.api == "anthropic"  # the others take an empty message
+    if is_empty and reader.role(message) == "user":
         return _State(fault=f"message {number} is empty")
     for position, part in enumerate(parts):
         if part.result:
@@ -90,6 +91,5 @@ def _after(state: _State, message: Json, number: int, reader: Format) -> _State:
             return _State(fault=f"message {number} has text before its tool results")
         elif open_calls:
             return _State(fault=f"the call to {open_calls[0].name} has no result before message {number}")
-    is_empty = not parts and reader.api == "anthropic" and reader.role(message) == "assistant"
     calls = (*open_calls, *(part.call for part in parts if part.call))
     return _State(calls, empty=f"message {number} is empty" if is_empty else None)

@@ -92,13 +92,9 @@ def sent_back(facts: RunFacts) -> Iterator[Finding]:
 
 def empty_answer(facts: RunFacts) -> Iterator[Finding]:
     last = next((step for step in facts.steps if step.at == facts.last_step), None)
-    if (
-        facts.run.status == "completed"
-        and last
-        and last.turn
-        and last.turn.stop == "end_turn"
-        and not last.turn.message
-    ):
+    if not (facts.run.status == "completed" and last and last.turn and last.turn.stop == "end_turn"):
+        return
+    if not (last.turn.message or last.server_tools):  # a provider's own tool may have answered, as with an image
         summary = "The model ended its turn without a word, so the answer is empty."
         yield facts.finding("empty_answer", "warning", [last.at], summary, [], [facts.commands.show(last.at)])
 

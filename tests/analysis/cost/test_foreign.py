@@ -6,7 +6,10 @@ from email.utils import formatdate
 import pytest
 from pytest import approx
 
+import harness
 from harness import cost
+from harness.analysis.loading import load_run
+from harness.analysis.transcript import steps
 from harness.cassette.reader import read
 from harness.store.database import connect
 from harness.traffic.importing import Importer, files_under
@@ -138,3 +141,32 @@ def test_items_sum_to_the_cost_of_every_priced_run(home, traffic):
         items = dict(db.sql("SELECT run_id, sum(cost_usd) FROM cost_items WHERE cost_usd > 0 GROUP BY 1").fetchall())
     assert len(runs) >= 75
     assert items == approx(runs, abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("usage", "kinds"), [({"prompt_tokens": 90, "completion_tokens": 10}, {"prompt", "output"}), ({}, {"fee"})]
+)
+def test_a_gateways_own_figure_is_shared_out_among_the_items(home, usage, kinds):
+    reply = {"choices": [{"message": {"role": "assistant", "content": "Hi."}, "finish_reason": "stop"}]}
+    body = {"model": "acme/unlisted", "messages": [{"role": "user", "content": "Hello"}]}
+    url = "https://openrouter.ai/api/v1/chat/completions"
+    run = imported(home, [(body, reply | {"usage": usage | {"cost": 0.0135}}, NOON)], url)
+    assert (run.cost_usd, run.calls[0].stated) == (0.0135, True)
+    assert {item.kind for item in run.items if item.cost_usd} == kinds
+
+
+def test_real_responses_and_gemini_traffic_is_analysed_like_any_other(home, traffic):
+    importer, folder = Importer(home), traffic.with_name("traffic-2") / "cassettes"
+    ids = [run_id for path in files_under([folder]) for run_id in importer.add(path).run_ids]
+    assert len(ids) == 73
+    same = 0
+    for run_id, other in zip(ids, ids[1:] + ids[:1], strict=True):
+        run, known = cost.of_run(run_id), steps(load_run(run_id, home))
+        assert sum(item.cost_usd or 0 for item in run.items) == approx(run.cost_usd or 0)
+        for item in run.items:
+            if item.kind == "tool result" and item.at:
+                assert item.name in [each.name for each in (*known[item.at].calls, *known[item.at].server_tools)]
+        assert not {"malformed_history", "other"} & {each.cause for each in harness.why(run_id).findings}
+        assert harness.diff(run_id, run_id).same
+        same += harness.diff(run_id, other).same
+    assert same <= 3  # a few files record the same exchange twice

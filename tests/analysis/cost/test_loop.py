@@ -1,5 +1,7 @@
 """Runs of the real loop, whose scripted model reports the simulated provider's usage."""
 
+from dataclasses import replace
+
 import pytest
 from pytest import approx
 
@@ -130,3 +132,25 @@ def test_a_server_that_shows_no_sign_of_a_cache_has_no_misses():
         run = Agent(model="mine", base_url=url, tools=[lookup]).run("Go.")
     found = cost.of_run(run)
     assert (found.unpriced_calls, found.cache_misses) == (3, [])
+
+
+@pytest.mark.parametrize("api", ["openai", "openai-responses", "gemini"])
+@pytest.mark.parametrize(("system", "cached", "misses"), [("sys", 4000, []), ("new", 0, [("changed", "system")])])
+def test_items_and_misses_in_the_other_formats(api, system, cached, misses):
+    def used(sent, read, written, *pieces):
+        return Reply(
+            *pieces, usage={"input_tokens": sent - read, "cache_read_input_tokens": read, "output_tokens": written}
+        )
+
+    moves = [
+        used(1100, 0, 40, *[call("lookup", tokens=1500)] * 2),
+        used(4140, 1100, 5, "Which?"),
+        used(4160, cached, 5, "That."),
+    ]
+    clerk = Agent(ScriptedModel(moves, api=api), system=words(1000, "sys"), tools=[lookup], price=PRICE)
+    first = clerk.run("Go.")
+    assert [(i.name, i.at, i.tokens) for i in analysed(first).items if i.kind == "tool result"] == [
+        ("lookup", "1", 1500)
+    ] * 2
+    second = replace(clerk, system=words(1000, system)).run("The red.", after=first)
+    assert [(miss.cause, miss.field) for miss in analysed(second).cache_misses] == misses

@@ -120,6 +120,7 @@ def test_the_macros_answer_in_sql(home):
 
 def test_another_models_prices_give_what_the_run_costs_on_it(home):
     run, on_haiku = record(home, [3000]), record(home, [3000], change=lambda _: {"model": "claude-haiku-4-5"})
+    assert cost.what_if(model="gemini:gemini-2.5-flash").cost_usd == cost.what_if(model="gemini-2.5-flash").cost_usd
     for name in ("claude-haiku-4-5", "anthropic:claude-haiku-4-5"):
         assert cost.what_if(model=name, run=run.id).cost_usd == approx(on_haiku.cost_usd)
 
@@ -163,3 +164,41 @@ def test_in_sql_a_time_without_a_zone_is_in_the_chosen_one(home, since, rows):
     record(home, time=NOON + 6.25 * HOUR)  # midnight in Kathmandu
     with connect(home) as db:
         assert len(db.sql(f"FROM cost_by('day', since := {since}, time_zone := 'Asia/Kathmandu')").fetchall()) == rows
+
+
+def test_every_report_can_be_narrowed_to_an_agent_or_a_tag(home):
+    acme = record(home, [6000], params={}, tags={"customer": "acme", "plan": "pro"})
+    record(home, [6000], params={}, tags={"customer": "acme"}, agent="judge")
+    record(home, [6000], params={}, tags={"customer": "bolt"})
+    for only in ({"agent": "clerk", "tags": {"customer": "acme"}}, {"tags": {"customer": "acme", "plan": "pro"}}):
+        assert [cost.spend(by, **only).total.cost_usd for by in ("day", "tool")] == approx([acme.cost_usd] * 2)
+        assert sum(costs("tool", **only).values()) == approx(acme.cost_usd)
+        assert cost.compare(**THE_DAY | only).total.after_usd == approx(acme.cost_usd)
+        assert cost.what_if(cache="5m", **only).recorded_usd == approx(acme.cost_usd)
+        assert cost.advice(**only).recorded_usd == approx(acme.cost_usd)
+        assert [group.example_run_id for group in cost.cache_misses(**only) if group.runs == 1] == [acme.id]
+    assert cost.spend(agent="nobody").rows == []
+    with pytest.raises(TypeError, match="'tag'"):
+        cost.spend(tag={"customer": "acme"})
+
+
+@pytest.mark.parametrize("customers", [3, 16])
+def test_a_prompt_that_differs_on_most_runs_is_no_onset(home, customers):
+    for number in range(16):
+        # A customer who is new at the very run where the cost rises makes the prompt new there too.
+        name = "newcomer" if number == 8 else f"c{number % customers}"
+        prompt, after = {"system": words(2000, name)}, number >= 8
+        record(home, [9000 if after else 100], params=prompt, time=NOON + number, release="v2" if after else "v1")
+    assert [onset.changed for onset in cost.compare(**THE_DAY).onsets] == [["release"]]
+
+
+def test_advice_gives_the_evals_that_would_test_a_smaller_model(home):
+    record(home, [100], defined_at="shop.agents:clerk")
+    [saving] = [saving for saving in cost.advice().savings if saving.kind == "model"]
+    assert saving.commands == [
+        "harness eval SUITE --agent shop.agents:clerk --variant current",
+        "harness eval SUITE --agent shop.agents:clerk --model anthropic:claude-haiku-4-5 --baseline current",
+    ]
+    record(home, tags={"eval.source": "my evals.py:suite"}, time=NOON - 30 * DAY)
+    [saving] = [saving for saving in cost.advice(**THE_DAY).savings if saving.kind == "model"]
+    assert saving.commands[0].startswith("harness eval 'my evals.py:suite' --agent")

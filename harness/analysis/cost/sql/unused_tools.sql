@@ -1,13 +1,18 @@
--- A provider's own tools make no tool calls, and name their results loosely: bash_code_execution for code_execution.
-, paid AS (
-    SELECT agent, kind, name, sum(cost_usd) AS cost_usd FROM cost_items SEMI JOIN chosen USING (run_id) GROUP BY ALL
+-- A provider names the uses of its own tools loosely: bash_code_execution for code_execution, or codeExecution.
+, offered AS (
+    SELECT agent, name, replace(lower(name), '_', '') AS plain, sum(cost_usd) AS cost_usd
+    FROM cost_items SEMI JOIN chosen USING (run_id)
+    WHERE kind = 'tool schema'
+    GROUP BY ALL
 ), called AS (
     SELECT DISTINCT tool AS name FROM tool_calls SEMI JOIN chosen USING (run_id)
 ), served AS (
-    FROM paid ANTI JOIN called USING (name) WHERE kind = 'tool result'
+    SELECT uses.agent, offered.name
+    FROM (SELECT DISTINCT agent, replace(lower(tool), '_', '') AS plain FROM server_tool_calls SEMI JOIN chosen USING (run_id)) uses
+    LEFT JOIN offered ON offered.agent = uses.agent AND (contains(uses.plain, offered.plain) OR contains(offered.plain, uses.plain))
 )
 SELECT agent, list(name ORDER BY name), sum(cost_usd)
-FROM paid ANTI JOIN called USING (name)
-WHERE kind = 'tool schema' AND cost_usd > 0
-    AND NOT EXISTS (FROM served WHERE contains(served.name, paid.name) OR contains(paid.name, served.name))
+FROM offered ANTI JOIN called USING (name) ANTI JOIN served USING (agent, name)
+-- A use that fits no name, as of a remote MCP server's tool, may have been of any of them.
+WHERE cost_usd > 0 AND agent NOT IN (SELECT agent FROM served WHERE name IS NULL)
 GROUP BY agent;
