@@ -10,6 +10,7 @@ from harness import cost
 from harness.analysis.loading import load_run, load_turns
 from harness.cli import cost_views as views
 from harness.cli.conversation import WholeOption, other_turns
+from harness.cli.cost_of_run import show_run
 from harness.cli.options import (
     AgentFilterOption,
     HomeOption,
@@ -83,7 +84,7 @@ def command(
     elif compare:
         views.show_comparison(cost.compare(by or "total", **chosen), style)
     elif run is not None:
-        views.show_run(cost.of_run(run, whole=whole), style)
+        show_run(cost.of_run(run, whole=whole), style)
     else:
         views.show_spend(cost.spend(by or "day", **chosen), style)
     if run is not None and not whole and style == "table":

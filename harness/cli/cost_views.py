@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import astuple, fields
-from typing import Any
+from dataclasses import astuple
 
-from harness.analysis.cost.cache import CacheMiss
-from harness.analysis.cost.items import CostItem
 from harness.analysis.cost.periods import Spend, SpendChange, SpendComparison, SpendRow
-from harness.analysis.cost.run import CallCost, ConversationCost, RunCost
 from harness.analysis.cost.savings import Advice, MissGroup, Saving, WhatIf
-from harness.cli.output import err, out, print_json, print_rows, table, text
+from harness.cli.cost_tables import MOST_ROWS, export, hint_at_prices, paid_cells, print_table, say, share, thousands
+from harness.cli.output import err
 from harness.core.formatting import count, dollars
-from harness.core.values import sum_known
 
 _FACTORS = {
     "runs_usd": "number of runs",
@@ -24,212 +19,114 @@ _FACTORS = {
     "fees_usd": "search fees",
 }
 _NO_KEY = {"tag": "(untagged)", "tool": "(not a tool's)", "release": "(no release)", "total": "all"}
-_MOST_ROWS = 30  # of one run's items, calls or misses
 
 
 def show_spend(spend: Spend, style: str) -> None:
     total = spend.total
     if style != "table":
-        _export(spend, SpendRow, spend.rows, style, key=spend.by)
+        export(spend, SpendRow, spend.rows, style, key=spend.by)
     elif not spend.rows:
         err().print("No model calls match. `harness run` and `harness import` add some.")
     else:
         columns = ["runs", "calls", "input", "cache read", "cache write", "output"][: 1 if spend.by == "tool" else None]
         rows = [
-            [_key(spend.by, row.key), *map(_number, astuple(row)[1 : len(columns) + 1]), *_paid(row, total.cost_usd)]
+            [
+                _key(spend.by, row.key),
+                *map(thousands, astuple(row)[1 : len(columns) + 1]),
+                *paid_cells(row, total.cost_usd),
+            ]
             for row in spend.rows
         ]
         end = None if total.unpriced_calls else -1
-        _print([spend.by, *columns, "cost", "share", "unpriced calls"][:end], [row[:end] for row in rows])
-        _say(f"\nTotal: {dollars(total.cost_usd, total.unpriced_calls)} in {count(total.runs, 'run')}", "bold")
+        print_table([spend.by, *columns, "cost", "share", "unpriced calls"][:end], [row[:end] for row in rows])
+        say(f"\nTotal: {dollars(total.cost_usd, total.unpriced_calls)} in {count(total.runs, 'run')}", "bold")
         if 0 < (forks := spend.forks).runs < total.runs:
             paid = dollars(forks.cost_usd, forks.unpriced_calls)
-            _say(f"Of that, {paid} is in {count(forks.runs, 'fork')}. --no-forks leaves forks out.")
-    _hint_at_prices(total.unpriced_calls)
+            say(f"Of that, {paid} is in {count(forks.runs, 'fork')}. --no-forks leaves forks out.")
+    hint_at_prices(total.unpriced_calls)
 
 
 def show_comparison(comparison: SpendComparison, style: str) -> None:
     total = comparison.total
     if style != "table":
-        _export(comparison, SpendChange, comparison.rows or [total], style, key=comparison.by)
+        export(comparison, SpendChange, comparison.rows or [total], style, key=comparison.by)
     else:
-        _say(f"{comparison.before:%Y-%m-%d %H:%M} to {comparison.since:%Y-%m-%d %H:%M}  {dollars(total.before_usd)}")
-        _say(f"{comparison.since:%Y-%m-%d %H:%M} to {comparison.until:%Y-%m-%d %H:%M}  {dollars(total.after_usd)}")
-        _say(f"Change: {_signed(total.change_usd)}\n", "bold")
+        say(f"{comparison.before:%Y-%m-%d %H:%M} to {comparison.since:%Y-%m-%d %H:%M}  {dollars(total.before_usd)}")
+        say(f"{comparison.since:%Y-%m-%d %H:%M} to {comparison.until:%Y-%m-%d %H:%M}  {dollars(total.after_usd)}")
+        say(f"Change: {_signed(total.change_usd)}\n", "bold")
         factors = [
             name for name in _FACTORS if name != "fees_usd" or any(r.fees_usd for r in (total, *comparison.rows))
         ]
-        _print(["because of", "change"], [[_FACTORS[name], _signed(getattr(total, name))] for name in factors])
+        print_table(["because of", "change"], [[_FACTORS[name], _signed(getattr(total, name))] for name in factors])
         if comparison.rows:
             rows = [
                 [_key(comparison.by, row.key), dollars(row.before_usd), dollars(row.after_usd)]
                 + [_signed(getattr(row, name)) for name in factors]
                 for row in comparison.rows
             ]
-            _say("")
-            _print([comparison.by, "before", "after", *map(_FACTORS.__getitem__, factors)], rows)
+            say("")
+            print_table([comparison.by, "before", "after", *map(_FACTORS.__getitem__, factors)], rows)
         for onset in comparison.onsets:
             new = ", ".join(f"release {onset.release}" if what == "release" else what for what in onset.changed)
-            _say(
+            say(
                 f"\nA run of {onset.agent} went from {dollars(onset.before_usd)} to {dollars(onset.after_usd)} at "
                 f"{onset.started_at.astimezone(comparison.since.tzinfo):%Y-%m-%d %H:%M}, with run {onset.run_id}.\n"
                 f"New in that run: {new}."
             )
-    _hint_at_prices(total.unpriced_calls)
-
-
-def show_run(run: RunCost, style: str) -> None:
-    if style != "table":
-        _export(run, CostItem, run.items, style)
-        return _hint_at_prices(run.unpriced_calls)
-    turns = run.turns if isinstance(run, ConversationCost) else []
-    numbers = {turn.run_id: number for number, turn in enumerate(turns, 1)}
-
-    def place(of: CostItem | CallCost | CacheMiss) -> str:
-        return "earlier" if of.at is None else f"{of.at} of turn {numbers[of.run_id]}" if turns else of.at
-
-    what = f"Conversation {run.conversation_id}" if isinstance(run, ConversationCost) else f"Run {run.run_id}"
-    _say(f"{what}: {dollars(run.cost_usd, run.unpriced_calls)}\n", "bold")
-    if turns:
-        dearest = sorted(turns, key=lambda turn: -(turn.cost_usd or 0))[:_MOST_ROWS]
-        paid = [[numbers[t.run_id], t.run_id, dollars(t.cost_usd, t.unpriced_calls)] for t in turns if t in dearest]
-        _print(["turn", "run", "cost"], paid, labels=2)
-        _say(f"The {len(paid)} dearest of {len(turns):,} turns.\n" if len(turns) > len(paid) else "", "dim")
-    shown, rest = run.items[:_MOST_ROWS], run.items[_MOST_ROWS:]
-    items = [
-        [i.kind, i.name, place(i), "~" * i.estimated + _number(i.tokens), i.calls, *_paid(i, run.cost_usd)[:2]]
-        for i in shown
-    ]
-    if rest:
-        left = sum_known(item.cost_usd for item in rest)
-        items.append([f"{len(rest):,} more", "", "", "", "", dollars(left), _share(left, run.cost_usd)])
-    _print(["item", "name", "step", "tokens", "times sent", "lifetime cost", "share"], items, labels=3)
-    _say("~ marks an estimate.\n" if any(item.estimated for item in shown) else "", "dim")
-    _show_growth(run, place)
-    if misses := sorted(run.cache_misses, key=lambda miss: -(miss.cost_usd or 0))[:_MOST_ROWS]:
-        _say(f"\nCache misses: {len(run.cache_misses):,}", "bold")
-        for miss in misses:
-            _say(f"step {place(miss)}, {count(miss.tokens, 'token')}, {dollars(miss.cost_usd)}: {miss.detail}")
-    return _hint_at_prices(run.unpriced_calls)
-
-
-def _show_growth(run: RunCost, place: Callable[[CallCost], str]) -> None:
-    """Of a long run, the first call, the last, and those whose input changed the most."""
-    ranked = sorted(range(len(run.calls)), key=lambda n: (0 < n < len(run.calls) - 1, -abs(run.calls[n].growth or 0)))
-    peak = max((call.tokens.all_input for call in run.calls), default=0) or 1
-    rows = [
-        [
-            *(place(call), call.model, "█" * round(12 * call.tokens.all_input / peak)),
-            _number(None if call.tokens.input is None else call.tokens.all_input),
-            "" if call.growth is None else f"{call.growth:+,}",
-            *(
-                _number(call.tokens.cache_read),
-                _number(call.tokens.output),
-                dollars(call.cost_usd) + "+" * call.usage_incomplete,
-            ),
-        ]
-        for call in (run.calls[n] for n in sorted(ranked[:_MOST_ROWS]))
-    ]
-    _print(["step", "model", "", "input", "growth", "cached", "output", "cost"], rows, labels=3)
-    if stated := sum(call.stated for call in run.calls):
-        _say(f"The cost of {count(stated, 'call')} is the provider's own figure.", "dim")
-    if len(run.calls) > len(rows):
-        _say(f"The {len(rows)} of {len(run.calls):,} calls that grew the most. --format json has all.", "dim")
+    hint_at_prices(total.unpriced_calls)
 
 
 def show_misses(groups: list[MissGroup], style: str) -> None:
     if style != "table":
-        _export(groups, MissGroup, groups, style)
+        export(groups, MissGroup, groups, style)
     elif groups:
         rows = [
-            [g.cause, g.field or "", g.agent, g.example_run_id, g.misses, _number(g.tokens), dollars(g.cost_usd)]
+            [g.cause, g.field or "", g.agent, g.example_run_id, g.misses, thousands(g.tokens), dollars(g.cost_usd)]
             for g in groups
         ]
-        _print(["cause", "field", "agent", "for example", "misses", "tokens", "cost"], rows, labels=4)
+        print_table(["cause", "field", "agent", "for example", "misses", "tokens", "cost"], rows, labels=4)
     else:
-        _say("No cache misses.")
-    _hint_at_prices(sum(group.unpriced_calls for group in groups))
+        say("No cache misses.")
+    hint_at_prices(sum(group.unpriced_calls for group in groups))
 
 
 def show_what_ifs(answers: list[WhatIf], style: str) -> None:
     if style != "table":
-        _export(answers, WhatIf, answers, style)
+        export(answers, WhatIf, answers, style)
     else:
         rows = [
-            [a.change, *map(dollars, (a.recorded_usd, a.cost_usd, a.saving_usd)), _share(a.saving_usd, a.recorded_usd)]
+            [a.change, *map(dollars, (a.recorded_usd, a.cost_usd, a.saving_usd)), share(a.saving_usd, a.recorded_usd)]
             for a in answers
         ]
-        _print(["with", "recorded", "would cost", "saving", "share"], rows)
+        print_table(["with", "recorded", "would cost", "saving", "share"], rows)
         for answer in answers:
             if (extra := answer.unpriced_would_cost_usd) is not None:
-                _say(f"At {answer.change}, the unpriced calls with known usage would add {dollars(extra)}.")
-        _say(f"\n{answers[0].assumption}", "dim")
-    _hint_at_prices(answers[0].unpriced_calls)
+                say(f"At {answer.change}, the unpriced calls with known usage would add {dollars(extra)}.")
+        say(f"\n{answers[0].assumption}", "dim")
+    hint_at_prices(answers[0].unpriced_calls)
 
 
 def show_advice(advice: Advice, style: str) -> None:
     if style != "table":
-        _export(advice, Saving, advice.savings, style)
+        export(advice, Saving, advice.savings, style)
     elif advice.savings:
-        rows = [[s.change, dollars(s.saving_usd), _share(s.saving_usd, advice.recorded_usd)] for s in advice.savings]
-        _say(f"Spent: {dollars(advice.recorded_usd, advice.unpriced_calls)}\n", "bold")
-        _print(["change", "saving", "share"], rows[:_MOST_ROWS])
-        for saving in advice.savings[:_MOST_ROWS]:
+        rows = [[s.change, dollars(s.saving_usd), share(s.saving_usd, advice.recorded_usd)] for s in advice.savings]
+        say(f"Spent: {dollars(advice.recorded_usd, advice.unpriced_calls)}\n", "bold")
+        print_table(["change", "saving", "share"], rows[:MOST_ROWS])
+        for saving in advice.savings[:MOST_ROWS]:
             if saving.commands:
-                _say(f"\n{saving.change}:")
-                _say("\n".join(f"  {command}" for command in saving.commands), "cyan")
+                say(f"\n{saving.change}:")
+                say("\n".join(f"  {command}" for command in saving.commands), "cyan")
         if any(" SUITE " in command for saving in advice.savings for command in saving.commands):
-            _say("SUITE is your eval, as file.py:name. `harness cases` makes its cases from recorded runs.", "dim")
-        _say(f"\n{advice.assumption}\nThe savings overlap, so they do not add up.", "dim")
+            say("SUITE is your eval, as file.py:name. `harness cases` makes its cases from recorded runs.", "dim")
+        say(f"\n{advice.assumption}\nThe savings overlap, so they do not add up.", "dim")
     else:
-        _say(f"Found nothing to save in {dollars(advice.recorded_usd, advice.unpriced_calls)}.")
-    _hint_at_prices(advice.unpriced_calls)
-
-
-def _export(whole: object, kind: type[Any], rows: Iterable[Any], style: str, key: str = "key") -> None:
-    """JSON is the whole answer, and CSV its main rows."""
-    if style == "json":
-        print_json(whole)
-    else:
-        names = [field.name for field in fields(kind) if field.name != "commands"]
-        cells = ([getattr(row, name) for name in names] for row in rows)
-        print_rows([key if name == "key" else name for name in names], cells, style)
-
-
-def _print(columns: Sequence[str], rows: Iterable[Sequence[Any]], labels: int = 1) -> None:
-    grid = table(columns, rows)
-    for column in grid.columns[labels:]:
-        column.justify = "right"
-    out().print(grid, soft_wrap=False)
-
-
-def _say(line: str, style: str = "") -> None:
-    out().print(text(line, style))
-
-
-def _hint_at_prices(unpriced_calls: int) -> None:
-    if unpriced_calls:
-        left_out = count(unpriced_calls, "call")
-        advice = 'For a missing price, add ["MODEL"] with input = and output = to prices.toml.'
-        err().print(
-            f"Left out, wholly or in part: {left_out} with no known price or no final usage. {advice}", style="yellow"
-        )
+        say(f"Found nothing to save in {dollars(advice.recorded_usd, advice.unpriced_calls)}.")
+    hint_at_prices(advice.unpriced_calls)
 
 
 def _key(by: str, key: str | None) -> str:
     return _NO_KEY.get(by.partition(":")[0], "") if key is None else key
-
-
-def _paid(row: SpendRow | CostItem, total: float | None) -> list[str]:
-    return [dollars(row.cost_usd), _share(row.cost_usd, total), _number(row.unpriced_calls)]
-
-
-def _number(amount: int | None) -> str:
-    return "" if amount is None else f"{amount:,}"
-
-
-def _share(part: float | None, whole: float | None) -> str:
-    return f"{part / whole:.0%}" if part is not None and whole else ""
 
 
 def _signed(amount: float) -> str:

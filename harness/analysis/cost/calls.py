@@ -6,25 +6,14 @@ tools leaves the history known.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from harness.analysis.cost.pieces import Piece, head_pieces, message_pieces, reply_key, server_result
+from harness.analysis.cost.pieces import Piece, reply_key, server_result
 from harness.analysis.transcript import reply_parts
 from harness.cassette.calls import ModelAttempt
-from harness.cassette.recording import Recording
-from harness.core import address
-from harness.core.history import History
-from harness.core.values import Charge, ToolCall
-from harness.events import Compacted
-from harness.formats import FORMATS
+from harness.core.values import Charge
 from harness.formats.base import Part
-from harness.formats.caching import cache_seconds, lifetime
 from harness.formats.request import Settings
-from harness.providers.tokens import estimate_history
-
-# Of the messages that a run inherits. Older ones are one piece, so that turn 500 is as quick to analyse as turn 50.
-_ITEMISED_MESSAGES = 100
 
 
 @dataclass(slots=True, eq=False)
@@ -77,149 +66,3 @@ class Call:
         """The request's own tokens. Where it is `inflated`, its usage includes what the server's tools fetched."""
         size = self.head.end + self.tail.end
         return min(self.tokens, size) if self.inflated or not size else self.tokens
-
-
-def trace_calls(turns: Sequence[Recording], earlier: Recording | None = None) -> list[Call]:
-    """The attempts that a model worked on in these turns, led by the last attempt of the turn before them."""
-    tree = _Tree(turns[0])
-    before = [a for a in earlier.model_attempts if a.reply and "." not in a.request.at] if earlier else []
-    calls = [tree.add(attempt, earlier=True) for attempt in before[-1:]]
-    for turn in turns:
-        tree.begin(turn)
-        calls += [tree.add(attempt) for attempt in turn.model_attempts if attempt.reply or _usage(attempt)]
-    return calls
-
-
-def _usage(attempt: ModelAttempt) -> Charge | None:
-    charges = attempt.result.charges if attempt.result else []
-    return charges[0] if charges and charges[0].input is not None else None
-
-
-def _older_messages(run: Recording) -> int:
-    """How many of its inherited messages are one piece. They end before a reply, to keep calls with their results."""
-    history = run.started.history
-    if history.length > _ITEMISED_MESSAGES and run.model_attempts:
-        reader = FORMATS[run.model_attempts[0].request.api]
-        recent = history.nodes(skip=history.length - _ITEMISED_MESSAGES)
-        return next((node.length - 1 for node in recent if reader.role(node.message) == "assistant"), 0)
-    return 0
-
-
-class _Tree:
-    def __init__(self, recording: Recording) -> None:
-        self._recording = self._first_turn = recording
-        self._older_messages = _older_messages(recording)
-        self._head_root, self._tail_root = (Node(Piece("fee", "", 0, 0), None) for _ in range(2))
-        self._children: dict[tuple[Node, int], Node] = {}
-        self._settings: dict[int, Settings] = {}  # by id() of params
-        self._heads: dict[int, Node] = {}  # likewise
-        self._paths: dict[int, tuple[Node, int]] = {}  # by id() of a history: its end and its marker
-        self._replies: dict[int, Call] = {}
-        self._latest: dict[str, Call] = {}  # by the agent's address
-        self._tool_names: dict[str, str] = {}  # by call id
-        self._compacted_steps: set[str] = set()
-        self._turns: dict[str, Recording] = {}
-
-    def begin(self, turn: Recording) -> None:
-        """The calls that follow are of this turn. Its sub-agents are new, though their addresses are not."""
-        self._recording = self._turns[turn.id] = turn
-        self._latest = {lane: call for lane, call in self._latest.items() if not lane}
-        self._compacted_steps = {event.at for event in turn.all(Compacted)}
-
-    def add(self, attempt: ModelAttempt, *, earlier: bool = False) -> Call:
-        request = attempt.request
-        reply = FORMATS[request.api].parts(attempt.result.message) if attempt.result else []
-        if not (settings := self._settings.get(id(request.params))):
-            settings = self._settings[id(request.params)] = FORMATS[request.api].settings(request.params.value)
-        agent, spent = self._recording.agent_name(request.at), not (earlier or request.copied)
-        call = Call(attempt, agent, spent, _usage(attempt), reply, settings, self._head_root, self._tail_root, earlier)
-        call.head = self._head(call)
-        call.tail, tail_marker = self._tail(call, request.history)
-        lifted = lifetime(*[marker for _, marker in request.cache_marks]) if request.cache_marks else 0
-        call.marker = max(settings.cache_seconds, settings.auto_cache_seconds, tail_marker, lifted)
-
-        lane = address.agent_of(request.at)
-        call.previous = self._latest.get(lane) if request.purpose == "turn" else None
-        call.compacted = request.at in self._compacted_steps
-        if self._recording.started.foreign:  # another program may go back to any earlier turn
-            call.previous = call.tail.last or call.tail.origin or call.previous
-        call.extends = call.previous is not None and _starts_with(call.tail, call.previous.tail)
-        call.sibling = call.head.last
-        call.head.last = call.tail.last = call
-        if request.purpose == "turn":
-            self._latest[lane] = call
-        if attempt.reply:
-            self._replies[call.reply_key] = call
-        return call
-
-    def _head(self, call: Call) -> Node:
-        if not (node := self._heads.get(id(call.request.params))):
-            node = self._head_root
-            for piece in head_pieces(call.settings):
-                node = self._child(node, piece, call)
-            self._heads[id(call.request.params)] = node
-        return node
-
-    def _tail(self, call: Call, history: History) -> tuple[Node, int]:
-        unseen = []
-        while history.parent is not None and id(history) not in self._paths:
-            if history.length == self._older_messages:
-                older = Piece("prompt", "older turns", hash(history), estimate_history(history))
-                self._paths[id(history)] = self._child(self._tail_root, older, call, None, history.length - 1), 0
-                break
-            unseen.append(history)
-            history = history.parent
-        node, marker = self._paths.get(id(history), (self._tail_root, 0))
-        for history in reversed(unseen):
-            node, marker = self._message(node, history, call), max(marker, cache_seconds(history.message))
-            self._paths[id(history)] = node, marker
-        return node, marker
-
-    def _message(self, node: Node, history: History, call: Call) -> Node:
-        reader, origin, verbatim = FORMATS[call.request.api], node.origin, False
-        if reader.role(history.message) != "assistant":
-            parts = reader.parts(history.message)
-        elif (last := node.last) and last.attempt.reply and last.attempt.reply.message == history.message:
-            parts, origin, verbatim = last.reply, last, True  # as nearly always, and it has been read already
-        else:
-            parts = reader.parts(history.message)
-            key = reply_key(parts)
-            alike = self._replies.get(key)  # which finds a reply again after the history before it has changed
-            if origin := alike if alike and alike.tail is node else node.last or alike:
-                self._replies[key] = origin
-                verbatim = origin.reply_key in (key, reply_key(parts, with_ids=False))  # ids may be added later
-        for part in parts:
-            if part.call:
-                self._tool_names[part.call.id] = part.call.name
-        for piece in message_pieces(parts):
-            if piece.kind == "output":
-                piece.verbatim = verbatim
-            else:
-                self._name(piece, node)
-            node = self._child(node, piece, call, origin, history.length - 1)
-        return node
-
-    def _name(self, piece: Piece, before: Node) -> None:
-        if piece.kind == "tool result":
-            piece.name = piece.name or self._tool_names.get(piece.call_id or "", "unknown")
-        elif piece.kind == "prompt" and before.piece.kind == "output" and (ran := self._text_call(before.origin)):
-            piece.kind, piece.name, piece.call_id = "tool result", ran.name, ran.id
-
-    def _text_call(self, asked: Call | None) -> ToolCall | None:
-        """The tool that a reply called under the text protocol, where its result is a user message."""
-        turn = self._turns.get(asked.request.run_id) if asked and asked.request.protocol == "text" else None
-        made = turn.calls.get(address.child(asked.request.at, 1)) if asked and turn else None
-        return made.call if made else None
-
-    def _child(self, parent: Node, piece: Piece, call: Call, origin: Call | None = None, message: int = -1) -> Node:
-        if not (node := self._children.get(key := (parent, piece.content))):
-            given = call.request.at == "1" and 0 <= message < self._first_turn.started.history.length
-            node = self._children[key] = Node(piece, parent, call, origin, message, parent.depth + 1, given)
-            call.new.append(node)
-        return node
-
-
-def _starts_with(node: Node, start: Node) -> bool:
-    while node.parent and node.depth > start.depth:
-        node = node.parent
-    return node is start

@@ -37,7 +37,7 @@ class CostItem:
 
 
 @dataclass(slots=True)
-class _Tally:
+class _PathCost:
     """All but `dollars` holds for every piece on the path up to a node."""
 
     rate: float = 0.0
@@ -57,7 +57,7 @@ def cost_items(calls: list[Call]) -> list[CostItem]:
 
 class _Bill:
     def __init__(self, calls: list[Call]) -> None:
-        self._tallies: dict[Node, _Tally] = defaultdict(_Tally)
+        self._tallies: dict[Node, _PathCost] = defaultdict(_PathCost)
         self._items: dict[Hashable, CostItem] = {}
         self._jumps: dict[Node, Node] = {}  # skew-binary pointers, to find a place on a path in logarithmic time
         self._nodes = {node: self._item_of(node) for call in calls for node in call.new}

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.analysis.cost.cache import CacheMiss, Policy, cache_misses, policy_savings
-from harness.analysis.cost.calls import Call, trace_calls
+from harness.analysis.cost.calls import Call
 from harness.analysis.cost.items import CostItem, cost_items
 from harness.analysis.cost.reuse import reuses
 from harness.analysis.cost.sizes import size_pieces
+from harness.analysis.cost.tree import trace_calls
 from harness.analysis.timeline import overview
 from harness.analysis.transcript import is_incomplete, is_stated
 from harness.cassette.recording import Recording

@@ -43,12 +43,19 @@ class Commands:
     def __init__(self, run: Recording, reference: Sequence[str] = (), agent: str | None = None) -> None:
         self._reference = tuple(reference) or (run.id,)
         self._run, self._foreign = run, run.started.foreign
-        self._agent = ("--agent", agent or "AGENT", *(("--deps", "DEPS") * run.started.had_deps))
+        self._agent = (
+            "--agent",
+            agent or run.started.defined_at or "AGENT",
+            *(("--deps", "DEPS") * run.started.had_deps),
+        )
 
     @classmethod
     def of(cls, run: Recording, home: Home, name: str | None = None, *, always_home: bool = True) -> Commands:
         """`name` is what the user called the run. Without `always_home`, their shell finds the home by itself."""
-        reference = [reference_to(run, home, name or str(run.path)), *(("--home", str(home.root)) * always_home)]
+        reference = [
+            reference_to(run, home, name or str(run.path or run.id)),
+            *(("--home", str(home.root)) * always_home),
+        ]
         return cls(run, reference, agent_reference(run.started.defined_at, home))
 
     def show(self, at: str, purpose: str = "See what the model was sent") -> Suggestion:

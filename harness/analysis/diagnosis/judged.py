@@ -44,8 +44,8 @@ def unlike_passing(facts: RunFacts, found: Departure, passing: Sequence[str], se
     """`facts` are those of the turn where the trials part. `passing` names each passing trial in a command."""
     mine, theirs = found.failing, found.passing
     evidence = [
-        mine and _told("This trial", mine),
-        theirs and _told(f"Passing run {theirs.run_id}", theirs),
+        _told("This trial", mine) if mine else None,
+        _told(f"Passing run {theirs.run_id}", theirs) if theirs else None,
         *(
             f"{change.field}: {_value(change.b)} here, {_value(change.a)} when passing"
             for change in found.arguments[:_MOST_ARGUMENTS]

@@ -164,7 +164,7 @@ def test_real_responses_and_gemini_traffic_is_analysed_like_any_other(home, traf
         run, known = cost.of_run(run_id), steps(load_run(run_id, home))
         assert sum(item.cost_usd or 0 for item in run.items) == approx(run.cost_usd or 0)
         for item in run.items:
-            if item.kind == "tool result" and item.at:
+            if item.kind == "tool result" and item.at and item.name != "search_tools":  # which one program renames
                 assert item.name in [each.name for each in (*known[item.at].calls, *known[item.at].server_tools)]
         assert not {"malformed_history", "other"} & {each.cause for each in harness.why(run_id).findings}
         assert harness.diff(run_id, run_id).same
