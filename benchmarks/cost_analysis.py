@@ -1,9 +1,10 @@
-"""Whether the cost analysis of a run takes the same time for each call, however long the run is."""
+"""Whether the cost analysis takes the same time for each call of a long run, and each turn of a long conversation."""
 
 import os
 import tempfile
 import time
 import timeit
+from functools import partial
 
 from harness import Agent, Limits, Price
 from harness.analysis.cost.run import analyse_cost
@@ -11,6 +12,7 @@ from harness.cassette.reader import read
 from harness.testing import Reply, ScriptedModel, call
 
 STEPS = (10, 100, 1000)
+TURNS = (50, 500)
 GROWTH = 520  # tokens a step
 
 
@@ -36,6 +38,19 @@ def seconds_a_call(steps: int, *, hits: bool) -> float:
     return min(timings) / repeats / steps
 
 
+def seconds_a_turn() -> dict[int, float]:
+    moves = [move for page in range(max(TURNS)) for move in (call("lookup", page=page), "Read.")]
+    agent, run = Agent(model=ScriptedModel(moves), tools=[lookup], price=Price(2, 10, 0.2, 2.5, 4)), None
+    for _ in range(max(TURNS)):
+        run = agent.run("Read on.", after=run)
+    assert run
+    turns = read(run.cassette).runs
+    analyses = {number: partial(analyse_cost, turns[number - 1], turns[number - 2]) for number in TURNS}
+    return {
+        n: min(timeit.repeat(each, timer=time.process_time, number=5, repeat=7)) / 5 for n, each in analyses.items()
+    }
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         os.environ["HARNESS_HOME"] = home
@@ -44,6 +59,8 @@ def main() -> None:
             print(
                 name, *(f"{n} steps: {t * 1e6:.0f} µs ({t / times[STEPS[0]]:.2f}x)" for n, t in times.items()), sep="\t"
             )
+        turns = seconds_a_turn()
+        print(*(f"turn {n}: {t * 1e3:.1f} ms ({t / turns[TURNS[0]]:.2f}x)" for n, t in turns.items()), sep="\t")
 
 
 if __name__ == "__main__":

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from heapq import nlargest
 
 from harness.analysis.cost.cache import CacheMiss
 from harness.analysis.cost.items import CostItem
-from harness.analysis.cost.run import CallCost, ConversationCost, RunCost
+from harness.analysis.cost.run import CallCost, ConversationCost, RunCost, TurnCost
 from harness.cli.cost_tables import MOST_ROWS, export, hint_at_prices, paid_cells, print_table, say, share, thousands
 from harness.core.formatting import count, dollars
 from harness.core.values import sum_known
@@ -25,26 +26,34 @@ def show_run(run: RunCost, style: str) -> None:
     what = f"Conversation {run.conversation_id}" if isinstance(run, ConversationCost) else f"Run {run.run_id}"
     say(f"{what}: {dollars(run.cost_usd, run.unpriced_calls)}\n", "bold")
     if turns:
-        dearest = sorted(turns, key=lambda turn: -(turn.cost_usd or 0))[:MOST_ROWS]
-        paid = [[numbers[t.run_id], t.run_id, dollars(t.cost_usd, t.unpriced_calls)] for t in turns if t in dearest]
-        print_table(["turn", "run", "cost"], paid, labels=2)
-        say(f"The {len(paid)} dearest of {len(turns):,} turns.\n" if len(turns) > len(paid) else "", "dim")
-    shown, rest = run.items[:MOST_ROWS], run.items[MOST_ROWS:]
-    items = [
-        [i.kind, i.name, place(i), "~" * i.estimated + thousands(i.tokens), i.calls, *paid_cells(i, run.cost_usd)[:2]]
-        for i in shown
-    ]
-    if rest:
-        left = sum_known(item.cost_usd for item in rest)
-        items.append([f"{len(rest):,} more", "", "", "", "", dollars(left), share(left, run.cost_usd)])
-    print_table(["item", "name", "step", "tokens", "times sent", "lifetime cost", "share"], items, labels=3)
-    say("~ marks an estimate.\n" if any(item.estimated for item in shown) else "", "dim")
+        _show_turns(turns)
+    _show_items(run, place)
     _show_growth(run, place)
     if misses := sorted(run.cache_misses, key=lambda miss: -(miss.cost_usd or 0))[:MOST_ROWS]:
         say(f"\nCache misses: {len(run.cache_misses):,}", "bold")
         for miss in misses:
             say(f"step {place(miss)}, {count(miss.tokens, 'token')}, {dollars(miss.cost_usd)}: {miss.detail}")
     return hint_at_prices(run.unpriced_calls)
+
+
+def _show_turns(turns: list[TurnCost]) -> None:
+    dearest = nlargest(MOST_ROWS, range(len(turns)), key=lambda n: turns[n].cost_usd or 0)
+    rows = [[n + 1, turns[n].run_id, dollars(turns[n].cost_usd, turns[n].unpriced_calls)] for n in sorted(dearest)]
+    print_table(["turn", "run", "cost"], rows, labels=2)
+    say(f"The {len(rows)} dearest of {len(turns):,} turns.\n" if len(turns) > len(rows) else "", "dim")
+
+
+def _show_items(run: RunCost, place: Callable[[CostItem], str]) -> None:
+    shown, rest = run.items[:MOST_ROWS], run.items[MOST_ROWS:]
+    rows = [
+        [i.kind, i.name, place(i), "~" * i.estimated + thousands(i.tokens), i.calls, *paid_cells(i, run.cost_usd)[:2]]
+        for i in shown
+    ]
+    if rest:
+        left = sum_known(item.cost_usd for item in rest)
+        rows.append([f"{len(rest):,} more", "", "", "", "", dollars(left), share(left, run.cost_usd)])
+    print_table(["item", "name", "step", "tokens", "times sent", "lifetime cost", "share"], rows, labels=3)
+    say("~ marks an estimate.\n" if any(item.estimated for item in shown) else "", "dim")
 
 
 def _show_growth(run: RunCost, place: Callable[[CallCost], str]) -> None:

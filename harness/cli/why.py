@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from textwrap import indent
 from typing import Annotated
@@ -101,8 +102,11 @@ def _findings(findings: list[Finding], *, by_turn: bool) -> Iterator[Text]:
         yield text(f"  {finding.summary}")
         yield from (text(indent(evidence, "  │ ", lambda _: True), "dim") for evidence in finding.evidence)
         yield from map(_suggestion, finding.suggestions)
-    words = {word for each in findings for suggestion in each.suggestions for word in suggestion.command.split()}
-    yield from (text(f"\n{word} is {meaning}.", "dim") for word, meaning in PLACEHOLDERS.items() if word in words)
+    words = {
+        word for each in findings for suggestion in each.suggestions for word in re.split("[ =]", suggestion.command)
+    }
+    if meanings := [f"\n{word} is {meaning}." for word, meaning in PLACEHOLDERS.items() if word in words]:
+        yield text("".join(meanings), "dim")
 
 
 def _suggestion(suggestion: Suggestion) -> Text:

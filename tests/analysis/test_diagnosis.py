@@ -324,3 +324,16 @@ def test_a_call_that_the_conversation_went_on_without():
     assert (finding.cause, finding.subject) == ("superseded", "get_weather")
     assert finding.evidence[-1] == f"It went on with run {later.id}."
     assert not any("resume" in command for command in commands(finding))
+
+
+@pytest.mark.parametrize(("url", "shown"), [("http://127.0.0.1:8080/v1",) * 2, ("https://elsewhere.example/v1", "URL")])
+def test_commands_repeat_what_the_run_was_started_with_but_no_strangers_url(home, url, shown):
+    recording = locate(run("Hi").id, home)
+    recording.started.defined_at, recording.started.had_deps = "shop.agents:clerk", True
+    recording.started.rerouted = {"model": "small", "base_url": url}
+    suggest = Commands.of(recording, home)
+    assert suggest.resume("").command == (
+        f"harness resume {recording.id} --home {home.root} --agent shop.agents:clerk --deps DEPS"
+        f" --model small --base-url {shown}"
+    )
+    assert suggest.keep().command.endswith(f" stylist-{recording.id[-6:]}")

@@ -8,10 +8,7 @@ import sys
 import pytest
 
 from harness import Agent, Limits
-from harness.analysis.transcript import steps
-from harness.cassette.locate import locate
 from harness.testing import Fault, Reply, ScriptedModel, call
-from harness.traffic.importing import Importer, files_under
 from tests.analysis.sample import AUSTIN, NOWHERE, TAIPEI, agent, billed, kill_after, planner_run, run
 
 
@@ -160,23 +157,6 @@ def test_diff_leads_with_where_the_runs_part(cli):
     assert {"= 1 step the same", '+ 2 get_weather(city="Taipei")', "-A hat.", "+Boots."} <= set(shown)
     assert {"input tokens 2,000 3,000 +50%", "cost $0.0090 $0.0135 +50%"} <= set(shown)
     assert json.loads(cli("diff", a.id, a.id, "--format", "json").stdout)["same"]
-
-
-def test_all_three_work_on_real_traffic(cli, home, traffic):
-    importer = Importer(home)
-    ids = [run_id for path in files_under([traffic / "cassettes"]) for run_id in importer.add(path).run_ids]
-    assert len(ids) == 85
-    for run_id, other in zip(ids, ids[1:] + ids[:1], strict=True):
-        recording = locate(run_id, home)
-        for words in (
-            ["show", run_id],
-            ["show", run_id, "--step", list(steps(recording))[-1]],
-            ["diff", run_id, other],
-        ):
-            assert cli(*words).exit_code == 0
-        found = json.loads(cli("why", run_id, "--format", "json").stdout)["findings"]
-        assert not {"malformed_history", "other"} & {each["cause"] for each in found}
-        assert recording.status == "completed" or found[0]["severity"] == "error"
 
 
 AGENT_FILE = """

@@ -56,8 +56,8 @@ class Call:
         self.request, self.tokens = self.attempt.request, self.usage.all_input if self.usage else 0
         self.reply_key = reply_key(self.reply)
         parts = self.reply
-        if None in [tool.schema for tool in self.settings.tools]:
-            parts = reply_parts(self.attempt)  # some formats tell of a search only around the message
+        if None in [tool.schema for tool in self.settings.tools] or any(part.server for part in parts):
+            parts = reply_parts(self.attempt)  # which names each result, and reads what is told outside the message
         self.server_tools = [use for part in parts if (use := server_result(part))]
         self.inflated = bool(self.server_tools and result and len(result.charges) == 1)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from harness.analysis.cost.calls import Call, Node
-from harness.analysis.cost.pieces import Piece, head_pieces, message_pieces, reply_key
+from harness.analysis.cost.pieces import Piece, head_pieces, message_pieces, reply_key, server_result
 from harness.cassette.calls import ModelAttempt
 from harness.cassette.recording import Recording
 from harness.core import address
@@ -131,8 +131,8 @@ class _Tree:
                 self._replies[key] = origin
                 verbatim = origin.reply_key in (key, reply_key(parts, with_ids=False))  # ids may be added later
         for part in parts:
-            if part.call:
-                self._tool_names[part.call.id] = part.call.name
+            if (asked := part.call or part.server) and asked.id and not server_result(part):
+                self._tool_names[asked.id] = asked.name
         for piece in message_pieces(parts):
             if piece.kind == "output":
                 piece.verbatim = verbatim
@@ -143,7 +143,7 @@ class _Tree:
 
     def _name(self, piece: Piece, before: Node) -> None:
         if piece.kind == "tool result":
-            piece.name = piece.name or self._tool_names.get(piece.call_id or "", "unknown")
+            piece.name = self._tool_names.get(piece.call_id or "") or piece.name or "unknown"
         elif piece.kind == "prompt" and before.piece.kind == "output" and (ran := self._text_call(before.origin)):
             piece.kind, piece.name, piece.call_id = "tool result", ran.name, ran.id
 

@@ -11,10 +11,14 @@ from dataclasses import dataclass
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.home import Home
+from harness.providers.table import is_on_loopback
 
 PLACEHOLDERS = {
     "AGENT": "your agent, as file.py:name, module:name or an example's name",
     "COMMAND": "the command that starts your program",
+    "MODEL": "a model's name, such as claude-sonnet-5 or openai:NAME",
+    "TEXT": "your own text, in quotes",
+    "URL": "the base URL that the run was started with",
     "DEPS": "the function that makes the tools' ctx.deps, as file.py:name or module:name",
 }
 
@@ -37,6 +41,14 @@ def agent_reference(defined_at: str | None, home: Home) -> str | None:
     return f"{path}:{name}" if os.path.isfile(path) else defined_at  # noqa: PTH113 (never raises)
 
 
+def _routing(rerouted: dict[str, str]) -> list[str]:
+    """The options that the run was started with. A pasted command sends the reader's key to its URL, and a cassette
+    may be a stranger's, so only a URL on this machine is filled in."""
+    model, url = rerouted.get("model"), rerouted.get("base_url")
+    words = ["--model", model] if model else []
+    return [*words, "--base-url", url if is_on_loopback(url) else "URL"] if url else words
+
+
 class Commands:
     """A method gives None where its command cannot work, as on another program's traffic."""
 
@@ -48,6 +60,7 @@ class Commands:
             agent or run.started.defined_at or "AGENT",
             *(("--deps", "DEPS") * run.started.had_deps),
         )
+        self._routing = _routing(run.started.rerouted)
 
     @classmethod
     def of(cls, run: Recording, home: Home, name: str | None = None, *, always_home: bool = True) -> Commands:
@@ -83,7 +96,8 @@ class Commands:
             return self._suggest(
                 f"Run your changed program live from step {step}", "fork", "--at", step, "--", "COMMAND"
             )
-        return self._suggest(purpose, "fork", "--at", step, *self._agent, *changes)
+        routing = () if "--model" in changes else self._routing
+        return self._suggest(purpose, "fork", "--at", step, *self._agent, *routing, *changes)
 
     def fork_with_result(self, at: str, purpose: str) -> Suggestion | None:
         """Goes live from the step after the tool call at `at`."""
@@ -92,11 +106,11 @@ class Commands:
 
     def debug(self, tool: str) -> Suggestion | None:
         named = [f"--live-tools={tool}"] if tool.startswith("-") else ["--live-tools", tool]
-        words = [*self._agent, *named, "--pdb"]
+        words = [*self._agent, *self._routing, *named, "--pdb"]
         return None if self._foreign else self._suggest("Debug the tool on the recorded input", "replay", *words)
 
     def resume(self, purpose: str, *options: str) -> Suggestion | None:
-        return None if self._foreign else self._suggest(purpose, "resume", *self._agent, *options)
+        return None if self._foreign else self._suggest(purpose, "resume", *self._agent, *self._routing, *options)
 
     def _suggest(self, purpose: str, command: str, *words: str) -> Suggestion:
         return Suggestion(purpose, shlex.join(["harness", command, *self._reference, *words]))

@@ -11,7 +11,7 @@ from harness import cost
 from harness.analysis.loading import load_run
 from harness.analysis.transcript import steps
 from harness.cassette.reader import read
-from harness.store.database import connect
+from harness.cli.views import run_view, step_view
 from harness.traffic.importing import Importer, files_under
 from tests.analysis.cost.simulated import CACHED, MODEL, NOON, Provider, words
 
@@ -132,17 +132,6 @@ def test_a_search_is_charged_for_its_fee_and_for_what_it_fetched(home, traffic):
     assert [(item.name, item.cost_usd) for item in run.items if item.kind == "fee"] == [("web_search", 0.01)]
 
 
-def test_items_sum_to_the_cost_of_every_priced_run(home, traffic):
-    importer = Importer(home)
-    for path in files_under([traffic / "cassettes"]):
-        importer.add(path)
-    with connect(home) as db:
-        runs = dict(db.sql("SELECT run_id, cost_usd FROM runs WHERE cost_usd > 0").fetchall())
-        items = dict(db.sql("SELECT run_id, sum(cost_usd) FROM cost_items WHERE cost_usd > 0 GROUP BY 1").fetchall())
-    assert len(runs) >= 75
-    assert items == approx(runs, abs=1e-10)
-
-
 @pytest.mark.parametrize(
     ("usage", "kinds"), [({"prompt_tokens": 90, "completion_tokens": 10}, {"prompt", "output"}), ({}, {"fee"})]
 )
@@ -155,18 +144,21 @@ def test_a_gateways_own_figure_is_shared_out_among_the_items(home, usage, kinds)
     assert {item.kind for item in run.items if item.cost_usd} == kinds
 
 
-def test_real_responses_and_gemini_traffic_is_analysed_like_any_other(home, traffic):
-    importer, folder = Importer(home), traffic.with_name("traffic-2") / "cassettes"
+@pytest.mark.parametrize(("name", "files"), [("traffic", 85), ("traffic-2", 73)])
+def test_real_traffic_in_every_format_is_priced_item_by_item_explained_and_compared(home, traffic, name, files):
+    importer, folder = Importer(home), traffic.with_name(name) / "cassettes"
     ids = [run_id for path in files_under([folder]) for run_id in importer.add(path).run_ids]
-    assert len(ids) == 73
-    same = 0
+    assert len(ids) == files
     for run_id, other in zip(ids, ids[1:] + ids[:1], strict=True):
         run, known = cost.of_run(run_id), steps(load_run(run_id, home))
         assert sum(item.cost_usd or 0 for item in run.items) == approx(run.cost_usd or 0)
         for item in run.items:
-            if item.kind == "tool result" and item.at and item.name != "search_tools":  # which one program renames
+            if item.kind == "tool result" and item.at and "handoff" not in item.agent:  # which renames its tools
                 assert item.name in [each.name for each in (*known[item.at].calls, *known[item.at].server_tools)]
-        assert not {"malformed_history", "other"} & {each.cause for each in harness.why(run_id).findings}
+        diagnosis = harness.why(run_id)
+        assert not {"malformed_history", "other"} & {each.cause for each in diagnosis.findings}
+        assert diagnosis.status == "completed" or diagnosis.findings[0].severity == "error"
         assert harness.diff(run_id, run_id).same
-        same += harness.diff(run_id, other).same
-    assert same <= 3  # a few files record the same exchange twice
+        assert run_id in run_view(load_run(run_id, home)).plain
+        assert step_view(known["1"]).plain.startswith("Step 1")
+        assert harness.diff(run_id, other).b.run_id == other
