@@ -29,7 +29,7 @@ def compare(visit: Visit) -> web.Response:
         return visit.render("compare", typed=typed, diff=None)
     whole, runs = bool(visit.get("whole")), [load(visit.home, name) for name in typed]
     a, b = (load_turns(run, visit.home) if whole else [run] for run in runs)
-    diff = diff_turns(a, b) if whole else diff_runs(*runs)
+    diff = diff_turns(a, b) if a[1:] or b[1:] else diff_runs(*runs)
     sides = _side(a, b, visit.get("score")), _side(b, a, visit.get("score"))
     # Where just one of them failed, the first call that they disagree on says more than their first difference.
     failing, passing = (a, b) if sides[0].failed else (b, a)

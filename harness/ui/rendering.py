@@ -66,6 +66,12 @@ def _image(block: Json) -> str | None:
     return f"data:{source['media_type']};base64,{source.get('data')}" if is_held else None
 
 
+def _telling_tags(tags: dict[str, str]) -> list[tuple[str, str]]:
+    """A trial's variant and case first, and without the tags in which an eval keeps its books."""
+    of_trial = [(name, tags[name]) for name in ("eval.variant", "eval.case", "eval.suite") if name in tags]
+    return of_trial + [(name, value) for name, value in tags.items() if not name.startswith("eval.")]
+
+
 def _pretty(value: Any) -> str:
     return value if isinstance(value, str) else dumps(value, indent=2)
 
@@ -106,5 +112,6 @@ _TEMPLATES.filters |= {
     "reply_parts": _reply_parts,
     "shorten": shorten,
     "signature": signature,
+    "telling_tags": _telling_tags,
     "thousands": "{:,}".format,
 }
