@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from rich.progress import track
 
+from harness.cassette import scores_file
 from harness.cli.options import FormatOption, HomeOption, TagOption, parse_pairs, use_home
 from harness.cli.output import complain, err, print_json, print_rows, text
 from harness.core.errors import CassetteError, SetupError
@@ -25,7 +26,7 @@ _COLUMNS = ("run_id", "new", "model_calls", "other_requests", "source", "unread_
 def command(
     sources: Annotated[
         list[str],
-        typer.Argument(metavar="FILE...", help="vcrpy or harness cassettes, folders, or URLs of shipped cassettes."),
+        typer.Argument(metavar="FILE...", help="Cassettes, scores files, folders, or URLs of shipped cassettes."),
     ],
     since: Annotated[
         str | None, typer.Option(help="From a URL, only what was shipped since: 7d, 12h or a date.")
@@ -75,7 +76,8 @@ def _import(paths: list[Path], importer: Importer, style: str) -> int:
                 failed += 1
     if not (imported or failed):
         raise CassetteError(f"There are no cassettes in {', '.join(map(str, paths))}.")
-    _report(imported, failed, style)
+    _report([each for each in imported if each.source.suffix != scores_file.SUFFIX], failed, style)
+    _add_notes(sum(each.scores for each in imported), [warning for each in imported for warning in each.warnings])
     return failed
 
 
@@ -91,7 +93,6 @@ def _report(imported: list[Imported], failed: int, style: str) -> None:
     }
     summary = f"Imported {count(len(new), 'file')} with {count(sum(each.model_calls for each in new), 'model call')}"
     err().print("; ".join([summary, *(f"{number:,} {what}" for what, number in left.items() if number)]) + ".")
-    _add_notes(sum(each.scores for each in imported), [warning for each in imported for warning in each.warnings])
     for line in sum((each.left_out for each in imported), LeftOut()).lines():
         err().print(text(line))
 

@@ -62,6 +62,12 @@ class RunFilter:
     tool_errors: bool = False  # a tool failed, whether or not its result was flagged
     forks: Literal["only", "none"] | None = None
 
+    def __post_init__(self) -> None:
+        if self.finding == "unlike_passing":
+            raise SetupError(
+                "unlike_passing compares trials, so it is not indexed. `harness why --all` lists its runs."
+            )
+
     @classmethod
     def parse(
         cls, *, since: str | None = None, until: str | None = None, scores: Iterable[str] | None = None, **others: Any

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.cassette import scores_file
 from harness.cassette.branches import receive, receive_scores
 from harness.cassette.reader import parse
 from harness.cassette.recording import Recording
-from harness.cassette.scores_file import records_beside
 from harness.cassette.writer import save
 from harness.core.errors import CassetteError
 from harness.core.home import Home
@@ -43,11 +43,12 @@ class Imported:
 
 
 def files_under(paths: Iterable[Path]) -> Iterator[Path]:
-    """A folder stands for the files below it that are named like cassettes."""
+    """A folder stands for the files below it that are named like cassettes, and then for its scores files."""
     for path in paths:
         if path.is_dir():
-            found = (file for file in sorted(path.rglob("*")) if file.is_file())
+            found = [file for file in sorted(path.rglob("*")) if file.is_file()]
             yield from (file for file in found if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES))
+            yield from (file for file in found if file.suffix == scores_file.SUFFIX)
         else:
             yield path
 
@@ -69,6 +70,8 @@ class Importer:
         try:
             with source.open("rb") as file:
                 data = document.decompress(file.read(document.MAX_BYTES + 1))
+            if source.suffix == scores_file.SUFFIX:
+                return Imported(source, scores=receive_scores(self._home, scores_file.parse(data, source)))
             return self._add_ours(data, source) if _OUR_HEADER.match(data) else self._add_vcrpy(data, source)
         except OSError as error:
             raise CassetteError(f"Cannot read {path}: {error.strerror}.") from None
@@ -102,6 +105,6 @@ class Importer:
             received = receive(self._home, turns)
             imported.is_new |= received.path is not None
             imported.warnings += received.warnings
-        scores = records_beside(source.with_name(source.name.removesuffix(".gz")))
+        scores = scores_file.records_beside(source.with_name(source.name.removesuffix(".gz")))
         imported.scores = receive_scores(self._home, [record for run in runs for record in scores.get(run.id, ())])
         return imported

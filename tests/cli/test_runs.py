@@ -82,5 +82,6 @@ def test_a_masked_tag_is_found_by_its_real_value(cli):
     assert (found["run_id"], "ann" in found["tags"]["customer"]) == (ann.id, False)
 
 
-def test_a_bad_score_filter_says_what_is_allowed(cli):
+def test_a_bad_filter_says_what_is_allowed(cli):
     assert "NAME=true" in cli("runs", "--score", "ok=maybe").stderr
+    assert "why --all" in cli("runs", "--finding", "unlike_passing").stderr

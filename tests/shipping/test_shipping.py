@@ -98,6 +98,7 @@ def test_scores_travel_both_ways_and_bring_their_cassette(home, bucket, laptop, 
     assert "Added 1 score." in cli("import", bucket.as_uri(), "--since", "1h", "--home", laptop.root).stderr
     cli("score", "a", "ok", "false", "--who", "bob", "--home", laptop.root)
     assert flush()
+    assert "Added 2 scores." in cli("import", bucket, "--home", bucket.parent / "third").stderr
     assert [fetch(home, str(bucket)).scores for _ in range(2)] == [1, 0]
     assert ask(home, "SELECT value, scorers FROM run_scores") == [(0.5, 2)]
 

@@ -5,7 +5,7 @@ SELECT
     count(*) AS turns,
     min(started_at) AS started_at,
     max(started_at) AS last_turn_at,
-    sum(duration_ms) AS duration_ms,
+    round(sum(duration_ms), 3) AS duration_ms,
     sum(steps)::BIGINT AS steps,
     CASE WHEN sum(cost_usd) > 0 OR sum(unpriced_calls) = 0 THEN round(sum(cost_usd), 12) END AS cost_usd,
     sum(unpriced_calls)::BIGINT AS unpriced_calls,
