@@ -24,7 +24,7 @@ from harness.runtime.wiring import Caller, live_run
 from harness.testing.step_requests import StepRequests
 
 # "worded_otherwise": both answer in text, and only a scorer or a reader can say whether they mean the same.
-Agreement = Literal["same", "worded_otherwise", "differs", "failed", "not_asked"]
+StepAgreement = Literal["same", "worded_otherwise", "differs", "failed", "not_asked"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class StepSide:
 class StepRetried:
     run_id: str
     step: str
-    agreement: Agreement
+    agreement: StepAgreement
     before: StepSide
     after: StepSide | None = None  # None once the budget is spent
     live_run_id: str | None = None  # the run that holds the new request and reply, at `live_step`
@@ -101,7 +101,7 @@ def _side(step: Step) -> StepSide:
     return StepSide(decision, known_cost(attempts), sum(attempt.is_unpriced for attempt in attempts))
 
 
-def _agreement(before: Turn, after: Turn, checks: Checks) -> Agreement:
+def _agreement(before: Turn, after: Turn, checks: Checks) -> StepAgreement:
     """Calls may come in any order. What is said beside them is no decision, but an answer in JSON is one."""
     if before.calls or after.calls:
         old, new = (sorted(([c.name, c.input] for c in turn.calls), key=canonical) for turn in (before, after))
