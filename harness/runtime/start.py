@@ -16,7 +16,6 @@ from harness.core.threads import in_a_thread
 from harness.runtime.recorder import new_cassette
 from harness.runtime.run import Run
 from harness.runtime.supersede import supersede
-from harness.runtime.task import Prompt as Prompt
 from harness.runtime.task import Task
 from harness.runtime.wiring import Caller, live_run
 

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from harness.agent.config import AgentConfig
@@ -25,6 +26,7 @@ from harness.core.jsonio import well_formed
 from harness.core.threads import in_a_thread
 from harness.core.values import Limits
 from harness.events import Event, RunEnded, RunStarted, Sink
+from harness.providers.models import Model, preload
 from harness.providers.prices import Prices
 from harness.runtime.live.approval import Approvals, Approver
 from harness.runtime.live.effects import Live
@@ -35,6 +37,7 @@ from harness.runtime.spending import Spending, require_prices, shared_budget
 from harness.shipping.shipper import ship
 
 current_run: ContextVar[str | None] = ContextVar("current_run", default=None)
+_imported: set[tuple[type, str]] = set()
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,7 @@ async def live_run(
     """Mistakes in set-up are raised before anything is stored. `earlier` is for a run that is being resumed."""
     home, masker, prices = caller.home, caller.masker(agent), Prices.load(caller.home)
     for member in agent.family():
+        await _import_once(member.endpoint)
         masker.add_secrets(member.endpoint.credentials())
     require_prices(agent, limits, prices, home)
     spending = await Spending.of_agent(agent, limits, home, prices, started.tags)
@@ -148,6 +152,13 @@ async def live_run(
             writer.close()
             ship(home, writer.path)
         await live.tools.connections.close()
+
+
+async def _import_once(model: Model) -> None:
+    """An SDK takes seconds to import, and the caller's event loop must stay free meanwhile."""
+    if (kind := (type(model), model.api)) not in _imported:
+        await in_a_thread(lambda: (preload(model), import_module("harness.telemetry.observer")))
+        _imported.add(kind)
 
 
 def _open(open_cassette: Callable[[], Writer]) -> Writer | None:
