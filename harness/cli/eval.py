@@ -10,12 +10,12 @@ import typer
 from harness.cli import agents, options
 from harness.cli import quality_views as views
 from harness.cli.eval_options import BudgetOption, ConcurrencyOption, ScorerOption, SuiteArgument, load_suite
+from harness.cli.eval_summaries import append_markdown, as_json, write_junit_of
 from harness.cli.output import err, out, print_json, text
 from harness.core.errors import SetupError
 from harness.core.formatting import shorten
 from harness.evals import Report
 from harness.evals.suite import CONCURRENCY
-from harness.evals.summaries import append_markdown, as_json, write_junit_of
 
 _GATE = "The gate"
 

@@ -56,6 +56,9 @@ def _priced(run: Recording) -> Iterator[Event]:
     requests = {attempt.request.id: attempt.request for attempt in run.model_attempts}
     for event in run.events:
         if isinstance(event, RunStarted):
-            yield structs.replace(event, tags={**event.tags, "prices": f"illustration: {PRICED_AS}"})
+            defined_at = event.defined_at or f"harness.examples.{event.agent}:agent"  # older recordings do not say
+            yield structs.replace(
+                event, tags={**event.tags, "prices": f"illustration: {PRICED_AS}"}, defined_at=defined_at
+            )
         else:
             yield prices.bill(requests[event.id], event) if isinstance(event, ModelFinished) else event

@@ -65,13 +65,13 @@ def require_score(db: DuckDBPyConnection, name: str) -> None:
 
 
 def unscored_notes(trials: Sequence[TrialScore]) -> Iterator[str]:
-    unscored = [trial for trial in trials if trial.why_unscored and trial.has_case and not trial.is_superseded]
+    unscored = [trial for trial in trials if trial.why_unscored and not trial.is_superseded]
     reasons = Counter(trial.why_unscored for trial in unscored).most_common(3)
     for reason, times in reasons:
         example = next(trial.run_id for trial in unscored if trial.why_unscored == reason)
-        yield f"{count(times, 'trial')} unscored, such as {example}: {shorten(str(reason), 200)}"
+        yield f"{times:,} unscored, such as {example}: {shorten(str(reason), 200)}"
     if others := len(unscored) - sum(times for _, times in reasons):
-        yield f"{count(others, 'trial')} unscored for other reasons."
+        yield f"{others:,} unscored for other reasons."
 
 
 def unpaired_notes(comparisons: Sequence[Comparison]) -> Iterator[str]:

@@ -66,8 +66,10 @@ def test_feedback_on_a_sample_says_how_much_went_unscored_and_is_not_charged_for
         scored(value)
     Agent(ScriptedModel(["Hi."]), name="another").run("Hi.")
 
-    (group,) = report()["groups"]
+    found = report()
+    (group,) = found["groups"]
     assert (group["name"], group["cases"], group["unscored"], group["cost_per_pass_usd"]) == ("all", 2, 3, 2)
+    assert [note.startswith("3 unscored") for note in found["notes"]] == [True]
 
 
 def test_a_number_has_no_pass_rates_and_what_has_no_price_has_no_cost(report, moves):

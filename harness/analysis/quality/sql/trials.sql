@@ -61,7 +61,7 @@ SELECT
     run_id,
     value,
     passed,
-    CASE WHEN value IS NULL THEN coalesce(why_unscored, nullif(detail, ''), 'It has no such score.') END,
+    CASE WHEN value IS NULL THEN coalesce(why_unscored, CASE WHEN c.tags['eval.case'] IS NOT NULL THEN nullif(detail, '') END, 'No such score was given.') END,
     is_binary,
     model_labelled,
     c.tags['eval.case'] IS NOT NULL,
