@@ -104,15 +104,16 @@ def overhead(urls: tuple[str, str], calls: int) -> bool:
     print(f"{'Median ms of one call':<44}{'direct':>8}{'proxied':>9}{'added / direct':>16}")
     ratios = []
     for stream in (False, True):
-        times: dict[int, list[list[float]]] = {49: [], 50: []}
+        first, following = [], []
         for conversation in range(calls):
-            for rounds, pairs in times.items():
-                messages = history(conversation * 2 + stream, rounds)
-                pairs.append([timed_call(client, messages, stream) for client in clients])
-        for rounds, label in ((50, "next step, 101 messages"), (49, "new run, 99 unseen messages")):
-            direct, proxied = map(median, zip(*times[rounds], strict=True))
+            messages = history(conversation * 2 + stream, 49)
+            first.append([timed_call(client, messages, stream) for client in clients])
+            messages += [{"role": "assistant", "content": "Go on."}, {"role": "user", "content": "lorem ipsum " * 170}]
+            following.append([timed_call(client, messages, stream) for client in clients])
+        for times, label in ((following, "next step, 101 messages"), (first, "new run, 99 unseen messages")):
+            direct, proxied = map(median, zip(*times, strict=True))
             ratio = (proxied - direct) / direct
-            ratios += [ratio] if rounds == 50 else []
+            ratios += [ratio] if times is following else []
             print(f"{label + (', streamed' if stream else ''):<44}{direct:>8.2f}{proxied:>9.2f}{ratio:>16.2f}")
     return max(ratios) < TARGET
 
