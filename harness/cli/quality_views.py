@@ -40,7 +40,7 @@ def show_groups(groups: Sequence[Group], heading: str, model_labelled: Sequence[
     """A table for each score. A few groups stand side by side, and many get a row each."""
     for score, members in groupby(groups, lambda group: group.score):
         headings, rows = group_table(list(members), heading)
-        lines = [headings, *rows]
+        lines: list[Sequence[Any]] = [headings, *rows]
         columns = [[str(cell) for cell in each] for each in lines] if len(rows) <= 4 else list(zip(*lines, strict=True))
         out().print(text(score + " (model-labelled)" * (score in model_labelled), "bold"))
         for part in _fitting(columns, out().width):

@@ -116,18 +116,16 @@ class TrialRunner:
 
     async def _resumed(self, case: Case, number: int) -> Trial | None:
         """The trial from its cassette, with any scores that it lacked. None if it has to run again."""
-        turns = [
-            recording_of(run_id) for run_id in self.plan.earlier.get((self.plan.hashes[case.name], str(number)), ())
-        ]
+        run_ids = self.plan.earlier.get((self.plan.hashes[case.name], str(number)), ())
+        turns = [recording_of(run_id) for run_id in run_ids]
         if running := [turn.id for turn in turns if turn.status == "running"]:
             raise SetupError(f"Run {running[0]} of this execution is still running. Resume it once that has ended.")
         if not turns:
             return None
         last = max(range(len(turns)), key=lambda position: (bool(scores_of(turns[position])), position))
         turns, stored = turns[: last + 1], scores_of(turns[last])  # someone may have gone on with the conversation
-        trial = Trial(
-            case, [self._typed(turn) for turn in turns], GONE if self.deps else None, number, masks_of(self.agent)
-        )
+        runs = [self._typed(turn) for turn in turns]
+        trial = Trial(case, runs, GONE if self.deps else None, number, masks_of(self.agent))
         for name, score in stored.items():
             if score.value is not None and any(scorer.name == name for scorer in self.scorers):
                 trial.scores[name] = Score(score.value, score.comment, passed=score.passed)

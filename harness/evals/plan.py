@@ -108,6 +108,8 @@ def _check(options: EvalOptions, agent: object, scores: list[str]) -> None:
         raise SetupError(f"An eval runs a harness.Agent, not {agent!r:.80}.")
     if len(runners) > 1:
         raise SetupError("An eval's trials are live runs, so its test takes no cassette marker.")
+    if hidden := [name for name in scores if Masker(masks_of(agent)).text(name) != name]:
+        raise SetupError(f"A mask would hide the name of the score {hidden[0]!r}. Give the scorer another name.")
     repeat, budget, minimum = options.get("repeat"), options.get("budget_usd"), options.get("minimum", {})
     if not (repeat is None or (isinstance(repeat, int) and repeat > 0)):
         raise SetupError(f"repeat must be a whole number of 1 or more, not {repeat!r}.")

@@ -23,6 +23,8 @@ from harness.runtime.score import MAX_COMMENT_CHARS, add_score
 SCORED_BY = "eval"
 CUT_OFF = "Cut off: "
 
+_SCORER_FAILED = "The scorer failed: "
+
 Scorers = Sequence[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 
 
@@ -83,7 +85,7 @@ async def apply_scorers(trial: Trial, scorers: Scorers) -> list[str]:
             lacking.append(scorer.name)
         except Exception as error:
             cause = str(error) if isinstance(error, HarnessError) else f"{type(error).__name__}: {error}"
-            await _store(trial, scorer.name, f"The scorer failed: {cause}")
+            await _store(trial, scorer.name, _SCORER_FAILED + cause)
     return lacking
 
 
@@ -104,7 +106,7 @@ async def fail_unanswered(trials: Sequence[Trial]) -> None:
     """A scorer may raise for lack of an answer. If other trials show that it gives a pass or a fail, that is a fail."""
     verdicts = {name for trial in trials for name, score in trial.scores.items() if score.passed is not None}
     for trial in trials:
-        names = [name for name in verdicts if trial.unscored.get(name, "").startswith("The scorer failed")]
+        names = [name for name in verdicts if trial.unscored.get(name, "").startswith(_SCORER_FAILED)]
         if names and (failure := trial.why_failed()):
             for name in names:
                 await _store(trial, name, Score(0.0, failure, passed=False))
@@ -127,14 +129,14 @@ async def _store(trial: Trial, name: str, result: Score | str) -> None:
     if isinstance(result, str):
         record = ScoreRecord(name=name, comment=result[:MAX_COMMENT_CHARS], who=SCORED_BY)
     else:
-        details: dict[str, Any] = {"comment": str(result.comment or ""), "at": str(result.at or "")}
         record = ScoreRecord(
             name=name,
             value=result.value,
             passed=result.passed,
+            comment=str(result.comment or ""),
+            at=str(result.at or ""),
             who=SCORED_BY,
             judge_run_id=result.judge_run_id,
-            **details,
         )
     if trial.runs and not (record.value is None and name in trial.run.scores):
         await asyncio.to_thread(add_score, recording_of(trial.run), record, Home.find(), trial.masks)

@@ -209,6 +209,7 @@ def test_masks_change_no_score_and_keep_cases_apart(home):
         (lambda: Eval("twice", CASES * 2, [contains]), "2 cases are called 'ash'"),
         (lambda: Eval("nameless", CASES, [lambda trial: True]), "has none"),
         (lambda: Eval("shared", CASES, [contains], deps={}), "a function of the case"),
+        (lambda: Eval("trees", CASES, {"top3": contains}).run(parrot(mask=[r"\d"])), "A mask would hide"),
         (lambda: Eval("trees", CASES, [contains]).run(parrot(), only=["oak"]), "no case called 'oak'"),
         (lambda: Eval("trees", CASES, [contains]).run(parrot(), minimum={"typo": 1}), "no score called 'typo'"),
         (lambda: Eval("trees", CASES, [contains]).run(parrot(), budget_usd=float("nan")), "more than 0"),
