@@ -14,13 +14,11 @@ from harness.agent.attachments import IMAGE_TYPES
 from harness.analysis import dashboard_page
 from harness.analysis.diagnosis.commands import PLACEHOLDERS
 from harness.analysis.tool_errors import is_text_error
-from harness.analysis.transcript import arguments, signature
-from harness.cassette.calls import ModelAttempt
+from harness.analysis.transcript import arguments, reply_parts, signature
 from harness.core.files import sql_of
 from harness.core.formatting import count, dollars, duration, printable, shorten
 from harness.core.jsonio import Json, dumps
-from harness.formats import FORMATS
-from harness.formats.base import Part, as_blocks, as_object
+from harness.formats.base import as_blocks, as_object
 from harness.ui.citations import prose
 from harness.ui.markdown import is_web_link
 
@@ -52,11 +50,6 @@ def _cell_link(columns: Sequence[str], row: Sequence[Any], index: int) -> str | 
     if column.endswith("run_id"):
         return run_link(row[index], cells.get(place) if column == own else None)
     return conversation_link(row[index]) if column == "conversation_id" else None
-
-
-def _reply_parts(attempt: ModelAttempt) -> list[Part]:
-    result = attempt.result
-    return FORMATS[attempt.request.api].readable_parts(result.message, result.envelope) if result else []
 
 
 def _image(block: Json) -> str | None:
@@ -109,7 +102,7 @@ _TEMPLATES.filters |= {
     "image": _image,
     "prose": prose,
     "pretty": _pretty,
-    "reply_parts": _reply_parts,
+    "reply_parts": reply_parts,
     "shorten": shorten,
     "signature": signature,
     "telling_tags": _telling_tags,
