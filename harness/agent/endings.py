@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,14 +10,12 @@ from typing import Any
 
 from harness.agent.effects import Halt
 from harness.core.errors import HarnessError
-from harness.core.history import History
 from harness.core.jsonio import dumps, well_formed
 from harness.core.values import ToolResult
 from harness.events import AgentEnded
 
 _PACKAGE = str(Path(__file__).parents[1])
 _OUR_FRAMES = tuple(f"{_PACKAGE}{os.sep}{part}" for part in ("agent", f"runtime{os.sep}live"))
-_NOT_APPROVED = re.compile(rb"nobody approved [a-z ]+ in run ([0-9A-Za-z_-]+)\.")
 
 
 def ending_of(error: BaseException, at: str, text_so_far: Any = None) -> AgentEnded:
@@ -34,16 +31,6 @@ def result_of(ended: AgentEnded, agent: str) -> ToolResult:
     if ended.status != "completed":
         return ToolResult(f"The agent {agent} gave no answer ({ended.reason}). {ended.detail}", "agent_stopped")
     return ToolResult(ended.output if isinstance(ended.output, str) else dumps(ended.output))
-
-
-def not_approved(run_id: str, *, is_agent: bool) -> ToolResult:
-    """What the model reads if the conversation goes on without a decision. By the id, `history=` finds the run."""
-    what = "Not finished: nobody approved a call of this agent" if is_agent else "Not run: nobody approved this call"
-    return ToolResult(f"{what} in run {run_id}.", "denied")
-
-
-def runs_left_waiting(history: History) -> set[str]:
-    return {run_id.decode() for message in history.encoded() for run_id in _NOT_APPROVED.findall(message)}
 
 
 def most_pressing(errors: Sequence[BaseException]) -> BaseException:

@@ -13,11 +13,12 @@ from harness.agent.config import AgentConfig
 from harness.agent.context import Context
 from harness.agent.dialogue import Dialogue
 from harness.agent.effects import Effects, Halt, ToolJob
-from harness.agent.endings import ending_of, most_pressing, not_approved, result_of
+from harness.agent.endings import ending_of, most_pressing, result_of
 from harness.agent.limits import Budget
 from harness.agent.progress import Progress
 from harness.agent.set_up import SetUp, set_up
 from harness.agent.tools import Tool
+from harness.agent.unapproved import not_approved
 from harness.core import address
 from harness.core.history import EMPTY, History
 from harness.core.values import Content, ToolCall, ToolResult
@@ -111,7 +112,7 @@ class Loop:
                 result = results[position] = await self.effects.call_tool(job)
             except Halt as halt:
                 if halt.status == "waiting":
-                    results[position] = not_approved(self.context.run_id, is_agent=bool(job.delegate))
+                    results[position] = not_approved(self.context.run_id, job.at, is_agent=bool(job.delegate))
                 raise
             if result.fatal and not self.effects.is_forced_to_continue(address.next_step(at)):
                 raise Halt("failed", "tool_fatal", f"{job.call.name} failed at {job.at}: {result.output}")

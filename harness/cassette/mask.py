@@ -138,7 +138,7 @@ class Masker(TextMasker):
             elif key == _EXTRA_HEADERS and isinstance(item, dict):
                 item = {name: self.header(name, sent) for name, sent in item.items()}
             elif kind != "opaque":
-                item = self.value(item, free_form=kind == "data")
+                item = self.value(item, free_form=kind == "data" or key == "extra_body")
             masked[self.identifier(key) if isinstance(key, str) else key] = item
         return masked
 

@@ -143,8 +143,14 @@ class Recording:
     @property
     def pending(self) -> list[PendingCall]:
         """The calls that wait for approval, also in a run that is asking for it right now."""
-        waiting = (each for each in self.calls.values() if each.asked and not (each.decided or each.attempts))
-        return [] if self.continued_by else [PendingCall(w.at, w.call.name, w.call.input or {}) for w in waiting]
+        waiting = () if self.continued_by else (each for each in self.held_calls if not each.decided)
+        return [PendingCall(each.at, each.call.name, each.call.input or {}) for each in waiting]
+
+    @property
+    def held_calls(self) -> list[RecordedCall]:
+        """Those that asked for approval and could still start: undecided, or approved just as the run ended."""
+        unstarted = (each for each in self.calls.values() if each.asked and not each.attempts)
+        return [each for each in unstarted if each.decided is None or each.decided.approved]
 
     def was_requested(self, at: str, slot: int = 0) -> bool:
         return any(attempt.request.slot >= slot for attempt in self.attempts_by_step.get(at, ()))

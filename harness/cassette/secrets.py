@@ -12,6 +12,8 @@ from harness.cassette.masked_places import MASKED
 
 MIN_SECRET_LENGTH = 16
 
+_ELLIPSIS = "..."
+_MIN_REMNANT = 8
 _SPACE = r"(?: |\+|%20|%2520|%2B)"
 _PEM_BEGIN = rf"-----BEGIN(?:[A-Z]|{_SPACE})*PRIVATE{_SPACE}KEY(?:{_SPACE}BLOCK)?-----"
 _PEM_END = _PEM_BEGIN.replace("BEGIN", "END")
@@ -28,7 +30,7 @@ def _word(start: str) -> str:
 _KEY_PATTERNS = (
     ("PRIVATE", rf'(?s){_PEM_BEGIN}(?:(?:(?!-----BEGIN).)*?{_PEM_END}|[^"]*(?:"[\s+]*"[^"]*)*)'),
     ("PRIVATE", rf"(?<!{_PEM_BODY}){_PEM_BODY}{{16,}}+{_PEM_END}"),  # its start was cut off
-    ("sk-", _word("sk-") + r"(?P<unless_words>[\w-]{20,})"),
+    ("sk-", _word("sk-") + r"(?P<unless_words>[\w-]{20,})(?:\.\.\.[\w-]+)?"),
     ("AKIA", _word("AKIA") + r"[0-9A-Z]{16}\b"),
     ("AIza", _word("AIza") + r"[\w-]{35}"),
     *((f"gh{kind}_", _word(f"gh{kind}_") + "[A-Za-z0-9]{30,}") for kind in "pousr"),
@@ -38,7 +40,7 @@ _KEY_PATTERNS = (
 )
 _KEY_CLUES = tuple(dict.fromkeys(clue for clue, _ in _KEY_PATTERNS))
 _KEY_KINDS = ("ant-", "proj-", "svcacct-")
-_PLAIN_WORD = re.compile(r"[A-Z]?[a-z]*|[A-Z]{,12}|\d{,10}|[a-z\d]{,5}|[A-Z\d]{,5}")
+_PLAIN_WORD = re.compile(r"[A-Z]?[a-z]*|[A-Z]{,12}|[A-Za-z]{,8}\d{1,4}|\d{,10}|[a-z\d]{,5}|[A-Z\d]{,5}")
 
 _SURE_WORDS = r"API_?KEY|SECRET|\w*PASSWORD|PASSWD|PASSPHRASE"
 _SECRET_NAME = re.compile(rf"(?:^|_)(?:{_SURE_WORDS}|KEY|TOKEN)(?:_|$)")
@@ -65,7 +67,7 @@ class Secrets:
         new = {secret for secret in secrets if secret and len(secret) >= MIN_SECRET_LENGTH} - known
         if new:
             self._known = [(secret, _clue(secret)) for secret in sorted(known | new, key=len, reverse=True)]
-            self._clues = (*_KEY_CLUES, *(clue for _, clue in self._known))
+            self._clues = (*_KEY_CLUES, _ELLIPSIS, *(clue for _, clue in self._known))
         return bool(new)
 
     def may_be_in(self, text: str) -> bool:
@@ -78,6 +80,8 @@ class Secrets:
         for secret, clue in self._known:
             if clue in text:
                 text = _spellings(secret).sub(MASKED, text)
+            if _ELLIPSIS in text:
+                text = _without_remnants(text, secret)
         for clue, pattern in _KEY_PATTERNS:
             if clue in text:
                 text = _compiled(pattern).sub(_hide_key, text)
@@ -85,6 +89,18 @@ class Secrets:
 
 
 _compiled = cache(re.compile)
+
+
+def _without_remnants(text: str, secret: str) -> str:
+    """Error messages, as pydantic's, keep the start and the end of a long value, with an ellipsis between."""
+    pieces = text.split(_ELLIPSIS)
+    for index in range(len(pieces) - 1):
+        before, after = pieces[index : index + 2]
+        if (start := before.rfind(secret[:_MIN_REMNANT])) >= 0 and secret.startswith(before[start:]):
+            pieces[index] = before[:start] + MASKED
+        if (end := after.find(secret[-_MIN_REMNANT:])) >= 0 and secret.endswith(after[: end + _MIN_REMNANT]):
+            pieces[index + 1] = MASKED + after[end + _MIN_REMNANT :]
+    return _ELLIPSIS.join(pieces)
 
 
 def _hide_key(found: re.Match[str]) -> str:
@@ -110,7 +126,7 @@ def _clue(secret: str) -> str:
 
 @lru_cache(256)
 def _spellings(secret: str) -> re.Pattern[str]:
-    """The secret as it is, or escaped once or more for JSON, Python, a URL or HTML."""
+    """The secret as it is, or escaped once or more for JSON, Python, CSV, a URL or HTML."""
     return re.compile("".join(each if each.isascii() and each.isalnum() else _spelling(each) for each in secret))
 
 
@@ -118,6 +134,8 @@ def _spelling(character: str) -> str:
     units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2).split()
     escaped = [
         r"\\{0,15}" + re.escape(character),
+        re.escape(character * 2) if character in "\"'" else None,  # in CSV or SQL
+        "".join(rf"\\{{1,8}}x{byte:02x}" for byte in character.encode(errors="surrogatepass")),
         "".join(rf"\\{{1,8}}u{unit}" for unit in units),
         "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="surrogatepass")),
         rf"\\{{1,8}}x{ord(character):02x}|&#0*{ord(character)};|{re.escape(escape(character))}",

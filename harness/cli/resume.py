@@ -8,7 +8,7 @@ import typer
 
 from harness.cassette.locate import locate
 from harness.cli import agents
-from harness.cli.options import FormatOption, HomeOption, RunArgument, use_home
+from harness.cli.options import FormatOption, HomeOption, RunArgument, parse_pairs, use_home
 from harness.cli.watching import Watcher, finish
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
@@ -33,6 +33,9 @@ def command(
     model: agents.ModelOption = None,
     base_url: agents.BaseUrlOption = None,
     deps: agents.DepsOption = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A tag of the run that a mask hid.")
+    ] = None,
     steps: agents.StepsOption = None,
     cost_usd: agents.CostOption = None,
     tokens: agents.TokensOption = None,
@@ -52,6 +55,12 @@ def command(
     decision = True if approve else (note or False) if deny else None
     decisions = dict.fromkeys(calls, decision) if calls and decision is not None else decision
     watcher = Watcher(style)
-    caller = Caller(agents.load_deps(deps, recording.started.tags), watcher.ask, watcher, who=well_formed(who))
+    caller = Caller(
+        agents.load_deps(deps, recording.started.tags | parse_pairs(tag)),
+        watcher.ask,
+        watcher,
+        parse_pairs(tag),
+        who=well_formed(who),
+    )
     resumed = watcher.follow(lambda: wait_for(resume(recording, loaded, caller, limits, decisions)))
     finish(resumed, folder, agent, model=model, base_url=base_url, deps=deps)

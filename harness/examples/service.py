@@ -1,7 +1,7 @@
 """A support desk as a web service, with approvals, a daily cap for each customer, feedback and a clean shutdown.
 
 Start it with `python -m harness.examples.service`. It trusts the headers X-Customer and X-Operator, so it belongs
-behind a gateway that signs people in and sets them.
+behind a gateway that signs people in and sets them. They are account ids, so that no mask needs to hide them.
 """
 
 from __future__ import annotations
@@ -69,7 +69,8 @@ async def decide(request: web.Request) -> web.Response:
 async def rate(request: web.Request) -> web.Response:
     feedback, run = await _body(request, Feedback), await _customers_run(request)
     who = _header(request, "X-Customer")
-    await asyncio.to_thread(harness.score, run, "helpful", feedback.good, comment=feedback.comment, who=who)
+    mask = request.app[AGENT].mask  # a comment can hold what a prompt can
+    await asyncio.to_thread(harness.score, run, "helpful", feedback.good, comment=feedback.comment, who=who, mask=mask)
     return web.json_response(run.scores)
 
 
@@ -95,7 +96,9 @@ async def _refusals(
         return await handler(request)
     except ValidationError as error:
         return web.json_response({"error": str(error)}, status=400)
-    except harness.HarnessError as error:
+    except harness.CassetteError:  # its message names our own folders
+        return web.json_response({"error": "That run is unknown, or busy just now."}, status=409)
+    except harness.SetupError as error:
         return web.json_response({"error": str(error)}, status=409)
 
 

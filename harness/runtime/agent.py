@@ -16,12 +16,14 @@ from harness.runtime.decisions import UNSAFE_TO_RETRY, Decisions, by_address
 from harness.runtime.fork import agent_for_fork, fork
 from harness.runtime.options import ForkOptions, ReplayOptions, ResumeOptions, RunOptions, caller_of
 from harness.runtime.overrides import as_in_run, for_one_run, name_of
+from harness.runtime.recorded.checks import loose_match_summary, loose_places
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.resume import limits_for_resume, resume
 from harness.runtime.run import Run, RunLike, recording_of
 from harness.runtime.start import start
 from harness.runtime.stream import RunStream
 from harness.runtime.task import Prompt, Task
+from harness.runtime.wiring import Caller
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,11 @@ class Agent(AgentConfig):
         return wait_for(self.arun(prompt, **options))
 
     async def arun(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run:
-        caller, model, limits = caller_of(options, RunOptions), options.get("model"), options.get("limits")
+        caller, model, limits = (
+            _with_tags_of(options.get("after"), caller_of(options, RunOptions)),
+            options.get("model"),
+            options.get("limits"),
+        )
         agent = for_one_run(self, model, limits)
         task = await Task.of(agent, prompt, options.get("after"), options.get("history"))
         if agent is not self:
@@ -71,7 +77,7 @@ class Agent(AgentConfig):
         decisions: Decisions = None
         if isinstance(approve := options.get("approve"), Mapping | bool | str):
             decisions, options["approve"] = approve, None
-        caller, recording = caller_of(options, ResumeOptions), await _load(run)
+        caller, recording = _with_tags_of(run, caller_of(options, ResumeOptions)), await _load(run)
         if isinstance(decisions, bool | str):
             if isinstance(run, Run):
                 decisions = by_address(decisions, recording)  # the calls that this object shows, and no later ones
@@ -104,6 +110,11 @@ def fork_run(run: RunLike, at: int | str, agent: Agent | None = None, **options:
     return wait_for(_fork(run, at, agent, options))
 
 
+def _with_tags_of(run: RunLike | None, caller: Caller) -> Caller:
+    """A Run that this process made still knows the tags that its cassette has only in masked form."""
+    return replace(caller, tags={**run._tags, **caller.text_tags}) if isinstance(run, Run) else caller
+
+
 async def _load(run: RunLike) -> Recording:
     """Finding a run can mean a search of the whole home, which must not hold up the event loop."""
     recording: Recording = recording_of(run) if isinstance(run, Run) else await in_a_thread(partial(recording_of, run))
@@ -112,11 +123,14 @@ async def _load(run: RunLike) -> Recording:
 
 async def _replay(run: RunLike, agent: Agent | None, options: ReplayOptions) -> Run:
     mode = ReplayMode(options.get("live_tools", False), options.get("until"))
-    return await replay(await _load(run), agent, caller_of(options, ReplayOptions), mode)
+    replayed = await replay(await _load(run), agent, caller_of(options, ReplayOptions), mode)
+    if agent and (places := loose_places(recording_of(replayed))):
+        logging.getLogger("harness").warning(loose_match_summary(places))
+    return replayed
 
 
 async def _fork(run: RunLike, at: int | str, agent: Agent | None, options: ForkOptions) -> Run:
-    recording, caller = await _load(run), caller_of(options, ForkOptions)
+    recording, caller = await _load(run), _with_tags_of(run, caller_of(options, ForkOptions))
     forked = agent_for_fork(recording, agent, {name: options.get(name) for name in ("model", "base_url", "system")})
     results, recorded_tools = options.get("results") or {}, agent is None or options.get("recorded_tools", False)
     return await runners[-1].fork(

@@ -39,6 +39,7 @@ class ResumeOptions(TypedDict, total=False):
     limits: Limits | None
     approve: Approver | Decisions  # True, False or a reason, by each waiting call's address
     who: object  # whose decisions they are, recorded as text
+    tags: Mapping[str, object] | None  # the run's own, where a mask hid them from its cassette
     deps: Any
     on_event: Sink | None
 

@@ -8,6 +8,8 @@ from msgspec import structs
 
 from harness import events as ev
 from harness.agent.config import AgentConfig
+from harness.cassette.identity import identity
+from harness.cassette.mask import MASKED
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.writer import CassetteBusy, Writer
@@ -32,7 +34,7 @@ async def resume(
         recording = writer.before.by_id[recording.id]
         approvals = approvals_for(recording, agent, caller, decisions)
         _require_resumable(recording, agent)
-        started, earlier = recording.started, recording.events
+        started, earlier = _with_unmasked_tags(recording.started, caller), recording.events
         async with live_run(agent, caller, started, limits, lambda: writer, earlier, approvals) as run:
             run.live.emit(ev.RunResumed(limits))
             for warning in warnings_for(recording, agent, caller, decisions):
@@ -62,12 +64,24 @@ def _lock(recording: Recording, decisions: Decisions) -> Writer:
         raise
 
 
+def _with_unmasked_tags(started: ev.RunStarted, caller: Caller) -> ev.RunStarted:
+    for name, value in caller.text_tags.items():
+        stored = started.tags.get(name)
+        is_same = stored in (value, MASKED) or (
+            stored and identity(stored, caller.home) == identity(value, caller.home)
+        )
+        if stored is not None and not is_same:
+            raise SetupError(f"The tag {name} of run {started.run_id} has another value. A resume cannot change it.")
+    known = {name: caller.text_tags.get(name, stored) for name, stored in started.tags.items()}
+    return structs.replace(started, tags=known)
+
+
 def _require_resumable(recording: Recording, agent: AgentConfig) -> None:
     if recording.status == "completed":
         raise SetupError(
             f"Run {recording.id} has completed. Go on with `harness run --after`, or back with `harness fork`."
         )
-    if recording.reason == SUPERSEDED or (recording.status == "waiting" and recording.continued_by):
+    if recording.reason == SUPERSEDED or (recording.held_calls and recording.continued_by):
         raise SetupError(f"Run {recording.id} was superseded: its conversation went on while it waited for approval.")
     if agent.name != recording.started.agent:
         raise SetupError(f"Run {recording.id} is {recording.started.agent}'s, not {agent.name}'s. Use `harness fork`.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,6 +32,7 @@ class Run:
     _history: History | None = field(default=None)
     _masks: Sequence[Mask] = ()  # so that a score's comment is masked as the run was
     _replayed: bool = False
+    _tags: Mapping[str, str] = field(default_factory=dict)  # before they were masked
 
     @property
     def id(self) -> str:

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from msgspec.structs import replace
 
 from harness.agent.config import AgentConfig
-from harness.agent.tally import Estimate, SharedBudget
+from harness.agent.tally import Accounts, Estimate, SharedBudget
 from harness.cassette.identity import identity
 from harness.core.errors import SetupError
 from harness.core.home import Home
@@ -26,6 +26,17 @@ from harness.runtime import ledger
 UNSEEN_OUTPUT_TOKENS = 500  # a provider may write on for a while after the last that we received
 
 shared_budget: ContextVar[SharedBudget | None] = ContextVar("shared_budget", default=None)
+_outer_tags: ContextVar[Mapping[str, str] | None] = ContextVar("outer_tags", default=None)
+
+
+@contextmanager
+def on_the_account_of(accounts: Accounts | None) -> Iterator[None]:
+    """A run that one of this run's tools starts counts toward the same customer's cap."""
+    token = _outer_tags.set(accounts.tags if accounts else None)
+    try:
+        yield
+    finally:
+        _outer_tags.reset(token)
 
 
 @contextmanager
@@ -72,7 +83,7 @@ class Spending:
     ) -> Spending:
         for member in agent.family():
             prices = prices_for(member, prices)
-        spending = cls(home, prices, tags)
+        spending = cls(home, prices, {**(_outer_tags.get() or {}), **tags})
         for each in (limits, *(member.limits for member in agent.family()[1:])):
             if each.daily_usd is not None:  # a long ledger is first read here, and not on the event loop
                 await in_a_thread(partial(spending.spent_today, each.daily_per))

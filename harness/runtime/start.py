@@ -7,10 +7,12 @@ from functools import partial
 
 from harness.agent.carry import carried_over
 from harness.agent.config import AgentConfig
+from harness.agent.unapproved import unapproved_calls
 from harness.cassette.locate import by_whole_id, note_later_run
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
-from harness.core.errors import CassetteError
+from harness.core.errors import CassetteError, SetupError
+from harness.core.history import History
 from harness.core.home import Home
 from harness.core.threads import in_a_thread
 from harness.runtime.recorder import new_cassette
@@ -42,7 +44,20 @@ async def _with_waiting_runs(task: Task, agent: AgentConfig, home: Home) -> tupl
     stored = [run for run_id in task.left_waiting() if (run := await in_a_thread(partial(by_whole_id, run_id, home)))]
     if task.after and stored and len(stored[0].events) > len(task.after.events):
         task = await task.continuing(stored[0], agent)  # it was decided meanwhile, and the model has to know
-    return task, [run for run in stored if run.pending]
+    elif not task.after:
+        _require_up_to_date(task.history, {run.id: run for run in stored})
+    return task, [run for run in stored if run.held_calls]
+
+
+def _require_up_to_date(history: History, runs: dict[str, Recording]) -> None:
+    """A model that is told that a call did not run will ask for it again."""
+    for at, run_id in unapproved_calls(history) if runs else ():
+        call = runs[run_id].calls.get(at) if run_id in runs else None
+        if call and call.final and call.final.result.error != "denied":
+            raise SetupError(
+                f"This history says that the call to {call.call.name} at {at} of run {run_id} did not run, but it has "
+                f"been approved since. Go on from harness.load({run_id!r}).messages, or with after={run_id!r}."
+            )
 
 
 def _open(run_id: str, after: Recording | None, waiting: list[Recording], home: Home) -> Writer:

@@ -40,7 +40,7 @@ def supersede(waiting: Recording, next_run_id: str, home: Home) -> None:
 def _close(run: Recording, next_run_id: str, writer: Writer, home: Home) -> None:
     detail = f"The conversation went on with run {next_run_id}, so what waited for approval will not run."
     with closing(Recorder(run.id, Masker(home=home), home=home, writer=writer, earlier=run.events)) as recorder:
-        for call in run.pending:
+        for call in run.held_calls:
             recorder.emit(ApprovalDecided(False, superseded_by=next_run_id, at=call.at))
         history = run.ended.history if run.ended else EMPTY
         recorder.masker.remember(history, history)

@@ -10,7 +10,7 @@ from os import PathLike
 from typing import Any
 
 from harness.agent.config import AgentConfig
-from harness.agent.endings import runs_left_waiting
+from harness.agent.unapproved import unapproved_calls
 from harness.cassette import recent
 from harness.cassette.locate import by_whole_id, locate
 from harness.cassette.recording import Recording
@@ -69,8 +69,8 @@ class Task:
     def left_waiting(self) -> set[str]:
         """The ids of the runs that waited for approval when this one's history was taken from them."""
         if self.after:
-            return {self.after.id} if self.after.pending else set()
-        return runs_left_waiting(self.history)
+            return {self.after.id} if self.after.held_calls else set()
+        return {run_id for _, run_id in unapproved_calls(self.history)}
 
     def start(self, agent: AgentConfig, caller: Caller) -> RunStarted:
         after = self.after

@@ -18,14 +18,14 @@ from harness.agent.limits import Budget
 from harness.agent.loop import Loop
 from harness.agent.schemas import Invalid, Typed
 from harness.agent.tally import Tally
-from harness.cassette.mask import Mask, Masker
+from harness.cassette.mask import Mask, Masker, is_masked
 from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError, HarnessError
 from harness.core.home import Home
 from harness.core.jsonio import well_formed
 from harness.core.threads import in_a_thread
 from harness.core.values import Limits
-from harness.events import Event, RunEnded, RunStarted, Sink
+from harness.events import Event, RunEnded, RunStarted, Sink, Warned
 from harness.providers.models import Model, preload
 from harness.providers.prices import Prices
 from harness.runtime.live.approval import Approvals, Approver
@@ -33,7 +33,7 @@ from harness.runtime.live.effects import Live
 from harness.runtime.live.tool_calls import AlreadyRun, ToolCalls
 from harness.runtime.recorder import Recorder, new_cassette, refuse_or_carry_on
 from harness.runtime.run import Run
-from harness.runtime.spending import Spending, require_prices, shared_budget
+from harness.runtime.spending import Spending, on_the_account_of, require_prices, shared_budget
 from harness.shipping.shipper import ship
 
 current_run: ContextVar[str | None] = ContextVar("current_run", default=None)
@@ -108,12 +108,22 @@ class LiveRun:
     tally: Tally
 
     async def finish(self, started: RunStarted, limits: Limits, effects: Effects | None = None) -> Run:
-        outcome = await drive(self.agent, effects or self.live, started, limits, self.tally, self.caller.deps)
         recorder = self.live.recorder
+        if hidden := [name for name, value in started.tags.items() if is_masked(value)]:
+            told = f"The tag {hidden[0]} is known only in masked form, which tools get in ctx.tags. Pass it in tags=."
+            recorder.emit(Warned("masked_tag", told))
+        with on_the_account_of(self.tally.accounts):
+            outcome = await drive(self.agent, effects or self.live, started, limits, self.tally, self.caller.deps)
         recorder.emit(outcome.ended)
         if outcome.error:
             raise outcome.error
-        return Run(recorder.recording(), outcome.output, outcome.ended.history, self.caller.masks_for(self.agent))
+        return Run(
+            recorder.recording(),
+            outcome.output,
+            outcome.ended.history,
+            self.caller.masks_for(self.agent),
+            _tags=started.tags,
+        )
 
 
 @asynccontextmanager

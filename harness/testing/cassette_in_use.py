@@ -110,7 +110,7 @@ class CassetteInUse:
         caller = replace(caller, masks=self.masks, under_test=True)
         if self._goes_live:
             return self._note(await start(agent, task, caller))
-        for waiting in task.left_waiting():
+        for waiting in {task.after.id} if task.after else task.left_waiting():
             if waiting in self._after:
                 self._after[waiting].continued_by = "the next turn"
         recording = self._claim(agent, task, caller)

@@ -10,6 +10,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 from opentelemetry import trace
+from pydantic import TypeAdapter, ValidationError
 
 import harness
 from harness import Agent, Context, ToolError, tool
@@ -186,3 +187,23 @@ def test_a_secret_that_a_cut_split_stays_hidden_through_compaction_and_in_a_hist
 
     assert {"compacted", "run_ended"} <= {event.type for event in run.events}
     assert not leaks("".join(path.read_text() for path in home.root.rglob("*.jsonl")), parts)
+
+
+def test_a_secret_is_hidden_in_csv_in_bytes_and_where_an_error_message_shortened_it():
+    secret, key = 'Zq7"wé9Lm2Xc8Vb4Nr6Ty1Ui3Op5As0Df9Gh8Jk7Lz6Xw5Ce4Vr3Bt2', "sk-proj-" + "A1b2C3d4" * 8
+    shortened = []
+    for value in (secret, key):
+        with pytest.raises(ValidationError) as raised:
+            TypeAdapter(int).validate_python(value)
+        shortened.append(str(raised.value))
+
+    hidden = " ".join(
+        map(Masker(secrets=[secret]).text, [secret.replace('"', '""'), repr(secret.encode()), *shortened])
+    )
+
+    assert [piece for piece in ("Lm2Xc8", "Vr3Bt2", "A1b2") if piece in hidden] == []
+
+
+@pytest.mark.parametrize("path", ["/sk-hynix-hbm3e-q3-fy2026-earnings-notes", "/sk-telecom-iPhone17-launch-notes-2026"])
+def test_words_with_digits_in_them_are_no_key(path):
+    assert Masker().text(path) == path

@@ -10,7 +10,7 @@ import harness
 from harness import Context, HarnessError, SetupError, tool
 from harness.testing import call
 from tests.cassette.released_agents import agents
-from tests.scenes import events, outcome, replays, requests, results, scripted
+from tests.scenes import events, outcome, replays, requests, results, scripted, turns
 
 
 @pytest.fixture
@@ -180,3 +180,52 @@ async def test_a_resumed_run_is_streamed(refund):
 
     assert (seen[0].type, seen[-1].type, stream.run.output) == ("run_resumed", "run_ended", "Done.")
     assert "".join(event.text for event in seen if event.type == "text_delta") == "Done."
+
+
+def test_a_mask_for_digits_does_not_hide_which_call_a_history_leaves_waiting(refund):
+    agent = scripted(call("refund", amount=5), "Fine.", tools=[refund], mask=[r"\d{2,}", "[0-9a-f]{16,}"])
+    waiting = agent.run("Go")
+    agent.run("Never mind.", history=harness.load(waiting.id).messages)
+    assert harness.load(waiting.id).reason == "superseded"
+
+
+def test_a_history_that_says_a_paid_call_did_not_run_is_refused(refund):
+    agent = scripted(call("refund", amount=5), "Done.", tools=[refund])
+    waiting = agent.run("Go")
+    agent.resume(waiting, approve=True)
+    with pytest.raises(SetupError, match="has been approved since"):
+        agent.run("Well?", history=waiting.messages)
+
+
+def test_a_call_that_was_approved_too_late_to_start_is_superseded_too(cashier, paid):
+    run = cashier.run("Go", approve=lambda call: True, limits=harness.Limits(steps=1))
+    lines = run.cassette.read_text().splitlines(keepends=True)
+    run.cassette.write_text("".join(lines[: next(n for n, line in enumerate(lines) if "tool_started" in line)]))
+
+    cashier.run("Never mind.", after=run.id)
+
+    with pytest.raises(SetupError, match="superseded"):
+        cashier.resume(run.id)
+    assert paid == [5]
+
+
+def test_a_tool_gets_a_masked_tag_from_the_run_or_the_caller_and_else_the_run_warns():
+    @tool(approval=True)
+    def whose(ctx: Context[None]) -> str:
+        seen.append(ctx.tags["customer"])
+        return "Noted."
+
+    seen, ann = [], {"customer": "ann@example.com"}
+    agent = scripted(lambda body: "Done." if turns(body) else call("whose"), tools=[whose], mask=[r"\w+@\S+"])
+    by_run, by_caller, by_id = (agent.run("Go", tags=ann) for _ in range(3))
+    with pytest.raises(SetupError, match="another value"):
+        agent.resume(by_caller.id, approve={"1.1": True}, tags={"customer": "bob@example.com"})
+
+    runs = [
+        agent.resume(run, approve={"1.1": True}, tags=tags)
+        for run, tags in ((by_run, None), (by_caller.id, ann), (by_id.id, None))
+    ]
+
+    assert [value == ann["customer"] for value in seen] == [True, True, False]
+    assert [any(each.kind == "masked_tag" for each in events(run, "warned")) for run in runs] == [False, False, True]
+    assert not any("ann@" in run.cassette.read_text() for run in runs)

@@ -9,7 +9,7 @@ from harness.agent.tally import SharedBudget
 from harness.runtime import ledger
 from harness.runtime.spending import sharing
 from harness.testing import Reply, call
-from tests.scenes import events, outcome, replays, scripted
+from tests.scenes import events, outcome, replays, scripted, turns
 
 A_DOLLAR = {"usage": {"input_tokens": 1_000_000, "output_tokens": 0}}
 DEAR_OUTPUT = Price(0, 1000)  # a tenth of a cent a token
@@ -102,6 +102,15 @@ def test_runs_without_the_tag_share_one_cap():
     runs = [agent.run("Go", tags=tags) for tags in ({}, {"other": "x"}, {"customer": "ann"})]
     assert [run.reason for run in runs] == ["answered", "daily_usd", "answered"]
     assert "without the tag customer" in runs[1].detail
+
+
+def test_a_run_that_a_tool_starts_counts_toward_the_same_customers_cap():
+    async def research() -> str:
+        return (await spender().arun("Go")).output
+
+    capped = Limits(daily_usd=1, daily_per="customer")
+    agent = scripted(lambda body: "Done." if turns(body) else call("research"), tools=[research], limits=capped)
+    assert [agent.run("Go", tags=tags).steps for tags in ({"customer": "ann"}, {"customer": "ann"}, {})] == [1, 0, 1]
 
 
 def test_a_shared_budget_stops_the_runs_inside_it():

@@ -71,9 +71,9 @@ def test_a_superseded_call_is_refused_in_a_replay_as_it_was_live(cassette):
         with cassette(**mode):
             agent = payer()
             waiting = agent.run("Go")
-            agent.run("Never mind.", after=waiting)
+            agent.run("Never mind.", after=waiting.id)
             with pytest.raises(SetupError, match="superseded"):
-                agent.resume(waiting, approve=True)
+                agent.resume(waiting.id, approve={"2.1": True})
 
 
 @pytest.mark.parametrize("by", ["after", "history"])
