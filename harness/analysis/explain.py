@@ -66,4 +66,9 @@ def _passing(run: Recording, failed: set[str], home: Home) -> list[list[Recordin
 def _names(turns: list[Recording], home: Home) -> dict[str, str]:
     """How a command names the turns that lie outside the home's runs, where an id would not find them."""
     paths = {turn.path for turn in turns if turn.path and turn.path.parent != home.runs and turn.path.is_file()}
-    return {run.id: f"{path}#{number}" for path in paths for number, run in enumerate(read(path).runs, 1)}
+    files = {path: read(path).runs for path in paths}
+    return {
+        run.id: f"{path}#{number}" if len(runs) > 1 else str(path)
+        for path, runs in files.items()
+        for number, run in enumerate(runs, 1)
+    }

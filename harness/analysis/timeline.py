@@ -106,7 +106,7 @@ def approvals(run: Recording) -> Iterator[ApprovalRow]:
 
 def timeline(run: Recording) -> list[SpanRow]:
     """Parents first, and siblings by start."""
-    unpriced = [each.request for each in run.spent if each.is_unpriced and not run.is_in_flight(each)]
+    lost = [each.request for each in run.spent if not (each.result or run.is_in_flight(each))]
     return [
         SpanRow(
             span_id=span.span_id,
@@ -123,7 +123,7 @@ def timeline(run: Recording) -> list[SpanRow]:
             duration_ms=span.duration_ms,
             tokens=span.tokens,
             cost_usd=span.cost_usd,
-            unpriced_calls=sum(_is_within(request, span) for request in unpriced),
+            unpriced_calls=span.unpriced_calls + sum(_is_within(request, span) for request in lost),
             copied=span.start.copied,
         )
         for depth, span in SpanTree(run.events).walk()
@@ -131,7 +131,7 @@ def timeline(run: Recording) -> list[SpanRow]:
 
 
 def _is_within(request: ev.ModelRequested, span: Span) -> bool:
-    """A call that never ended is not among any span's results, so it is placed by its address and time."""
+    """A call that was lost in a crash is in no span's spend, so it is placed by its address and time."""
     if span.kind in ("model", "own"):
         return span.start is request
     is_during = span.started <= request.time and (span.ended is None or request.time <= span.ended)

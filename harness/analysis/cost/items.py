@@ -38,7 +38,7 @@ class CostItem:
 
 @dataclass(slots=True)
 class _PathCost:
-    """All but `dollars` holds for every piece on the path up to a node."""
+    """What is charged at a node. `dollars` is for that node alone, and the rest for all before it too."""
 
     rate: float = 0.0
     calls: int = 0
@@ -57,6 +57,7 @@ def cost_items(calls: list[Call]) -> list[CostItem]:
 
 class _Bill:
     def __init__(self, calls: list[Call]) -> None:
+        self._first_run_id = next((call.request.run_id for call in calls if not call.earlier), "")
         self._tallies: dict[Node, _PathCost] = defaultdict(_PathCost)
         self._items: dict[Hashable, CostItem] = {}
         self._jumps: dict[Node, Node] = {}  # skew-binary pointers, to find a place on a path in logarithmic time
@@ -164,7 +165,7 @@ class _Bill:
         if not (item := self._items.get(key)):
             at = arose.request.at if arose and not arose.earlier else None
             step = address.step_number(at) if at else None
-            run_id = (arose if arose and at else payer).request.run_id
+            run_id = arose.request.run_id if arose and at else self._first_run_id
             item = self._items[key] = CostItem(run_id, kind, name, payer.agent, step, at, call_id)
         return item
 

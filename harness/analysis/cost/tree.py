@@ -57,6 +57,7 @@ class _Tree:
         self._heads: dict[int, Node] = {}  # likewise
         self._paths: dict[int, tuple[Node, int]] = {}  # by id() of a history: its end and its marker
         self._replies: dict[int, Call] = {}
+        self._askers: dict[str, Call] = {}  # by the id of a tool call in their reply
         self._latest: dict[str, Call] = {}  # by the agent's address
         self._tool_names: dict[str, str] = {}  # by call id
         self._compacted_steps: set[str] = set()
@@ -92,6 +93,9 @@ class _Tree:
             self._latest[lane] = call
         if attempt.reply:
             self._replies[call.reply_key] = call
+            for part in reply:
+                if part.call and part.call.id:
+                    self._askers[part.call.id] = call
         return call
 
     def _head(self, call: Call) -> Node:
@@ -126,7 +130,9 @@ class _Tree:
         else:
             parts = reader.parts(history.message)
             key = reply_key(parts)
-            alike = self._replies.get(key)  # which finds a reply again after the history before it has changed
+            # These find a reply again after the history before it has changed, or a program has reworded it.
+            askers = (self._askers.get(part.call.id) for part in parts if part.call)
+            alike = self._replies.get(key) or next(filter(None, askers), None)
             if origin := alike if alike and alike.tail is node else node.last or alike:
                 self._replies[key] = origin
                 verbatim = origin.reply_key in (key, reply_key(parts, with_ids=False))  # ids may be added later

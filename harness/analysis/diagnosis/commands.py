@@ -42,8 +42,10 @@ def agent_reference(defined_at: str | None, home: Home) -> str | None:
 
 
 def _routing(rerouted: dict[str, str]) -> list[str]:
-    """The options that the run was started with. A pasted command sends the reader's key to its URL, and a cassette
-    may be a stranger's, so only a URL on this machine is filled in."""
+    """The options that the run was started with.
+
+    A pasted command sends the reader's key to its URL, and a cassette may be a stranger's, so it must be local.
+    """
     model, url = rerouted.get("model"), rerouted.get("base_url")
     words = ["--model", model] if model else []
     return [*words, "--base-url", url if is_on_loopback(url) else "URL"] if url else words

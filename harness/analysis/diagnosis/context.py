@@ -28,7 +28,7 @@ def overflow(facts: RunFacts) -> Iterator[Finding]:
         return
     at = places[-1]
     decisive = facts.run.reason in ("context_overflow", "model_context_window_exceeded")
-    recovered = not (decisive or full) and facts.answered.issuperset(places)
+    recovered = not (decisive or full) and all(map(facts.run.was_answered, places))
     severity: Severity = "error" if decisive else "note" if recovered else "warning"
     summary = "The context outgrew the model's window" + (", and fitted once shortened." if recovered else ".")
     own = facts.steps_by_agent.get(address.agent_of(at), [])

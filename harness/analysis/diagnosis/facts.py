@@ -1,4 +1,4 @@
-"""What every check reads, and what it reports."""
+"""The facts about a run that the checks read, and the findings that they report."""
 
 from __future__ import annotations
 
@@ -79,10 +79,6 @@ class RunFacts:
     @cached_property
     def called_by_tool(self) -> dict[str, list[FinishedCall]]:
         return grouped(self.called, lambda each: each.call.name)
-
-    @cached_property
-    def answered(self) -> set[str]:
-        return {step.at for step in self.steps if step.attempt.reply}
 
     @cached_property
     def last_step(self) -> str:

@@ -24,7 +24,7 @@ def provider_errors(facts: RunFacts) -> Iterator[Finding]:
     failures = (event for event in facts.run.all(ModelFailed) if _is_the_providers(event.failure))
     for kind, events in grouped(failures, lambda event: event.failure.kind).items():
         failure, at = events[-1].failure, events[-1].at
-        recovered = all(event.at in facts.answered for event in events)
+        recovered = all(facts.run.was_answered(event.at) for event in events)
         severity: Severity = "note" if recovered else "error" if facts.ended_by(at, "provider_error") else "warning"
         summary = f"A model call failed {times(len(events))} with {shorten(kind, 60)}"
         summary += ", and a retry worked." if recovered else f": {shorten(failure.message, 160)}"
@@ -100,7 +100,7 @@ def empty_answer(facts: RunFacts) -> Iterator[Finding]:
 
 
 def _is_the_providers(failure: Failure) -> bool:
-    """Other checks explain the rest."""
+    """Other checks explain an overflow, a malformed history, a cancellation and a deadline."""
     return not (failure.overflow or failure.kind in ("interrupted", "deadline") or is_about_history(failure))
 
 

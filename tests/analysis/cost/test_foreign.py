@@ -152,9 +152,10 @@ def test_real_traffic_in_every_format_is_priced_item_by_item_explained_and_compa
     for run_id, other in zip(ids, ids[1:] + ids[:1], strict=True):
         run, known = cost.of_run(run_id), steps(load_run(run_id, home))
         assert sum(item.cost_usd or 0 for item in run.items) == approx(run.cost_usd or 0)
-        for item in run.items:
-            if item.kind == "tool result" and item.at and "handoff" not in item.agent:  # which renames its tools
-                assert item.name in [each.name for each in (*known[item.at].calls, *known[item.at].server_tools)]
+        made = {(use.id, at) for at, step in known.items() for use in (*step.calls, *step.server_tools)}
+        # A program may also write calls into its history that no step made.
+        results = {(item.call_id, item.at) for item in run.items if item.call_id in dict(made) and item.at}
+        assert results <= made
         diagnosis = harness.why(run_id)
         assert not {"malformed_history", "other"} & {each.cause for each in diagnosis.findings}
         assert diagnosis.status == "completed" or diagnosis.findings[0].severity == "error"

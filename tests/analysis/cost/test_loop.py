@@ -116,6 +116,7 @@ def test_a_later_turn_pays_for_the_earlier_ones_and_may_find_their_cache_gone(ho
     second = agent("That one.", system=words(2000, "new")).run("The red.", after=first)
     found = analysed(second)
     assert list(results(found)) == [("lookup", None)]
+    assert {item.run_id for item in found.items} == {second.id}
     assert [(miss.cause, miss.field) for miss in found.cache_misses] == [("changed", "system")]
     assert [(group.cause, group.field) for group in cost.cache_misses()] == [("changed", "system")]
 
