@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
-from harness.cassette import scores_file
+from harness.cassette import masked_places, scores_file
 from harness.cassette.locate import cassette_of
 from harness.cassette.mask import Mask, Masker
 from harness.cassette.recording import Recording
@@ -59,13 +60,25 @@ def add_score(run: Recording, record: ScoreRecord, home: Home, masks: Sequence[M
     _check(record, run)
     if run.path is None or not run.path.is_file():
         raise CassetteError(f"Run {run.id} cannot be scored, since it was not recorded or has been pruned.")
-    stored = scores_file.append(run.path, _masked(structs.replace(record, run_id=run.id), Masker(masks, home=home)))
+    masker = Masker(masks, home=home)
+    if (record.comment or record.who) and _users_masks_in(run) - masker.mask_names:
+        logging.getLogger("harness").warning(
+            f"Run {run.id} was stored through masks that this score lacks, so they hide nothing in its comment or "
+            "its `who`. Pass mask=agent.mask, or set HARNESS_MASK."
+        )
+    stored = scores_file.append(run.path, _masked(structs.replace(record, run_id=run.id), masker))
     original = cassette_of(run.id, home) or run.path
     if original != run.path:  # it was read from a copy, such as a kept one, and copies are not indexed
         scores_file.merge(original, [stored])
     _announce(stored, run, home)
     ship(home, scores_file.scores_path(original))
     return stored
+
+
+def _users_masks_in(run: Recording) -> set[str]:
+    """The names of those that hid something."""
+    names = {name for event in run.events for entry in event.hidden for name in entry.partition(":")[2].split(",")}
+    return names - {masked_places.KEY, masked_places.CUT, ""}
 
 
 def _masked(record: ScoreRecord, masker: Masker) -> ScoreRecord:
