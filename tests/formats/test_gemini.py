@@ -62,3 +62,9 @@ def test_sources_gather_over_a_stream():
 def test_grounding_is_billed_by_the_prompt_or_by_the_query(model, searches):
     grounded = chunk(groundingMetadata={"webSearchQueries": ["a", "", "b", "a"]}) | {"modelVersion": model}
     assert read("gemini", WHOLE | grounded).charges[0].searches == searches
+
+
+@pytest.mark.parametrize(("number", "stop"), [(1, "end_turn"), (2, "max_tokens"), (3, "refusal")])
+def test_a_finish_reason_may_be_a_number(number, stop):
+    gemini, said = FORMATS["gemini"], {"role": "model", "parts": [{"text": "Hi"}]}
+    assert gemini.turn(*gemini.split({"candidates": [{"content": said, "finishReason": number}]})).stop == stop

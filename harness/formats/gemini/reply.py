@@ -39,7 +39,10 @@ def receipt_of(envelope: Json) -> Receipt:
 
 
 def stop_reason_of(envelope: Json) -> str | None:
-    return as_string(candidate_of(envelope).get("finishReason")) or _block_reason(envelope) or None
+    reason = candidate_of(envelope).get("finishReason")
+    if reason and isinstance(reason, int):  # Google's older clients ask for numbers in place of names
+        return {1: "STOP", 2: "MAX_TOKENS", 3: "SAFETY", 4: "RECITATION"}.get(reason, "OTHER")
+    return as_string(reason) or _block_reason(envelope) or None
 
 
 def turn_of(message: Json, envelope: Json, call_id_prefix: str) -> Turn:
