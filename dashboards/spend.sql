@@ -14,7 +14,8 @@ FROM runs;
 
 -- panel: By agent
 -- The figures of "harness cost --by agent". A sub-agent's calls are its own, so a run may count in several rows.
-SELECT * EXCLUDE (is_total) FROM (
+SELECT agent, cost_usd, unpriced_calls, runs, calls, input_tokens, cache_read_tokens, cache_write_tokens, output_tokens
+FROM (
     SELECT false AS is_total, key AS agent, * EXCLUDE (key) FROM cost_by('agent')
     UNION ALL
     SELECT true, 'Total', * EXCLUDE (key) FROM cost_by('total')

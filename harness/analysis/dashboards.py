@@ -69,10 +69,11 @@ def find_dashboards(home: Home) -> dict[str, Path]:
 def overlooked_files(home: Home) -> list[str]:
     """A sentence for each of the user's files that looks meant as a dashboard, but is not read as one."""
     found = set(find_dashboards(home).values())
+    files = [*home.dashboards.glob("[!.]*"), *home.dashboards.glob("[!.]*/[!.]*")]
     return [
         f"{path} is left out: a dashboard is a file NAME.sql that lies directly in {home.dashboards}."
-        for path in sorted(home.dashboards.rglob("[!.]*"))
-        if path not in found and path.is_file() and path.suffix.lower() != ".md" and not path.name.endswith("~")
+        for path in sorted(files)
+        if path not in found and path.is_file() and path.suffix.lower() in (".sql", ".txt", "")
     ]
 
 

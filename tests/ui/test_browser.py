@@ -19,10 +19,12 @@ SOURCES = [("Forecast", "https://example.test/austin"), ("No web page", "javascr
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
-def test_an_empty_home_says_how_to_begin(page):
+def test_an_empty_home_says_how_to_begin(page, cli):
     for path in ("/", "/dashboards"):
         page.goto(path)
-        expect(page.locator("main")).to_contain_text("harness run weather")
+        expect(page.locator("main")).to_contain_text("No runs yet")
+    assert cli(*shlex.split(page.locator(".command code").first.text_content())[1:]).exit_code == 0
+    assert harness.why("last").findings == []
 
 
 def test_runs_are_searched_filtered_and_opened_by_keyboard(page):
