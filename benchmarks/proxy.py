@@ -102,7 +102,7 @@ def overhead(urls: tuple[str, str], calls: int) -> bool:
     """Each conversation starts with 99 messages that the proxy has never seen, and then grows to 101."""
     clients = [anthropic.Anthropic(base_url=url, api_key="none", max_retries=0) for url in urls]
     print(f"{'Median ms of one call':<44}{'direct':>8}{'proxied':>9}{'added / direct':>16}")
-    ratios = []
+    ratios: list[float] = []
     for stream in (False, True):
         first, following = [], []
         for conversation in range(calls):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx2
 import pytest
 from aiohttp import web
 
@@ -199,13 +200,17 @@ def test_signals_reach_the_program(number, home, monkeypatch):
     assert record_program(["sh", "-c", script], home, {}) == 9
 
 
-def test_the_standing_proxy_prints_its_url_and_ends_its_runs_when_stopped(upstream, last_run, monkeypatch):
+def test_the_standing_proxy_prints_its_url_names_unread_calls_and_ends_its_runs_when_stopped(
+    upstream, last_run, monkeypatch
+):
     command = [sys.executable, "-m", "harness", "proxy", "--upstream", upstream.url, "--port", "0", "--tag", "env=qa"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             monkeypatch.setenv("ANTHROPIC_BASE_URL", process.stdout.readline().strip())
             subprocess.run(plain_loop(), check=True)
             assert last_run().status == "running"
+            httpx2.post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/complete", json={"messages": ["Hi"]})
+            assert "1 model call that harness cannot read" in process.stderr.readline() + process.stderr.readline()
         finally:
             process.terminate()
     assert process.returncode == 0
