@@ -8,7 +8,9 @@ import contextvars
 import os
 import threading
 from collections.abc import Coroutine
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from harness.core.errors import SetupError
@@ -30,22 +32,25 @@ def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
         coroutine.close()
         raise SetupError("This would block the event loop that it needs. In async code, use `await agent.arun(...)`.")
     loop, context = _background_loop(), contextvars.copy_context()
-    outcome: Future[asyncio.Task[T]] = Future()
     tasks: list[asyncio.Task[T]] = []
+    ended: SimpleQueue[asyncio.Task[T]] = SimpleQueue()
 
     def start() -> None:
         tasks.append(loop.create_task(coroutine, context=context))
-        tasks[0].add_done_callback(outcome.set_result)
+        tasks[0].add_done_callback(ended.put)
 
+    finished = None
     try:
         loop.call_soon_threadsafe(start)
-        while not outcome.done():
-            wait([outcome], SIGNAL_SECONDS)
+        while finished is None:
+            with suppress(Empty):
+                finished = ended.get(timeout=SIGNAL_SECONDS)
     except BaseException:
         loop.call_soon_threadsafe(lambda: [task.cancel() for task in tasks])
-        wait([outcome], _PATIENCE)
+        with suppress(Empty):
+            ended.get(block=not (tasks and tasks[0].done()), timeout=_PATIENCE)
         raise
-    return outcome.result().result()
+    return finished.result()
 
 
 def _background_loop() -> asyncio.AbstractEventLoop:
