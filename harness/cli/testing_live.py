@@ -12,16 +12,13 @@ from typing import Any
 
 from harness.agent.tally import SharedBudget
 from harness.cassette.reader import read
-from harness.cassette.recording import Recording
 from harness.cli.output import err, out, print_json, print_rows, text
 from harness.core.errors import SetupError
 from harness.core.formatting import count, dollars
 from harness.core.values import sum_known
-from harness.evals.cases import Case
-from harness.evals.scoring import Scorer, apply_scorers, as_scorers, load_scorer
-from harness.evals.trial import Trial
+from harness.evals.kept_tasks import score_turn
+from harness.evals.scoring import Scorer, as_scorers, load_scorer
 from harness.runtime.agent import Agent
-from harness.runtime.run import Run
 from harness.runtime.spending import sharing
 from harness.runtime.wiring import Caller
 from harness.testing.deps import DepsFactory
@@ -80,7 +77,7 @@ class LiveTest:
         return int(bool(agreements.keys() - {"same", "worded_otherwise"}))
 
     async def _retry_tasks(self, scorers: list[Scorer]) -> list[TaskRetried]:
-        tasks, score = [], partial(_score, scorers)
+        tasks, score = [], partial(score_turn, scorers)
         async for task in try_live(self._paths, self._agents, self._deps, self._repeat, self._budget, score):
             _say(f"{shown_path(task.cassette)}: {count(len(task.after), 'live run')}", "dim")
             tasks.append(task)
@@ -106,13 +103,6 @@ class LiveTest:
         if not steps:
             raise SetupError("These cassettes have no answered step that can be asked again.")
         return steps
-
-
-async def _score(scorers: list[Scorer], run: Run, kept: Recording, deps: Any) -> None:
-    """The kept run's answer is what the case expects."""
-    if scorers:
-        case = Case(kept.id, kept.started.prompt, expected=kept.output)
-        await apply_scorers(Trial(case, [run], deps, masks=run._masks), scorers)
 
 
 def _print_tasks(tasks: list[TaskRetried]) -> None:

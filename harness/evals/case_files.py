@@ -143,7 +143,7 @@ def _cases(records: Records) -> Iterator[Case]:
             if case.name in lines:
                 raise SetupError(f"The name {case.name!r:.80} is also at line {lines[case.name]}.")
         except SetupError as error:
-            raise ValueError(f"line {line}: {error}") from None
+            raise ValueError(f"line {line}: {error}".replace(" 'unnamed'", "")) from None
         lines[case.name] = line
         yield case
 
@@ -158,7 +158,9 @@ def _fields(record: Json) -> dict[str, Any]:
         if value is None:
             continue
         if field and field not in fields and (field == word or field not in spoken_for):
-            fields[field] = _structured(key, value) if field not in _OTHER_NAMES else value
+            fields[field] = (
+                value if field in _OTHER_NAMES else _tags(value) if field == "tags" else _structured(key, value)
+            )
         elif turn := _TURN.fullmatch(word):
             turns[int(turn[1])] = value
         elif tag := _TAG.fullmatch(key):
@@ -171,6 +173,16 @@ def _fields(record: Json) -> dict[str, Any]:
         given = fields.get(name, {})
         fields[name] = given | extra if isinstance(given, dict) else given
     return fields
+
+
+def _tags(given: Any) -> Any:
+    """They may be a list or a cell of words, each `NAME=VALUE` or a name, whose value is then true."""
+    if isinstance(given, str):
+        given = _structured("tags", given) if given.startswith(("[", "{")) else re.split("[,;]", given)
+    if not (isinstance(given, list) and all(isinstance(word, str) for word in given)):
+        return given
+    pairs = (word.partition("=") for word in given if word.strip())
+    return {name.strip(): value.strip() or "true" for name, _, value in pairs}
 
 
 def _structured(name: str, value: Any) -> Any:

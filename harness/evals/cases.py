@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from harness.core.errors import SetupError
-from harness.core.jsonio import Json, dumps, fingerprint, to_json
+from harness.core.jsonio import Json, fingerprint
+from harness.evals.hashing import stable_hash
 from harness.runtime.task import Prompt
 
 
@@ -80,23 +80,3 @@ def _content_hash(case: Case) -> str:
         raise SetupError(
             f"The case {case.name!r} holds a value that contains itself, or is nested too deeply."
         ) from None
-
-
-def stable_hash(value: Any) -> str:
-    """The same in every process, which the order of a set and the address of an object are not."""
-    return fingerprint(_stable(value))
-
-
-def _stable(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {dumps(_stable(key)): _stable(item) for key, item in value.items()}
-    if isinstance(value, Set):
-        return sorted(map(_stable, value), key=dumps)
-    if isinstance(value, list | tuple):
-        return [_stable(item) for item in value]
-    if callable(value):
-        return getattr(value, "__qualname__", type(value).__qualname__)
-    if attributes := getattr(value, "__dict__", None):
-        return _stable({name: item for name, item in attributes.items() if not name.startswith("_")} or repr(value))
-    plain = to_json(value)
-    return re.sub(r" at 0x[0-9a-f]+>", ">", plain) if isinstance(plain, str) else plain

@@ -5,19 +5,19 @@ from __future__ import annotations
 import inspect
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from harness.agent.schemas import Typed
 from harness.agent.tally import SharedBudget
 from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
 from harness.evals.cases import Case
 from harness.evals.plan import Plan, masks_of
+from harness.evals.recorded import typed_run
 from harness.evals.scoring import Scorer, apply_scorers, cut_off, fail_unanswered, ran_to_its_end
 from harness.evals.tasks import call, in_parallel
-from harness.evals.trial import GONE, Score, Trial
+from harness.evals.trial import GONE, Score, Trial, noting_outages
 from harness.events import Event, RunStarted, Transient
 from harness.runtime.agent import Agent
 from harness.runtime.run import Run, recording_of
@@ -37,6 +37,7 @@ class TrialRunner:
     deps: Callable[[Case], Any] | None
     approve: Callable[..., Any] | None
     budget: SharedBudget
+    cleanup_errors: list[str] = field(default_factory=list)
 
     async def run(self, concurrency: int) -> list[Trial]:
         """Every case runs once before any runs twice, so that a budget which runs out has covered the most."""
@@ -59,12 +60,14 @@ class TrialRunner:
             await cut_off(trial, self.scorers, "The budget ran out before it began.")
             return trial
         try:
-            async with self._deps_for(case) as deps:
-                trial = Trial(case, deps=deps, number=number, masks=masks_of(self.agent))
-                await self._converse(trial)
-                await apply_scorers(trial, self.scorers)
+            with noting_outages() as outages:
+                async with self._deps_for(case) as deps:
+                    trial = Trial(case, deps=deps, number=number, masks=masks_of(self.agent))
+                    trial.outages = outages
+                    await self._converse(trial)
+                    await apply_scorers(trial, self.scorers)
         except _SuiteFault as fault:
-            await cut_off(trial, self.scorers, str(fault))
+            await cut_off(trial, self.scorers, trial.why_cut_off() or str(fault))
         return trial
 
     async def _converse(self, trial: Trial) -> None:
@@ -93,8 +96,8 @@ class TrialRunner:
             said: Prompt | None = await call(case.user, trial)
         except Exception as error:
             raise _SuiteFault(f"The case's user= raised {type(error).__name__}: {error}") from error
-        if self.budget.is_spent and not said:  # a model that plays the user was stopped, and did not choose to end
-            raise _SuiteFault("The budget ran out.")
+        if trial.outages:  # a model that plays the user was stopped, and did not choose what it said
+            return None
         return None if isinstance(said, str) and not said.strip() else said
 
     @asynccontextmanager
@@ -112,7 +115,13 @@ class TrialRunner:
                     deps = self.deps and await call(self.deps, case)
             except Exception as error:
                 raise _SuiteFault(f"deps= raised {type(error).__name__}: {error}") from error
-            yield deps
+            try:
+                yield deps
+            finally:
+                try:
+                    await stack.aclose()
+                except Exception as error:
+                    self.cleanup_errors.append(f"{case.name}: {type(error).__name__}: {error}")
 
     async def _resumed(self, case: Case, number: int) -> Trial | None:
         """The trial from its cassette, with any scores that it lacked. None if it has to run again."""
@@ -124,7 +133,10 @@ class TrialRunner:
             return None
         last = max(range(len(turns)), key=lambda position: (bool(scores_of(turns[position])), position))
         turns, stored = turns[: last + 1], scores_of(turns[last])  # someone may have gone on with the conversation
-        runs = [self._typed(turn) for turn in turns]
+        runs = [
+            Run(turn, turn.output) if turn.ended and turn.ended.masked else typed_run(turn, self.agent)
+            for turn in turns
+        ]
         trial = Trial(case, runs, GONE if self.deps else None, number, masks_of(self.agent))
         for name, score in stored.items():
             if score.value is not None and any(scorer.name == name for scorer in self.scorers):
@@ -132,15 +144,9 @@ class TrialRunner:
         missing = [scorer for scorer in self.scorers if scorer.name not in trial.scores]
         if not missing:
             return trial
-        is_masked = any(turn.ended and turn.ended.masked for turn in turns)
-        if is_masked or not ran_to_its_end(trial, case):
+        if trial.is_masked or not ran_to_its_end(trial, case):
             return None
         return None if await apply_scorers(trial, missing) else trial
-
-    def _typed(self, turn: Recording) -> Run:
-        kind = self.agent.output
-        is_typed = isinstance(kind, Typed) and turn.status == "completed" and not (turn.ended and turn.ended.masked)
-        return Run(turn, kind.validate(turn.output) if kind and is_typed else turn.output)
 
 
 def _unmasked(events: list[Event]) -> Recording | None:

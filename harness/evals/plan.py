@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from harness.analysis.quality.groups import scored_by_case
 from harness.analysis.quality.queries import Execution, execution_scores, executions, trial_runs
 from harness.cassette.mask import Masker
 from harness.core.errors import SetupError
@@ -15,7 +14,8 @@ from harness.core.formatting import count, shorten
 from harness.core.home import Home
 from harness.core.ids import new_run_id
 from harness.evals.baselines import import_baseline
-from harness.evals.cases import Case, stable_hash
+from harness.evals.cases import Case
+from harness.evals.hashing import stable_hash
 from harness.runtime.agent import Agent, runners
 from harness.store.database import connect
 
@@ -80,7 +80,7 @@ def make_plan(
                     raise SetupError(f"That execution has {count(repeat, 'trial')} of each case. Leave --repeat out.")
             if baseline_name:
                 baseline = _baseline([each for each in known if each.id != execution], baseline_name, suite, masker)
-                _require_common_cases(db, baseline, compared, {hashes[case.name] for case in chosen})
+                _require_comparable(db, baseline, compared, {hashes[case.name] for case in chosen})
     if len(cases) * repeat > MAX_TRIALS:
         raise SetupError(f"An execution may have at most {MAX_TRIALS:,} trials, not {len(cases) * repeat:,}.")
     tags = {
@@ -108,7 +108,7 @@ def _check(options: EvalOptions, agent: object, scores: list[str]) -> None:
         raise SetupError(f"An eval runs a harness.Agent, not {agent!r:.80}.")
     if len(runners) > 1:
         raise SetupError("An eval's trials are live runs, so its test takes no cassette marker.")
-    if hidden := [name for name in scores if Masker(masks_of(agent)).text(name) != name]:
+    if hidden := [name for name in scores if Masker(masks_of(agent)).identifier(name) != name]:
         raise SetupError(f"A mask would hide the name of the score {hidden[0]!r}. Give the scorer another name.")
     repeat, budget, minimum = options.get("repeat"), options.get("budget_usd"), options.get("minimum", {})
     if not (repeat is None or (isinstance(repeat, int) and repeat > 0)):
@@ -133,11 +133,7 @@ def _among(wanted: Collection[str], known: Collection[str], complaint: str) -> l
 
 def _setup_hash(agent: Agent, hashes: Mapping[str, str]) -> str:
     """Of what must not change within an execution."""
-    agents = [
-        [each.endpoint.name, each.system, each.params, [tool.spec for tool in each.own_tools]]
-        for each in agent.family()
-    ]
-    return stable_hash([agents, sorted(hashes.values())])
+    return stable_hash([agent.family(), sorted(hashes.values())])
 
 
 def _of_variant(known: Sequence[Execution], variant: str, masker: Masker) -> list[Execution]:
@@ -168,16 +164,22 @@ def _baseline(known: Sequence[Execution], name: str, suite: str, masker: Masker)
     )
 
 
-def _require_common_cases(db: DuckDBPyConnection, baseline: Execution, compared: list[str], hashes: set[str]) -> None:
+def _require_comparable(db: DuckDBPyConnection, baseline: Execution, compared: list[str], hashes: set[str]) -> None:
     for name in compared:
-        keys = scored_by_case(execution_scores(db, baseline.id, name))
-        if not keys:
+        trials = [trial for trial in execution_scores(db, baseline.id, name) if not trial.is_superseded]
+        common = [trial for trial in trials if trial.case_key.rpartition("/")[2] in hashes]
+        if all(trial.value is None for trial in trials):
             raise SetupError(
                 f"The baseline {baseline.variant!r} has no score called {name!r}. "
                 "Run it again, add the score with `harness rescore`, or choose the other scores with --gate."
             )
-        if hashes.isdisjoint(key.rpartition("/")[2] for key in keys):
+        if not common:
             raise SetupError(
                 f"The baseline {baseline.variant!r} has no case in common with these, and an edited case is a new one. "
                 "Run the baseline again on today's cases."
+            )
+        if unscored := [trial for trial in common if trial.value is None]:
+            raise SetupError(
+                f"The baseline {baseline.variant!r} lacks {name!r} for {count(len(unscored), 'trial')}, such as "
+                f"{unscored[0].run_id}. Finish it with `harness eval --resume`, or run it again."
             )

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from harness.agent.config import AgentConfig
+from harness.agent.schemas import Typed
 from harness.analysis.quality.queries import last_matching_turns
 from harness.analysis.transcript import steps
 from harness.cassette.locate import turn_before
@@ -13,7 +15,7 @@ from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.evals.cases import Case
-from harness.runtime.run import RunLike, recording_of
+from harness.runtime.run import Run, RunLike, recording_of
 from harness.runtime.task import Prompt
 from harness.store.database import connect
 from harness.store.filters import RunFilter
@@ -52,6 +54,14 @@ def conversations(runs: Iterable[RunLike]) -> list[list[Recording]]:
             turns[earlier.id] = turn = earlier
         found.append(list(reversed(turns.values())))
     return found
+
+
+def typed_run(turn: Recording, agent: AgentConfig) -> Run:
+    """With its answer as a value of the agent's output type."""
+    kind = agent.output
+    return Run(
+        turn, kind.validate(turn.output) if isinstance(kind, Typed) and turn.status == "completed" else turn.output
+    )
 
 
 def case_of(turns: Sequence[Recording]) -> Case:

@@ -64,7 +64,7 @@ class Report:
         raise GateFailed(printable("\n".join([f"The eval {self.suite} of {self.variant} failed.", *lines])))
 
 
-def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str]) -> Report:
+def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str], cleanup_errors: Sequence[str]) -> Report:
     baseline = plan.baseline
     before = baseline.variant if baseline else None
     before = f"{before} before" if before == plan.variant else before
@@ -77,13 +77,22 @@ def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str]) -> Repo
         Pairing(name, before, plan.variant, scored_by_case(then[name]), scored_by_case(now[name]))
         for name in (plan.compared if baseline else ())
     ]
-    comparisons, everything_scored = compare(pairings), _all_scored(trials)
-    minimums = [_minimum(ours[name], least) for name, least in plan.minimum.items()]
+    comparisons = compare(pairings)
+    checks = [
+        *(_no_worse(pairing, comparisons) for pairing in pairings),
+        *(_minimum(ours[name], least) for name, least in plan.minimum.items()),
+        _all_scored(trials),
+    ]
+    if cleanup_errors:
+        told = f"deps= failed to clean up after {count(len(cleanup_errors), 'trial')}, such as {cleanup_errors[0]}"
+        checks.append(Check("deps cleaned up", False, shorten(told, 400)))
     notes = [
         *unpaired_notes(comparisons),
         *(f"The baseline: {note}" for each in then.values() for note in unscored_notes(each)),
     ]
-    kept = keep_baseline(plan.suite, plan.variant, trials) if plan.keep and everything_scored.passed else None
+    kept = (
+        keep_baseline(plan.suite, plan.variant, trials) if plan.keep and all(check.passed for check in checks) else None
+    )
     return Report(
         suite=plan.suite,
         variant=plan.variant,
@@ -91,8 +100,8 @@ def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str]) -> Repo
         trials=trials,
         groups=[group for name in scores for group in (*theirs.get(name, ()), ours[name])],
         comparisons=comparisons,
-        checks=[*(_no_worse(pairing, comparisons) for pairing in pairings), *minimums, everything_scored],
-        notes=notes + ["It was not kept, since it has unscored trials."] * (plan.keep and not kept),
+        checks=checks,
+        notes=notes + ["It was not kept, since it failed the gate."] * (plan.keep and not kept),
         model_labelled=[name for name in scores if any(trial.model_labelled for trial in now[name])],
         kept=kept,
     )

@@ -16,6 +16,9 @@ from harness.core.values import ToolCall
 from harness.evals.scoring import Scorer
 from harness.evals.trial import Score, Trial
 
+_NEVER_RAN = ("denied", "unknown_tool", "invalid_input", "cut_off")  # kinds of tool error
+_MINUS = r"(?<![0-9a-z%)-])-"  # and not a hyphen, as in 10-12
+
 
 def equals(expected: Any = None, *, name: str = "equals") -> Scorer:
     """The answer is this value. Space around text does not count, and text may spell a number or an object as JSON."""
@@ -32,14 +35,14 @@ def equals(expected: Any = None, *, name: str = "equals") -> Scorer:
 
 
 def contains(expected: Any = None, *, name: str = "contains") -> Scorer:
-    """The answer has this text, or all of a list, in any case. A number is not found inside a longer one."""
+    """The answer has this text, or all of a list, in any case. Numbers match by value, and keys do not count."""
 
     def check(trial: Trial, wanted: Any) -> Score:
-        answer = _text(trial.output)
-        pieces = [_text(each) for each in (wanted if isinstance(wanted, list | tuple | set) else [wanted])]
+        answer, listed = _text(trial.output), _parsed(wanted) if re.search('[",]', str(wanted)) else wanted
+        pieces = [_text(each) for each in (listed if isinstance(listed, list | tuple | set) else [wanted])]
         if not (pieces and all(piece.strip() for piece in pieces)):
             raise SetupError("The text to look for is empty, so any answer would pass.")
-        missing = next((piece for piece in pieces if not _pattern(piece).search(answer.casefold())), None)
+        missing = next((piece for piece in pieces if not _is_in(piece, answer)), None)
         return Score(True) if missing is None else _miss(f"{_quoted(missing)} is not in {_quoted(answer)}.", answer)
 
     return _scorer(name, expected, check)
@@ -59,10 +62,15 @@ def calls(expected: Any = None, *, ignore: Collection[str] = (), name: str = "ca
             if found is None:
                 return Score(False, f"Expected {_shown(planned)} next, and no further call was made.")
             turn, recorded = found
+            at = recorded.at if turn == len(trial.runs) else None
             if planned is None or not _fits(recorded.call, planned):
                 instead = _shown(planned) if planned else "no further call"
                 said = f"Call {recorded.at} of turn {turn} was {_shown(recorded.call)}. Expected {instead}."
-                return _miss(said, recorded.call.input, at=recorded.at if turn == len(trial.runs) else None)
+                return _miss(said, recorded.call.input, at)
+            if (error := recorded.final and recorded.final.result.error) in _NEVER_RAN:
+                return Score(
+                    False, f"Call {recorded.at} of turn {turn}, to {planned.name}, never ran ({error}).", at=at
+                )
         return Score(True)
 
     return _scorer(name, expected, check)
@@ -109,12 +117,29 @@ def _fits(made: ToolCall, planned: ToolCall) -> bool:
     return made.name == planned.name and all(name in given and given[name] == wanted[name] for name in wanted)
 
 
-def _pattern(piece: str) -> re.Pattern[str]:
-    piece = piece.strip().casefold()
-    before = r"(?<!\d)(?<!\d[.,])" if piece[0].isdigit() else ""
-    after = r"(?!\d|\.\d*[1-9]|,\d{3})" if piece[-1].isdigit() else ""
-    spellings = [piece, f"{int(piece):,}"] if re.fullmatch("[1-9][0-9]{3,30}", piece) else [piece]
-    return re.compile(f"{before}({'|'.join(map(re.escape, spellings))}){after}")
+def _is_in(piece: str, answer: str) -> bool:
+    """A number is not found inside a longer or a negative one."""
+    whole, text = _parsed(answer), _normalised(piece.strip())
+    in_values = isinstance(whole, dict | list) and not isinstance(_parsed(piece), dict | list)
+    before = (
+        rf"(?<!\d)(?<!\d[.,])(?<!{_MINUS})" if text[0].isdigit() else rf"(?={_MINUS})" if re.match(r"-\d", text) else ""
+    )
+    pattern = before + re.escape(text) + (r"(?!\d|\.\d|,\d{3})" if text[-1].isdigit() else "")
+    return any(re.search(pattern, _normalised(each)) for each in (_values(whole) if in_values else [answer]))
+
+
+def _values(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        return [text for each in (value.values() if isinstance(value, dict) else value) for text in _values(each)]
+    return [_text(value)]
+
+
+def _normalised(text: str) -> str:
+    """In one case, and with one spelling for each number: -$1,776.50 becomes $-1776.5."""
+    text = re.sub(rf"{_MINUS}([$€£¥])", r"\1-", text.casefold().replace("\N{MINUS SIGN}", "-"))
+    text = re.sub(r"(?<![\d.])(?<!\d,)\d{1,3}(,\d{3})+(?!\d)", lambda number: number[0].replace(",", ""), text)
+    text = re.sub(r"(?<![\w.)])\.(?=\d)", "0.", text)
+    return re.sub(r"(?<!\d)(?<!\d\.)\d+\.\d+(?!\d|\.\d)", lambda number: number[0].rstrip("0").rstrip("."), text)
 
 
 def _parsed(value: Any) -> Any:

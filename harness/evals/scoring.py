@@ -10,19 +10,18 @@ from typing import Any
 
 from harness.cassette.scores import ScoreRecord, value_and_verdict
 from harness.cassette.scores_file import scores_of
-from harness.core.errors import HarnessError, SetupError
+from harness.core.errors import HarnessError, RunError, SetupError
 from harness.core.home import Home
 from harness.core.loading import load_object
 from harness.evals.cases import Case
 from harness.evals.tasks import call
-from harness.evals.trial import DepsGone, Score, Trial
+from harness.evals.trial import NotRecorded, Score, Trial, noting_outages
 from harness.runtime.run import recording_of
 from harness.runtime.score import MAX_COMMENT_CHARS, add_score
 
-# The query for executions knows both of these.
-SCORED_BY = "eval"
-CUT_OFF = "Cut off: "
+SCORED_BY = "eval"  # the query for executions knows it too
 
+_CUT_OFF = "Cut off: "
 _SCORER_FAILED = "The scorer failed: "
 
 Scorers = Sequence[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
@@ -80,7 +79,7 @@ async def apply_scorers(trial: Trial, scorers: Scorers) -> list[str]:
     for scorer in as_scorers(scorers):
         try:
             await _store(trial, scorer.name, await _score(trial, scorer))
-        except DepsGone as gone:
+        except NotRecorded as gone:
             trial.unscored[scorer.name] = str(gone)
             lacking.append(scorer.name)
         except Exception as error:
@@ -91,15 +90,16 @@ async def apply_scorers(trial: Trial, scorers: Scorers) -> list[str]:
 
 async def cut_off(trial: Trial, scorers: Scorers, reason: str) -> None:
     for scorer in as_scorers(scorers):
-        await _store(trial, scorer.name, CUT_OFF + reason)
+        await _store(trial, scorer.name, _CUT_OFF + reason)
 
 
 def ran_to_its_end(trial: Trial, case: Case | None) -> bool:
     """For an eval's trial that was read from its cassette, since a process can die between two turns."""
     stored = scores_of(trial.turns[-1]).values()
-    was_scored = any(not (score.unscored or "").startswith(CUT_OFF) for score in stored)
+    if trial.why_cut_off() or any((score.unscored or "").startswith(_CUT_OFF) for score in stored):
+        return False
     has_all_turns = case is not None and case.user is None and len(trial.turns) >= len(case.prompts)
-    return not trial.why_cut_off() and (was_scored or has_all_turns or trial.why_failed() is not None)
+    return bool(stored) or has_all_turns or trial.why_failed() is not None
 
 
 async def fail_unanswered(trials: Sequence[Trial]) -> None:
@@ -116,7 +116,10 @@ async def _score(trial: Trial, scorer: Scorer) -> Score:
     failure = trial.why_failed()
     if failure and scorer.is_pass_or_fail:
         return Score(0.0, failure, passed=False)
-    given = await call(scorer.function, trial)
+    with noting_outages() as outages:
+        given = await call(scorer.function, trial)
+    if outages:
+        raise RunError(f"A run that it started was cut off. {outages[0]}")
     score = given if isinstance(given, Score) else Score(given)
     value, passed = value_and_verdict(scorer.name, score.value, score.passed)
     if failure and passed is not None:
@@ -125,7 +128,7 @@ async def _score(trial: Trial, scorer: Scorer) -> Score:
 
 
 async def _store(trial: Trial, name: str, result: Score | str) -> None:
-    """`result` is a score, or why there is none. The latter never replaces a score that the run has already."""
+    """`result` is a score, or why there is none. The latter spoils neither a score nor a finished execution."""
     if isinstance(result, str):
         record = ScoreRecord(name=name, comment=result[:MAX_COMMENT_CHARS], who=SCORED_BY)
     else:
@@ -138,7 +141,11 @@ async def _store(trial: Trial, name: str, result: Score | str) -> None:
             who=SCORED_BY,
             judge_run_id=result.judge_run_id,
         )
-    if trial.runs and not (record.value is None and name in trial.run.scores):
+    if (
+        trial.runs
+        and trial.is_stored
+        and not (record.value is None and (trial.is_rescored or name in trial.run.scores))
+    ):
         await asyncio.to_thread(add_score, recording_of(trial.run), record, Home.find(), trial.masks)
     if isinstance(result, str):
         trial.unscored[name] = result

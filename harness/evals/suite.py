@@ -62,7 +62,7 @@ class Eval:
             agent, plan, self.scorers, self.deps, self.approve, SharedBudget(options.get("budget_usd"))
         )
         trials = await runner.run(options.get("concurrency", CONCURRENCY))
-        return await asyncio.to_thread(build_report, plan, trials, names)
+        return await asyncio.to_thread(build_report, plan, trials, names, runner.cleanup_errors)
 
     def score(
         self, runs: Iterable[RunLike], *, concurrency: int = CONCURRENCY, budget_usd: float | None = None
@@ -79,8 +79,11 @@ class Eval:
         async def work(trial: Trial) -> None:
             if obstacle := "The budget ran out." if budget.is_spent else self._why_not_scorable(trial):
                 trial.unscored = {scorer.name: obstacle for scorer in self.scorers}
-            else:
-                await apply_scorers(trial, self.scorers)
+                return
+            if altered := trial.why_altered():
+                standing = (scorer.name for scorer in self.scorers if scorer.name in trial.run.scores)
+                trial.unscored = dict.fromkeys(standing, f"{altered} Its earlier score stands.")
+            await apply_scorers(trial, [scorer for scorer in self.scorers if scorer.name not in trial.unscored])
 
         with sharing(budget):
             await in_parallel(trials, work, concurrency)
@@ -89,14 +92,16 @@ class Eval:
 
     def _recorded_trial(self, turns: list[Recording]) -> Trial:
         case = self._case_tagged(turns[-1].started.tags) or case_of(turns)
-        return Trial(case, [Run(turn, turn.output) for turn in turns], GONE)
+        trial = Trial(case, [Run(turn, turn.output) for turn in turns], GONE)
+        trial.is_rescored = "eval.execution" in turns[-1].started.tags
+        return trial
 
     def _case_tagged(self, tags: Mapping[str, str]) -> Case | None:
         return self._by_hash.get(tags.get("eval.hash") or self._hashes.get(tags.get("eval.case", ""), ""))
 
     def _why_not_scorable(self, trial: Trial) -> str | None:
         tags = trial.turns[-1].started.tags
-        if "eval.execution" not in tags:
+        if not trial.is_rescored:
             return None
         case = self._case_tagged(tags)
         if case is None and tags.get("eval.suite") == self.name:

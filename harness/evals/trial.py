@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -11,8 +12,9 @@ from harness.cassette.recording import Recording
 from harness.core.errors import HarnessError
 from harness.core.values import ToolCall
 from harness.evals.cases import Case
-from harness.events import AgentEnded
+from harness.events import AgentEnded, Event
 from harness.runtime.run import Run, recording_of
+from harness.runtime.wiring import outer_listener
 
 GONE = object()  # the deps of a trial that was read from its cassette
 
@@ -20,8 +22,24 @@ GONE = object()  # the deps of a trial that was read from its cassette
 _OUTSIDE_CAUSES = ("provider_error", "budget", "daily_usd", "unpriced", "cassette_error")
 
 
-class DepsGone(HarnessError):
-    """A scorer asked for deps that lived only while the trial ran."""
+class NotRecorded(HarnessError):
+    """A scorer asked for something that lived only while the trial ran."""
+
+
+@contextmanager
+def noting_outages() -> Iterator[list[str]]:
+    """Collects why runs that start inside were cut off, also those that tools and users' functions start."""
+    outages: list[str] = []
+
+    def listen(event: Event) -> None:
+        if isinstance(event, AgentEnded) and event.reason in _OUTSIDE_CAUSES:
+            outages.append(event.detail or event.reason)
+
+    token = outer_listener.set(listen)
+    try:
+        yield outages
+    finally:
+        outer_listener.reset(token)
 
 
 @dataclass(frozen=True)
@@ -45,6 +63,9 @@ class Trial:
         self.case, self.number, self.runs, self.masks = case, number, list(runs), masks
         self.scores: dict[str, Score] = {}
         self.unscored: dict[str, str] = {}
+        self.outages: list[str] = []  # of all the runs that it has started
+        self.is_rescored = False  # an eval made it earlier
+        self.is_stored = True  # its scores go beside its cassette
         self._deps = deps
         # Unmasked where the trial has just run, so that a mask changes no score.
         self.turns = [recording_of(run) for run in runs]
@@ -56,12 +77,14 @@ class Trial:
 
     @property
     def output(self) -> Any:
+        if reason := self.why_altered():
+            raise NotRecorded(f"{reason} trial.run.output is the stored answer.")
         return self.run.output
 
     @property
     def deps(self) -> Any:
         if self._deps is GONE:
-            raise DepsGone("It needs the trial's deps, which are not recorded.")
+            raise NotRecorded("It needs the trial's deps, which are not recorded.")
         return self._deps
 
     @property
@@ -77,6 +100,19 @@ class Trial:
         self.runs.append(run)
         self.turns.append(unmasked)
 
+    @property
+    def is_masked(self) -> bool:
+        return any(turn.ended and turn.ended.masked for turn in self.turns)
+
+    def why_altered(self) -> str | None:
+        """How a rescored trial differs from the one that its eval's scorers saw."""
+        if not self.is_rescored:
+            return None
+        if self.is_masked:
+            return "A mask hid part of it when it was stored."
+        spec = self.turns[-1].specs.get("")
+        return "Its typed answer is stored as JSON." if spec and spec.output_schema else None
+
     def why_cut_off(self) -> str | None:
         """What ended it early through no fault of the agent's. A sub-agent's outage counts too."""
         for turn in self.turns:
@@ -87,7 +123,7 @@ class Trial:
             endings = {ended.at: ended for ended in turn.all(AgentEnded)}
             if cause := next((ended for ended in endings.values() if ended.reason in _OUTSIDE_CAUSES), None):
                 return cause.detail
-        return None
+        return next(iter(self.outages), None)
 
     def why_failed(self) -> str | None:
         """The agent's own crash or limit, if one ended it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,6 +11,7 @@ from harness.agent.config import AgentConfig
 from harness.agent.tally import SharedBudget
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
+from harness.cassette.scores import RunScore
 from harness.cassette.scores_file import scores_of
 from harness.core.values import sum_known
 from harness.runtime.fork import fork
@@ -20,7 +21,8 @@ from harness.testing.deps import DepsFactory
 from harness.testing.suite import agent_for, why_skipped
 
 LiveVerdict = Literal["passed", "regressed", "not_comparable", "unjudged"]
-Scoring = Callable[[Run, Recording, Any], Awaitable[None]]  # scores a live run, given the kept one and its deps
+# Scores a kept turn's conversation, given the agent, its deps, and live runs by the id of their kept turn.
+Scoring = Callable[[Recording, AgentConfig, Any, Mapping[str, Run]], Awaitable[Mapping[str, RunScore]]]
 
 _NOT_THE_AGENTS_FAULT = ("budget", "daily_usd", "unpriced", "provider_error")
 
@@ -63,19 +65,28 @@ async def try_live(
 ) -> AsyncIterator[TaskRetried]:
     """One run at a time, so the budget is passed by one model call at most."""
     tasks = [(path, run) for path in paths for run in read(path).runs if not why_skipped(run, agents)]
+    continued = {kept.started.after_run_id for _, kept in tasks}
+    completed: list[dict[str, Run]] = [{} for _ in range(repeat)]
     for path, kept in tasks:
-        agent, after = agent_for(kept, agents), list[RunSummary]()
+        agent, before, after = agent_for(kept, agents), RunSummary.of(kept), list[RunSummary]()
+        if agent and not budget.is_spent:
+            kept_scores = await score(kept, agent, await deps.make(kept.started.tags), {})
+            before.scores.update({name: each.value for name, each in kept_scores.items()})
         while agent and len(after) < repeat and not budget.is_spent:
-            caller = Caller(await deps.make(kept.started.tags), under_test=True)
+            caller, live = Caller(await deps.make(kept.started.tags), under_test=True), completed[len(after)]
             run = await fork(kept, 1, agent, caller, {}, True)
             if run.status == "completed":
-                await score(run, kept, caller.deps)
-            verdict, why = _judge(recording_of(run), kept)
+                live[kept.id] = run
+                await score(kept, agent, caller.deps, live)
+            verdict, why = _judge(recording_of(run), kept, kept_scores, is_last_turn=kept.id not in continued)
             after.append(replace(RunSummary.of(recording_of(run)), verdict=verdict, why=why))
-        yield TaskRetried(str(path), RunSummary.of(kept), after)
+        yield TaskRetried(str(path), before, after)
 
 
-def _judge(run: Recording, kept: Recording) -> tuple[LiveVerdict, str]:
+def _judge(
+    run: Recording, kept: Recording, before: Mapping[str, RunScore], is_last_turn: bool
+) -> tuple[LiveVerdict, str]:
+    """A scorer of whole conversations may fail or raise halfway through one, as it then does for the kept turn."""
     if run.reason == "unrecorded_call":
         return "not_comparable", run.detail
     if run.status != "completed" and run.reason != kept.reason:
@@ -83,9 +94,12 @@ def _judge(run: Recording, kept: Recording) -> tuple[LiveVerdict, str]:
             return "unjudged", run.detail
         if kept.status == "completed":
             return "regressed", f"It is {run.status}: {run.detail}"
-    scores = scores_of(run).values()
+    scores = [
+        each for each in scores_of(run).values() if not (each.name in before and before[each.name].passed is False)
+    ]
     if failed := [f"{each.name} failed. {each.comment}".strip() for each in scores if each.passed is False]:
         return "regressed", " ".join(failed)
-    if unscored := [f"{each.name} is unscored. {each.unscored}" for each in scores if each.value is None]:
+    due = (each for each in scores if is_last_turn or each.name in before)
+    if unscored := [f"{each.name} is unscored. {each.unscored}" for each in due if each.value is None]:
         return "unjudged", " ".join(unscored)
     return "passed", ""

@@ -43,12 +43,11 @@ class Verdict:
 
 
 def find_cassettes(given: Sequence[Path], home: Home) -> list[Path]:
-    """Files, kept names, and all that lies in folders. `cassettes/runs/` counts only if it is named."""
+    """Files, kept names, and all that lies in folders. `cassettes/runs/` and `cassettes/evals/` count only if named."""
     found: list[Path] = []
     for path in given or [home.kept]:
         if path.is_dir():
-            spared = home.runs.resolve() if not path.resolve().is_relative_to(home.runs.resolve()) else None
-            found += sorted(_files_in(path, spared))
+            found += sorted(_files_in(path, spared={home.runs.resolve(), (home.kept / "evals").resolve()}))
         elif given:
             found.append(path if path.is_file() or path.suffix else kept_path(home, str(path)))
     if not found:
@@ -62,11 +61,11 @@ def shown_path(path: str | Path) -> str:
     return str(path).removeprefix(f"{Path.cwd()}/")
 
 
-def _files_in(folder: Path, spared: Path | None) -> Iterator[Path]:
+def _files_in(folder: Path, spared: set[Path]) -> Iterator[Path]:
     for path in folder.iterdir():
         if path.suffix == ".jsonl":
             yield path
-        elif path.is_dir() and not path.is_symlink() and path.resolve() != spared:
+        elif path.is_dir() and not path.is_symlink() and path.resolve() not in spared:
             yield from _files_in(path, spared)
 
 

@@ -52,6 +52,12 @@ def test_ci_starts_with_an_empty_home_and_the_committed_baseline(evaluate, home,
     assert (same.exit_code, "A drop of up to 39.6 points cannot be ruled out" in same.stdout) == (0, True)
 
 
+def test_baselines_are_no_regression_cassettes_unless_named(evaluate, cli, home):
+    evaluate("good", "--keep")
+    assert "There are no cassettes" in cli("test").stderr
+    assert "1 passed" in cli("test", home.kept / "evals").stderr
+
+
 def test_the_gates_exit_statuses(evaluate, cli):
     assert evaluate("bad", "--variant", "part", "--case", "<b>|*1", "--min", "right=0.5").exit_code == 1
     report = json.loads(evaluate("bad", "--variant", "main", "--format", "json").stdout)

@@ -61,6 +61,35 @@ def test_a_wrong_answer_fails_only_if_a_scorer_says_so(live, app):
     assert after["scores"] == harness.load(after["run_id"]).scores == {"equals": 1.0}
 
 
+def test_scorers_see_the_conversation_and_only_a_score_that_the_kept_run_passes_regresses(cli, app, home):
+    def looked(trial):
+        return len(trial.tool_calls) == 1 and trial.output == [2]
+
+    def second(trial):
+        return trial.runs[1].output == [2]
+
+    def never(trial):
+        return False
+
+    def tried(*moves):
+        app.agent = shop(*moves, output_type=list[int])
+        scorers = (f"--scorer=app:{name}" for name in ("looked", "second", "never"))
+        return cli("test", "--agent", "app:agent", "--live-model", "--budget", 1, "--format", "json", *scorers)
+
+    app.looked, app.second, app.never = looked, second, never
+    moves = call("look", thing="a"), "[1]", "[2]"
+    agent = shop(*moves, output_type=list[int])
+    harness.keep(agent.run("And?", after=agent.run("Go")), "chat")
+    same, lazy = tried(*moves), tried(*moves[1:])
+
+    assert (same.exit_code, json.loads(same.stdout)[1]["before"]["scores"]) == (
+        0,
+        {"looked": 1, "second": 1, "never": 0},
+    )
+    assert [task["after"][0]["why"] for task in json.loads(lazy.stdout)] == ["", "looked failed."]
+    assert not (home.kept / "chat.scores").exists()
+
+
 def test_a_call_that_the_recording_lacks_is_no_regression_and_passes_only_if_allowed(live):
     refused, allowed = (live(shop(call("look", thing="b")), *more) for more in ((), ["--allow-unrecorded"]))
     stopped = live(shop(call("look", thing="a"), limits=harness.Limits(steps=1)), "--allow-unrecorded")

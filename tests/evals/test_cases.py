@@ -1,3 +1,4 @@
+import runpy
 import subprocess
 import sys
 
@@ -55,12 +56,18 @@ def test_turns_tags_and_default_names(read):
     ]
 
 
+def test_tags_may_be_words(read):
+    tagged = [Case("Hi.", "Hi.", tags={"billing": "true", "tier": "gold"})]
+    assert read("a.csv", 'prompt,tags\nHi.,"billing, tier=gold"') == tagged
+    assert read("a.jsonl", '{"prompt": "Hi.", "tags": ["billing", "tier=gold"]}') == tagged
+
+
 @pytest.mark.parametrize(
     ("name", "text", "told"),
     [
         ("a.csv", "prompt,expected\nHi,1\nHello, there,2\n", "line 3 has more cells"),
         ("a.csv", 'prompt\nHi\n"Open\nquote\n', "line 3 is not CSV"),
-        ("a.csv", "prompt,expected\nHi,1\n,2\n", "line 3: .* has no prompt"),
+        ("a.csv", "prompt,expected\nHi,1\n,2\n", "line 3: The case has no prompt"),
         ("a.csv", "name,prompt\na,Hi\na,Ho\n", "line 3: The name 'a' is also at line 2"),
         ("a.csv", "prompt,expected,Expected\nHi,1,2\n", "two columns called 'expected'"),
         ("a.csv", "Hi,1\n", "no header"),
@@ -77,12 +84,40 @@ def test_a_bad_file_gets_a_message_with_its_line(read, name, text, told):
         read(name, text)
 
 
-def test_a_hash_follows_the_content_and_not_the_name_or_the_process():
-    cases = "[Case('a', 'Hi.', expected={1: {'x', 'y', 'z'}, 2: object()}, user=lambda trial: None)]"
-    program = f"from harness.evals.cases import *; print(content_hashes({cases})['a'])"
-    assert (
-        subprocess.check_output([sys.executable, "-c", program], text=True).strip() == content_hashes(eval(cases))["a"]
-    )
+USERS = """
+import functools, json, threading
+from harness import Agent
+from harness.evals.hashing import stable_hash
 
+def persona(held):
+    lock = threading.Lock()
+    def user(trial):
+        return lock and user and json and held  # a comment
+    return user
+
+class Player:
+    def __init__(self, tone):
+        self.tone = tone
+    def __call__(self, trial):
+        return self.tone
+
+users = [lambda trial: 1, lambda trial: 2, lambda trial: lambda: 1, (lambda trial: lambda: 2)(0), json.loads]
+for tone in ("easy", "hard"):
+    users += [persona(tone), persona({1: {tone, "x", "y"}, 2: object()}), persona(Agent("test", system=tone))]
+    users += [functools.partial(persona, tone), Player(tone), Player(tone).__call__, lambda trial, tone=tone: tone]
+hashes = [stable_hash(user) for user in users]
+print(*hashes)
+"""
+
+
+def test_a_function_is_hashed_by_its_code_and_values_and_not_its_layout_or_process(tmp_path):
+    (tmp_path / "one.py").write_text(USERS)
+    (tmp_path / "two.py").write_text("\n" + USERS.replace("  # a comment", "").replace(", lambda", ",\n lambda"))
+    hashes = runpy.run_path(str(tmp_path / "one.py"))["hashes"]
+    assert subprocess.check_output([sys.executable, tmp_path / "two.py"], text=True).split() == hashes
+    assert len(set(hashes)) == len(hashes) - 2  # a Player is the same as its __call__
+
+
+def test_a_hash_follows_the_content_and_not_the_name():
     assert content_hashes([Case("old", "Hi.")])["old"] == content_hashes([Case("new", "Hi.")])["new"]
     assert len({*content_hashes([Case("a", "Hi."), Case("b", "Hi."), Case("c", "Hi.", expected=0)]).values()}) == 3

@@ -32,6 +32,16 @@ async def result(scorer, expected, *runs):
         (contains, "That is $12.00.", 12, True),
         (contains, "That is $1,776.", 1776, True),
         (contains, "120, 312, 0.12, 12.50 or 12,000", "12", False),
+        (contains, "-12, −12, -$12 or .12", 12, False),
+        (contains, "10-12 pens", 12, True),
+        (contains, "10-12 pens", -12, False),
+        (contains, "It is 12, or -$3, or .5.", [12.0, -3, 0.5], True),
+        (contains, "That is 1,776.50 or 2000.", [1776.5, "2,000"], True),
+        (contains, "Agent 7", "007", False),
+        (contains, '{"refunded": false}', "refunded", False),
+        (contains, r'{"notes": ["Say \"hi\".", {"n": [1, 2]}]}', ['say "hi"', 2, {"n": [1, 2]}], True),
+        (contains, "x and y", '["x", "y"]', True),
+        (contains, "See page 1.", "[1]", False),
         (contains(lambda case: case.expected["city"]), "Oslo", {"city": "Oslo"}, True),
     ],
 )
@@ -70,6 +80,17 @@ async def test_expected_calls_point_at_the_first_wrong_one():
     )
     assert "Call 1.1 of turn 1 was refund" in (await result(calls, ["look", "refund"], *runs)).comment
     assert "no further call was made" in (await result(calls, ["refund"] * 3, *runs)).comment
+
+
+@pytest.mark.parametrize(("order", "error"), [(7, "denied"), ("seven", "invalid_input")])
+async def test_a_call_that_never_ran_is_not_the_expected_one(order, error):
+    @tool(approval=True)
+    def refund(order: int) -> str:
+        """Refunds."""
+
+    agent = Agent(ScriptedModel([call("refund", order=order), "Done."]), tools=[refund])
+    score = await result(calls, ["refund"], await agent.arun("Refund.", approve=lambda call: False))
+    assert (score.passed, score.comment) == (False, f"Call 1.1 of turn 1, to refund, never ran ({error}).")
 
 
 def test_a_judge_is_a_priced_run_that_gets_the_transcript_as_data_and_replays(home):

@@ -116,7 +116,10 @@ def test_the_agents_own_faults_fail_and_all_others_are_unscored_with_their_reaso
 
 
 def test_a_budget_stops_it_and_a_resume_pays_only_for_the_rest():
-    suite, agent = Eval("trees", [*CASES, Case("long", turns=["One.", "Two."], expected="Two")], [contains]), parrot()
+    suite, agent = (
+        Eval("trees", [*CASES, Case("long", turns=["One.", "Two."], expected="Two")], [contains]),
+        parrot(system=lambda ctx: "Old."),
+    )
     suite.run(parrot(lambda prompt: "No."), variant="main")
 
     stopped = suite.run(agent, variant="main", repeat=2, budget_usd=4, concurrency=1)
@@ -129,7 +132,7 @@ def test_a_budget_stops_it_and_a_resume_pays_only_for_the_rest():
     )
 
     with pytest.raises(SetupError, match="have changed"):
-        suite.run(replace(agent, system="New."), variant="main", resume=True)
+        suite.run(replace(agent, system=lambda ctx: "New."), variant="main", resume=True)
     resumed = suite.run(agent, variant="main", resume=True).raise_for_status()
     assert (resumed.execution, len(agent.model.requests), resumed.groups[0].cost_usd) == (stopped.execution, 11, 11)
     assert groups("contains") == ({"main": (8, 0, 1)}, [])
@@ -189,9 +192,79 @@ def test_scoring_again_neither_loses_a_score_nor_judges_half_a_conversation():
     assert [trial.run.scores for trial in again] == [{"right": 1}, {"right": 1}, {}]
 
 
+@dataclass
+class Word:
+    word: str
+
+
+@pytest.mark.parametrize(
+    ("options", "answer"), [({"output_type": Word}, Word("x7")), ({"mask": [r"\d"]}, '{"word": "x7"}')]
+)
+def test_scoring_again_never_judges_an_answer_that_storing_changed(options, answer):
+    scorers = {"right": lambda trial: trial.run.output == answer, "new": lambda trial: trial.output == answer}
+    agent = parrot(lambda prompt: '{"word": "x7"}', **options)
+    [trial] = Eval("trees", CASES[:1], {"right": scorers["right"]}).run(agent).trials
+    [again] = Eval("trees", CASES[:1], scorers).score([trial.run.id])
+    assert (trial.run.scores, again.unscored.keys()) == ({"right": 1}, {"right", "new"})
+
+
+def test_a_baseline_with_unscored_trials_never_lets_the_gate_pass():
+    def flaky(trial):
+        return {"ash": True}[trial.case.name]
+
+    suite, wrong = Eval("trees", CASES, [contains]), parrot(lambda prompt: "No.")
+    good = suite.run(parrot(), variant="main")
+    Eval("trees", CASES, {"contains": flaky}).run(parrot(), variant="main")
+    Eval("trees", CASES, [flaky]).score(trial.run for trial in good.trials)
+
+    assert suite.run(wrong, variant="pr", baseline="main").comparisons[0].cases == 3
+    with pytest.raises(SetupError, match="lacks 'flaky' for 2 trials"):
+        Eval("trees", CASES, [flaky]).run(wrong, variant="pr", baseline="main")
+
+
+def test_an_outage_in_any_run_that_a_trial_starts_leaves_it_unscored_until_a_resume():
+    @tool
+    def ask() -> str:
+        """Asks."""
+        return str(other.run("Well?").output)
+
+    def right(trial) -> bool:
+        return trial.case.name != "scorer" or other.run("Right?").output == "Right?"
+
+    def user(trial):
+        return other.run(" " + trial.output).output
+
+    cases = [Case("tool", "Ask."), Case("user", "Hi.", user=user, max_turns=2), Case("scorer", "Hi.")]
+    suite, agent = Eval("outages", cases, [right]), parrot({"Ask.": call("ask")}.get, tools=[ask])
+    other = parrot(lambda prompt: Fault(529))
+    assert ["529" in trial.unscored["right"] for trial in suite.run(agent).trials] == [True] * 3
+
+    other, asked = parrot(), len(agent.model.requests)
+    assert (suite.run(agent, resume=True).groups[0].mean, len(agent.model.requests) - asked) == (1, 4)
+
+
+def test_a_failed_clean_up_is_reported_and_what_fails_the_gate_is_not_kept():
+    def deps(case):
+        yield
+        if case.name == "ash":
+            raise OSError("busy")
+
+    kept = Eval("trees", CASES, [contains]).run(parrot(), keep=True).kept
+    before = kept.read_bytes()
+    untidy = Eval("trees", CASES, [contains], deps=deps).run(parrot(), keep=True)
+    low = Eval("trees", CASES, [contains]).run(parrot(lambda prompt: "No."), keep=True, minimum={"contains": 1})
+
+    assert (untidy.groups[0].trials, untidy.passed, "ash: OSError: busy" in untidy.checks[-1].message) == (
+        3,
+        False,
+        True,
+    )
+    assert (kept.read_bytes(), low.notes) == (before, ["It was not kept, since it failed the gate."])
+
+
 def test_masks_change_no_score_and_keep_cases_apart(home):
     names = ("ann@example.com", "bob@example.com")
-    suite = Eval("mail", [Case(name, f"Write to {name}.", expected=names[0]) for name in names], [contains])
+    suite = Eval("mail", [Case(name, f"Write to {name}.", expected=names[0]) for name in names], {"top1": contains})
     agent = parrot(mask=[r"\w+@example\.com", r"\d+"])
     suite.run(agent, variant="v1")
     report = suite.run(agent, variant="v2", baseline="v1")
@@ -209,7 +282,7 @@ def test_masks_change_no_score_and_keep_cases_apart(home):
         (lambda: Eval("twice", CASES * 2, [contains]), "2 cases are called 'ash'"),
         (lambda: Eval("nameless", CASES, [lambda trial: True]), "has none"),
         (lambda: Eval("shared", CASES, [contains], deps={}), "a function of the case"),
-        (lambda: Eval("trees", CASES, {"top3": contains}).run(parrot(mask=[r"\d"])), "A mask would hide"),
+        (lambda: Eval("trees", CASES, {"top 3": contains}).run(parrot(mask=[r"\d"])), "A mask would hide"),
         (lambda: Eval("trees", CASES, [contains]).run(parrot(), only=["oak"]), "no case called 'oak'"),
         (lambda: Eval("trees", CASES, [contains]).run(parrot(), minimum={"typo": 1}), "no score called 'typo'"),
         (lambda: Eval("trees", CASES, [contains]).run(parrot(), budget_usd=float("nan")), "more than 0"),

@@ -97,6 +97,10 @@ def test_notes_are_listed_and_deleted_and_kept_once_and_without_keys(memory, tmp
 
     assert memory.notes(7) == memory.search(PEANUTS, 7) == [key] and key.text == "My key is «masked»"
     assert PEANUTS.encode() not in (tmp_path / "notes" / "notes.sqlite").read_bytes()
+    with pytest.raises(SetupError, match="notes or their ids"):
+        memory.delete(key.text)
+    memory.delete(memory.notes(7))
+    assert memory.notes(7) == []
     assert not (tmp_path / "notes").stat().st_mode & 0o007
     with pytest.raises(SetupError, match="tag 'user'"):
         memory.notes()

@@ -68,8 +68,11 @@ class Memory:
         """The oldest first."""
         return self._store.all(self._owner(person))
 
-    def delete(self, *notes: Note | int) -> None:
-        self._store.delete([note.id if isinstance(note, Note) else note for note in notes])
+    def delete(self, *notes: Note | int | Sequence[Note | int]) -> None:
+        listed = [note for each in notes for note in (each if isinstance(each, list | tuple) else [each])]
+        if unfit := [note for note in listed if not isinstance(note, Note | int)]:
+            raise SetupError(f"delete takes notes or their ids, not {unfit[0]!r:.60}.")
+        self._store.delete([note.id if isinstance(note, Note) else note for note in listed])
 
     def _remember(self, ctx: Context[Any], text: str) -> str:
         """Save one fact for later conversations, as a short sentence that can be understood alone."""

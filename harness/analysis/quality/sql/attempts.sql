@@ -7,11 +7,8 @@ SELECT
     any_value(tags) AS tags,
     min(started_at) AS began,
     list(run_id ORDER BY started_at, run_id) AS run_ids,
-    bool_or(run_id IN (
-        SELECT run_id FROM scores WHERE scored_by = 'eval'
-        UNION ALL
-        SELECT run_id FROM run_scores WHERE NOT starts_with(unscored, 'Cut off: ')
-    )) AS is_finished,
+    bool_or(run_id IN (SELECT run_id FROM scores WHERE scored_by = 'eval'))
+        AND NOT bool_or(run_id IN (SELECT run_id FROM run_scores WHERE value IS NULL)) AS is_finished,
     row_number() OVER (PARTITION BY execution, case_hash, number ORDER BY began DESC) > 1 AS is_superseded
 FROM runs
 WHERE tags['eval.execution'] IS NOT NULL
