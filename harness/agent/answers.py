@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from harness.agent.config import AgentConfig
@@ -16,6 +18,11 @@ from harness.events import AnswerJudged
 from harness.formats.base import Turn
 
 _FENCED = re.compile(r"```(?:json)?(.*?)```", re.DOTALL)
+_END_OF_THINKING = re.compile(
+    r"[<\[◁]/(?:\w+:)?(?:think(?:ing)?|thoughts?|reasoning|analysis|reflection|scratchpad)[>\]▷]|<\|message\|>",
+    re.IGNORECASE,
+)
+_BEFORE_OUTERMOST = re.compile(r'(?:\A|[^\s\[,:]|(?<!"):)\s*(?=[{\[])')  # a bracket that opens no value inside JSON
 
 
 def instructions(schema: Json) -> str:
@@ -26,7 +33,8 @@ async def judge(agent: AgentConfig, effects: Effects, at: str, turn: Turn) -> tu
     """The verdict, the answer as JSON, and the answer as its type if that had to be worked out."""
     output: Any = turn.text
     if agent.output:
-        output = _json_in(turn.text)
+        candidates = _candidates(turn.text, agent.output.schema) if turn.loop_version else _anywhere(turn.text)
+        output = _first_json(candidates, turn.text.strip())
     if verdict := effects.recall(AnswerJudged, at):
         return verdict, output, None
     if not (turn.format_error or agent.output or agent.check):
@@ -50,10 +58,26 @@ async def _examine(agent: AgentConfig, turn: Turn, output: Any) -> tuple[AnswerJ
     return AnswerJudged(feedback, "check") if feedback else AnswerJudged(), typed
 
 
-def _json_in(text: str) -> Any:
-    """Models wrap JSON in fences and prose. Where there is none, the text itself."""
-    bracketed = (text[text.find(opening) : text.rfind(closing) + 1] for opening, closing in ("{}", "[]"))
-    for candidate in (text, *_FENCED.findall(text)[:10], *sorted(bracketed, key=len, reverse=True)):
+def _first_json(candidates: Iterator[str], otherwise: str) -> Any:
+    for candidate in candidates:
         with suppress(ValueError):
             return well_formed(loads(candidate))
-    return text.strip()
+    return otherwise
+
+
+def _candidates(text: str, schema: Json) -> Iterator[str]:
+    """Where a reply's JSON may be, best first. Drafts come before the answer, so what ends the reply wins."""
+    ending = text.rstrip("`. \r\n")
+    if ending.endswith("]" if schema.get("type") == "array" else "}"):  # and not with a footnote such as [1]
+        yield from (ending[found.end() :] for found in islice(_BEFORE_OUTERMOST.finditer(ending), 1000))
+    yield text
+    after_thinking = _END_OF_THINKING.split(text)[-1]
+    yield from _anywhere(after_thinking)
+    if "{" not in after_thinking:  # or else the answer is there but broken, and no draft may stand in for it
+        yield from _anywhere(text)
+
+
+def _anywhere(text: str) -> Iterator[str]:
+    """Models wrap JSON in fences and prose."""
+    bracketed = (text[text.find(opening) : text.rfind(closing) + 1] for opening, closing in ("{}", "[]"))
+    yield from (text, *_FENCED.findall(text)[:10], *sorted(bracketed, key=len, reverse=True))

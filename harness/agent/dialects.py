@@ -39,10 +39,13 @@ class Native:
         return self.format.params(spec, max_tokens, quirks)
 
     def turn(self, request: ModelRequested, reply: ModelFinished) -> Turn:
-        """Its text is without the thinking that some models write first. Old recordings took that for the answer."""
-        turn = self.format.turn(reply.message, reply.envelope, _call_id_prefix(request))
-        if request.loop_version >= 1:
-            turn.text = turn.answer
+        """Its text is the answer alone, and its arguments are unwrapped. Old recordings took both as they came."""
+        if request.loop_version == 0:
+            return self.format.turn(reply.message, reply.envelope, _call_id_prefix(request))
+        turn = self.format.turn(
+            self.format.with_plain_arguments(reply.message), reply.envelope, _call_id_prefix(request)
+        )
+        turn.text = turn.answer
         return turn
 
     def message(self, turn: Turn) -> Json | None:

@@ -18,7 +18,7 @@ from harness.core import address
 from harness.core.history import History, Shared
 from harness.core.jsonio import Json
 from harness.core.values import AgentSpec, Content, ToolCall, ToolResult
-from harness.events import Compacted, ModelFailed, ThinkingDropped, ValueRecorded
+from harness.events import Compacted, ModelFailed, ThinkingDropped, ValueRecorded, Warned
 from harness.formats.base import Turn
 from harness.formats.translate import translate
 
@@ -85,6 +85,10 @@ class Dialogue:
     def _append(self, outcome: ModelOutcome) -> Turn:
         request, result = outcome.request, outcome.result
         turn = dialect_of(request.api, request.protocol).turn(request, result)
+        turn.loop_version = request.loop_version
+        if outcome.is_live and turn.message and turn.stop == "end_turn" and not (turn.text or turn.calls):
+            told = "The reply has no text to answer with. What it does hold, such as an image, is in run.messages."
+            self._effects.emit(Warned("no_text", told, at=request.at))
         is_ours = (request.api, request.protocol) == (self._spec.api, self._spec.protocol)  # a fork may switch
         if message := turn.message if is_ours else self._dialect.message(turn):
             self.history = self.history.extend([message])

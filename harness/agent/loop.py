@@ -33,6 +33,10 @@ _SHORT_OF_AN_ANSWER = {
     "refusal": "The model refused.",
     "schema_enforcement_failed": "The provider could not make the reply fit its schema.",
     "server_timeout": "The provider ran out of time for the reply.",
+    "mcp_approval_request": (
+        "The provider wants approval for a call to an MCP server, which this loop cannot give. Set that server tool's "
+        '"require_approval" to "never", or connect to the server as a toolset, whose calls you can approve.'
+    ),
 }
 _GO_ON = "Your last reply ended early. Give your answer again, whole and brief."
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import msgspec
@@ -68,22 +70,33 @@ def _simpler(value: Any) -> Any:
         return dict(value)
     if isinstance(value, Collection) and not has_own_text:
         return list(value)
+    if isinstance(value, SimpleNamespace) and not has_own_text:
+        return vars(value)
     with suppress(TypeError):
         return msgspec.to_builtins(value)  # msgspec's and attrs' classes
     text = str(value)
     if not has_own_text and text.startswith("<"):  # such as <Order object at 0x7f…>
         raise TypeError(f"{_type_name(value)} has no form as JSON or text")
+    if (".." in text or "…" in text) and _holds_an_array(value):
+        raise TypeError(f"the text of {_type_name(value)} leaves out part of an array or a table")
     return text
 
 
+def _holds_an_array(value: Any, depth: int = 5) -> bool:
+    if not depth or isinstance(value, type | ModuleType):
+        return False
+    return hasattr(type(value), "shape") or any(_holds_an_array(held, depth - 1) for held in gc.get_referents(value))
+
+
 def _pandas_data(data: Any) -> Any:
-    """A DataFrame's rows, or a Series' values. An index goes along unless it only numbers the rows."""
-    only_numbers = data.index.name is None and data.index.dtype.kind == "i"
+    """A DataFrame's rows, or a Series' values. An index goes along unless it only counts the rows from 0."""
+    only_counts = (
+        data.index.name is None and data.index.dtype.kind == "i" and list(data.index) == list(range(len(data)))
+    )
     if data.ndim == 1 and data.index.is_unique and data.index.nlevels == 1:
         values = data.astype(object).where(data.notna(), None).tolist()
-        is_plain = only_numbers and data.index.tolist() == list(range(len(values)))
-        return values if is_plain else dict(zip(map(str, data.index), values, strict=True))
-    frame = data if only_numbers and data.ndim == 2 else data.reset_index(allow_duplicates=True)
+        return values if only_counts else dict(zip(map(str, data.index), values, strict=True))
+    frame = data if only_counts else data.reset_index(allow_duplicates=True)
     columns = [" ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name) for name in frame.columns]
     rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
     if len(set(columns)) < len(columns):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -27,11 +29,13 @@ class Turn:
     carry: Json = field(default_factory=dict)  # parameters that the next request must repeat
     format_error: str | None = None  # under the text protocol
     server_tool_pending: bool = False  # the next message may then hold tool results and nothing else
+    final_text: str = ""  # where the format marks a part of the text as the answer
+    loop_version: int = 0  # which rules the loop reads it by
 
     @property
     def answer(self) -> str:
-        """The text without the thinking that some models write at its start."""
-        return split_thinking(self.text)[1]
+        """The text without commentary, or the thinking that some models write at its start."""
+        return split_thinking(self.final_text or self.text)[1]
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +121,18 @@ def parse_call(call_id: str, name: str, arguments: str) -> ToolCall:
     except ValueError:
         parsed = None
     return ToolCall(call_id, name, parsed) if isinstance(parsed, dict) else ToolCall(call_id, name, None, arguments)
+
+
+def unwrapped(arguments: Any) -> Any:
+    """Arguments that are a JSON object inside a JSON string or a code fence, without that. Others as they are."""
+    inner = as_string(arguments).strip()
+    if fenced := re.fullmatch(r"```\w*(.*)```", inner, re.DOTALL):
+        inner = fenced[1].strip()
+    with suppress(ValueError):
+        while inner.startswith('"'):
+            inner = well_formed(loads(inner)).strip()
+    is_wrapped = inner and inner != arguments.strip()
+    return inner if is_wrapped and parse_call("", "", inner).input is not None else arguments
 
 
 def with_own_ids(calls: list[ToolCall], prefix: str) -> list[ToolCall]:

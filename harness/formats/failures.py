@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.core.jsonio import Json, dumps, loads, well_formed
 from harness.core.values import Failure
-from harness.formats.base import as_count, as_object, as_string
+from harness.formats.base import as_blocks, as_count, as_object, as_string
 
 _OVERFLOW = re.compile(
     r"(prompt|input) (is )?too long|context.(length|size|window|limit)|maximum (context|prompt length)"
@@ -42,6 +42,14 @@ def failure_of(body: Json, status: int | None, should_retry: str | None = None) 
         retryable = code in (408, 409, 429) or code >= 500 if code else not _PERMANENT.search(labels)
     kind = names[0] if names else str(details.get("code") or f"http_{status}")
     return Failure(kind, message, status, retryable, overflow, billed=not rejected)
+
+
+def retry_delay(body: Json) -> float | None:
+    """The seconds to wait, which Google gives in an error's details and not in a header."""
+    for detail in as_blocks(as_object(body.get("error")).get("details")):
+        if seconds := re.fullmatch(r"(\d+(\.\d+)?)s", as_string(detail.get("retryDelay"))):
+            return float(seconds[1])
+    return None
 
 
 def _names(error: Json) -> list[str]:

@@ -32,6 +32,7 @@ class Format(ABC):
     history_key: ClassVar[str]
     reserved: ClassVar[tuple[str, ...]]  # the parameters that an Agent sets itself, and so refuses in params=
     answer_params: ClassVar[tuple[str, ...]]  # those that shape an answer, and would spoil a summary
+    shared_params: ClassVar[tuple[str, ...]]  # those that mean the same in any other format that lists them
     echoed: ClassVar[tuple[str, ...]] = ()  # the long parameters that every response repeats
     call_ids: ClassVar[str]  # a pattern for the ids of tool calls
     unique_call_ids: ClassVar[bool] = True  # across the whole history
@@ -207,6 +208,10 @@ class Format(ABC):
     @abstractmethod
     def stop_reason(self, envelope: Json) -> str | None:
         """In the provider's own words."""
+
+    def with_plain_arguments(self, message: Json) -> Json:
+        """A reply whose calls' arguments are `unwrapped`, in a format that has them as text."""
+        return message
 
     @abstractmethod
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn: ...

@@ -26,6 +26,7 @@ class Quirks(Value, frozen=True):
     reasoning_with_calls: bool = False  # a message with tool calls must have reasoning, even if that is empty
     encrypted_reasoning: bool = True  # it takes the option that asks for reasoning to send back
     signed_calls: bool = False  # a message with tool calls must have a thought signature, as for Gemini
+    signer: str = ""  # whose signatures it takes, where providers that share an id do not share those
 
 
 NO_QUIRKS = Quirks()

@@ -37,6 +37,12 @@ def translate(history: History, source: Format, target: Format, *, moved: bool =
     return History.of(messages)
 
 
+def portable_params(source: Format, target: Format) -> set[str]:
+    """The names in params= that mean the same in both formats."""
+    in_every_format = {"max_tokens", "temperature", "top_p", "stream", "timeout"}
+    return in_every_format | (set(source.shared_params) & set(target.shared_params))
+
+
 def adopt(messages: object, target: Format) -> History:
     """A history that a user gave, in whichever format it is. Raises ValueError for anything else."""
     if not (isinstance(messages, list) and all(isinstance(message, dict) for message in messages)):

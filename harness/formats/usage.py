@@ -7,6 +7,8 @@ from harness.core.values import Charge
 from harness.formats.base import as_count, as_object
 
 _TICKS_PER_DOLLAR = 1e10  # xAI's unit
+_MEDIA = ("audio", "image", "video")
+MODALITIES = "modalities"  # our key in a charge's mode
 
 
 def charge_of(usage: Json, tier: object) -> Charge:
@@ -22,19 +24,31 @@ def charge_of(usage: Json, tier: object) -> Charge:
         output = total - prompt  # some servers count thinking only in the total
     elif output is not None and thinking > output and not total:
         output += thinking
+    sides = {"input": given, "output": _output_details(usage)}
+    counts = {f"{side}_{kind}": held.get(f"{kind}_tokens") for side, held in sides.items() for kind in _MEDIA}
+    mode = {"service_tier": tier} if isinstance(tier, str) and tier not in ("default", "auto") else {}
     return Charge(
         input=None if prompt is None else prompt - cached,
         cache_read=read,
         cache_write=written,
         output=output,
-        mode={"service_tier": tier} if isinstance(tier, str) and tier not in ("default", "auto") else {},
+        mode=mode | modalities(counts),
         stated_usd=stated_usd(usage),
     )
 
 
+def modalities(counts: Json) -> dict[str, str]:
+    """For a charge's mode: the kinds of token, such as output_image, that may have a rate other than text's."""
+    used = sorted(kind for kind, count in counts.items() if kind.endswith(_MEDIA) and as_count(count))
+    return {MODALITIES: " ".join(used)} if used else {}
+
+
 def thinking_tokens(usage: Json) -> int | None:
-    details = as_object(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
-    return _first(usage | details, "reasoning_tokens", "thinking_tokens")
+    return _first(usage | _output_details(usage), "reasoning_tokens", "thinking_tokens")
+
+
+def _output_details(usage: Json) -> Json:
+    return as_object(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
 
 
 def stated_usd(usage: Json) -> float | None:

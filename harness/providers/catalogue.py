@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness.core.jsonio import Json
 from harness.core.values import Charge, Price
+from harness.formats.usage import MODALITIES
 from harness.providers.table import PROVIDERS
 
 if TYPE_CHECKING:
@@ -75,14 +76,25 @@ def _tiers(provider: str, model: str, minute: int, mode: tuple[tuple[str, str], 
     assert info
     places = {key: context.pop(key, "") for key in _REGIONAL_MODELS}
     is_regional = any(place not in _ANYWHERE and _REGIONAL_MODELS[key].search(model) for key, place in places.items())
+    modalities = context.pop(MODALITIES, "").split()
     listed = info.get_prices(datetime.fromtimestamp(minute * 60, UTC), context or None)
     if all(rate is None for rate in vars(listed).values()):
         return [(-1, Price(0, 0))]
     if listed.input_mtok is None or listed.output_mtok is None or any(getattr(listed, r) for r in _UNCOUNTED_RATES):
         return []
+    if not all(_costs_as_text(kind, listed, model) for kind in modalities):
+        return []
     starts = {-1, *(tier.start for rate in vars(listed).values() for tier in getattr(rate, "tiers", ()))}
     premium = _REGIONAL_PREMIUM if is_regional else 1
     return [(start, _price(listed, start + 1, premium)) for start in sorted(starts, reverse=True)]
+
+
+def _costs_as_text(kind: str, listed: Any, model: str) -> bool:
+    """Where the list has no rate of its own, media that a model reads cost what text does, but for audio models."""
+    side = kind.partition("_")[0]
+    if (rate := getattr(listed, f"{kind}_mtok", None)) is None:
+        return side == "input" and not (kind == "input_audio" and "audio" in model)
+    return bool(rate == getattr(listed, f"{side}_mtok"))
 
 
 def _price(listed: Any, input_tokens: int, premium: float) -> Price:

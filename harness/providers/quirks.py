@@ -47,6 +47,7 @@ RULES = (
     Rule("openai", (table.GROQ,), quirks={"refused_fields": ("reasoning_content",)}),
     Rule("openai", (table.MISTRAL,), quirks={"call_ids": "[a-zA-Z0-9]{9}", "stream_usage": False}),
     Rule("openai", (table.GEMINI, table.VERTEX), model="gemini", quirks={"signed_calls": True}),
+    Rule("gemini", (table.VERTEX,), quirks={"signer": "vertex"}),
 )
 
 

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from harness.agent.config import AgentConfig
-from harness.core.values import Limits, overridden
+from harness.core.values import Api, Limits, overridden
 from harness.events import RunStarted
-from harness.providers.models import Model
+from harness.formats import FORMATS
+from harness.formats.translate import portable_params
+from harness.providers.models import TRIAL, Model
 from harness.providers.table import BY_PREFIX
 
 A = TypeVar("A", bound=AgentConfig)
@@ -17,6 +20,7 @@ A = TypeVar("A", bound=AgentConfig)
 _USER_INFO = re.compile(r"(?<=://)[^/]*@")  # a password in a URL
 _OF_THE_MODEL = {"price": None, "context_window": None}  # what was given for one model does not hold for another
 _OF_THE_PROVIDER = {"base_url": None, "client": None}
+LEFT_OUT = "left_out"  # in an agent's `rerouted`: the names of the settings that did not go along to its new model
 
 
 def for_one_run(agent: A, model: str | Model | None, limits: Limits | None) -> A:
@@ -26,7 +30,33 @@ def for_one_run(agent: A, model: str | Model | None, limits: Limits | None) -> A
         changes |= _OF_THE_MODEL | {"model": model}
         if _prefix(model, agent) != _prefix(agent.model, agent):
             changes |= _OF_THE_PROVIDER
-    return agent.varied(**changes) if changes else agent
+    return _moved(agent, agent.varied(**changes)) if changes else agent
+
+
+def without_foreign_settings(agent: A, model_before: str, api_before: Api) -> A:
+    """Server tools and most parameters belong to the format that they were written for."""
+    source, target = FORMATS[api_before], FORMATS[agent.endpoint.api]
+    if source is target or TRIAL in (model_before, agent.model):
+        return agent
+    portable = portable_params(source, target)
+    offered = source.settings({"tools": agent.server_tools}).tools
+    if not (names := [*(name for name in agent.params if name not in portable), *(tool.name for tool in offered)]):
+        return agent
+    fitted = agent.varied(
+        {LEFT_OUT: ", ".join(names)},
+        params={name: value for name, value in agent.params.items() if name in portable},
+        tools=[tool for tool in agent.tools if not isinstance(tool, dict)],
+    )
+    vars(fitted)["_with_foreign_settings"] = agent
+    return fitted
+
+
+def as_first_released(agent: A, started: RunStarted) -> A:
+    """For a replay. A run that names no rerouting is from before foreign settings were left out, and so sent them."""
+    if started.rerouted or "model" not in agent.rerouted:
+        return agent
+    whole: A = vars(agent).get("_with_foreign_settings", agent)
+    return whole.varied(tools=_tools_with(whole, lambda sub_agent: as_first_released(sub_agent, started)))
 
 
 def as_in_run(agent: A, started: RunStarted) -> A:
@@ -50,11 +80,19 @@ def with_changes(agent: A, changes: dict[str, Any]) -> A:
     if "model" in routing:
         routing = _OF_THE_PROVIDER | (_OF_THE_MODEL if routing["model"] != agent.model else {}) | routing
     asked = {name: changes[name] for name in routing if name in changes}
-    sub_agents = {
-        id(tool): replace(tool, agent=with_changes(tool.agent, asked)) for tool in agent.own_tools if tool.agent
-    }
+    tools = _tools_with(agent, lambda sub_agent: with_changes(sub_agent, asked))
     named = {name: _USER_INFO.sub("", value) for name, value in asked.items() if isinstance(value, str)}
-    return agent.varied(named, **routing | changes, tools=[sub_agents.get(id(tool), tool) for tool in agent.tools])
+    return _moved(agent, agent.varied(named, **routing | changes, tools=tools))
+
+
+def _moved(before: AgentConfig, now: A) -> A:
+    return without_foreign_settings(now, before.endpoint.name, before.endpoint.api)
+
+
+def _tools_with(agent: AgentConfig, change: Callable[[AgentConfig], AgentConfig]) -> list[Any]:
+    """An agent's tools, with a change made to each sub-agent."""
+    changed = {id(tool): replace(tool, agent=change(tool.agent)) for tool in agent.own_tools if tool.agent}
+    return [changed.get(id(tool), tool) for tool in agent.tools]
 
 
 def given(changes: dict[str, Any]) -> dict[str, Any]:

@@ -28,6 +28,7 @@ class LeftOut:
 
     model_calls: Counter[str] = field(default_factory=Counter)
     other_requests: Counter[str] = field(default_factory=Counter)
+    misses_vertex: bool = False  # calls to Vertex, if there are any, do not pass the proxy
 
     def add(self, method: str, url: str) -> None:
         parts = urlsplit(url)
@@ -51,6 +52,10 @@ class LeftOut:
     def lines(self) -> list[str]:
         """What to tell the user."""
         lines = [f"Warning: {warning.message}"] if (warning := self.warning()) else []
+        if self.misses_vertex:
+            lines.append(
+                "Calls to Gemini on Vertex, if there were any, went unread. To record them, set GOOGLE_CLOUD_PROJECT."
+            )
         if others := self.other_requests:
             lines.append(f"Left out {count(others.total(), 'other HTTP request')}: {_list(others)}.")
         return lines

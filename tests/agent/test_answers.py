@@ -96,3 +96,27 @@ def test_a_draft_in_the_thinking_is_not_the_answer(protocol, opening):
 def test_a_plain_answer_comes_without_its_thinking():
     agent = scripted("<think>Hm.</think>\n\nParis.", api="openai")
     assert replays(agent, agent.run("Go")).output == "Paris."
+
+
+DRAFT, FINAL = '```json\n{"top": "draft", "layers": 1}\n```', '{"top": "a </think> {b}", "layers": 2}'
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"Hm {DRAFT} so.</think> {FINAL}",
+        f"Sure.\n<think>{DRAFT}</think>\n{FINAL}",
+        f"<any-tag>{DRAFT}</any-tag>{FINAL}",
+        f"First {DRAFT}, but better:\n```json\n{FINAL}\n```",
+        f"```json\n{FINAL}\n```\nSee [1]",
+        f'<seed:think>{DRAFT}</seed:think>{{"top": "coat", "layers": 2}} Enjoy!',
+    ],
+)
+def test_a_draft_does_not_beat_the_answer(reply):
+    agent = scripted(reply, output_type=Outfit)
+    assert replays(agent, agent.run("Go")).output.layers == 2
+
+
+def test_a_draft_does_not_stand_in_for_a_broken_answer():
+    run = scripted(f'<reasoning>{DRAFT}</reasoning>{{"top": ', FINAL, output_type=Outfit).run("Go")
+    assert (run.steps, run.output.layers) == (2, 2)

@@ -6,6 +6,7 @@ import sqlite3
 from collections import ChainMap, deque
 from dataclasses import dataclass
 from fractions import Fraction
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -111,6 +112,20 @@ def sqlite_rows():
     return database.execute("select 1 as id").fetchall()
 
 
+class Shown:
+    def __init__(self, held):
+        self.held = held
+
+    def __repr__(self):
+        return f"Shown({self.held})"
+
+
+@pytest.mark.parametrize("held", [np.arange(1500), {"in": [np.eye(50)]}, pd.DataFrame({"n": range(200)})])
+def test_an_object_whose_text_abridges_its_data_is_an_error(held):
+    with pytest.raises(ToolError, match="the text of Shown leaves out"):
+        as_content([Shown(held)])
+
+
 SALES = pd.DataFrame({"city": ["a", "a", "b"], "sold": [1, 2, 4]})
 
 
@@ -119,7 +134,11 @@ SALES = pd.DataFrame({"city": ["a", "a", "b"], "sold": [1, 2, 4]})
     [
         (pd.DataFrame({"n": range(200)}), [{"n": n} for n in range(200)]),
         ({"values": np.arange(1500), "mean": np.float32(0.5)}, {"values": list(range(1500)), "mean": 0.5}),
-        (SALES[SALES.sold > 2], [{"city": "b", "sold": 4}]),
+        (SALES[SALES.sold > 2], [{"index": 2, "city": "b", "sold": 4}]),
+        (pd.DataFrame({"sold": {2023: 5, 2024: 7}}), [{"index": 2023, "sold": 5}, {"index": 2024, "sold": 7}]),
+        (pd.DataFrame({"sold": [5]}, index=range(2023, 2024)), [{"index": 2023, "sold": 5}]),
+        (SimpleNamespace(values=np.arange(1500)), {"values": list(range(1500))}),
+        ([Shown(np.arange(2)), Shown("wait...")], ["Shown([0 1])", "Shown(wait...)"]),
         (SALES.groupby("city").sum(), [{"city": "a", "sold": 3}, {"city": "b", "sold": 4}]),
         (SALES.groupby("city").sold.sum(), {"a": 3, "b": 4}),
         (SALES.sold, [1, 2, 4]),

@@ -42,7 +42,26 @@ BENT = {
     ),
     "no id, at index 0": ([(0, None, "f", "{}"), (0, None, "f", "{}")], [("call_1", "f", {}), ("call_2", "f", {})]),
     "no arguments, at index 0": ([(0, "a", "f", ""), (0, "b", "g", "")], [("a", "f", {}), ("b", "g", {})]),
-    "not bent: an object in an object": ([(0, "a", "f", '{"n":'), (0, None, None, '{"n":1}')], [("a", "f", None)]),
+    "two calls with one id and index": (
+        [(0, "a", "find", '{"n":1}'), (0, "a", "find", '{"n"'), (0, None, None, ":2}")],
+        [*ONE, ("call_2", "find", {"n": 2})],
+    ),
+    "an empty object last": ([(0, "a", "find", '{"n":1}'), (0, None, None, "{}")], ONE),
+    "an empty object, then pieces": ([(0, "a", "find", "{}"), (0, None, None, '{"n"'), (0, None, None, ":1}")], ONE),
+    "a new id and the name on empty chunks too": (
+        [(0, "a", "find", ""), (0, "b", "find", '{"n"'), (0, "c", "find", ":1}"), (0, "d", "find", "")],
+        ONE,
+    ),
+    "all so far, in two chunks": ([(0, "a", "find", '{"n":'), (0, None, None, '{"n":1}')], ONE),
+    "a whole object with more each time": (
+        [(0, "a", "f", '{"n":1}'), (0, "a", "f", '{"n":1,"m":2}')],
+        [("a", "f", {"n": 1, "m": 2})],
+    ),
+    "broken after an empty object": ([(0, "a", "f", "{}"), (0, None, None, '{"n":')], [("a", "f", None)]),
+    "not bent: an object in an object": (
+        [(0, "a", "f", '{"n":'), (0, None, None, '{"n":1}'), (0, None, None, "}")],
+        [("a", "f", {"n": {"n": 1}})],
+    ),
 }
 
 

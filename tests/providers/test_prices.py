@@ -225,3 +225,27 @@ def test_another_programs_call_to_vertex_is_priced_by_the_location_in_its_url(mo
 )
 def test_the_smallest_cacheable_prefix_is_the_models_own(model, tokens):
     assert smallest_cacheable_prefix(model) == tokens
+
+
+@pytest.mark.parametrize(
+    ("model", "side", "modality", "is_priced"),
+    [
+        ("gemini-2.5-flash-image", "candidates", "IMAGE", False),
+        ("gemini-2.5-flash-image", "candidates", "TEXT", True),
+        ("gemini-2.5-flash-image", "prompt", "IMAGE", True),
+        ("gemini-2.5-flash", "candidates", "AUDIO", False),
+        ("gemini-2.0-flash", "prompt", "AUDIO", False),
+    ],
+)
+def test_geminis_media_are_not_priced_as_text_where_they_have_their_own_rate(model, side, modality, is_priced):
+    details = {f"{side}TokensDetails": [{"modality": modality, "tokenCount": 9}]}
+    body = {"usageMetadata": {"promptTokenCount": 9, "candidatesTokenCount": 9} | details}
+    assert (billed(body, model, api="gemini", provider="google").cost_usd is not None) == is_priced
+
+
+@pytest.mark.parametrize("side", ["prompt", "completion"])
+@pytest.mark.parametrize("audio", [0, 5])
+def test_nor_is_openais_audio(side, audio):
+    usage = {"prompt_tokens": 9, "completion_tokens": 9, f"{side}_tokens_details": {"audio_tokens": audio}}
+    result = billed({"choices": [{"message": {"content": "Hi."}}], "usage": usage}, "gpt-audio", api="openai")
+    assert (result.cost_usd is None) == bool(audio)

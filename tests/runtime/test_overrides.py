@@ -1,7 +1,10 @@
+import json
+
 import pytest
 
 from harness import Agent, Limits, SetupError
-from harness.runtime.overrides import for_one_run, with_changes
+from harness.events import RunStarted, Warned
+from harness.runtime.overrides import as_first_released, for_one_run, with_changes
 from harness.testing import ScriptedModel, call
 from tests.scenes import events, outcome, replays, scripted, turns
 
@@ -61,3 +64,37 @@ def test_a_run_says_where_its_agent_was_defined():
         True,
         None,
     )
+
+
+OWN_SETTINGS = {
+    "anthropic": (
+        "thinking",
+        {"type": "adaptive"},
+        "web_search",
+        {"type": "web_search_20250305", "name": "web_search"},
+    ),
+    "gemini": ("generationConfig", {"candidateCount": 1}, "googleSearch", {"googleSearch": {}}),
+}
+
+
+@pytest.mark.parametrize(("source", "target"), [("anthropic", "gemini"), ("gemini", "anthropic"), ("gemini", "openai")])
+def test_what_was_written_for_one_format_is_not_sent_in_another(source, target):
+    param, value, tool_name, server_tool = OWN_SETTINGS[source]
+    params = {param: value, "extra_headers": {"x-team": "a"}, "max_tokens": 777}
+    agent = Agent(ScriptedModel(["One."], api=source), params=params, tools=[server_tool])
+    first, other = agent.run("Go"), ScriptedModel(lambda body: "Two.", api=target)
+    once, forked = agent.run("Go", model=other), agent.fork(first, 1, model=other)
+
+    for run, body in zip((once, forked), other.requests, strict=True):
+        [warning] = events(run, Warned)
+        assert warning.message.endswith(f"{param}, extra_headers, {tool_name}.")
+        assert [word for word in (param, tool_name, "x-team", "777") if word in json.dumps(body)] == ["777"]
+    assert agent.replay(once).output == with_changes(agent, {"model": other}).replay(forked).output == "Two."
+
+
+def test_a_run_of_the_first_release_is_replayed_with_the_settings_that_it_sent():
+    inner = Agent(name="inner", params={"top_k": 2})
+    moved = with_changes(Agent(params={"top_k": 1}, tools=[inner.as_tool()]), {"model": "openai:m"})
+    for rerouted, params in (({}, [{"top_k": 1}, {"top_k": 2}]), (moved.rerouted, [{}, {}])):
+        replayed = as_first_released(moved, RunStarted("agent", "Go", rerouted=rerouted))
+        assert [each.params for each in replayed.family()] == params

@@ -44,6 +44,7 @@ class AnthropicFormat(Format):
     history_key = "messages"
     reserved = request.RESERVED
     answer_params = request.ANSWER_PARAMS
+    shared_params = ("top_k", "stop_sequences")
     call_ids = r"[a-zA-Z0-9_-]+"
     fields = (
         FieldRule("name", ("type", "role", "id", "tool_use_id", "name", "model", "media_type", "stop_reason")),

@@ -45,6 +45,7 @@ class GeminiFormat(Format):
     history_key = "contents"
     reserved = request.RESERVED
     answer_params = request.ANSWER_PARAMS
+    shared_params = ("top_k", "stop_sequences", "seed", "max_completion_tokens", "max_output_tokens")
     call_ids = r".+"
     fields = (
         FieldRule("name", ("mimeType", "mime_type", "finishReason", "modelVersion", "responseId", "toolType")),

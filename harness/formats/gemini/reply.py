@@ -16,9 +16,9 @@ from harness.formats.base import (
     as_string,
     with_own_ids,
 )
-from harness.formats.gemini.contents import call_of, objects
+from harness.formats.gemini.contents import SIGNATURE, call_of, objects
 from harness.formats.gemini.grounding import web_queries
-from harness.formats.usage import stated_usd
+from harness.formats.usage import modalities, stated_usd
 
 _REFUSALS = (
     "SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "ESCALATION",
@@ -56,7 +56,10 @@ def turn_of(message: Json, envelope: Json, call_id_prefix: str) -> Turn:
     if calls and reason in ("STOP", "UNEXPECTED_TOOL_CALL"):  # the loop tells the model which tools there are
         stop = "tool_use"
     back = {"role": "model", "parts": [part for part in parts if part != {"text": ""}]}
-    return Turn(text, calls, stop, back if calls or text.strip() else None)
+    has_more = any(
+        part.keys() - {"text", "thought", SIGNATURE} and not part.get("thought") for part in parts
+    )  # such as an image
+    return Turn(text, calls, stop, back if has_more or text.strip() else None)
 
 
 def charges_of(envelope: Json) -> list[Charge]:
@@ -70,13 +73,18 @@ def charges_of(envelope: Json) -> list[Charge]:
     if receipt_of(envelope).model.startswith(("gemini-1", "gemini-2")):  # billed by the prompt, not the query
         searches = min(searches, 1)
     tier = as_string(usage.get("serviceTier") or usage.get("trafficType")).removeprefix("ON_DEMAND_").lower()
+    counts = {
+        f"{side}_{as_string(each.get('modality')).lower()}": each.get("tokenCount")
+        for side, name in (("input", "prompt"), ("input", "toolUsePrompt"), ("output", "candidates"))
+        for each in as_blocks(usage.get(f"{name}TokensDetails"))
+    }
     return [
         Charge(
             input=max(0, prompt - (read or 0)) + tools,
             cache_read=read,
             output=written + thought,
             searches=searches,
-            mode={"service_tier": tier} if tier in ("flex", "priority") else {},
+            mode=({"service_tier": tier} if tier in ("flex", "priority") else {}) | modalities(counts),
             stated_usd=stated_usd(usage),
         )
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from harness.core.jsonio import Json, dumps
-from harness.formats.base import as_object, as_string, parse_call, without
+from harness.formats.base import as_object, as_string, parse_call, unwrapped, without
 
 
 @dataclass(slots=True)
@@ -14,18 +14,30 @@ class _Draft:
     fields: Json = field(default_factory=dict)
     name: str = ""
     fragments: list[str] = field(default_factory=list)
+    changes_id: bool = False  # its chunks do not keep to one id
 
     def is_whole(self) -> bool:
-        return bool(self.fragments) and _is_object(self.arguments())
+        return _object_in(self.arguments()[-1]) is not None
 
-    def arguments(self) -> str:
-        """Some servers send all the arguments so far in each chunk, or the whole again at the end."""
+    def arguments(self) -> list[str]:
+        """Those of each call that came under this id and index, which is nearly always one.
+
+        Some servers send all the arguments so far in each chunk, the whole again at the end, or {} before or after.
+        """
         joined = "".join(self.fragments)
-        if len(self.fragments) > 1 and not _is_object(joined) and _is_object(last := self.fragments[-1]):
-            before = "".join(self.fragments[:-1])
-            if _is_object(before) or (len(self.fragments) > 2 and all(map(last.startswith, self.fragments))):
-                return last
-        return joined
+        if _object_in(joined) is not None:
+            return [joined]
+        calls: list[tuple[str, Json]] = []
+        text = ""
+        for fragment in self.fragments:
+            text = fragment if fragment.startswith(text) else text + fragment
+            if (found := _object_in(text)) is not None:
+                if calls and calls[-1][1].items() <= found.items():
+                    calls[-1] = text, found
+                elif found or not calls:
+                    calls.append((text, found))
+                text = ""
+        return [each for each, _ in calls] if calls and not text.strip() else [joined]
 
 
 class StreamedCalls:
@@ -35,8 +47,10 @@ class StreamedCalls:
     def add(self, chunk: Json) -> None:
         function = as_object(chunk.get("function"))
         name, arguments = as_string(function.get("name")), function.get("arguments")
-        if not (draft := self._continued(chunk.get("index"), chunk.get("id"), name)):
+        if not (draft := self._continued(chunk.get("index"), chunk.get("id"), name, bool(arguments))):
             self._drafts.append(draft := _Draft(chunk.get("index")))
+        elif chunk.get("id") and draft.fields.get("id") not in (None, "", chunk["id"]):
+            draft.changes_id = True
         for key, value in without(chunk, "index", "function").items():
             if key == "custom" and key in draft.fields:  # a tool that takes free text
                 draft.fields[key]["input"] = draft.fields[key].get("input", "") + as_string(value.get("input"))
@@ -50,12 +64,12 @@ class StreamedCalls:
 
     def whole(self) -> list[Json]:
         return [
-            draft.fields
-            | ({} if "custom" in draft.fields else {"function": {"name": draft.name, "arguments": draft.arguments()}})
+            draft.fields | ({} if "custom" in draft.fields else {"function": {"name": draft.name, "arguments": each}})
             for draft in self._drafts
+            for each in draft.arguments()
         ]
 
-    def _continued(self, index: object, call_id: object, name: str) -> _Draft | None:
+    def _continued(self, index: object, call_id: object, name: str, has_arguments: bool) -> _Draft | None:
         """The call that a chunk goes on with, or None if it starts one."""
         by_id = [draft for draft in self._drafts if call_id and draft.fields.get("id") == call_id]
         by_index = [draft for draft in self._drafts if index is not None and draft.index == index]
@@ -69,9 +83,10 @@ class StreamedCalls:
         if not draft.name or (both and (name == draft.name or not draft.fragments)):
             return draft
         if not draft.fragments:  # the name comes in pieces or again, unless this is another call without arguments
-            return None if call_id or index is None else draft
-        return draft if name == draft.name and not draft.is_whole() else None
+            return None if index is None or (call_id and not (name == draft.name and has_arguments)) else draft
+        is_padding = draft.changes_id and not has_arguments
+        return draft if name == draft.name and (is_padding or not draft.is_whole()) else None
 
 
-def _is_object(text: str) -> bool:
-    return text.rstrip().endswith("}") and parse_call("", "", text).input is not None
+def _object_in(text: str) -> Json | None:
+    return parse_call("", "", unwrapped(text)).input if text.rstrip().endswith(("}", '}"', "```")) else None

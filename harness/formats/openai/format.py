@@ -19,6 +19,7 @@ from harness.formats.base import (
     as_object,
     as_string,
     as_text,
+    unwrapped,
     with_own_ids,
     without,
 )
@@ -49,6 +50,7 @@ class OpenAIFormat(Format):
     history_key = "messages"
     reserved = request.RESERVED
     answer_params = request.ANSWER_PARAMS
+    shared_params = (*request.IN_BOTH_OPENAI_FORMATS, "seed")
     call_ids = r".{1,40}"
     unique_call_ids = False
     fields = (
@@ -111,6 +113,11 @@ class OpenAIFormat(Format):
     def stop_reason(self, envelope: Json) -> str | None:
         reason = (as_blocks(envelope.get("choices")) or [{}])[0].get("finish_reason")
         return str(reason) if reason else None
+
+    def with_plain_arguments(self, message: Json) -> Json:
+        calls = [(raw, as_object(raw.get("function"))) for raw in raw_calls(message)]
+        plain = [raw | {"function": f | {"arguments": unwrapped(f.get("arguments"))}} if f else raw for raw, f in calls]
+        return message | {"tool_calls": plain} if plain else message
 
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
         reason = self.stop_reason(envelope) or "stop"

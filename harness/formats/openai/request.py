@@ -20,6 +20,10 @@ _STRICT = schemas.StrictDialect(
 )
 _LIMITS = ("max_completion_tokens", "max_tokens")
 RESERVED = ("model", "messages", "system", "tools")
+IN_BOTH_OPENAI_FORMATS = (
+    "max_completion_tokens", "reasoning_effort", "parallel_tool_calls", "service_tier", "store", "metadata", "user",
+    "safety_identifier", "prompt_cache_key", "prompt_cache_retention",
+)  # fmt: skip
 ANSWER_PARAMS = (
     *_LIMITS,
     "tool_choice",

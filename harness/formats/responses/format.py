@@ -21,10 +21,12 @@ from harness.formats.base import (
     as_count,
     as_object,
     as_string,
+    unwrapped,
     without,
 )
 from harness.formats.fields import FieldRule, of_type
 from harness.formats.interface import Format
+from harness.formats.openai.request import IN_BOTH_OPENAI_FORMATS
 from harness.formats.outgoing import Outgoing
 from harness.formats.request import NO_QUIRKS, Quirks, Settings, SplitRequest, ThreadLink
 from harness.formats.responses import reply, request
@@ -54,6 +56,7 @@ class ResponsesFormat(Format):
     history_key = "input"
     reserved = (*request.RESERVED, "previous_response_id", "conversation", "background")
     answer_params = request.ANSWER_PARAMS
+    shared_params = (*IN_BOTH_OPENAI_FORMATS, "max_output_tokens")
     echoed = ("instructions", "tools")
     call_ids = r".{1,64}"
     fields = (
@@ -171,6 +174,11 @@ class ResponsesFormat(Format):
     def stop_reason(self, envelope: Json) -> str | None:
         reason = as_object(envelope.get("incomplete_details")).get("reason")
         return as_string(reason or envelope.get("status")) or None
+
+    def with_plain_arguments(self, message: Json) -> Json:
+        items = as_blocks(message.get(ITEMS))
+        is_call = of_type("function_call")
+        return folded([i | {"arguments": unwrapped(i.get("arguments"))} if is_call(i) else i for i in items])
 
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
         return reply.turn_of(as_blocks(message.get(ITEMS)), self.stop_reason(envelope) or "completed", call_id_prefix)

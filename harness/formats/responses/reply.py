@@ -29,23 +29,32 @@ _STOPS = {
     "content_filter": "refusal",
     "reasoning_deadline_exceeded": "server_timeout",
 }
+_APPROVAL = "mcp_approval_request"
 BILLED_CALLS = "$billed_calls"  # our key in an envelope: how often each built-in tool with a fee ran
 
 
 def turn_of(items: list[Json], reason: str, call_id_prefix: str) -> Turn:
     calls = with_own_ids([call_of(item) for item in items if is_client_call(item)], call_id_prefix)
-    contents = [each for item in items if item.get("type") == "message" for each in as_blocks(item.get("content"))]
-    text = "".join(as_string(content.get("text")) for content in contents)
+    messages = [item for item in items if item.get("type") == "message"]
+    contents = [each for item in messages for each in as_blocks(item.get("content"))]
+    text, final_text = _text_of(messages), _text_of([item for item in messages if item.get("phase") == "final_answer"])
     stop = "refusal" if any(content.get("refusal") for content in contents) else _STOPS.get(reason, reason)
     last = items[-1] if items else {}
     if stop == "max_tokens" and last.get("type") == "function_call" and last.get("status") != "completed":
         calls[-1] = structs.replace(calls[-1], input=None, raw_input=as_string(last.get("arguments")))
     numbered = iter(calls)
     back = [function_call(item, next(numbered)) if is_client_call(item) else item for item in items]
+    if any(item.get("type") == _APPROVAL for item in items):  # the API refuses a history that leaves one unanswered
+        stop, back = _APPROVAL, [item for item in back if item.get("type") != _APPROVAL]
     while back and back[-1].get("type") == "reasoning":  # the API refuses reasoning that nothing follows
         back.pop()
     stop = "tool_use" if calls and stop == "end_turn" else stop
-    return Turn(text, calls, stop, folded(back) if calls or text.strip() else None)
+    has_image = any(item.get("type") == "image_generation_call" and item.get("result") for item in items)
+    return Turn(text, calls, stop, folded(back) if calls or text.strip() or has_image else None, final_text=final_text)
+
+
+def _text_of(messages: list[Json]) -> str:
+    return "".join(as_string(each.get("text")) for item in messages for each in as_blocks(item.get("content")))
 
 
 def charges_of(envelope: Json) -> list[Charge]:

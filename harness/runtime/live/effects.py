@@ -26,6 +26,7 @@ from harness.events import (
     ValueRecorded,
     Warned,
 )
+from harness.formats.request import NO_QUIRKS
 from harness.providers.catalogue import context_window
 from harness.providers.prices import Prices
 from harness.runtime.live.model_calls import ModelCalls
@@ -74,8 +75,10 @@ class Live:
         self._spec_before |= {at: spec for at, spec in recording.specs.items() if at in agents}
         sent_to = {address.agent_of(each.request.at): each.request for each in recording.model_attempts if each.reply}
         for at, agent in agents.items():
-            model = agent.endpoint
-            if at in sent_to and sent_to[at].api == model.api and sent_to[at].provider != model.provider():
+            model, sent = agent.endpoint, sent_to.get(at)
+            if not sent or sent.api != model.api:
+                continue
+            if (sent.provider, (sent.quirks or NO_QUIRKS).signer) != (model.provider(), model.quirks.signer):
                 self._moved.add(at)
 
     def warn_of_masks(self, agents: Iterable[str]) -> None:

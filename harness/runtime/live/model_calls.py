@@ -30,11 +30,13 @@ from harness.events import (
     Warned,
 )
 from harness.formats import FORMATS
+from harness.formats.failures import retry_delay
 from harness.providers.prices import Prices
 from harness.providers.remote import RemoteModel
 from harness.providers.response import Response
 from harness.providers.table import ATTEMPT_HEADER
 from harness.runtime.live.guards import out_of_time, seconds_left, stop_if_unrecorded
+from harness.runtime.overrides import LEFT_OUT
 from harness.runtime.recorder import Recorder
 from harness.runtime.spending import prices_for
 
@@ -99,14 +101,21 @@ class ModelCalls:
     def _params(self, model_call: ModelCall) -> Shared:
         """As the provider takes them. The user hears once of each that it does not."""
         model, given = model_call.agent.endpoint, model_call.params.value
+        if left_out := model_call.agent.rerouted.get(LEFT_OUT):
+            told = f"Not sent to {model.name}, since they were written for another provider's format: {left_out}."
+            self._warn_once(Warned("foreign_settings", told, at=model_call.at))
         if not isinstance(model, RemoteModel) or (accepted := model.accepted_params(given)) is given:
             return model_call.params
-        for name in sorted(given.keys() - accepted.keys() - self._warned_of):
-            self._warned_of.add(name)
-            self._recorder.emit(
+        for name in sorted(given.keys() - accepted.keys()):
+            self._warn_once(
                 Warned("refused_param", f"{model.name} refuses {name}, so it is not sent.", at=model_call.at)
             )
         return Shared(accepted)
+
+    def _warn_once(self, warning: Warned) -> None:
+        if warning.message not in self._warned_of:
+            self._warned_of.add(warning.message)
+            self._recorder.emit(warning)
 
     def _conclude(self, agent: AgentConfig, request: ModelRequested, response: Response, retry: bool) -> ModelFinished:
         location = agent.endpoint.vertex_location() if isinstance(agent.endpoint, RemoteModel) else None
@@ -115,7 +124,7 @@ class ModelCalls:
         result.at, result.headers = request.at, allowed_headers(response.headers)
         if isinstance(result, ModelFailed):
             result.failure = _with_advice(result.failure, request)
-            asked = _retry_after(result.headers)
+            asked = retry_delay(result.envelope) or _retry_after(result.headers)
             if retry and result.failure.retryable:
                 result.retry_in = backoff(request.attempt) if asked is None else min(max(asked, 0.0), MAX_WAIT)
         else:  # rate-limit headers on every reply would outweigh the replies

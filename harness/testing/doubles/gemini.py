@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from base64 import b64encode
 from collections.abc import Iterator
 
 from harness.core.jsonio import Json
@@ -19,7 +20,7 @@ class GeminiDouble:
     too_long = "The input token count ({tokens}) exceeds the maximum number of tokens allowed ({window})."
 
     def __init__(self) -> None:
-        self._given: list[object] = [UNSIGNED]  # the signatures that the script wrote out
+        self._given: list[object] = [UNSIGNED, b64encode(UNSIGNED.encode()).decode()]  # and the script's own signatures
 
     def respond(self, reply: PlannedReply, request: Json) -> Json:
         parts = [_part(piece, reply) for piece in reply.pieces]
@@ -42,7 +43,7 @@ class GeminiDouble:
         if not (contents := objects(request.get("contents"))):
             yield "contents is not specified"
         open_calls: list[object] = []
-        for index, content in enumerate([*contents, {"parts": {"text": "the end"}}]):
+        for index, content in _turns([*contents, {"parts": {"text": "the end"}}]).items():
             where, parts = f"contents[{index}]", objects(content.get("parts"))
             if content.get("role", "user") not in ("user", "model"):
                 yield f"{where}: Please use a valid role: user, model."
@@ -61,6 +62,18 @@ class GeminiDouble:
         # Google's SDK sends base64 back in the alphabet for URLs.
         if any(part.get(SIGNATURE) and _plain(part[SIGNATURE]) not in map(_plain, valid) for part in parts):
             yield f"{where}: Corrupted thought signature."
+
+
+def _turns(contents: list[Json]) -> dict[int, Json]:
+    """By where each starts. Google's SDK sends each chunk of a streamed reply back as a content of its own."""
+    turns: dict[int, Json] = {}
+    last: Json = {}
+    for index, content in enumerate(contents):
+        if content.get("role") == last.get("role") == "model" and content.get("parts") and last.get("parts"):
+            last["parts"] = objects(last["parts"]) + objects(content["parts"])
+        else:
+            last = turns[index] = dict(content)
+    return turns
 
 
 def _signature(request: Json) -> str:

@@ -17,7 +17,7 @@ from msgspec import structs
 from harness.core.errors import CassetteError, Divergence, HarnessError, SetupError
 from harness.formats import FORMATS, Format, format_of_call
 from harness.providers.response import Response
-from harness.providers.table import is_on_loopback
+from harness.providers.table import VERTEX, is_on_loopback
 from harness.traffic.background import Poll
 from harness.traffic.credentials import credentials
 from harness.traffic.left_out import LeftOut, is_unread_model_call
@@ -26,7 +26,7 @@ from harness.traffic.proxy.forwarding import Forwarding, as_response, break_off,
 from harness.traffic.proxy.lookups import is_about_a_conversation, is_lookup, lookup_event, lookup_name
 from harness.traffic.proxy.playback import Playback
 from harness.traffic.proxy.sender import Sender
-from harness.traffic.proxy.upstreams import Upstreams, pointing_at
+from harness.traffic.proxy.upstreams import Upstreams, may_look_up_vertex_project, pointing_at
 from harness.traffic.requests import RequestReader
 from harness.traffic.responses import Served, serve
 
@@ -70,7 +70,12 @@ class Proxy:
 
     def variables(self, url: str) -> dict[str, str]:
         """The environment that sends a program's SDKs here."""
-        return pointing_at(url, offline=not self.upstreams, keys_for=self.playback.providers if self.playback else ())
+        recorded = self.playback.providers if self.playback else set()
+        variables = pointing_at(url, offline=not self.upstreams, keys_for=recorded)
+        if VERTEX not in recorded and may_look_up_vertex_project():
+            del variables[VERTEX.url_variable]
+            self.left_out.misses_vertex = True
+        return variables
 
     async def _serve(self, listener: socket.socket, stop: asyncio.Event, grace: float) -> None:
         async with new_client() as client:

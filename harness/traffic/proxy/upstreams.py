@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 import urllib.request
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from harness.core.errors import SetupError
@@ -36,6 +39,7 @@ _OWN_PATHS = {
     GEMINI: re.compile(r"/(upload|v1beta|v1alpha)/|/v1/(cachedContents|models/[^/]+:(count|embed|batch|predict))"),
 }
 _VERTEX_LOCATION = re.compile(r"/locations/([a-z0-9-]+)/")
+_MACHINE_NAME = Path("/sys/class/dmi/id/product_name")
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,18 @@ def pointing_at(url: str, *, offline: bool = False, keys_for: Iterable[Provider]
     return variables
 
 
+def may_look_up_vertex_project() -> bool:
+    """Whether Google's SDK could take its project from default credentials, which it does not do behind a proxy."""
+    if os.environ.get("GOOGLE_CLOUD_PROJECT") or VERTEX.url_from_environment():
+        return False
+    with suppress(OSError):
+        if _MACHINE_NAME.read_bytes().startswith(b"Google"):  # the machine has credentials of its own
+            return True
+    gcloud = os.environ.get("CLOUDSDK_CONFIG") or "~/.config/gcloud"
+    has_signed_in = os.path.isfile(os.path.expanduser(f"{gcloud}/application_default_credentials.json"))  # noqa: PTH111, PTH113
+    return has_signed_in or any(map(os.environ.get, ("GOOGLE_APPLICATION_CREDENTIALS", "K_SERVICE", "CLOUD_RUN_JOB")))
+
+
 def _addressee(path: str) -> tuple[Provider, str]:
     """The provider that a request is for, and its path there."""
     for provider, prefix in _PREFIXES.items():
@@ -120,7 +136,7 @@ def _addressee(path: str) -> tuple[Provider, str]:
 
 def _vertex_for(path: str, upstream: Upstream) -> Upstream:
     """Each location has a host of its own, which the SDK would have chosen."""
-    if not path.strip("/"):
+    if not path.strip("/") and upstream.base == VERTEX.url:  # a gateway may need no project
         raise SetupError("Behind a proxy, Google's SDK does not look up its Vertex project. Set GOOGLE_CLOUD_PROJECT.")
     location = _VERTEX_LOCATION.search(path) if upstream.base == VERTEX.url else None
     return Upstream.at(vertex_url(location[1]), VERTEX.url_variable) if location else upstream

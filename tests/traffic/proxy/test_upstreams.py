@@ -3,6 +3,7 @@
 import pytest
 
 from harness.core.errors import SetupError
+from harness.traffic.proxy.server import Proxy
 from harness.traffic.proxy.upstreams import URL_VARIABLES, Upstream, Upstreams, pointing_at
 
 MODEL = "/publishers/google/models/m:generateContent"
@@ -51,11 +52,27 @@ def test_googles_sdk_keeps_a_vertex_project_from_the_environment(recording, upst
 
     with recording() as url:
         monkeypatch.setenv("GOOGLE_VERTEX_BASE_URL", pointing_at(url)["GOOGLE_VERTEX_BASE_URL"])
-        with pytest.raises(genai.errors.ClientError, match="Set GOOGLE_CLOUD_PROJECT"):
-            ask()
         monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "p")
         ask()
     assert [request.path for request, _ in upstream.seen] == [f"/v1beta1/projects/p/locations/europe-west4{MODEL}"]
+
+
+def test_a_vertex_call_without_a_project_is_told_what_to_set(route):
+    with pytest.raises(SetupError, match="Set GOOGLE_CLOUD_PROJECT"):
+        route("GOOGLE_VERTEX_BASE_URL", "")
+
+
+@pytest.mark.parametrize("variable", ["GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"])
+def test_vertex_is_left_alone_where_its_project_may_come_from_default_credentials(
+    variable, route, monkeypatch, tmp_path
+):
+    (tmp_path / "application_default_credentials.json").write_text("{}")
+    monkeypatch.setenv(variable, str(tmp_path))
+    proxy = Proxy(upstreams=Upstreams.from_environment())
+    assert "GOOGLE_VERTEX_BASE_URL" not in proxy.variables("http://127.0.0.1:1")
+    assert "went unread" in proxy.left_out.lines()[0]
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "p")
+    assert "GOOGLE_VERTEX_BASE_URL" in proxy.variables("http://127.0.0.1:1")
 
 
 @pytest.mark.parametrize("url", ["api.anthropic.com", "ftp://host", "http://", "http://h:x", "http://h/?key=1"])
