@@ -13,8 +13,8 @@ from harness.core.errors import HarnessError
 from harness.core.values import ToolCall
 from harness.evals.cases import Case
 from harness.events import AgentEnded, Event
+from harness.runtime.listeners import outer_listener
 from harness.runtime.run import Run, recording_of
-from harness.runtime.wiring import outer_listener
 
 GONE = object()  # the deps of a trial that was read from its cassette
 

@@ -28,6 +28,7 @@ from harness.core.values import Limits
 from harness.events import Event, RunEnded, RunStarted, Sink, Warned
 from harness.providers.models import Model, preload
 from harness.providers.prices import Prices
+from harness.runtime.listeners import outer_listener
 from harness.runtime.live.approval import Approvals, Approver
 from harness.runtime.live.effects import Live
 from harness.runtime.live.tool_calls import AlreadyRun, ToolCalls
@@ -144,9 +145,8 @@ async def live_run(
     require_prices(agent, limits, prices, home)
     spending = await Spending.of_agent(agent, limits, home, prices, started.tags)
     tally = Tally(earlier, spending, shared_budget.get())
-    recorder = Recorder(
-        started.run_id, masker, home=home, listeners=[tally.add, caller.on_event], earlier=earlier, spending=spending
-    )
+    listeners = [tally.add, caller.on_event, outer_listener.get()]
+    recorder = Recorder(started.run_id, masker, home=home, listeners=listeners, earlier=earlier, spending=spending)
     tools = ToolCalls(recorder, approvals or Approvals(caller.approve, caller.who), already_run=caller.already_run)
     live = Live(recorder, prices, tools)
     if open_cassette:  # one that exists has to be locked and read, which takes time
@@ -167,7 +167,8 @@ async def live_run(
 async def _import_once(model: Model) -> None:
     """An SDK takes seconds to import, and the caller's event loop must stay free meanwhile."""
     if (kind := (type(model), model.api)) not in _imported:
-        await in_a_thread(lambda: (preload(model), import_module("harness.telemetry.observer")))
+        await in_a_thread(partial(preload, model))
+        await in_a_thread(partial(import_module, "harness.telemetry.observer"))
         _imported.add(kind)
 
 

@@ -69,7 +69,7 @@ class Memory:
         return self._store.all(self._owner(person))
 
     def delete(self, *notes: Note | int | Sequence[Note | int]) -> None:
-        listed = [note for each in notes for note in (each if isinstance(each, list | tuple) else [each])]
+        listed: list[Any] = [note for each in notes for note in (each if isinstance(each, list | tuple) else [each])]
         if unfit := [note for note in listed if not isinstance(note, Note | int)]:
             raise SetupError(f"delete takes notes or their ids, not {unfit[0]!r:.60}.")
         self._store.delete([note.id if isinstance(note, Note) else note for note in listed])
