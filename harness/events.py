@@ -44,7 +44,7 @@ class Event(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, t
     at: Address = ""  # see harness.core.address
     copied: bool = False  # taken from another run by a fork, so not spent again
     masked: bool = False  # something in it was hidden before it was stored
-    hidden: list[str] = []  # for each masked text, which masks hid its places; see cassette/masked_places.py
+    hidden: list[str] = []  # for each masked text, which masks hid its places; see cassette/mask/places.py
     run_id: RunId = ""
     time: Time = 0.0  # Unix seconds
 

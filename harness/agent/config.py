@@ -13,7 +13,7 @@ from typing import Any, Literal, Self, Unpack
 from harness.agent.context import Context
 from harness.agent.schemas import Given, Typed
 from harness.agent.tools import Tool, ToolOptions, Toolset
-from harness.cassette.mask import Mask
+from harness.cassette.mask.masker import Mask
 from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.core.jsonio import Json, encode

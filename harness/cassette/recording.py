@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness.cassette.calls import ModelAttempt, PendingCall, RecordedCall, ToolAttempt, known_cost
-from harness.cassette.masked_places import fits
+from harness.cassette.mask.places import fits
 from harness.core import address
 from harness.core.values import AgentSpec, Limits, Status, Tokens
 from harness.events import (

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cassette.mask import MASKED
+from harness.cassette.mask.masker import MASKED
 from harness.cli import options
 from harness.cli.output import err, text
 from harness.core.errors import SetupError

@@ -8,7 +8,7 @@ from typing import Any
 
 from harness.agent.config import AgentConfig
 from harness.agent.schemas import Invalid
-from harness.cassette.mask import MASKED
+from harness.cassette.mask.masker import MASKED
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore
 from harness.core.jsonio import dumps

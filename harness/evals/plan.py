@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from harness.analysis.quality.queries import Execution, execution_scores, executions, trial_runs
-from harness.cassette.mask import Masker
+from harness.cassette.mask.masker import Masker
 from harness.core.errors import SetupError
 from harness.core.formatting import count, shorten
 from harness.core.home import Home

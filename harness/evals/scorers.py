@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import Any
 
 from harness.cassette.calls import RecordedCall
-from harness.cassette.mask import MASKED
+from harness.cassette.mask.masker import MASKED
 from harness.core.errors import SetupError
 from harness.core.jsonio import dumps, loads, to_json
 from harness.core.values import ToolCall

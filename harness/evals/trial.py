@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from harness.cassette.mask import Mask
+from harness.cassette.mask.masker import Mask
 from harness.cassette.recording import Recording
 from harness.core.errors import HarnessError
 from harness.core.values import ToolCall

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from harness.cassette.mask import Masker
+from harness.cassette.mask.masker import Masker
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.writer import save

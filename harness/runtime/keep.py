@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness.cassette.locate import turn_before
-from harness.cassette.mask import Mask, Masker
+from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.writer import save

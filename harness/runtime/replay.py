@@ -10,7 +10,7 @@ from msgspec import structs
 
 from harness.agent.config import AgentConfig
 from harness.agent.tally import Tally
-from harness.cassette.mask import MASKED
+from harness.cassette.mask.masker import MASKED
 from harness.cassette.recording import Recording
 from harness.core.errors import Divergence, SetupError
 from harness.core.jsonio import dumps

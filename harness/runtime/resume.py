@@ -9,7 +9,7 @@ from msgspec import structs
 from harness import events as ev
 from harness.agent.config import AgentConfig
 from harness.cassette.identity import identity
-from harness.cassette.mask import MASKED
+from harness.cassette.mask.masker import MASKED
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.writer import CassetteBusy, Writer

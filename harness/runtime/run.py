@@ -11,7 +11,7 @@ from typing import Any
 
 from harness.cassette.calls import PendingCall
 from harness.cassette.locate import locate
-from harness.cassette.mask import Mask
+from harness.cassette.mask.masker import Mask
 from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of
 from harness.core.errors import RunError

@@ -9,9 +9,10 @@ from typing import Any
 
 from msgspec import structs
 
-from harness.cassette import masked_places, scores_file
+from harness.cassette import scores_file
 from harness.cassette.locate import cassette_of
-from harness.cassette.mask import Mask, Masker
+from harness.cassette.mask.masker import Mask, Masker
+from harness.cassette.mask.places import CUT, KEY
 from harness.cassette.recording import Recording
 from harness.cassette.scores import ScoreRecord, value_and_verdict
 from harness.core import address
@@ -78,7 +79,7 @@ def add_score(run: Recording, record: ScoreRecord, home: Home, masks: Sequence[M
 def _users_masks_in(run: Recording) -> set[str]:
     """The names of those that hid something."""
     names = {name for event in run.events for entry in event.hidden for name in entry.partition(":")[2].split(",")}
-    return names - {masked_places.KEY, masked_places.CUT, ""}
+    return names - {KEY, CUT, ""}
 
 
 def _masked(record: ScoreRecord, masker: Masker) -> ScoreRecord:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import closing
 
 from harness.cassette.locate import by_whole_id
-from harness.cassette.mask import Masker
+from harness.cassette.mask.masker import Masker
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError, SetupError

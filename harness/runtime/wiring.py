@@ -18,7 +18,7 @@ from harness.agent.limits import Budget
 from harness.agent.loop import Loop
 from harness.agent.schemas import Invalid, Typed
 from harness.agent.tally import Tally
-from harness.cassette.mask import Mask, Masker, is_masked
+from harness.cassette.mask.masker import Mask, Masker, is_masked
 from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError, HarnessError
 from harness.core.home import Home

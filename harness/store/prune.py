@@ -32,12 +32,12 @@ class Candidate:
 
 
 @dataclass
-class Plan:
+class PrunePlan:
     runs: dict[str, Candidate]
     files: list[tuple[str, int, list[str]]]  # those to remove: name, stamp and run ids
 
 
-def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict[str, str]) -> Plan:
+def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict[str, str]) -> PrunePlan:
     query = schema.sql("prunable").format(matching_runs=schema.sql("matching_runs"))
     rows = db.execute(query, RunFilter(tags=tags).parameters() | {"cutoff": cutoff}).fetchall()
     runs = {row[0]: Candidate(*row) for row in rows}
@@ -52,10 +52,10 @@ def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict
         files = [file for file in files if file[0] not in staying]
         for run in (runs[i] for ids in staying.values() for i in ids if i in runs):
             run.spared = run.spared or "in a cassette with a run that stays"
-    return Plan(runs, sorted(files, reverse=True))  # a branch before its trunk, whose scores it shares
+    return PrunePlan(runs, sorted(files, reverse=True))  # a branch before its trunk, whose scores it shares
 
 
-def carry_out(doomed: Plan, home: Home) -> None:
+def carry_out(doomed: PrunePlan, home: Home) -> None:
     for name, stamp, run_ids in counted(doomed.files, "Removing cassettes"):
         try:
             if any(doomed.runs[run_id].spared for run_id in run_ids):  # another copy of it was in use

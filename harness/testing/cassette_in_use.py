@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from harness.agent.config import AgentConfig
-from harness.cassette.mask import Mask
+from harness.cassette.mask.masker import Mask
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.core import address

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from harness.cassette.locate import locate
-from harness.cassette.mask import Mask
+from harness.cassette.mask.masker import Mask
 from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError
 from harness.core.home import Home

@@ -12,7 +12,7 @@ from time import time as now
 from msgspec import structs, to_builtins
 
 from harness import events as ev
-from harness.cassette.mask import allowed_headers
+from harness.cassette.mask.masker import allowed_headers
 from harness.core import address
 from harness.core.history import EMPTY, History, Shared
 from harness.core.ids import new_id

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import harness
 from harness import Agent
 from harness.cassette.identity import identity, known_suffix
-from harness.cassette.mask import MASKED, Masker, is_masked
+from harness.cassette.mask.masker import MASKED, Masker, is_masked
 from harness.core.home import Home
 
 EMAIL = r"\b\w+@[\w.]+"

@@ -8,7 +8,7 @@ import pytest
 
 import harness
 from harness import Agent
-from harness.cassette.mask import MASKED, Masker
+from harness.cassette.mask.masker import MASKED, Masker
 from harness.formats import FORMATS
 from harness.testing import Fault, Reply, ScriptedModel, call
 from tests.scenes import echo, replays, requests, results, scripted

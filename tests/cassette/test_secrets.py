@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 import harness
 from harness import Agent, Context, ToolError, tool
 from harness.agent.cutting import cut
-from harness.cassette.mask import MASKED, Masker
+from harness.cassette.mask.masker import MASKED, Masker
 from harness.events import Unknown
 from harness.formats import FORMATS
 from harness.testing import Fault, Reply, ScriptedModel, call

@@ -8,7 +8,7 @@ from typing import TypeVar
 from harness.agent.config import AgentConfig
 from harness.agent.effects import ModelCall, ModelOutcome, ToolJob
 from harness.agent.tools import Toolset
-from harness.cassette.mask import MASKED
+from harness.cassette.mask.masker import MASKED
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.jsonio import dumps

@@ -15,7 +15,7 @@ from msgspec import structs
 
 from harness.agent.config import AgentConfig
 from harness.agent.effects import ModelCall, ModelOutcome
-from harness.cassette.mask import allowed_headers
+from harness.cassette.mask.masker import allowed_headers
 from harness.core.history import Shared
 from harness.core.ids import new_id
 from harness.core.values import Failure

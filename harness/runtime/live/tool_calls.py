@@ -15,7 +15,7 @@ from harness.agent.cutting import cut, length
 from harness.agent.effects import Halt, ToolJob
 from harness.agent.schemas import Invalid
 from harness.agent.tools import Tool
-from harness.cassette.mask import MASKED
+from harness.cassette.mask.masker import MASKED
 from harness.core.ids import new_id
 from harness.core.jsonio import canonical, encode
 from harness.core.values import ToolResult

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from harness.agent.schemas import tidy
-from harness.cassette.mask import Masker
-from harness.cassette.masked_match import MaskedMatch
+from harness.cassette.mask.masker import Masker
+from harness.cassette.mask.match import MaskedMatch
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from harness.cassette.masked_places import fits
+from harness.cassette.mask.places import fits
 from harness.core.formatting import printable
 from harness.core.jsonio import canonical, dumps, loads
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from harness.agent.config import AgentConfig
 from harness.agent.effects import ToolJob
-from harness.cassette.mask import Masker
+from harness.cassette.mask.masker import Masker
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence, SetupError

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 
-from harness.cassette.mask import Masker
+from harness.cassette.mask.masker import Masker
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.formatting import shorten

@@ -11,8 +11,8 @@ from typing import Any
 
 from harness.agent.context import Context
 from harness.agent.tools import Tool
-from harness.cassette.mask import is_masked
-from harness.cassette.secrets import Secrets
+from harness.cassette.mask.masker import is_masked
+from harness.cassette.mask.secrets import Secrets
 from harness.core.errors import SetupError, ToolError
 from harness.core.jsonio import canonical, well_formed
 from harness.toolbox.memory.embedding import Embed, embed_with_onnx

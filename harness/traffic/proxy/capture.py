@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from msgspec import structs
 
-from harness.cassette.mask import Mask, Masker
+from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError, SetupError

@@ -9,7 +9,7 @@ import re
 from collections import defaultdict, deque
 from contextlib import suppress
 
-from harness.cassette.masked_places import fits
+from harness.cassette.mask.places import fits
 from harness.core.jsonio import encode, fingerprint, loads, well_formed
 from harness.events import ValueRecorded
 from harness.traffic.credentials import without_credentials

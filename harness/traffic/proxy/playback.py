@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 
-from harness.cassette.mask import Mask, Masker
+from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence, SetupError

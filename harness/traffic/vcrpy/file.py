@@ -13,7 +13,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from harness.cassette.mask import Masker
+from harness.cassette.mask.masker import Masker
 from harness.core.home import Home
 from harness.core.jsonio import encode, fingerprint, well_formed
 from harness.core.values import Api

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from harness.cassette.masked_places import KEY, MASKED, HiddenBy, fillings
-from harness.cassette.masked_text import TextMasker
+from harness.cassette.mask.places import KEY, MASKED, HiddenBy, fillings
+from harness.cassette.mask.text import TextMasker
 
 
 class MaskedMatch:

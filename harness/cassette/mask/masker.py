@@ -14,10 +14,10 @@ from typing import Any, TypeVar
 from msgspec import Struct, json, structs
 
 from harness.cassette import identity
-from harness.cassette.masked_cuts import CUT_CLUE
-from harness.cassette.masked_places import MASKED
-from harness.cassette.masked_text import TextMasker
-from harness.cassette.masks_of_users import Mask
+from harness.cassette.mask.cuts import CUT_CLUE
+from harness.cassette.mask.places import MASKED
+from harness.cassette.mask.text import TextMasker
+from harness.cassette.mask.user_masks import Mask
 from harness.core.history import EMPTY, History, Shared
 from harness.core.home import Home
 from harness.core.jsonio import Json

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus
 
-from harness.cassette.masked_places import MASKED, short_digest
+from harness.cassette.mask.places import MASKED, short_digest
 from harness.core.errors import SetupError
 from harness.core.jsonio import well_formed
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from html import escape
 
-from harness.cassette.masked_places import MASKED
+from harness.cassette.mask.places import MASKED
 
 MIN_SECRET_LENGTH = 16
 

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from os.path import commonprefix
 
-from harness.cassette.masked_places import MASKED
+from harness.cassette.mask.places import MASKED
 
 CUT_CLUE = "[… "
 CUT_NOTE = re.compile(r"(\n\[… [\d,]+ of [\d,]+ characters were cut here …\]\n)")  # as agent.cutting.cut writes it

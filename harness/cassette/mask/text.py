@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from harness.cassette import masked_places as places
-from harness.cassette.masked_cuts import CUT_CLUE, Cuts
-from harness.cassette.masked_places import MASKED
-from harness.cassette.masks_of_users import Mask, UserMask
-from harness.cassette.secrets import MIN_SECRET_LENGTH, Secrets
+from harness.cassette.mask import places
+from harness.cassette.mask.cuts import CUT_CLUE, Cuts
+from harness.cassette.mask.places import MASKED
+from harness.cassette.mask.secrets import MIN_SECRET_LENGTH, Secrets
+from harness.cassette.mask.user_masks import Mask, UserMask
 from harness.core.jsonio import loads
 from harness.core.loading import load_object
 
