@@ -75,12 +75,6 @@ class RunStarted(AgentStarted):
     origin: Literal["live", "proxy", "import", "test"] = "live"
     foreign: bool = False  # another program's traffic, which our loop cannot drive
     conversation_id: str = ""
-    after_run_id: str | None = None  # the turn that this one continues
-    defined_at: str | None = None  # where the agent was defined, as file.py:name or module:name; only ever shown
-    rerouted: dict[str, str] = {}  # the model and base URL that were put in place of that agent's; only ever shown
-    had_deps: bool = False
-    limits: Limits | None = None  # for this run only, in place of the agent's; likewise `model`
-    model: str | None = None
     release: str | None = None
     source: str | None = None  # the imported file
     parent_run_id: str | None = None  # what it was forked from
@@ -89,6 +83,12 @@ class RunStarted(AgentStarted):
     untried: bool = False  # a change was accepted into it that no live model has seen
     trace_id: str = ""
     parent_span_id: str | None = None
+    after_run_id: str | None = None  # the turn that this one continues
+    defined_at: str | None = None  # where the agent was defined, as file.py:name or module:name; only ever shown
+    rerouted: dict[str, str] = {}  # the model and base URL that were put in place of that agent's; only ever shown
+    had_deps: bool = False
+    limits: Limits | None = None  # for this run only, in place of the agent's; likewise `model`
+    model: str | None = None
 
 
 class RunResumed(Event):
@@ -133,12 +133,12 @@ class ModelRequested(Event):
     purpose: Literal["turn", "summary"] = "turn"
     slot: int = 0  # how many other requests this step made before
     attempt: int = 1
-    loop_version: int = 0  # which rules the loop read the reply by, so that a later fix does not change a replay
-    quirks: Quirks | None = None  # of the provider, to which our own requests are fitted on their way out
     url: str | None = None  # of foreign traffic
     cache_marks: list[tuple[list[int], Any]] = []  # lifted out of a foreign history: message and block numbers, value
     thread: Json | None = None  # of foreign traffic: what was "sent", and the "messages" and "params" the server held
     span_id: str = ""
+    loop_version: int = 0  # which rules the loop read the reply by, so that a later fix does not change a replay
+    quirks: Quirks | None = None  # of the provider, to which our own requests are fitted on their way out
 
     @property
     def model(self) -> str:

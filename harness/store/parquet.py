@@ -2,13 +2,16 @@
 
 A run's rows can only be in one file of each table, and a file is replaced only if nobody changed it meanwhile. So no
 repeat, crash or race between machines duplicates a row. `runs` is written last, and so says what has been exported.
+
+DuckDB refuses a table's files if one lacks a column of the first, so those of an earlier release are given ours.
 """
 
 from __future__ import annotations
 
 import json
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -37,13 +40,20 @@ def export(db: DuckDBPyConnection, home: Home, url: str) -> Exported:
     memo, before = _read_memo(memo_file), _versions(destination)
     ours = dict(db.execute(schema.sql("export_hours")).fetchall())
     due = [part for part in ours if memo.get(part) != [ours[part], before.get(part, "absent")]]
+    # The destination lists the hours that have all our columns, so that each is looked at once, by one machine.
+    list_key = f"runs/.columns-{fingerprint({table: _columns(table) for table in schema.tables()})}"
+    listed = _lines(destination.get(list_key))
+    unlisted = sorted(before.keys() - listed, reverse=True)  # the first file last, so that readers never fail
     with tempfile.TemporaryDirectory() as scratch:
+        for part in counted(unlisted, "Adding new columns to hours"):
+            with _explaining(part, url):
+                _Part(db, destination, Path(scratch), part).add_columns(exported)
         for part in counted(due, "Exporting hours"):
-            try:
+            with _explaining(part, url):
                 _Part(db, destination, Path(scratch), part).export(exported, is_there=part in before)
-            except duckdb.Error as error:
-                raise DestinationError(f"Cannot merge into the files {part} in {url}: {error}") from None
-    after = _versions(destination) if due else before
+    if done := {*unlisted, *due} - listed:
+        destination.merge(list_key, lambda there: "\n".join(sorted(_lines(there) | done)).encode())
+    after = _versions(destination) if due or unlisted else before
     with suppress(OSError):
         write_whole(memo_file, encode({part: [ours[part], after.get(part)] for part in ours}))
     return exported
@@ -65,6 +75,17 @@ class _Part:
             if fresh or table == "scores":
                 exported.files += self.destination.merge(f"{table}/{self.name}", partial(self._merged, table))
 
+    def add_columns(self, exported: Exported) -> None:
+        for table in schema.tables():
+            exported.files += self.destination.merge(f"{table}/{self.name}", partial(self._widened, table))
+
+    def _widened(self, table: str, there: bytes | None) -> bytes | None:
+        theirs, widened = self._as_relation(there), self.scratch / "widened.parquet"
+        if there is None or set(_columns(table)) <= set(self.db.sql(f"FROM {theirs}").columns):
+            return None
+        self.db.execute(schema.sql("export_widen").format(table=table, theirs=theirs, widened=schema.literal(widened)))
+        return widened.read_bytes()
+
     def _merged(self, table: str, there: bytes | None) -> bytes | None:
         merged = self.scratch / "merged.parquet"
         names = {"theirs": self._as_relation(there), "merged": schema.literal(merged)}
@@ -83,8 +104,25 @@ class _Part:
         return f"read_parquet({schema.literal(self.scratch / 'theirs.parquet')}, hive_partitioning = false)"
 
 
+@contextmanager
+def _explaining(part: str, url: str) -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise DestinationError(f"Cannot merge into the files {part} in {url}: {error}") from None
+
+
+def _columns(table: str) -> list[str]:
+    return [column.name for column in schema.tables()[table]]
+
+
+def _lines(data: bytes | None) -> set[str]:
+    return set((data or b"").decode(errors="replace").splitlines())
+
+
 def _versions(destination: Destination) -> dict[str, str]:
-    return {entry.key.removeprefix("runs/"): entry.version for entry in destination.entries("runs")}
+    files = (entry for entry in destination.entries("runs") if entry.key.endswith(".parquet"))
+    return {entry.key.removeprefix("runs/"): entry.version for entry in files}
 
 
 def _read_memo(path: Path) -> dict[str, object]:

@@ -39,7 +39,7 @@ def test_a_repeat_touches_only_the_hours_with_something_new(home, lake, monkeypa
     read, get = [], Folder.get
     monkeypatch.setattr(Folder, "get", lambda self, key: read.append(key.partition("/")[2]) or get(self, key))
     assert [export_parquet(home, str(lake)).runs for _ in range(2)] == [1, 0]
-    assert set(read) == {"day=2026-03-02/12.parquet"}
+    assert {key for key in read if key.endswith(".parquet")} == {"day=2026-03-02/12.parquet"}
     assert exported(lake, "model_calls") == [("a",), ("b",)]
 
 
