@@ -3,6 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock
 
+# The tests start hundreds of processes, and each would compile the SDKs anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint bench fleet-check lock
 
 demo: .venv/core

@@ -71,7 +71,8 @@ def _candidates(text: str, schema: Json) -> Iterator[str]:
     if ending.endswith("]" if schema.get("type") == "array" else "}"):  # and not with a footnote such as [1]
         yield from (ending[found.end() :] for found in islice(_BEFORE_OUTERMOST.finditer(ending), 1000))
     yield text
-    after_thinking = _END_OF_THINKING.split(text)[-1]
+    prose = _FENCED.sub(lambda fenced: " " * len(fenced[0]), text)  # a tag inside a fence is only quoted
+    after_thinking = text[max((tag.end() for tag in _END_OF_THINKING.finditer(prose)), default=0) :]
     yield from _anywhere(after_thinking)
     if "{" not in after_thinking:  # or else the answer is there but broken, and no draft may stand in for it
         yield from _anywhere(text)

@@ -84,7 +84,9 @@ def _users_masks_in(run: Recording) -> set[str]:
 
 def _masked(record: ScoreRecord, masker: Masker) -> ScoreRecord:
     name, comment, who = map(well_formed, (record.name, record.comment, record.who))
-    return structs.replace(record, name=masker.text(name), comment=masker.text(comment), who=who and masker.label(who))
+    return structs.replace(
+        record, name=masker.identifier(name), comment=masker.text(comment), who=who and masker.label(who)
+    )
 
 
 def copy_scores(runs: Sequence[Recording], cassette: Path, masker: Masker) -> None:

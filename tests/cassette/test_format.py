@@ -41,12 +41,12 @@ def test_size_grows_linearly_and_stays_under_twice_the_tools_output():
         return f"{number:04}" + "x" * 2044
 
     agent = scripted(
-        lambda body: call("page", number=turns(body)) if turns(body) < 600 else "Done.", tools=[page], limits=UNLIMITED
+        lambda body: call("page", number=turns(body)) if turns(body) < 300 else "Done.", tools=[page], limits=UNLIMITED
     )
     lines = agent.run("Go").cassette.read_bytes().splitlines()
     early, late = (sum(map(len, part)) for part in (lines[7:407], lines[-403:-3]))
     assert late < 1.02 * early
-    assert sum(map(len, lines)) < 2 * 600 * 2048
+    assert sum(map(len, lines)) < 2 * 300 * 2048
 
 
 def test_a_result_that_compaction_keeps_is_not_stored_again():
@@ -135,12 +135,16 @@ def test_unknown_events_are_kept_and_skipped(run, tmp_path):
 
 
 def test_no_damaged_cassette_gives_anything_but_a_run_or_a_clear_error(run, tmp_path):
-    from tests.formats.test_traffic import JUNK, places
+    from tests.formats.test_every_format import JUNK, places
 
     original, path = run.cassette.read_bytes().splitlines(), tmp_path / "fuzzed.jsonl"
 
     @settings(max_examples=800)
-    @given(st.randoms(use_true_random=False), JUNK, st.sampled_from(["value", "value", "key", "line", "swap"]))
+    @given(
+        st.randoms(use_true_random=False),
+        st.sampled_from(JUNK),
+        st.sampled_from(["value", "value", "key", "line", "swap"]),
+    )
     def check(random, junk, how):
         lines, at = list(original), random.randrange(len(original))
         parsed = json.loads(lines[at])

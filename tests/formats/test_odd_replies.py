@@ -6,7 +6,6 @@ from contextlib import contextmanager
 import pytest
 
 from harness import Agent
-from harness.events import ModelFailed, Warned
 from harness.testing import ScriptedModel, call
 from harness.testing.rendering import Rendered
 from harness.testing.server import serve
@@ -82,7 +81,7 @@ def test_a_reply_that_is_only_an_image_is_kept_and_pointed_out(model, body):
     with answering(model, body) as agent:
         run = agent.run("Draw")
     assert IMAGE in json.dumps(replays(agent, run).messages[-1])
-    assert "no_text" in [each.kind for each in events(run, Warned)]
+    assert "no_text" in [each.kind for each in events(run, "warned")]
 
 
 def test_a_request_for_approval_on_the_server_stops_the_run():
@@ -95,7 +94,7 @@ def test_a_request_for_approval_on_the_server_stops_the_run():
 def test_the_delay_in_googles_error_is_waited_for():
     details = [{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.012s"}]
     with answering("gemini:m", {"error": {"code": 429, "details": details}}, gemini({"text": "Hi."})) as agent:
-        assert [each.retry_in for each in events(agent.run("Go"), ModelFailed)] == [0.012]
+        assert [each.retry_in for each in events(agent.run("Go"), "model_failed")] == [0.012]
 
 
 @pytest.mark.parametrize("to_vertex", [False, True])

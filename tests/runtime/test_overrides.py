@@ -3,7 +3,7 @@ import json
 import pytest
 
 from harness import Agent, Limits, SetupError
-from harness.events import RunStarted, Warned
+from harness.events import RunStarted
 from harness.runtime.overrides import as_first_released, for_one_run, with_changes
 from harness.testing import ScriptedModel, call
 from tests.scenes import events, outcome, replays, scripted, turns
@@ -86,7 +86,7 @@ def test_what_was_written_for_one_format_is_not_sent_in_another(source, target):
     once, forked = agent.run("Go", model=other), agent.fork(first, 1, model=other)
 
     for run, body in zip((once, forked), other.requests, strict=True):
-        [warning] = events(run, Warned)
+        [warning] = events(run, "warned")
         assert warning.message.endswith(f"{param}, extra_headers, {tool_name}.")
         assert [word for word in (param, tool_name, "x-team", "777") if word in json.dumps(body)] == ["777"]
     assert agent.replay(once).output == with_changes(agent, {"model": other}).replay(forked).output == "Two."
