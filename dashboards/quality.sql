@@ -1,6 +1,6 @@
 -- title: Quality
 -- Scores over time, by release and against cost. A conversation counts once, and forks are left out.
--- These are plain means over conversations. `harness quality` weighs cases alike, and adds intervals and verdicts.
+-- These are plain means over conversations. "harness quality" weighs cases alike, and adds intervals and verdicts.
 
 -- panel: Scores
 SELECT name AS score, count(value) AS conversations, count(*) - count(value) AS unscored, avg(value) AS mean,
@@ -26,12 +26,13 @@ ORDER BY score, first_run DESC;
 -- panel: Quality against cost
 -- chart: scatter
 -- A point for each execution of an eval, and for each model in other runs. One with an unpriced call is left out.
-SELECT concat_ws(': ', name, coalesce(variant, model)) AS name, avg(cost_usd) AS conversation_usd, avg(value) AS mean
+SELECT concat_ws(': ', name, coalesce(variant, model)) AS name, avg(cost_usd) AS cost_of_a_conversation_usd,
+    avg(value) AS mean
 FROM internal.conversation_scores()
 WHERE value IS NOT NULL
 GROUP BY 1, suite, execution
 HAVING sum(unpriced_calls) = 0
-ORDER BY 1, conversation_usd;
+ORDER BY 1, cost_of_a_conversation_usd;
 
 -- panel: Variants
 -- The latest executions of evals.

@@ -176,8 +176,8 @@ def _tick(column: str, value: float) -> str:
         size, suffix = next((pair for pair in units if abs(value) >= 2 * pair[0]), (1, " ms"))
         return f"{value / size:.4g}{suffix}"
     size, suffix = next((pair for pair in ((1e9, "B"), (1e6, "M"), (1e3, "k")) if abs(value) >= pair[0]), (1, ""))
-    number = f"{value / size:.6f}".rstrip("0").rstrip(".") + suffix
-    return {"usd": f"${number}", "pct": f"{number}%"}.get(unit(column), number)
+    number = f"{abs(value) / size:.6f}".rstrip("0").rstrip(".") + suffix
+    return "-" * (value < 0) + {"usd": f"${number}", "pct": f"{number}%"}.get(unit(column), number)
 
 
 def _bare(chart: Any, title: str) -> str:

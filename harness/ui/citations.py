@@ -29,9 +29,10 @@ def prose(part: Part) -> Prose:
         page = citation.source.url, citation.source.title
         sources.setdefault(page, citation.source)
         mark = _MARK.format(list(sources).index(page) + 1)
-        if citation.end > position or mark not in pieces[-1:]:
-            pieces += [part.text[position : citation.end], mark]
-        position = citation.end
+        end = len(part.text[: citation.end].rstrip())  # at a line's start, a mark would undo a list item or a heading
+        if end > position or mark not in pieces[-1:]:
+            pieces += [part.text[position:end], mark]
+        position = end
     text = "".join([*pieces, part.text[position:]])
     markdown = rendered(text)
     html = markdown or escape(text)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from html import unescape
 from typing import Any
 
 from markdown_it import MarkdownIt
@@ -15,7 +16,7 @@ from markupsafe import Markup
 _MAX_CHARS = 100_000  # longer text is shown as it is
 _MARKS = re.compile(r"\*+|_+")
 _BOLD_MARK = re.compile(r"(?<![^\s(\[])\*\*(?=[^\s*/.,)])|(?<=[^\s*/(])\*\*(?![^\s.,:;!?)\]])")
-_WORD = re.compile(r"[^\W_]+")
+_CONTENT = re.compile(r"[^\W_]+|[^\s*`~|:()\[\]-]")  # a word, or any sign but those that rendering uses up
 
 
 class _Markdown(MarkdownIt):
@@ -25,7 +26,8 @@ class _Markdown(MarkdownIt):
         super().__init__("zero")
         self.enable(["heading", "list", "fence", "table", "backticks", "emphasis", "link"])
         self.inline.ruler.before("emphasis", "literal_marks", _keep_literal_marks)
-        self.add_render_rule("list_item_open", _list_item)
+        for rule in ("list_item_open", "heading_open"):
+            self.add_render_rule(rule, _with_marker)
         for cell in ("th", "td"):  # their alignment would be an inline style
             self.add_render_rule(f"{cell}_open", lambda *_, tag=cell: f"<{tag}>")
 
@@ -48,19 +50,20 @@ def _keep_literal_marks(state: StateInline, silent: bool) -> bool:
     return True
 
 
-def _list_item(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
-    """An item keeps its marker, since a browser would renumber a list, and give + and - the same bullet."""
-    return f'<li data-marker="{tokens[index].info}{tokens[index].markup}">'  # digits, and one of -+*.)
+def _with_marker(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
+    """CSS shows the marker as recorded. A browser would renumber a list, and `# 1 seller` would lose its sign."""
+    token = tokens[index]
+    return f'<{token.tag} data-marker="{token.info}{token.markup}">'  # digits, and some of -+*.)#
 
 
 _MARKDOWN = _Markdown()
 
 
 def rendered(text: str) -> Markup | None:
-    """None where the text is best shown as it is: it holds no Markdown, or rendering would drop a word."""
+    """None where the text is best shown as it is: it holds no Markdown, or rendering would drop some of it."""
     if len(text) > _MAX_CHARS:
         return None
     html = _MARKDOWN.render(text)
     has_markdown = re.search(r"<(?!/?p>)", html)
-    loses_words = Counter(_WORD.findall(text)) - Counter(_WORD.findall(html))  # as a table does with a row too long
-    return Markup(html) if has_markdown and not loses_words else None
+    lost = Counter(_CONTENT.findall(text)) - Counter(_CONTENT.findall(unescape(html)))  # as of a table's too long row
+    return Markup(html) if has_markdown and not lost else None

@@ -17,6 +17,7 @@ from harness.analysis.quality.report import QualityReport, quality
 from harness.core.values import sum_known
 from harness.store.database import connect
 from harness.store.filters import RunFilter
+from harness.ui.rendering import sql
 from harness.ui.visit import Visit
 
 CASES_PER_PAGE = 50
@@ -46,7 +47,8 @@ def page(visit: Visit) -> web.Response:
         scores, suites = score_names(db), suite_names(db)
         if not scores:
             return visit.render("quality", report=None)
-        suite, report = _report(visit, db, visit.get("score") or scores[0], suites)
+        suite, score = _suite_and_score(visit, db)
+        report = _report(visit, db, suite, score or scores[0])
     trials: TrialsByGroup = {group.name: [] for group in report.groups}
     for trial in report.trials:
         trials[trial.group].append(trial)
@@ -68,16 +70,21 @@ def page(visit: Visit) -> web.Response:
     )
 
 
-def _report(visit: Visit, db: DuckDBPyConnection, score: str, suites: list[str]) -> tuple[str, QualityReport]:
-    """Unless a suite is chosen, it is of the latest suite. If that lacks the score, it is of all runs."""
-    for suite in [visit.get("suite")] if "suite" in visit.given else [*suites[:1], ""]:
-        where = RunFilter(tags={"eval.suite": suite} if suite else {})
-        report = quality(db, score, visit.get("by") or "variant", where, visit.get("baseline") or None)
-        if any(group.trials for group in report.groups):
-            break
+def _suite_and_score(visit: Visit, db: DuckDBPyConnection) -> tuple[str, str]:
+    """What the address leaves open is filled in so that the two go together. The suite "" is all runs."""
+    suite, score = visit.get("suite"), visit.get("score")
+    for known_suite, known_score in db.execute(sql("suite_scores")).fetchall():
+        if suite in ("", known_suite) and score in ("", known_score):
+            return suite if "suite" in visit.given else known_suite, known_score
+    return suite, score
+
+
+def _report(visit: Visit, db: DuckDBPyConnection, suite: str, score: str) -> QualityReport:
+    where = RunFilter(tags={"eval.suite": suite} if suite else {})
+    report = quality(db, score, visit.get("by") or "variant", where, visit.get("baseline") or None)
     if not visit.get("by") and [group.name for group in report.groups] == [None]:  # such as feedback from production
-        report = quality(db, score, "agent", where)
-    return suite, report
+        return quality(db, score, "agent", where)
+    return report
 
 
 def _case_rows(trials: TrialsByGroup, baseline: str | None) -> list[CaseRow]:

@@ -1,5 +1,6 @@
 import json
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
@@ -31,8 +32,8 @@ def serve():
     """Starts the app in this process, and gives its URL."""
 
     @asynccontextmanager
-    async def serving(**options):
-        async with Server(make_app(replace(agent, **options), findings.open_database(":memory:"))) as server:
+    async def serving(database=":memory:", **options):
+        async with Server(make_app(replace(agent, **options), findings.open_database(database))) as server:
             yield f"http://127.0.0.1:{server.port}"
 
     with ExitStack() as servers:
@@ -90,9 +91,11 @@ def test_only_a_completed_review_counts_and_it_replaces_the_one_before(moves, se
     assert notes_after(finding("slip"), finding("second"), "Done.") == ["second"]
 
 
-def test_the_findings_of_a_review_that_crashed_do_not_count(tmp_path):
-    findings.add(findings.open_database(tmp_path / "db"), "Mill Lane offices", "3.1", "fails", "A note.", "run")
-    assert findings.published(findings.open_database(tmp_path / "db")) == []
+def test_a_review_that_is_under_way_has_written_nothing_that_a_crash_could_leave(moves, serve, tmp_path):
+    moves += [finding("A draft."), Reply("Too late.", delay=20)]
+    with post(serve(database=tmp_path / "db") + REVIEW) as response:
+        next(message for message in messages(response) if message["step"] == "← Recorded.")
+        assert sqlite3.connect(tmp_path / "db").execute("SELECT * FROM findings").fetchall() == []
 
 
 def test_other_sites_and_unknown_reports_start_no_run(serve, home):

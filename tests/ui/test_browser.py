@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 
-import pytest
 from playwright.sync_api import expect
 from yarl import URL
 
@@ -16,15 +15,29 @@ from tests.ui.conftest import expect_step
 
 BY_AGENT = [r"Total.*\$0.0180", r"planner.*\$0.0090", r"scout.*\$0.0090"]
 SOURCES = [("Forecast", "https://example.test/austin"), ("No web page", "javascript:void(0)")]
+OWN_DASHBOARD = """-- panel: Mistake
+SELECT nothing;
+-- panel: Days
+-- chart: line
+SELECT DATE '2024-01-01' + range::INT AS day, range AS runs FROM range(1001);
+-- panel: One minute
+-- chart: bar
+SELECT TIMESTAMP '2026-01-01' + to_seconds(range) AS time, range - 1 AS cost_usd, 5 AS input_tokens FROM range(2);
+-- panel: Pivot
+PIVOT (SELECT 1015441 * 6e4 AS longest_ms, 'a' AS agent, 2026 AS year) ON agent USING max(year);
+"""
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
-def test_an_empty_home_says_how_to_begin(page, cli):
+def test_an_empty_home_says_how_to_begin_and_the_commands_run_as_pasted(page, cli):
     for path in ("/", "/dashboards"):
         page.goto(path)
         expect(page.locator("main")).to_contain_text("No runs yet")
     assert cli(*shlex.split(page.locator(".command code").first.text_content())[1:]).exit_code == 0
     assert harness.why("last").findings == []
+    page.goto("/runs/last")
+    fork = page.locator("#inspector .command code", has_text="harness fork").text_content()
+    assert cli(*shlex.split(fork)[1:]).exit_code == 0
 
 
 def test_runs_are_searched_filtered_and_opened_by_keyboard(page):
@@ -94,35 +107,58 @@ def test_a_failed_run_opens_where_it_went_wrong_with_commands_to_copy(page, home
 
 def test_the_transcript_renders_markdown_and_images(page):
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": PIXEL}}
-    run("**Bold** 2*3*4\n\n| a | b |\n|--:|:-:|\n| 1 | 2 |", prompt=[image, {"type": "text", "text": "What is it?"}])
+    run(
+        "# 1\n**Bold** 2*3*4\n\n| a | b |\n|--:|:-:|\n| 1 | 2 |",
+        prompt=[image, {"type": "text", "text": "What is it?"}],
+    )
     page.goto("/runs/last/transcript")
     expect(page.locator(".prose strong")).to_have_text("Bold")
     expect(page.locator(".prose td")).to_have_text(["1", "2"])
     expect(page.locator(".prose p")).to_have_text("Bold 2*3*4")
+    assert page.locator(".prose h1").evaluate("heading => getComputedStyle(heading, '::before').content") == '"# "'
     page.get_by_text("Raw text").click()
     expect(page.get_by_text("**Bold** 2*3*4")).to_be_visible()
     expect(page.locator("img.attached")).to_have_js_property("naturalWidth", 1)
 
 
-def test_a_web_search_shows_its_query_its_sources_and_one_cited_answer(page):
+def searching(query):
     found = [{"type": "web_search_result", "title": title, "url": url} for title, url in SOURCES]
     cited = [{"type": "web_search_result_location", "title": title, "url": url} for title, url in SOURCES]
-    searched = run(
+    return run(
         [
-            {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "Austin weather"}},
+            {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": query}},
             {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": found},
             {"type": "text", "text": "It is "},
-            {"type": "text", "text": "sunny", "citations": cited},
+            {"type": "text", "text": "sunny", "citations": [*cited, {"type": "char_location", "cited_text": "Dry"}]},
             {"type": "text", "text": " today."},
         ]
     )
+
+
+def test_a_web_search_shows_its_query_its_sources_and_one_cited_answer(page):
+    searched = searching("Austin weather")
     page.goto(f"/runs/{searched.id}")
     expect(page.locator(".message.tool .input")).to_have_text("Austin weather")
-    expect(page.locator(".assistant .prose")).to_have_text("It is sunny[1][2] today.")
-    expect(page.locator(".sources li")).to_have_count(4)
+    expect(page.locator(".assistant .prose")).to_have_text("It is sunny[1][2][3] today.")
+    expect(page.locator(".sources li")).to_contain_text([*("Forecast", "No web page") * 2, "Dry"])
     expect(page.locator(".sources a")).to_have_text(["Forecast", "Forecast"])
     page.goto("/dashboards/tools")
     expect(page.locator("tbody tr", has_text="web_search").first.locator("td").nth(1)).to_have_text("1")
+    page.goto(f"/compare?run={searched.id}&run={searching('Oslo weather').id}")
+    expect(page.locator("#parting .added")).to_contain_text(["Oslo weather"])
+
+
+def test_an_old_function_call_is_a_tool_call(page, cli, tmp_path):
+    asked = {"model": "gpt-4", "messages": [{"role": "user", "content": "Hi"}]}
+    message = {"role": "assistant", "function_call": {"name": "get_weather", "arguments": '{"city": "Austin"}'}}
+    reply = json.dumps({"choices": [{"message": message, "finish_reason": "function_call"}]})
+    request = {"method": "POST", "uri": "https://example.test/v1/chat/completions", "body": json.dumps(asked)}
+    response = {"status": {"code": 200, "message": "OK"}, "body": {"string": reply}}
+    exchange = {"request": request | {"headers": {}}, "response": response | {"headers": {}}}
+    (tmp_path / "old.yaml").write_text(json.dumps({"version": 1, "interactions": [exchange]}))
+    assert cli("import", tmp_path / "old.yaml").exit_code == 0
+    page.goto("/runs/last")
+    expect(page.locator(".message.tool")).to_contain_text(re.compile("get_weather.*Austin", re.S))
 
 
 def test_recorded_text_stays_text_and_loads_nothing(page, viewer):
@@ -171,7 +207,7 @@ def test_a_run_of_hundreds_of_steps(page):
 
 
 def test_two_ticked_runs_are_compared_side_by_side(page):
-    parent = run(AUSTIN, TAIPEI, "A hat.")
+    parent = run(AUSTIN, call("read_page", number=1, size=9000), "A hat.")
     agent("Boots.").fork(parent, 3, results={"2.1": "Snow"})
     page.goto("/?sort=oldest")
     for box in page.get_by_role("checkbox").all():
@@ -179,6 +215,7 @@ def test_two_ticked_runs_are_compared_side_by_side(page):
     page.get_by_role("button", name="Compare two").click()
     expect(page.locator("h1")).to_have_text("The runs part at step 2.")
     expect(page.locator("#parting .added")).to_have_text("+Snow")
+    assert page.locator("#parting pre").evaluate("diff => diff.scrollHeight == diff.clientHeight")
     expect(page.locator("header.pair h2")).to_have_text(["A original", "B fork at step 3"])
 
 
@@ -224,12 +261,33 @@ def test_spend_by_agent_is_that_of_the_command_and_a_bar_says_its_own_value(page
     expect(tips).to_have_text(["scripted · cost: $0.0180"])
 
 
-def test_the_tools_dashboard_leads_to_a_failing_call(page):
-    failed = run(AUSTIN, AUSTIN, [TAIPEI, NOWHERE], "A hat.", limits=Limits(repeats=None))
+def test_a_failing_tool_and_a_runs_dearest_item_lead_to_their_calls(page):
+    script = [AUSTIN], [call("read_page", number=1, size=9000)], [TAIPEI, NOWHERE], ["A hat."]
+    failed = run(*(billed(*pieces) for pieces in script))
     page.goto("/dashboards/tools")
     page.locator(".panel", has_text="Every tool").get_by_role("link", name=failed.id).click()
     expect_step(page, "3")
     expect(page.locator(".message[aria-current]")).to_contain_text("Nowhere")
+    page.get_by_role("link", name="Cost", exact=True).click()
+    page.locator("tr", has_text="tool result read_page").get_by_role("link").click()
+    expect_step(page, "2")
+    expect(page.locator("#inspector")).to_contain_text("Page 1:")
+
+
+def test_a_users_own_dashboard_is_drawn_truly_and_its_mistakes_are_named(page, home):
+    home.dashboards.mkdir()
+    (home.dashboards / "my own.sql").write_text(OWN_DASHBOARD)
+    (home.dashboards / "empty.sql").write_text("")
+    page.goto("/dashboards/empty")
+    expect(page.get_by_role("alert")).to_contain_text("empty.sql holds no query")
+    page.get_by_role("link", name="My own").click()
+    mistake, days, minute, pivot = (page.locator(".panel").nth(number) for number in range(4))
+    expect(mistake).to_contain_text("my own.sql, panel 'Mistake' at line 1: Binder Error")
+    expect(days.locator("svg title").last).to_have_text("2026-09-27 · runs: 1000")
+    expect(minute.locator("svg")).to_have_count(2)
+    expect(minute.locator("svg title")).to_contain_text(["-$1.00", "$0.00", "5", "5"])
+    expect(minute.locator("svg text", has_text="$").first).to_have_text("-$1")
+    expect(pivot.locator("td")).to_have_text(["705 days 4 h", "2026"])
 
 
 def test_the_consoles_address_holds_its_query_and_its_rows_link_to_calls(page):
@@ -264,18 +322,20 @@ def test_the_cost_page_knows_the_turns_before(page):
     expect(page.locator(".panel", has_text="Cache misses")).to_contain_text(miss.detail)
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 400)])
-def test_pages_follow_the_colour_scheme_and_fit_the_window(page, scheme, width):
+def test_pages_follow_the_colour_scheme_and_fit_the_window(page):
     long = "w" * 500
     wide = agent(billed(AUSTIN), billed(NOWHERE), long, long, name=long)
     last = wide.run(long, after=wide.run(long), tags={long: long, "eval.variant": long, "eval.case": long})
     harness.score(last, long[:200], False, comment=long)
-    page.emulate_media(color_scheme=scheme)
-    page.set_viewport_size({"width": width, "height": 700})
     views = [f"/runs/{last.id}{view}" for view in ("", "/transcript", "/cost")]
-    others = ["/", "/conversations/last", "/compare?run=last&run=last&whole=1", "/quality", "/dashboards", "/sql"]
+    others = ["/", "/conversations/last", "/compare?run=last&run=last&whole=1", "/quality", "/sql", "/dashboards"]
     for path in views + others:
         page.goto(path)
-        red = int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
-        assert (red > 128) == (scheme == "light")
-        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        for scheme, width in (("light", 1280), ("dark", 400)):
+            page.emulate_media(color_scheme=scheme)
+            page.set_viewport_size({"width": width, "height": 700})
+            red = int(re.search(r"\d+", page.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
+            assert (red > 128) == (scheme == "light")
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+    total = page.locator("tr", has_text="Total").locator("td").nth(1).bounding_box()
+    assert total["x"] + total["width"] < 400

@@ -119,8 +119,12 @@ def test_a_case_that_got_worse_opens_a_failing_trial_beside_a_passing_one_at_the
         for case, amount in zip(("gift", "late", "late"), amounts, strict=True):
             script = call("look_up", words=variant), "Which?", call("refund", amount=amount), "Done."
             clerk = agent(*map(billed, script), tools=[refund, look_up])
-            turns = chat(clerk, "Hi", "Refund it.", tags={"eval.variant": variant, "eval.case": case})
+            turns = chat(
+                clerk, "Hi", "Refund it.", tags={"eval.suite": "shop", "eval.variant": variant, "eval.case": case}
+            )
             harness.score(turns[-1], "resolved", amount == 40)
+    for reviewed in (turns[-1], run("Hi")):  # a reader's later verdicts do not take the eval's place
+        harness.score(reviewed, "review", True)
     page.goto("/quality")
     expect(page.get_by_label("Verdicts")).to_contain_text("Cannot tell whether cheap differs from main")
     expect(page.locator(".intervals .number")).to_have_text(["100.0% 34.2% to 100.0%", "75.0% 19.8% to 97.3%"])

@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from playwright.sync_api import expect
 
+import harness
 from harness import Agent, tool
 from harness.testing import ScriptedModel, call
-from tests.analysis.sample import NOWHERE, PRICE, agent, billed, get_weather, read_page, run
+from tests.analysis.sample import AUSTIN, NOWHERE, PRICE, agent, billed, get_weather, read_page, run
 from tests.ui.conftest import expect_step
 
 PAGES = [call("read_page", number=number, size=4000) for number in (1, 2)]
@@ -25,8 +26,8 @@ class Gate:
     """Holds a run up on another thread until the test opens it."""
 
     def __init__(self, pool):
-        self.start, self._reached, self._opened = pool.submit, threading.Event(), threading.Event()
-        self.open = self._opened.set
+        self.pool, self._reached, self._opened = pool, threading.Event(), threading.Event()
+        self.start, self.open = pool.submit, self._opened.set
 
     def hold(self, then):
         self._reached.set()
@@ -43,6 +44,11 @@ def gate():
         gate = Gate(pool)
         yield gate
         gate.open()
+
+
+@pytest.fixture(autouse=True)
+def quick_polls(page):
+    page.add_init_script("{ const later = setTimeout; window.setTimeout = (then, ms) => later(then, ms / 5) }")
 
 
 def test_news_arrives_and_the_readers_place_stays(page, gate):
@@ -67,15 +73,39 @@ def test_news_arrives_and_the_readers_place_stays(page, gate):
     expect(page.locator("#inspector")).to_contain_text("The wait is over.")
 
 
-def test_a_call_in_flight_is_not_called_unpriced(page, gate):
-    gate.start(Agent(ScriptedModel(lambda _: gate.hold(billed("A hat."))), price=PRICE).run, "Hi")
+def test_a_click_lands_though_news_comes_while_the_button_is_down(page):
+    finished = run(AUSTIN, "A hat.")
+    page.goto(f"/runs/{finished.id}")
+    page.locator('.span.model[data-step="2"]').hover()
+    page.mouse.down()
+    with page.expect_request_finished(lambda request: request.url.endswith("?step=1")):
+        harness.score(finished, "helpful", False)  # whose finding pushes the rows down
+    with page.expect_request("**/version"):
+        page.wait_for_load_state()
+    page.mouse.up()
+    expect_step(page, "2")
+    expect(page.get_by_label("Scores")).to_contain_text("helpful")
+
+
+def test_a_call_in_flight_is_not_called_unpriced_and_its_return_moves_nothing(page, gate):
+    def wait() -> str:
+        """Wait."""
+        return in_tool.hold("Done.")
+
+    in_tool = Gate(gate.pool)
+    script = iter([lambda: gate.hold(billed(call("wait"))), lambda: billed("A hat.")])
+    gate.start(Agent(ScriptedModel(lambda _: next(script)()), tools=[wait], price=PRICE).run, "Hi")
     gate.wait_until_reached()
     for path in ("/", "/runs/last"):
         page.goto(path)
         expect(page.locator("main")).to_contain_text("in flight")
         expect(page.locator("main")).not_to_contain_text("price")
+    place = page.locator(".panes").bounding_box()
     gate.open()
     expect(page.locator(".summary")).to_contain_text("$0.0045")
+    later = page.locator(".panes").bounding_box()
+    in_tool.open()
+    assert later == place
 
 
 def test_a_run_that_is_asking_for_approval_says_for_which_call(page, gate):

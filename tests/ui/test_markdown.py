@@ -8,8 +8,8 @@ from harness.ui.citations import prose
 
 
 def shown(text):
-    """What a reader sees, with the markers that CSS puts before list items."""
-    markup = re.sub(r'<li data-marker="(.*?)">', r"\1 ", str(prose(Part("assistant", "text", text)).html))
+    """What a reader sees, with the markers that CSS puts before list items and headings."""
+    markup = re.sub(r'<\w+ data-marker="(.*?)">', r"\1 ", str(prose(Part("assistant", "text", text)).html))
     return html.unescape(re.sub(r"<.*?>", "", markup))
 
 
@@ -30,6 +30,9 @@ def shown(text):
         "~~1~~",
         "[note]: https://example.test/a",
         "| a | b |\n|---|---|\n| 1 | 2 | 3 |",
+        "| a | b |\n|---|---|\n| 1 | 2 | ✓ |",
+        "# 1 seller",
+        "# a comment #",
         "<b>bold</b>",
     ],
 )
@@ -39,7 +42,7 @@ def test_rendering_keeps_what_could_be_meant_literally(before, text):
 
 
 def test_plain_markdown_is_rendered():
-    assert shown("## Plan\n**Note:** take (**one**) `hat`.").split() == ["Plan", "Note:", "take", "(one)", "hat."]
+    assert shown("**Note:** take (**one**) `hat` & [go](https://a.test/?b=1).") == "Note: take (one) hat & go.\n"
 
 
 def test_citations_are_numbered_by_source_where_their_passages_end():
@@ -47,3 +50,8 @@ def test_citations_are_numbered_by_source_where_their_passages_end():
     cited = prose(Part("assistant", "text", "**Sunny** <i> warm", citations=[Citation(b, 18), *[Citation(a, 9)] * 2]))
     assert cited.html.strip() == "<p><strong>Sunny</strong><sup>[1]</sup> &lt;i&gt; warm<sup>[2]</sup></p>"
     assert cited.sources == [a, b]
+
+
+def test_a_passage_that_ends_in_a_line_break_leaves_the_next_line_alone():
+    cited = prose(Part("assistant", "text", "- Sunny\n- Warm", citations=[Citation(Source("A"), 8)]))
+    assert re.findall(r"<li.*?>(.*)</li>", cited.html) == ["Sunny<sup>[1]</sup>", "Warm"]

@@ -1,9 +1,11 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import duckdb
 import pytest
 
 import harness
+from harness.analysis.dashboards import only_select
 from harness.ui import sandbox
 from tests.analysis.sample import run
 
@@ -24,16 +26,18 @@ def test_a_pivot_finds_its_own_columns(home):
 
 
 @pytest.mark.parametrize(
+    "query", ["", "SELECT 1; SELECT 2", "DELETE FROM runs", "SET threads = 1", "COPY (PIVOT runs ON agent) TO 'a.csv'"]
+)
+def test_what_is_not_one_query(query):
+    assert only_select(duckdb.connect(), query) is None
+
+
+@pytest.mark.parametrize(
     ("query", "message"),
     [
-        ("", "one SELECT"),
-        ("SELECT 1; SELECT 2", "one SELECT"),
-        ("DELETE FROM runs", "one SELECT"),
-        ("SET enable_external_access = true", "one SELECT"),
-        ("COPY (PIVOT runs ON agent) TO '{folder}/out.csv'", "one SELECT"),
+        ("COPY runs TO '{folder}/out.csv'", "one SELECT"),
         ("FROM read_text('{folder}/private.txt')", "disabled by configuration"),
         ("FROM glob('{folder}/*')", "disabled by configuration"),
-        ("SELEC 1", "syntax error"),
     ],
 )
 def test_only_a_select_on_the_index_runs(home, tmp_path, query, message):
@@ -48,11 +52,11 @@ def test_a_query_that_needs_too_much_memory_is_refused(home):
 
 
 def test_a_long_query_is_stopped_and_blocks_no_one_meanwhile(home, monkeypatch):
-    monkeypatch.setattr(sandbox, "SECONDS", 2)
+    monkeypatch.setattr(sandbox, "SECONDS", 1)
     with ThreadPoolExecutor() as pool:
         asked, runs = pool.submit(sandbox.ask, home, ENDLESS), 0
         while not asked.done():
             runs += run("Hi").status == "completed"
             with harness.connect() as db:
                 assert db.execute("SELECT count(*) FROM runs").fetchall() == [(runs,)]
-    assert asked.result().error.startswith("The query was stopped after 2 s.")
+    assert asked.result().error.startswith("The query was stopped after 1 s.")

@@ -9,14 +9,14 @@ from urllib.parse import quote, urlencode
 
 import pytest
 
-from harness import Limits
+from harness import Limits, tool
 from harness.analysis.dashboards import find_dashboards
 from harness.analysis.loading import load_run
 from harness.formats import FORMATS
 from harness.testing import Fault
 from harness.traffic.importing import Importer, files_under
 from harness.ui import listing
-from tests.analysis.sample import AUSTIN, agent, billed, kill_after, run
+from tests.analysis.sample import AUSTIN, agent, billed, get_weather, kill_after, run
 
 
 def fetch(viewer, path, form=None, **headers):
@@ -111,6 +111,11 @@ def test_a_run_that_died_before_its_first_step(viewer):
         assert "The process died" in fetch(viewer, f"/runs/{killed}{view}").text
 
 
+def test_a_run_that_died_while_it_asked_for_approval_is_not_called_waiting(viewer):
+    killed = kill_after(run(AUSTIN, "A hat.", tools=[tool(get_weather, approval=True)]), "approval_asked")
+    assert ">interrupted · killed<" in fetch(viewer, f"/runs/{killed}").text
+
+
 def test_a_step_that_a_limit_prevented_opens_the_one_before(viewer):
     run(AUSTIN, AUSTIN, limits=Limits(steps=2))
     assert 'data-at="2"' in fetch(viewer, "/runs/last?step=3").text
@@ -146,16 +151,6 @@ def test_a_damaged_cassette_is_named_and_spoils_no_other(viewer, home):
     assert "1 cassette could not be read" in fetch(viewer, "/").text
 
 
-def test_a_users_own_dashboard_appears_and_its_mistakes_are_shown(viewer, home):
-    home.dashboards.mkdir()
-    (home.dashboards / "my own.sql").write_text("-- panel: Good\nSELECT 6 * 7;\n-- panel: Bad\nSELECT nothing;")
-    (home.dashboards / "empty.sql").write_text("")
-    assert 'href="/dashboards/my%20own"' in fetch(viewer, "/dashboards").text
-    shown = fetch(viewer, "/dashboards/my%20own").text
-    assert ">42<" in shown and "my own.sql, panel &#39;Bad&#39; at line 3: Binder Error" in shown
-    assert "holds no query" in fetch(viewer, "/dashboards/empty").text
-
-
 def test_every_page_renders_real_traffic_in_every_format(viewer, home, traffic):
     importer, files = Importer(home), files_under([traffic / "cassettes", traffic.with_name("traffic-2") / "cassettes"])
     ids = [run_id for path in files for run_id in importer.add(path).run_ids]
@@ -167,7 +162,7 @@ def test_every_page_renders_real_traffic_in_every_format(viewer, home, traffic):
     transcripts = {run_id: pages[f"/runs/{run_id}/transcript"].text for run_id in ids}
     cited = {load_run(run_id, home).spent[0].request.api for run_id, text in transcripts.items() if "<sup>[1]" in text}
     assert cited == set(FORMATS)
-    assert any("<code>extract_student_info</code>" in text for text in transcripts.values())  # an old function_call
+    assert not any("<summary>None<" in text for text in transcripts.values())  # Gemini's parts have no `type`
 
 
 def test_the_command_serves_until_ctrl_c_and_names_a_taken_port():

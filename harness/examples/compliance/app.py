@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing, closing, suppress
 from pathlib import Path
 
 from aiohttp import web
@@ -21,7 +21,7 @@ TEMPLATES = Environment(loader=FileSystemLoader(HERE), autoescape=True)
 
 def make_app(agent: Agent, database: sqlite3.Connection) -> web.Application:
     async def page(_: web.Request) -> web.Response:
-        html = TEMPLATES.get_template("page.html").render(reports=REPORTS, findings=findings.published(database))
+        html = TEMPLATES.get_template("page.html").render(reports=REPORTS, findings=findings.rows(database))
         return web.Response(text=html, content_type="text/html")
 
     async def review(request: web.Request) -> web.StreamResponse:
@@ -30,9 +30,9 @@ def make_app(agent: Agent, database: sqlite3.Connection) -> web.Application:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"})
         await response.prepare(request)
         with suppress(ConnectionError):
-            async with aclosing(run_review(agent, Review(report, database))) as steps:
+            async with aclosing(run_review(agent, report, database)) as steps:
                 async for step in steps:
-                    message = {"step": step, "findings": findings.published(database)}
+                    message = {"step": step, "findings": findings.rows(database)}
                     await response.write(f"data: {json.dumps(message)}\n\n".encode())
         return response
 
@@ -41,21 +41,21 @@ def make_app(agent: Agent, database: sqlite3.Connection) -> web.Application:
     return app
 
 
-async def run_review(agent: Agent, review: Review) -> AsyncGenerator[str, None]:
-    """Yields a line for each thing that happens. Closing it early ends the run as `interrupted`."""
-    run_id = ""
+async def run_review(agent: Agent, report: str, database: sqlite3.Connection) -> AsyncGenerator[str, None]:
+    """Yields a line for each thing that happens. Closing it early ends the run as `interrupted`.
+
+    The agent writes to a draft in memory, so a review that is cut short, even by a crash, leaves nothing in `database`.
+    """
     try:
-        async with aclosing(agent.stream(PROMPT, deps=review, tags={"report": review.report})) as stream:
-            async for event in stream:
-                run_id = event.run_id
-                if isinstance(event, events.RunEnded) and event.status == "completed":
-                    findings.publish(review.database, review.report, run_id)
-                if line := describe(event):
-                    yield line
+        with closing(findings.open_database(":memory:")) as draft:
+            async with aclosing(agent.stream(PROMPT, deps=Review(report, draft), tags={"report": report})) as stream:
+                async for event in stream:
+                    if isinstance(event, events.RunEnded) and event.status == "completed":
+                        findings.publish(draft, database, report)
+                    if line := describe(event):
+                        yield line
     except HarnessError as error:  # such as a missing key
         yield str(error)
-    finally:
-        findings.discard_unless_published(review.database, run_id)
 
 
 def describe(event: events.Event) -> str | None:
