@@ -11,7 +11,7 @@ from collections.abc import Callable
 from harness.agent.cutting import cut
 from harness.agent.dialects import Native
 from harness.agent.summary import summary_tokens
-from harness.core.history import History
+from harness.core.history import EMPTY, History
 from harness.core.jsonio import Json
 from harness.core.values import Charge, Content
 from harness.events import Compacted
@@ -34,20 +34,18 @@ class Gauge:
     def __init__(self, params: Json) -> None:
         self.params = params
         self.overflowed_at: int | None = None  # the provider has shown that the window is no larger
-        self._unexplained: float | None = None  # what a request has beyond the estimate for its history
+        self._counted: tuple[History, float] | None = None  # the last history whose tokens were reported
 
     def note(self, history: History, charges: list[Charge]) -> None:
-        last = charges[-1] if charges else Charge()
-        if last.input is not None:
-            self._unexplained = last.total - estimate_history(history)
+        if charges and charges[-1].input is not None:
+            self._counted = history, charges[-1].total
 
     def forget(self) -> None:
-        self._unexplained = None
+        self._counted = None
 
     def tokens(self, history: History) -> int:
-        if self._unexplained is None:
-            self._unexplained = estimate_tokens(self.params)
-        return round(self._unexplained + estimate_history(history))
+        self._counted = counted, tokens = self._counted or (EMPTY, estimate_tokens(self.params))
+        return round(tokens - estimate_history(counted) + estimate_history(history))
 
 
 def plan(history: History, gauge: Gauge, window: int | None, dialect: Native, *, overflowed: bool) -> Compacted | None:

@@ -161,10 +161,18 @@ class Recording:
     def find(self, kind: type[E], at: str, name_or_slot: str | int | None = None) -> E | None:
         """The latest event of its kind at an address. A limit that ended the run is lifted by a resume."""
         found = self._by_address.get((kind, at, name_or_slot or None))
-        if found is None and isinstance(name_or_slot, str):  # a mask may have hidden part of the name
-            named = (each for each in self.all(kind) if each.at == at and each.masked)
+        if found is None and name_or_slot and isinstance(name_or_slot, str):  # a mask may have hidden part of it
+            named = (each for each in self._masked_by_address.get(at, ()) if isinstance(each, kind))
             found = next((each for each in named if fits(getattr(each, "name", ""), name_or_slot)), None)
         return found if isinstance(found, kind) else None
+
+    @cached_property
+    def _masked_by_address(self) -> dict[str, list[Event]]:
+        found: dict[str, list[Event]] = {}
+        for event in self.events:
+            if event.masked:
+                found.setdefault(event.at, []).append(event)
+        return found
 
     @cached_property
     def _by_address(self) -> dict[tuple[type, str, object], Event]:

@@ -1,3 +1,6 @@
+import asyncio
+import cProfile
+import pstats
 import socket
 import sys
 from dataclasses import replace
@@ -144,3 +147,14 @@ def test_a_denied_call_does_not_run_as_a_live_tool():
     agent = scripted(call("pay"), "Done.", tools=[tool(lambda: paid.append(1), name="pay", approval=True)])
     agent.replay(agent.run("Go", approve=lambda call: False), live_tools=True)
     assert paid == []
+
+
+def test_a_replayed_step_takes_as_many_calls_in_a_long_run_as_in_a_short_one():
+    def calls_a_step(steps):
+        agent = scripted(*(call("echo", text=str(n)) for n in range(steps)), "Done.", limits=Limits(steps=None))
+        run = agent.run("Go")
+        with cProfile.Profile() as profile:
+            asyncio.run(agent.areplay(run))
+        return pstats.Stats(profile).total_calls / steps
+
+    assert calls_a_step(200) < 1.1 * calls_a_step(40)
