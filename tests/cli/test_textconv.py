@@ -32,7 +32,8 @@ def test_two_recordings_of_the_same_behaviour_read_the_same(cli):
 
 
 def test_every_frozen_cassette_has_a_view_and_a_damaged_file_is_shown_as_it_is(cli, tmp_path):
-    for path in FROZEN.rglob("*.jsonl"):
+    others = {*FROZEN.rglob("cases.jsonl"), *FROZEN.rglob("traces/**/*.jsonl"), *FROZEN.rglob("parts/*.jsonl")}
+    for path in sorted(set(FROZEN.rglob("*.jsonl")) - others):
         view = cli("textconv", path).stdout
         assert view.startswith("run 1: ") and harness.load(path).id not in view, path
     (conflict := tmp_path / "conflict.jsonl").write_text("<<<<<<< HEAD\n")
