@@ -17,6 +17,7 @@ from pathlib import Path
 from statistics import quantiles
 from typing import Any
 
+from anthropic import AsyncAnthropic
 from servers import ANTHROPIC_ONLY, serving
 from worker import peers
 
@@ -39,11 +40,7 @@ def harness_turn() -> Turn:
     return turn
 
 
-def plain_turn(url: str) -> Turn:
-    from anthropic import AsyncAnthropic
-
-    client = AsyncAnthropic(base_url=url, api_key=peers.API_KEY, max_retries=0, open_telemetry=False)
-
+def plain_turn(client: AsyncAnthropic) -> Turn:
     async def turn(customer: int, earlier: list[Any] | None) -> list[Any]:
         messages = [*(earlier or ()), {"role": "user", "content": "steps=1"}]
         while True:
@@ -92,6 +89,11 @@ async def soak(name: str, turn: Turn, runs: int) -> list[float]:
     return [percentiles[49], percentiles[98], max(lags)]
 
 
+async def plain_soak(url: str, runs: int) -> list[float]:
+    async with AsyncAnthropic(base_url=url, api_key=peers.API_KEY, max_retries=0, open_telemetry=False) as client:
+        return await soak("sdk-loop", plain_turn(client), runs)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=20_000)
@@ -104,7 +106,7 @@ def main() -> None:
         for number in range(options.files):
             (runs / f"{number:022x}.jsonl").touch()
         peers.documents["k0"] = peers.make_document("k0")
-        plain = asyncio.run(soak("sdk-loop", plain_turn(url), options.runs // 5))
+        plain = asyncio.run(plain_soak(url, options.runs // 5))
         ours = asyncio.run(soak("harness", harness_turn(), options.runs))
         assert shipping.flush(60)
     for label, a, b in zip(("median", "99th percentile", "worst"), ours, plain, strict=True):
