@@ -81,10 +81,9 @@ def _suite_and_score(visit: Visit, db: DuckDBPyConnection) -> tuple[str, str]:
 
 def _report(visit: Visit, db: DuckDBPyConnection, suite: str, score: str) -> QualityReport:
     where = RunFilter(tags={"eval.suite": suite} if suite else {})
-    report = quality(db, score, visit.get("by") or "variant", where, visit.get("baseline") or None)
-    if not visit.get("by") and [group.name for group in report.groups] == [None]:  # such as feedback from production
-        return quality(db, score, "agent", where)
-    return report
+    [(has_variants,)] = db.execute(sql("has_variants"), {"score": score, "suite": suite}).fetchall()
+    by = visit.get("by") or ("variant" if has_variants else "agent")  # feedback from production has none
+    return quality(db, score, by, where, visit.get("baseline") or None)
 
 
 def _case_rows(trials: TrialsByGroup, baseline: str | None) -> list[CaseRow]:
