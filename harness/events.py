@@ -87,8 +87,9 @@ class RunStarted(AgentStarted):
     defined_at: str | None = None  # where the agent was defined, as file.py:name or module:name; only ever shown
     rerouted: dict[str, str] = {}  # the model and base URL that were put in place of that agent's; only ever shown
     had_deps: bool = False
-    limits: Limits | None = None  # for this run only, in place of the agent's; likewise `model`
+    limits: Json | None = None  # the fields of Limits that were given for this run only; likewise `model`
     model: str | None = None
+    had_model_object: bool = False  # `model` is then only that object's name, and leads nowhere
 
 
 class RunResumed(Event):

@@ -12,12 +12,14 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.core.ids import new_id
 
 KEY_VARIABLE = "HARNESS_IDENTITY_KEY"  # for several homes that must agree on who is who
 
 _SUFFIX = re.compile(r"«#([0-9a-f]{16})»\Z")
+_MEMORY_ADDRESS = re.compile(r"<[^<>]* at 0x[0-9a-f]+>")
 _KEY_OF_THIS_PROCESS = os.urandom(32)
 
 
@@ -26,6 +28,12 @@ def identity(value: str, home: Home) -> str:
     if stored := _SUFFIX.search(value):
         return stored[1]
     return keyed_digest(value, _known_key(home) or _new_key(home))
+
+
+def require_identifying(tag: str, value: str) -> None:
+    """An object's default text is its address, which Python gives to another person's object a moment later."""
+    if _MEMORY_ADDRESS.search(value):
+        raise SetupError(f"The tag {tag!r} holds an object's address in memory, which identifies nobody. Give an id.")
 
 
 def suffix(value: str, home: Home) -> str:

@@ -7,9 +7,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from msgspec import structs
+
 from harness.cassette.calls import ModelAttempt, PendingCall, RecordedCall, ToolAttempt, known_cost
 from harness.cassette.mask.places import fits
 from harness.core import address
+from harness.core.jsonio import Json
 from harness.core.values import AgentSpec, Limits, Status, Tokens
 from harness.events import (
     AgentConfigured,
@@ -97,6 +100,15 @@ class Recording:
     def resumed_limits(self) -> Limits | None:
         """Those that it was last resumed with."""
         return next((event.limits for event in reversed(self.events) if isinstance(event, RunResumed)), None)
+
+    @property
+    def own_limits(self) -> Json:
+        """The limits that it was given for itself, at its start or by a resume. The others follow its agent."""
+        given, resumed, spec = self.started.limits or {}, self.resumed_limits, self.specs.get("")
+        if resumed is None:
+            return given
+        fields = structs.asdict(resumed).items()
+        return {k: v for k, v in fields if k in given or spec is None or v != getattr(spec.limits, k)}
 
     @property
     def tool_names(self) -> set[str]:

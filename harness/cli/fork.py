@@ -14,7 +14,6 @@ from harness.cli.watching import Watcher, finish
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
 from harness.runtime.fork import agent_for_fork, fork
-from harness.runtime.overrides import for_one_run
 from harness.runtime.recorded.cut import step_address
 from harness.runtime.wiring import Caller
 
@@ -56,11 +55,13 @@ def command(
     at, results = step_address(at, "--at"), parse_pairs(result, "--result")
     changes = {"model": model, "base_url": base_url, "system": system}
     forked = agent_for_fork(recording, agents.load_agent(agent) if agent else None, changes)
-    forked = for_one_run(forked, None, agents.limits_given(steps=steps, cost_usd=cost_usd))
+    limits = agents.limits_given(steps=steps, cost_usd=cost_usd)
     if forked.own_tools and not (agent or recorded_tools):
         err().print(text("Without --agent there is no tool code, so tool results come from the recording.", "dim"))
     watcher = Watcher(style)
     caller = Caller(agents.load_deps(deps, recording.started.tags | tags), watcher.ask, watcher, tags)
     from_recording, rerun = recorded_tools or not agent, agents.live_tool_names(live_tools)
-    made = watcher.follow(lambda: wait_for(fork(recording, at, forked, caller, results, from_recording, None, rerun)))
+    made = watcher.follow(
+        lambda: wait_for(fork(recording, at, forked, caller, results, from_recording, None, rerun, limits))
+    )
     finish(made, folder, agent, model=model, base_url=base_url, deps=deps)

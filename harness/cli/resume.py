@@ -14,7 +14,7 @@ from harness.core.background import wait_for
 from harness.core.errors import SetupError
 from harness.core.jsonio import well_formed
 from harness.core.values import overridden
-from harness.runtime.overrides import as_in_run
+from harness.runtime.overrides import to_go_on_live, with_limits
 from harness.runtime.resume import resume
 from harness.runtime.wiring import Caller
 
@@ -49,9 +49,9 @@ def command(
         raise SetupError("Give --approve, or --deny with an optional --note. --call names the call that they decide.")
     folder = use_home(home)
     recording = locate(run, folder)
-    loaded = as_in_run(agents.load_agent(agent, model, base_url), recording.started)
+    loaded = to_go_on_live(agents.load_agent(agent, model, base_url), recording.started)
     given = agents.limits_given(steps=steps, cost_usd=cost_usd, tokens=tokens, seconds=seconds, daily_usd=daily_usd)
-    limits = overridden(recording.resumed_limits or loaded.limits, given)
+    limits = overridden(with_limits(loaded, recording.own_limits).limits, given)
     decision = True if approve else (note or False) if deny else None
     decisions = dict.fromkeys(calls, decision) if calls and decision is not None else decision
     watcher = Watcher(style)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal
 
 from msgspec import Struct, StructMeta, structs
@@ -53,14 +54,25 @@ class Limits(Struct, metaclass=_RemembersKeywords, frozen=True, kw_only=True, di
         if self.daily_per is not None and not (isinstance(self.daily_per, str) and self.daily_per):
             raise SetupError(f"Limits.daily_per must be the name of a tag, not {self.daily_per!r}.")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Rebuilt from all its fields, a pickled copy would turn off each limit that was left out."""
+        return partial(Limits, **passed_to(self)), ()
+
+    def __copy__(self) -> Limits:
+        return self
+
+
+def passed_to(limits: Limits | None) -> Json:
+    """The fields that were passed, by name."""
+    if limits is None:
+        return {}
+    keywords, default = vars(limits).get("_keywords", ()), Limits()
+    return {k: v for k, v in structs.asdict(limits).items() if k in keywords or v != getattr(default, k)}
+
 
 def overridden(limits: Limits, changes: Limits | None) -> Limits:
     """`limits` with the fields that were passed to `changes`."""
-    if changes is None:
-        return limits
-    passed, default = vars(changes).get("_keywords", ()), Limits()
-    fields = structs.asdict(changes).items()
-    return structs.replace(limits, **{k: v for k, v in fields if k in passed or v != getattr(default, k)})
+    return structs.replace(limits, **passed_to(changes))
 
 
 class Price(Value, frozen=True):

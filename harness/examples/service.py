@@ -56,14 +56,16 @@ async def say(request: web.Request) -> web.Response:
     message = await _body(request, Message)
     after = await _customers_run(request) if "run" in request.match_info else None
     tags = {"customer": _header(request, "X-Customer")}
-    return _reply(await request.app[AGENT].arun(message.text, after=after and after.id, tags=tags))
+    run = await request.app[AGENT].arun(message.text, after=after and after.id, tags=tags)
+    return _reply(run, 429 if run.reason == "daily_usd" else 502 if run.status == "failed" else 200)
 
 
 async def decide(request: web.Request) -> web.Response:
     """Safe to retry: a second decision on a call changes nothing, and is told what became of it."""
     decision, operator = await _body(request, Decision), _header(request, "X-Operator")
     run_id = request.match_info["run"]
-    return _reply(await request.app[AGENT].aresume(run_id, approve={decision.at: decision.approve}, who=operator))
+    run = await request.app[AGENT].aresume(run_id, approve={decision.at: decision.approve}, who=operator)
+    return _reply(run, 200)  # the decision took effect, however the run went on
 
 
 async def rate(request: web.Request) -> web.Response:
@@ -102,9 +104,9 @@ async def _refusals(
         return web.json_response({"error": str(error)}, status=409)
 
 
-def _reply(run: Run) -> web.Response:
-    facts = {"run": run.id, "status": run.status, "answer": run.output, "pending": [*map(asdict, run.pending)]}
-    return web.json_response(facts, status=429 if run.reason == "daily_usd" else 200)
+def _reply(run: Run, status: int) -> web.Response:
+    facts = {"run": run.id, "status": run.status, "reason": run.reason, "answer": run.output}
+    return web.json_response(facts | {"pending": [*map(asdict, run.pending)]}, status=status)
 
 
 async def _customers_run(request: web.Request) -> Run:

@@ -12,10 +12,12 @@ from harness.agent.config import AgentConfig
 from harness.cassette.recording import Recording
 from harness.core.background import wait_for
 from harness.core.threads import in_a_thread
+from harness.core.values import passed_to
+from harness.providers.models import Model
 from harness.runtime.decisions import UNSAFE_TO_RETRY, Decisions, by_address
 from harness.runtime.fork import agent_for_fork, fork
 from harness.runtime.options import ForkOptions, ReplayOptions, ResumeOptions, RunOptions, caller_of
-from harness.runtime.overrides import as_in_run, for_one_run, name_of
+from harness.runtime.overrides import for_one_run, to_go_on_live
 from harness.runtime.recorded.checks import loose_match_summary, loose_places
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.resume import limits_for_resume, resume
@@ -55,8 +57,8 @@ class Agent(AgentConfig):
         agent = for_one_run(self, model, limits)
         task = await Task.of(agent, prompt, options.get("after"), options.get("history"))
         if agent is not self:
-            task = replace(task, limits=limits and agent.limits, model=name_of(model) if model else None)
-        return await runners[-1].start(agent, task, caller)
+            task = replace(task, limits=passed_to(limits), model=model)
+        return _remembering(await runners[-1].start(agent, task, caller), model)
 
     def stream(self, prompt: Prompt, **options: Unpack[RunOptions]) -> RunStream:
         """The run's events as they happen, from RunStarted to RunEnded. Closing the stream interrupts the run."""
@@ -83,9 +85,9 @@ class Agent(AgentConfig):
                 decisions = by_address(decisions, recording)  # the calls that this object shows, and no later ones
             else:
                 logging.getLogger("harness").warning(UNSAFE_TO_RETRY)
-        agent = as_in_run(self, recording.started)
+        agent = to_go_on_live(self, recording.started, _model_of(run))
         limits = limits_for_resume(recording, agent, options.get("limits"))
-        return await runners[-1].resume(recording, agent, caller, limits, decisions)
+        return _remembering(await runners[-1].resume(recording, agent, caller, limits, decisions), _model_of(run))
 
     def stream_resume(self, run: RunLike, **options: Unpack[ResumeOptions]) -> RunStream:
         """Like `stream`, from RunResumed to RunEnded."""
@@ -115,6 +117,15 @@ def _with_tags_of(run: RunLike | None, caller: Caller) -> Caller:
     return replace(caller, tags={**run._tags, **caller.text_tags}) if isinstance(run, Run) else caller
 
 
+def _remembering(run: Run, model: str | Model | None) -> Run:
+    """A model that is an object cannot be recorded, so the Run keeps it for a resume or a fork."""
+    return run if isinstance(model, str | None) else replace(run, _model=model)
+
+
+def _model_of(run: RunLike) -> Model | None:
+    return run._model if isinstance(run, Run) else None
+
+
 async def _load(run: RunLike) -> Recording:
     """Finding a run can mean a search of the whole home, which must not hold up the event loop."""
     recording: Recording = recording_of(run) if isinstance(run, Run) else await in_a_thread(partial(recording_of, run))
@@ -131,8 +142,10 @@ async def _replay(run: RunLike, agent: Agent | None, options: ReplayOptions) -> 
 
 async def _fork(run: RunLike, at: int | str, agent: Agent | None, options: ForkOptions) -> Run:
     recording, caller = await _load(run), _with_tags_of(run, caller_of(options, ForkOptions))
-    forked = agent_for_fork(recording, agent, {name: options.get(name) for name in ("model", "base_url", "system")})
+    changes = {name: options.get(name) for name in ("model", "base_url", "system")}
+    forked = agent_for_fork(recording, agent, changes, _model_of(run))
     results, recorded_tools = options.get("results") or {}, agent is None or options.get("recorded_tools", False)
-    return await runners[-1].fork(
+    made = await runners[-1].fork(
         recording, at, forked, caller, results, recorded_tools, None, options.get("live_tools", ())
     )
+    return _remembering(made, options.get("model") or _model_of(run))

@@ -9,13 +9,13 @@ from harness.agent.config import AgentConfig
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import SetupError
-from harness.core.values import Content
-from harness.events import ModelRequested
+from harness.core.values import Content, Limits, passed_to
+from harness.events import ModelRequested, RunStarted
 from harness.formats import FORMATS
 from harness.formats.translate import translate
-from harness.providers.models import TRIAL, find_model
+from harness.providers.models import TRIAL, Model, find_model
 from harness.providers.table import BY_PREFIX, prefix_for
-from harness.runtime.overrides import as_in_run, given, with_changes
+from harness.runtime.overrides import given, to_go_on_live, with_changes, with_limits
 from harness.runtime.recorded.continued import Continued
 from harness.runtime.recorded.cut import cut, step_address
 from harness.runtime.recorded.rebuild import rebuild_state, tools_to_rerun
@@ -36,20 +36,23 @@ async def fork(
     recorded_tools: bool,
     task: Task | None = None,
     live_tools: Collection[str] | bool = (),
+    limits: Limits | None = None,
 ) -> Run:
     """`task` is today's start of the run, where the caller has one. `live_tools` run again on the copied calls."""
     require_our_loop(recording, "forked")
     at, parent = step_address(at, "at"), recording.started
     copied, rerun = cut(recording, at, results), tools_to_rerun(live_tools, agent, recording, recorded_tools)
     api = recording.specs[""].api if "" in recording.specs else agent.endpoint.api
-    task = task or Task(parent.prompt, translate(parent.history, FORMATS[api], FORMATS[agent.endpoint.api]))
+    if task is None:
+        own = {name: recording.own_limits.get(name) for name in parent.limits or ()} | passed_to(limits)
+        agent, history = with_limits(agent, own), translate(parent.history, FORMATS[api], FORMATS[agent.endpoint.api])
+        task = Task(parent.prompt, history, limits=own, model=_own_model(parent, agent))
     started = task.start(agent, caller)
     started.tags = parent.tags | started.tags
     started.parent_run_id, started.forked_at = parent.run_id, at
-    if not task.after and (parent.limits or parent.model):  # so that it replays with the same agent, as its parent does
-        started.limits, started.model = agent.limits, None if "model" in agent.rerouted else parent.model
     async with live_run(agent, caller, started, agent.limits) as run:
-        run.live.emit(started)
+        await run.live.recorder.emit_text(started)
+        await run.live.recorder.mask_ahead(copied.events)
         run.live.go_on_from(copied, agent)
         for call in results:
             if address.next_step(address.parent(call)) != at:
@@ -61,16 +64,27 @@ async def fork(
         return await run.finish(started, agent.limits, effects)
 
 
-def agent_for_fork(recording: Recording, agent: AgentConfig | None, changes: dict[str, Any]) -> AgentConfig:
+def agent_for_fork(
+    recording: Recording, agent: AgentConfig | None, changes: dict[str, Any], model_object: Model | None = None
+) -> AgentConfig:
     """Without an agent, the recorded one. A cassette is data, so it never chooses where a request goes."""
-    if agent:
-        return as_in_run(with_changes(agent, changes), recording.started)
     changes = given(changes)
+    if agent:
+        return with_changes(
+            agent if "model" in changes else to_go_on_live(agent, recording.started, model_object), changes
+        )
     require_our_loop(recording, "forked")
     elsewhere = {each.request.provider for each in recording.model_attempts if not _is_reached_by_name(each.request)}
     if elsewhere and not changes.keys() & {"model", "base_url"}:
         raise SetupError(f"Run {recording.id} went to {min(elsewhere)}. Say where to go now: --base-url or --model.")
     return stand_in(recording, goes_live=True, **changes)
+
+
+def _own_model(parent: RunStarted, agent: AgentConfig) -> str | Model | None:
+    """So that a fork replays with the same agent, as its parent does."""
+    if not parent.model or "model" in agent.rerouted:
+        return None
+    return parent.model if isinstance(agent.model, str) else agent.model
 
 
 def _is_reached_by_name(request: ModelRequested) -> bool:

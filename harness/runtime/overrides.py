@@ -8,12 +8,14 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from harness.agent.config import AgentConfig
+from harness.core.errors import SetupError
+from harness.core.jsonio import Json
 from harness.core.values import Api, Limits, overridden
 from harness.events import RunStarted
 from harness.formats import FORMATS
 from harness.formats.translate import portable_params
 from harness.providers.models import TRIAL, Model
-from harness.providers.table import BY_PREFIX
+from harness.providers.table import ANTHROPIC, BY_PREFIX, Provider
 
 A = TypeVar("A", bound=AgentConfig)
 
@@ -28,7 +30,7 @@ def for_one_run(agent: A, model: str | Model | None, limits: Limits | None) -> A
     changes: dict[str, Any] = {} if limits is None else {"limits": overridden(agent.limits, limits)}
     if model is not None and model != agent.model:
         changes |= _OF_THE_MODEL | {"model": model}
-        if _prefix(model, agent) != _prefix(agent.model, agent):
+        if _provider(model, agent) is not _provider(agent.model, agent):
             changes |= _OF_THE_PROVIDER
     return _moved(agent, agent.varied(**changes)) if changes else agent
 
@@ -61,10 +63,29 @@ def as_first_released(agent: A, started: RunStarted) -> A:
 
 def as_in_run(agent: A, started: RunStarted) -> A:
     """With the model and the limits that a recorded run was given for itself."""
+    return with_limits(for_one_run(agent, _other_model(agent, started), None), started.limits)
+
+
+def to_go_on_live(agent: A, started: RunStarted, model_object: Model | None = None) -> A:
+    """Like `as_in_run`. `model_object` is the one that the run was given, where the caller still has it."""
+    if started.had_model_object and "model" not in agent.rerouted:
+        agent = for_one_run(agent, model_object, None)
+        if _other_model(agent, started):
+            raise SetupError(
+                f"Run {started.run_id} was given its model as an object, which no cassette can hold. "
+                "Pass the Run itself, or use an agent that has that model."
+            )
+    return as_in_run(agent, started)
+
+
+def with_limits(agent: A, fields: Json | None) -> A:
+    known = {name: value for name, value in (fields or {}).items() if name in Limits.__struct_fields__}
+    return for_one_run(agent, None, Limits(**known)) if known else agent
+
+
+def _other_model(agent: AgentConfig, started: RunStarted) -> str | None:
     is_the_same = not isinstance(agent.model, str) and started.model == name_of(agent.model)
-    keeps_model = started.model is None or is_the_same or "model" in agent.rerouted
-    agent = agent if keeps_model else for_one_run(agent, started.model, None)
-    return agent.varied(limits=started.limits) if started.limits else agent
+    return None if is_the_same or "model" in agent.rerouted else started.model
 
 
 def name_of(model: str | Model) -> str:
@@ -99,9 +120,8 @@ def given(changes: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in changes.items() if value is not None}
 
 
-def _prefix(model: str | Model, agent: AgentConfig) -> str | None:
+def _provider(model: str | Model, agent: AgentConfig) -> Provider | None:
     """The provider that a name begins with. A bare name is for the agent's own client, or else for Anthropic."""
     if not isinstance(model, str):
         return None
-    prefix = model.partition(":")[0]
-    return prefix if prefix in BY_PREFIX else agent.endpoint.api if agent.client else "anthropic"
+    return BY_PREFIX.get(model.partition(":")[0], BY_PREFIX[agent.endpoint.api] if agent.client else ANTHROPIC)

@@ -71,13 +71,17 @@ class Recorder:
         return stored
 
     async def emit_text(self, event: E) -> E:
-        """For an event that may hold much new text. Users' masks can be slow, so they first see it on a thread."""
+        """For an event that may hold much new text."""
         try:
-            if self.masker.has_user_masks:
-                await in_a_thread(partial(self.masker.value, event))  # the masker remembers what it has seen
+            await self.mask_ahead(event)
         finally:
             stored = self.emit(event)  # also when cancelled, so that no result is lost
         return stored
+
+    async def mask_ahead(self, value: object) -> None:
+        """Users' masks can be slow, so they first see new text on a thread. The masker remembers what it has seen."""
+        if self.masker.has_user_masks:
+            await in_a_thread(partial(self.masker.value, value))
 
     def inside(self, start: Event, code: Callable[..., Any] | None = None) -> AbstractContextManager[None]:
         """Make the span of a stored event the current one. `code` is a tool's function, which may open spans too."""

@@ -64,7 +64,12 @@ async def replay(
         live_tools = LiveTools(names, masker, checks, mode.on_tool_error, caller.already_run)
     if today and mode.accept:
         started = structs.replace(
-            started, prompt=today.prompt, history=today.history, limits=today.limits, model=today.model
+            started,
+            prompt=today.prompt,
+            history=today.history,
+            limits=today.limits,
+            model=today.model,
+            had_model_object=today.had_model_object,
         )
     elif today:
         checks.opening(started, today)

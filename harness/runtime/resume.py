@@ -18,6 +18,7 @@ from harness.core.errors import SetupError
 from harness.core.threads import in_a_thread
 from harness.core.values import Limits, overridden
 from harness.runtime.decisions import Decisions, approvals_for, by_address, warnings_for
+from harness.runtime.overrides import with_limits
 from harness.runtime.recorded.continued import Continued
 from harness.runtime.replay import require_our_loop
 from harness.runtime.run import Run
@@ -36,6 +37,7 @@ async def resume(
         _require_resumable(recording, agent)
         started, earlier = _with_unmasked_tags(recording.started, caller), recording.events
         async with live_run(agent, caller, started, limits, lambda: writer, earlier, approvals) as run:
+            await run.live.recorder.mask_ahead([each.call for each in recording.calls.values() if not each.final])
             run.live.emit(ev.RunResumed(limits))
             for warning in warnings_for(recording, agent, caller, decisions):
                 run.live.emit(warning)
@@ -46,7 +48,7 @@ async def resume(
 
 def limits_for_resume(recording: Recording, agent: AgentConfig, given: Limits | None) -> Limits:
     """A field that was passed counts. One that was left out can raise a limit to its default, and never lowers one."""
-    limits = recording.resumed_limits or agent.limits
+    limits = with_limits(agent, recording.own_limits).limits
     own = structs.asdict(limits)
     for name, value in structs.asdict(given).items() if given else ():
         if isinstance(value, int) and own[name] is not None:

@@ -21,6 +21,7 @@ from harness.core.jsonio import Json
 from harness.core.values import Status, Tokens, ToolCall
 from harness.events import Event
 from harness.formats import FORMATS
+from harness.providers.models import Model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +34,7 @@ class Run:
     _masks: Sequence[Mask] = ()  # so that a score's comment is masked as the run was
     _replayed: bool = False
     _tags: Mapping[str, str] = field(default_factory=dict)  # before they were masked
+    _model: Model | None = None  # the object that was given as model= for this run
 
     @property
     def id(self) -> str:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from harness.agent.config import AgentConfig
 from harness.agent.tally import Accounts, Estimate, SharedBudget
-from harness.cassette.identity import identity
+from harness.cassette.identity import identity, require_identifying
 from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.core.jsonio import fingerprint
@@ -85,6 +85,8 @@ class Spending:
             prices = prices_for(member, prices)
         spending = cls(home, prices, {**(_outer_tags.get() or {}), **tags})
         for each in (limits, *(member.limits for member in agent.family()[1:])):
+            if each.daily_per:
+                require_identifying(each.daily_per, spending.tags.get(each.daily_per, ""))
             if each.daily_usd is not None:  # a long ledger is first read here, and not on the event loop
                 await in_a_thread(partial(spending.spent_today, each.daily_per))
         return spending

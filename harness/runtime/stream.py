@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine
-from contextlib import suppress
 from typing import Any
 
 from harness.core.errors import RunError
@@ -60,5 +59,6 @@ async def _events(start: Start, listener: Sink | None, finished: list[Run]) -> A
         await running
     finally:
         if running.cancel():
-            with suppress(asyncio.CancelledError):
-                await running
+            await asyncio.wait([running])  # a CancelledError caught here would leave the generator marked as running
+            if not running.cancelled():
+                running.result()

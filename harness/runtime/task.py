@@ -20,11 +20,13 @@ from harness.core.home import Home
 from harness.core.ids import new_run_id
 from harness.core.jsonio import MAX_DEPTH, Json, check_depth, encode, loads, well_formed
 from harness.core.threads import in_a_thread
-from harness.core.values import Api, Content, Limits
+from harness.core.values import Api, Content
 from harness.events import RunStarted
 from harness.formats import FORMATS
 from harness.formats.base import as_blocks
 from harness.formats.translate import adopt, translate
+from harness.providers.models import Model
+from harness.runtime.overrides import name_of
 from harness.runtime.recorder import release
 from harness.runtime.replay import replay, require_our_loop
 from harness.runtime.run import Run, RunLike, recording_of
@@ -40,8 +42,8 @@ class Task:
     after: Recording | None = None
     is_masked: bool = False  # the history came from a cassette that hid part of it
     stored_history: History | None = None  # `history` as the cassette of `after` holds it
-    limits: Limits | None = None  # where this run has its own; likewise `model`
-    model: str | None = None
+    limits: Json | None = None  # those that this run has for itself; likewise `model`
+    model: str | Model | None = None
 
     @classmethod
     async def of(cls, agent: AgentConfig, prompt: Prompt, after: RunLike | None, history: list[Json] | None) -> Task:
@@ -85,8 +87,9 @@ class Task:
             defined_at=agent.defined_at,
             rerouted=agent.rerouted,
             had_deps=caller.deps is not None,
-            limits=self.limits,
-            model=self.model,
+            limits=self.limits or None,
+            model=name_of(self.model) if self.model else None,
+            had_model_object=not isinstance(self.model, str | None),
             release=release(caller.home),
             outer_run_id=current_run.get(),
             run_id=new_run_id(),

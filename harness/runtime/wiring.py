@@ -115,9 +115,10 @@ class LiveRun:
             recorder.emit(Warned("masked_tag", told))
         with on_the_account_of(self.tally.accounts):
             outcome = await drive(self.agent, effects or self.live, started, limits, self.tally, self.caller.deps)
-        recorder.emit(outcome.ended)
         if outcome.error:
+            recorder.emit(outcome.ended)
             raise outcome.error
+        await recorder.emit_text(outcome.ended)
         return Run(
             recorder.recording(),
             outcome.output,

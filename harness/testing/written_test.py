@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.agent.config import AgentConfig
 from harness.cassette.recording import Recording
+from harness.core.values import Limits
 from harness.events import ApprovalDecided, RunResumed
 from harness.formats import FORMATS
 from harness.providers.models import TRIAL
@@ -46,7 +47,8 @@ def _making(run: Recording, reference: str, variables: dict[str, str], agent: Ag
     elif started.history.length:
         given.append(f"history={FORMATS[spec.api if spec else 'anthropic'].unfold(started.history.messages())!r}")
     if started.limits:
-        given.append(f"limits=harness.{started.limits!r}")
+        fields = (f"{name}={value!r}" for name, value in started.limits.items() if name in Limits.__struct_fields__)
+        given.append(f"limits=harness.Limits({', '.join(fields)})")
     notes = ["add deps="] if started.had_deps or (agent and callable(agent.system) and not started.defined_at) else []
     notes += [f"this was {started.agent!r}"] if agent and started.agent != agent.name else []
     yield f"{variable} = {subject}.run({', '.join(given)})" + (f"  # {'; '.join(notes)}" if notes else "")

@@ -59,3 +59,12 @@ async def test_a_wrong_request_changes_nothing(action, who, body, status):
         assert (await post(client, f"/runs/{waiting['run']}/{action}", who, **body))[0] == status
     run = harness.load("last")
     assert (run.status, run.scores) == ("waiting", {})
+
+
+async def test_a_decision_that_took_effect_is_not_answered_as_a_refusal():
+    async with serving(
+        [Reply(call("refund", order=7), usage={"input_tokens": 2_000_000, "output_tokens": 0})]
+    ) as client:
+        _, waiting = await post(client, "/runs", ANN, text="Refund order 7.")
+        status, reply = await post(client, f"/runs/{waiting['run']}/decisions", OPERATOR, at="1.1", approve=True)
+    assert (status, reply["reason"], reply["pending"]) == (200, "daily_usd", [])

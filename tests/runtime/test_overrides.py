@@ -1,11 +1,14 @@
+import copy
 import json
+import pickle
+from dataclasses import replace
 
 import pytest
 
-from harness import Agent, Limits, SetupError
+from harness import Agent, Limits, Price, SetupError, tool
 from harness.events import RunStarted
 from harness.runtime.overrides import as_first_released, for_one_run, with_changes
-from harness.testing import ScriptedModel, call
+from harness.testing import Reply, ScriptedModel, call
 from tests.scenes import events, outcome, replays, scripted, turns
 
 at_module_level = Agent("test")
@@ -98,3 +101,60 @@ def test_a_run_of_the_first_release_is_replayed_with_the_settings_that_it_sent()
     for rerouted, params in (({}, [{"top_k": 1}, {"top_k": 2}]), (moved.rerouted, [{}, {}])):
         replayed = as_first_released(moved, RunStarted("agent", "Go", rerouted=rerouted))
         assert [each.params for each in replayed.family()] == params
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, lambda limits: pickle.loads(pickle.dumps(limits))])
+def test_a_copy_of_limits_changes_the_same_fields(copied):
+    agent = Agent(limits=Limits(steps=50, daily_usd=1, seconds=60))
+    assert for_one_run(agent, None, copied(Limits(steps=10, seconds=None))).limits == Limits(steps=10, daily_usd=1)
+
+
+@pytest.mark.parametrize(("own", "other"), [("openai", "openai-responses"), ("openai-responses", "openai")])
+def test_another_format_of_the_same_provider_is_asked_at_the_same_address(own, other):
+    agent = Agent(f"{own}:big", base_url="http://127.0.0.1:1")
+    assert for_one_run(agent, f"{other}:big", None).base_url == agent.base_url
+
+
+@tool(approval=True)
+def refund(order: int) -> str:
+    """Pay money back."""
+    return "Refunded."
+
+
+def capped(daily_usd):
+    def script(body):
+        return Reply(call("refund", order=turns(body)), usage={"input_tokens": 1_000_000, "output_tokens": 0})
+
+    return scripted(script, tools=[refund], price=Price(1, 1), limits=Limits(daily_usd=daily_usd))
+
+
+@pytest.mark.parametrize("resumes", [0, 1])
+@pytest.mark.parametrize("limits", [None, Limits(steps=4)])
+def test_a_limit_that_the_run_was_never_given_follows_todays_agent(limits, resumes):
+    run = capped(100).run("Go", limits=limits)
+    for _ in range(resumes):
+        run = capped(100).resume(run, approve=True)
+
+    lowered = capped(0.5)
+    assert replays(lowered, lowered.fork(run, 1)).reason == lowered.resume(run, approve=True).reason == "daily_usd"
+    assert capped(100).resume(run.id).reason == "approval"
+
+
+def test_a_fork_has_its_parents_own_limits_as_a_resume_left_them():
+    agent = scripted(forever, limits=Limits(steps=8))
+    run = agent.resume(agent.run("Go", limits=Limits(steps=2)), limits=Limits(steps=6))
+    assert replays(agent, agent.fork(run.id, 5)).steps == 6
+
+
+def test_a_run_with_a_model_object_goes_on_with_that_object_or_not_at_all():
+    agent = Agent("big", base_url="http://127.0.0.1:1", tools=[refund])
+    model = ScriptedModel(lambda body: "Done." if turns(body) > 1 else call("refund", order=turns(body)))
+    run = agent.run("Go", model=model)
+    for go_on in (lambda: agent.resume(run.id, approve={"1.1": True}), lambda: agent.fork(run.id, 1)):
+        with pytest.raises(SetupError, match="its model as an object"):
+            go_on()
+
+    assert agent.fork(run, 1, model=ScriptedModel(["Other."])).output == "Other."
+    assert replace(agent, model=model).fork(run.id, 1).reason == agent.fork(run, 1).reason == "approval"
+    done = agent.resume(agent.resume(run, approve=True), approve=True)
+    assert done.output == agent.replay(run.id).output == "Done."

@@ -128,3 +128,8 @@ def test_the_ledger_passes_over_a_torn_line_and_starts_over_when_it_is_removed(h
     assert ledger.spent_today(home) == 3.5
     file.unlink()
     assert ledger.spent_today(home) == 0
+
+
+def test_an_objects_address_is_refused_as_a_customer():
+    with pytest.raises(harness.SetupError, match="identifies nobody"):
+        spender(limits=Limits(daily_usd=1, daily_per="customer")).run("Go", tags={"customer": object()})

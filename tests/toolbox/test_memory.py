@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import shutil
@@ -143,3 +144,28 @@ def test_mistakes_are_named(tmp_path, memory):
     for said, mistake in mistakes.items():
         with pytest.raises(SetupError, match=said):
             mistake()
+
+
+def test_an_objects_address_opens_nobodys_notes(memory):
+    run = scripted(call("remember", text=PEANUTS), "Sorry.", tools=[memory]).run("Go", tags={"user": object()})
+    assert (results(run)[0].error, "identifies nobody" in results(run)[0].output) == ("refused", True)
+
+
+async def test_an_async_embedder_runs_on_the_callers_loop(tmp_path):
+    loops = set()
+
+    async def embed(texts):
+        loops.add(asyncio.get_running_loop())
+        return letters(texts)
+
+    moves = call("remember", text=PEANUTS), call("recall", query="nuts"), "Done."
+    run = await scripted(*moves, tools=[Memory(tmp_path, embed=embed)]).arun("Go")
+    assert (loops, PEANUTS in results(run)[1].output) == ({asyncio.get_running_loop()}, True)
+
+
+def test_an_embedder_that_raises_fails_the_run(tmp_path):
+    def embed(texts):
+        raise ConnectionError("refused")
+
+    run = scripted(call("remember", text=PEANUTS), "Noted.", tools=[Memory(tmp_path, embed=embed)]).run("Go")
+    assert (run.reason, results(run)[0].output) == ("tool_fatal", "ConnectionError: refused")

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
 import os
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
+from harness.core.threads import in_a_thread
 from harness.toolbox.extras import import_extra
 
+T = TypeVar("T")
 Embed = Callable[[list[str]], Any]  # gives a vector for each text, as lists or an array; it may be async
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -21,12 +25,25 @@ DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("tokenizer.json", "onnx/model.onnx")
 _MAX_TOKENS = 512
 _loading = threading.Lock()  # the first tool calls may come at once, and should share one model
+_loop_of_the_run: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop_of_the_run", default=None)
+
+
+async def off_the_loop(work: Callable[[], T]) -> T:
+    """On a thread. An async embedder that `work` calls still runs on this loop, to which its client may belong."""
+    token = _loop_of_the_run.set(asyncio.get_running_loop())
+    try:
+        result: T = await in_a_thread(work)
+    finally:
+        _loop_of_the_run.reset(token)
+    return result
 
 
 def vectors_of(texts: list[str], embed: Embed) -> Any:
     """A float32 array with a row for each text."""
     numpy, given = import_extra("numpy", "memory"), embed(texts)
-    given = wait_for(given) if inspect.iscoroutine(given) else given
+    if inspect.iscoroutine(given):
+        loop = _loop_of_the_run.get()
+        given = asyncio.run_coroutine_threadsafe(given, loop).result() if loop else wait_for(given)
     try:
         vectors = numpy.array(list(given), dtype="float32")
     except (TypeError, ValueError):

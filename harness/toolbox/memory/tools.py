@@ -11,11 +11,12 @@ from typing import Any
 
 from harness.agent.context import Context
 from harness.agent.tools import Tool
+from harness.cassette.identity import require_identifying
 from harness.cassette.mask.masker import is_masked
 from harness.cassette.mask.secrets import Secrets
 from harness.core.errors import SetupError, ToolError
 from harness.core.jsonio import canonical, well_formed
-from harness.toolbox.memory.embedding import Embed, embed_with_onnx
+from harness.toolbox.memory.embedding import Embed, embed_with_onnx, off_the_loop
 from harness.toolbox.memory.store import Note, NoteStore
 
 MAX_CHARS = 2000  # of a note or a query: about as much as the default model reads
@@ -74,16 +75,16 @@ class Memory:
             raise SetupError(f"delete takes notes or their ids, not {unfit[0]!r:.60}.")
         self._store.delete([note.id if isinstance(note, Note) else note for note in listed])
 
-    def _remember(self, ctx: Context[Any], text: str) -> str:
+    async def _remember(self, ctx: Context[Any], text: str) -> str:
         """Save one fact for later conversations, as a short sentence that can be understood alone."""
         with self._for_a_tool(ctx, text) as person:
-            self.add(text, person)
+            await off_the_loop(partial(self.add, text, person))
         return "Remembered."
 
-    def _recall(self, ctx: Context[Any], query: str) -> list[dict[str, str]] | str:
+    async def _recall(self, ctx: Context[Any], query: str) -> list[dict[str, str]] | str:
         """Find facts that were saved in earlier conversations, by meaning. The closest come first, relevant or not."""
         with self._for_a_tool(ctx, query) as person:
-            found = self.search(query, person)
+            found = await off_the_loop(partial(self.search, query, person))
         return [{"note": note.text, "saved": f"{note.saved_at:%Y-%m-%d}"} for note in found] or "Nothing is saved yet."
 
     @contextmanager
@@ -97,8 +98,9 @@ class Memory:
             raise ToolError(str(error), kind="refused") from None
         try:
             yield person
-        except SetupError as error:
-            raise ToolError(str(error), kind="memory_unavailable", fatal=True) from None
+        except Exception as error:
+            why = str(error) if isinstance(error, SetupError) else f"{type(error).__name__}: {error}"
+            raise ToolError(why, kind="memory_unavailable", fatal=True) from error
 
     def _owner(self, person: object) -> str:
         if self._per is None:
@@ -109,6 +111,7 @@ class Memory:
             raise SetupError(f"Notes are kept for each value of the tag {self._per!r}, and none was given.")
         if is_masked(str(person)):
             raise SetupError(f"The tag {self._per!r} is known only in its masked form, so it opens nobody's notes.")
+        require_identifying(self._per, str(person))
         return canonical([self._per, well_formed(str(person))]).decode()
 
 
