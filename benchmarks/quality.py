@@ -10,7 +10,7 @@ import time
 
 import duckdb
 
-from harness.analysis.quality.report import quality
+from harness.reports.quality.report import quality
 from harness.store import schema
 
 FILL = """

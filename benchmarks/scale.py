@@ -27,9 +27,9 @@ from pathlib import Path
 import psutil
 from scale_data import fill
 
-from harness.analysis.dashboards import find_dashboards
 from harness.cassette.changes import LIST_NAME
 from harness.core.home import Home
+from harness.reports.dashboards.panels import find_dashboards
 
 HARNESS = [sys.executable, "-m", "harness"]
 QUERY = "SELECT model, count(*), sum(cost_usd) FROM model_calls GROUP BY model"

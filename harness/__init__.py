@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from harness.agent.context import Context as Context
     from harness.agent.tools import Tool as Tool
     from harness.agent.tools import tool as tool
-    from harness.analysis.api import diff as diff
-    from harness.analysis.api import why as why
     from harness.core.errors import CassetteError as CassetteError
     from harness.core.errors import Divergence as Divergence
     from harness.core.errors import HarnessError as HarnessError
@@ -23,6 +21,8 @@ if TYPE_CHECKING:
     from harness.core.values import Limits as Limits
     from harness.core.values import Price as Price
     from harness.core.values import ToolCall as ToolCall
+    from harness.reports.api import diff as diff
+    from harness.reports.api import why as why
     from harness.runtime.agent import Agent as Agent
     from harness.runtime.agent import fork_run as fork_run
     from harness.runtime.agent import replay_run as replay_run
@@ -39,7 +39,7 @@ _MODULES = {
     "runtime.agent": ["Agent", "fork_run", "replay_run"],
     "store.database": ["connect"],
     "core.errors": ["CassetteError", "Divergence", "HarnessError", "RunError", "SetupError", "ToolError"],
-    "analysis.api": ["diff", "why"],
+    "reports.api": ["diff", "why"],
     "runtime.keep": ["keep"],
     "runtime.score": ["score"],
     "runtime.run": ["Run", "load"],

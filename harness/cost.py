@@ -13,16 +13,16 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 from zoneinfo import ZoneInfo
 
-from harness.analysis.cost import periods, savings
-from harness.analysis.cost.periods import Spend, SpendComparison
-from harness.analysis.cost.queries import ChosenRuns
 from harness.analysis.cost.run import RunCost, conversation_cost, run_cost
-from harness.analysis.cost.savings import Advice, MissGroup, WhatIf
 from harness.analysis.loading import load_run, load_turns
 from harness.cassette.locate import turn_before
 from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.providers.prices import Prices
+from harness.reports.cost import periods, savings
+from harness.reports.cost.periods import Spend, SpendComparison
+from harness.reports.cost.queries import ChosenRuns
+from harness.reports.cost.savings import Advice, MissGroup, WhatIf
 from harness.runtime.run import RunLike
 from harness.store.database import connect
 from harness.store.filters import RunFilter

@@ -1,4 +1,4 @@
-"""The `harness` command. Each subcommand is the function `command` of a module here, imported only when it is used."""
+"""The `harness` command. Each subcommand is the function `command` of a module below, imported only when it is used."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ import typer
 from harness.cli.options import HomeOption, use_home
 from harness.core.errors import Divergence, HarnessError
 
-COMMANDS = {
-    "Run and look": {
+COMMANDS = {  # by package, and heading in --help
+    ("run", "Run and look"): {
         "demo": "See it all work, with no key.",
         "run": "Run an agent and record it.",
         "chat": "Talk to an agent, a run for each turn.",
@@ -23,7 +23,7 @@ COMMANDS = {
         "replay": "Drive the loop from a cassette, offline.",
         "sql": "Query all runs with SQL.",
     },
-    "Debug and test": {
+    ("debug", "Debug and test"): {
         "why": "Say what went wrong, and what to try next.",
         "diff": "Compare two runs, from where they part.",
         "fork": "Take a run up to a step, then go live.",
@@ -32,20 +32,20 @@ COMMANDS = {
         "test": "Replay kept runs against today's agent.",
         "textconv": "Print a cassette for git diff, without ids and times.",
     },
-    "Judge": {
+    ("judge", "Judge"): {
         "score": "Note how good a run was.",
         "eval": "Run an agent on a suite of cases, and score it.",
         "cases": "Write recorded runs to a file of eval cases.",
         "rescore": "Apply a suite's scorers to runs that already exist.",
         "quality": "Compare scores, and say whether one group is better.",
     },
-    "Other programs and formats": {
+    ("programs", "Other programs and formats"): {
         "record": "Record any program's model calls.",
         "proxy": "Record model calls as a standing proxy.",
         "import": "Import vcrpy files or shipped cassettes.",
         "export": "Export to vcrpy, OTLP or Parquet.",
     },
-    "Analyse": {
+    ("analyse", "Analyse"): {
         "cost": "Say what runs cost, why, and what to change.",
         "dashboard": "Print a dashboard, or write it as a page.",
         "ui": "Browse runs in a local web viewer.",
@@ -70,9 +70,9 @@ def main(args: Sequence[str] | None = None) -> None:
 def _app(words: list[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_before_any_command)
-    for panel, commands in COMMANDS.items():
+    for (package, panel), commands in COMMANDS.items():
         for name, summary in commands.items():
-            module = f"harness.cli.{'import_' if name == 'import' else name}"
+            module = f"harness.cli.{package}.{'import_' if name == 'import' else name}"
             function = import_module(module).command if name in words[:3] else _only_listed
             settings = {"ignore_unknown_options": name == "score"}  # so that its value may be negative
             app.command(name, short_help=summary, rich_help_panel=panel, context_settings=settings)(function)

@@ -7,7 +7,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from harness.analysis.quality.queries import Execution, execution_scores, executions, trial_runs
 from harness.cassette.mask.masker import Masker
 from harness.core.errors import SetupError
 from harness.core.formatting import count, shorten
@@ -16,6 +15,7 @@ from harness.core.ids import new_run_id
 from harness.evals.baselines import import_baseline
 from harness.evals.cases import Case
 from harness.evals.hashing import stable_hash
+from harness.reports.quality.queries import Execution, execution_scores, executions, trial_runs
 from harness.runtime.agent import Agent, runners
 from harness.store.database import connect
 

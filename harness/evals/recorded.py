@@ -7,7 +7,6 @@ from typing import Any
 
 from harness.agent.config import AgentConfig
 from harness.agent.schemas import Typed
-from harness.analysis.quality.queries import last_matching_turns
 from harness.analysis.transcript import steps
 from harness.cassette.locate import turn_before
 from harness.cassette.recording import Recording
@@ -15,6 +14,7 @@ from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.evals.cases import Case
+from harness.reports.quality.queries import last_matching_turns
 from harness.runtime.run import Run, RunLike, recording_of
 from harness.runtime.task import Prompt
 from harness.store.database import connect

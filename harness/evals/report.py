@@ -7,15 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.analysis.quality.comparisons import Comparison, Pairing, compare
-from harness.analysis.quality.groups import Group, scored_by_case, summarise
-from harness.analysis.quality.queries import execution_scores
-from harness.analysis.quality.report import unpaired_notes, unscored_notes
 from harness.core.errors import HarnessError
 from harness.core.formatting import count, printable, shorten
 from harness.evals.baselines import keep_baseline
 from harness.evals.plan import Plan
 from harness.evals.trial import Trial
+from harness.reports.quality.comparisons import Comparison, Pairing, compare
+from harness.reports.quality.groups import Group, scored_by_case, summarise
+from harness.reports.quality.queries import execution_scores
+from harness.reports.quality.report import unpaired_notes, unscored_notes
 from harness.store.database import connect
 
 __tracebackhide__ = True  # pytest then points at the test's own line

@@ -38,8 +38,7 @@ def tables_of_runs() -> dict[str, list[Column]]:
 
 def definitions() -> list[str]:
     """The SQL that makes an empty index."""
-    macros = (sql_of(f"harness.analysis.{package}", "macros") for package in ("cost", "quality"))
-    return [sql("bookkeeping"), sql("schema"), *macros]
+    return [sql(name) for name in ("bookkeeping", "schema", "cost_macros", "quality_macros")]
 
 
 def create(db: DuckDBPyConnection) -> None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from aiohttp import web
 
-from harness.analysis.conversation import conversation_report
 from harness.analysis.loading import load_turns, turn_number
 from harness.cassette.recording import Recording
+from harness.reports.conversation import conversation_report
 from harness.store.database import connect
 from harness.ui.loading import names_of, of_run, version_shown
 from harness.ui.rendering import sql

@@ -8,13 +8,13 @@ from statistics import fmean
 from aiohttp import web
 from duckdb import DuckDBPyConnection
 
-from harness.analysis.dashboards import Panel, PanelData
-from harness.analysis.quality import tables
-from harness.analysis.quality.comparisons import label
-from harness.analysis.quality.groups import scored_by_case, values_of
-from harness.analysis.quality.queries import TrialScore, score_names, suite_names
-from harness.analysis.quality.report import QualityReport, quality
 from harness.core.values import sum_known
+from harness.reports.dashboards.panels import Panel, PanelData
+from harness.reports.quality import tables
+from harness.reports.quality.comparisons import label
+from harness.reports.quality.groups import scored_by_case, values_of
+from harness.reports.quality.queries import TrialScore, score_names, suite_names
+from harness.reports.quality.report import QualityReport, quality
 from harness.store.database import connect
 from harness.store.filters import RunFilter
 from harness.ui.rendering import sql

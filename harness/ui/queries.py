@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from aiohttp import web
 
-from harness.analysis.dashboards import find_dashboards, load_dashboard, overlooked_files, run_dashboard
+from harness.reports.dashboards.panels import find_dashboards, load_dashboard, overlooked_files, run_dashboard
 from harness.store import schema
 from harness.store.database import connect
 from harness.ui import sandbox

@@ -11,7 +11,6 @@ from urllib.parse import quote, urlencode
 from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PackageLoader, StrictUndefined
 
 from harness.agent.attachments import IMAGE_TYPES
-from harness.analysis import dashboard_page
 from harness.analysis.diagnosis.commands import PLACEHOLDERS
 from harness.analysis.tool_errors import is_text_error
 from harness.analysis.transcript import arguments, reply_parts, signature
@@ -19,6 +18,7 @@ from harness.core.files import sql_of
 from harness.core.formatting import count, dollars, duration, printable, shorten
 from harness.core.jsonio import Json, dumps
 from harness.formats.base import as_blocks, as_object
+from harness.reports.dashboards import page as dashboard_page
 from harness.ui.citations import prose
 from harness.ui.markdown import is_web_link
 

@@ -10,9 +10,7 @@ from msgspec.structs import astuple
 
 from harness.analysis.changes import request_change
 from harness.analysis.cost.run import run_cost
-from harness.analysis.dashboards import Panel, PanelData
 from harness.analysis.diagnosis.commands import Commands
-from harness.analysis.explain import explain
 from harness.analysis.loading import load_turns, turn_number
 from harness.analysis.timeline import overview, timeline
 from harness.analysis.transcript import Step, step_at, steps
@@ -24,6 +22,8 @@ from harness.core.jsonio import dumps
 from harness.core.values import Tokens, sum_known
 from harness.formats import FORMATS
 from harness.formats.request import Settings
+from harness.reports.dashboards.panels import Panel, PanelData
+from harness.reports.explain import explain
 from harness.traffic.requests import Request
 from harness.ui.loading import names_of, of_run, version_shown
 from harness.ui.rendering import run_link

@@ -19,10 +19,10 @@ from typing import Any
 import duckdb
 import msgspec
 
-from harness.analysis.dashboard_cells import is_number
-from harness.analysis.dashboards import only_select
 from harness.core.errors import HarnessError
 from harness.core.home import Home
+from harness.reports.dashboards.cells import is_number
+from harness.reports.dashboards.panels import only_select
 from harness.store.database import connect
 
 SECONDS = 10

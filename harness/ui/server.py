@@ -10,9 +10,9 @@ from pathlib import Path
 
 from aiohttp import web
 
-from harness.analysis.dashboard_page import TEMPLATES
 from harness.core.errors import CassetteError, HarnessError, SetupError
 from harness.core.home import Home
+from harness.reports.dashboards.page import TEMPLATES
 from harness.ui import comparing, conversation, guard, listing, loading, quality, queries, reviewing, run
 from harness.ui.visit import Page, Visit
 

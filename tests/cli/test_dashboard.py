@@ -7,11 +7,11 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from harness.analysis.charts import draw
-from harness.analysis.dashboard_cells import cell
-from harness.analysis.dashboards import Panel, PanelData, find_dashboards, load_dashboard
 from harness.core.formatting import dollars
 from harness.core.home import Home
+from harness.reports.dashboards.cells import cell
+from harness.reports.dashboards.charts import draw
+from harness.reports.dashboards.panels import Panel, PanelData, find_dashboards, load_dashboard
 from harness.store.database import refresh
 from tests.analysis.cost.simulated import NOON, record
 

@@ -27,7 +27,7 @@ def test_a_query_may_come_from_a_file_saved_on_windows(cli, monkeypatch):
 
 
 def test_a_long_table_says_that_it_is_cut(cli, monkeypatch):
-    monkeypatch.setattr("harness.cli.sql.TABLE_ROWS", 3)
+    monkeypatch.setattr("harness.cli.run.sql.TABLE_ROWS", 3)
     result = cli("sql", "FROM range(1000000000000)")
     assert result.stdout.split()[-3:] == ["0", "1", "2"]
     assert "first 3 rows" in result.stderr

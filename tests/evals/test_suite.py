@@ -7,8 +7,8 @@ import pytest
 
 import harness
 from harness import Agent, Context, Limits, Price, SetupError, tool
-from harness.analysis.quality.report import quality
 from harness.evals import Case, Eval, Score, contains
+from harness.reports.quality.report import quality
 from harness.testing import Fault, Reply, ScriptedModel, call
 
 A_DOLLAR = {"input_tokens": 1_000_000, "output_tokens": 0}

@@ -5,7 +5,7 @@ import duckdb
 import pytest
 
 import harness
-from harness.analysis.dashboards import only_select
+from harness.reports.dashboards.panels import only_select
 from harness.ui import sandbox
 from tests.analysis.sample import run
 

@@ -10,9 +10,9 @@ from urllib.parse import quote, urlencode
 import pytest
 
 from harness import Limits, tool
-from harness.analysis.dashboards import find_dashboards
 from harness.analysis.loading import load_run
 from harness.formats import FORMATS
+from harness.reports.dashboards.panels import find_dashboards
 from harness.testing import Fault
 from harness.traffic.importing import Importer, files_under
 from harness.ui import listing

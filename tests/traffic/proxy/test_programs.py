@@ -11,7 +11,7 @@ import pytest
 from aiohttp import web
 
 from harness.cassette.locate import locate
-from harness.cli.programs import fork_program, record_program, replay_program
+from harness.cli.programs.behind_proxy import fork_program, record_program, replay_program
 from harness.core.errors import Divergence, SetupError
 from harness.events import Warned
 from harness.traffic.proxy.program import run_program
@@ -53,7 +53,7 @@ def in_process(monkeypatch):
             runpy.run_path(command[1], run_name="__main__")
         return 0
 
-    monkeypatch.setattr("harness.cli.programs.run_program", run)
+    monkeypatch.setattr("harness.cli.programs.behind_proxy.run_program", run)
 
 
 def program(words):

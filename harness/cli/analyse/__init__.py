@@ -1,0 +1,1 @@
+"""Commands about all the runs of a home."""

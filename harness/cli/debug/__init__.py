@@ -1,0 +1,1 @@
+"""Commands that debug a run and keep it as a test."""

@@ -1,0 +1,67 @@
+"""harness fork"""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from harness.cassette.locate import locate
+from harness.cli import agents
+from harness.cli.options import FormatOption, HomeOption, ProgramArgument, RunArgument, TagOption, parse_pairs, use_home
+from harness.cli.output import err, text
+from harness.cli.watching import Watcher, finish
+from harness.core.background import wait_for
+from harness.core.errors import SetupError
+from harness.runtime.fork import agent_for_fork, fork
+from harness.runtime.recorded.cut import step_address
+from harness.runtime.wiring import Caller
+
+
+def command(
+    run: RunArgument,
+    at: Annotated[str, typer.Option(metavar="N", help="The first live step. 3.1.2 is step 2 of the agent at 3.1.")],
+    program: ProgramArgument = None,
+    agent: agents.AgentOption = None,
+    model: agents.ModelOption = None,
+    base_url: agents.BaseUrlOption = None,
+    system: Annotated[str | None, typer.Option(help="Another system prompt.")] = None,
+    result: Annotated[
+        list[str] | None, typer.Option(metavar="CALL=TEXT", help="Another result for an earlier call, such as 2.1=42.")
+    ] = None,
+    recorded_tools: Annotated[
+        bool, typer.Option("--recorded-tools", help="Run no tool. A call that the recording lacks stops the run.")
+    ] = False,
+    live_tools: Annotated[
+        list[str] | None,
+        typer.Option("--live-tools", metavar="NAME...", help="Run these again on the copied calls, to rebuild state."),
+    ] = None,
+    deps: agents.DepsOption = None,
+    tag: TagOption = None,
+    steps: agents.StepsOption = None,
+    cost_usd: agents.CostOption = None,
+    style: FormatOption = "table",
+    home: HomeOption = None,
+) -> None:
+    """Take the steps before N from a cassette and go live from N. Only the live calls are spent."""
+    folder = use_home(home)
+    recording, tags = locate(run, folder), parse_pairs(tag)
+    if program:
+        from harness.cli.programs.behind_proxy import fork_program
+
+        if agent or model or base_url or system or result or recorded_tools or live_tools or steps or cost_usd:
+            raise SetupError("With -- COMMAND the program drives itself, so it takes none of the loop's options.")
+        raise typer.Exit(fork_program(recording, at, program, folder, tags))
+    at, results = step_address(at, "--at"), parse_pairs(result, "--result")
+    changes = {"model": model, "base_url": base_url, "system": system}
+    forked = agent_for_fork(recording, agents.load_agent(agent) if agent else None, changes)
+    limits = agents.limits_given(steps=steps, cost_usd=cost_usd)
+    if forked.own_tools and not (agent or recorded_tools):
+        err().print(text("Without --agent there is no tool code, so tool results come from the recording.", "dim"))
+    watcher = Watcher(style)
+    caller = Caller(agents.load_deps(deps, recording.started.tags | tags), watcher.ask, watcher, tags)
+    from_recording, rerun = recorded_tools or not agent, agents.live_tool_names(live_tools)
+    made = watcher.follow(
+        lambda: wait_for(fork(recording, at, forked, caller, results, from_recording, None, rerun, limits))
+    )
+    finish(made, folder, agent, model=model, base_url=base_url, deps=deps)

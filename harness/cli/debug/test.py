@@ -1,0 +1,129 @@
+"""harness test"""
+
+from __future__ import annotations
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from harness.cli import agents
+from harness.cli.options import FormatOption, HomeOption, use_home
+from harness.cli.output import diff_text, err, out, print_json, text
+from harness.core.errors import SetupError
+from harness.core.formatting import count
+from harness.runtime.agent import Agent
+from harness.runtime.recorded.checks import loose_match_summary
+from harness.runtime.replay import ReplayMode
+from harness.testing.causes import NO_TOOL_CODE, grouped
+from harness.testing.deps import DepsFactory
+from harness.testing.junit import write_junit
+from harness.testing.suite import Verdict, check, find_cassettes, shown_path
+
+
+def _live_option(*names: str, **settings: Any) -> Any:
+    return typer.Option(*names, **settings, rich_help_panel="With a live model")
+
+
+def command(
+    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH...]", help="Default: all kept runs.")] = None,
+    agent: Annotated[
+        list[str] | None, typer.Option(metavar="AGENT", help="May be repeated: each takes the runs that have its name.")
+    ] = None,
+    accept: Annotated[bool, typer.Option("--accept", help="Take changes in, with no live call.")] = False,
+    live_tools: agents.LiveToolsOption = None,
+    deps: agents.DepsOption = None,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    model: agents.ModelOption = None,
+    live_model: Annotated[
+        bool, _live_option("--live-model", help="Run the kept tasks live, with recorded tools.")
+    ] = False,
+    each_step: Annotated[
+        bool, _live_option("--each-step", help="Ask each recorded step again, and run no tool.")
+    ] = False,
+    scorer: Annotated[
+        list[str] | None, _live_option(metavar="SCORER", help="file.py:name, equals or contains. May be repeated.")
+    ] = None,
+    allow_unrecorded: Annotated[
+        bool, _live_option("--allow-unrecorded", help="Do not fail for a tool call that the recording lacks.")
+    ] = False,
+    repeat: Annotated[int, _live_option(min=1, help="Runs of each task.")] = 1,
+    budget: Annotated[float | None, _live_option(metavar="USD", help="For all runs.")] = None,
+    base_url: agents.BaseUrlOption = None,
+    style: FormatOption = "table",
+    home: HomeOption = None,
+) -> None:
+    """Replay kept runs against today's agent, and group the failures by cause."""
+    folder = use_home(home)
+    cassettes = find_cassettes(paths or [], folder)
+    loaded = [agents.load_agent(each, model, base_url) for each in agent or ()]
+    factory, names = DepsFactory(deps), agents.live_tool_names(live_tools)
+    if (each_step or scorer or allow_unrecorded) and not live_model:
+        raise SetupError("--each-step, --scorer and --allow-unrecorded go with --live-model.")
+    if each_step and (scorer or not (loaded or model)):
+        raise SetupError("--each-step needs --agent or --model. It makes no whole run, so it takes no --scorer.")
+    if (accept or live_model or names) and not (loaded or each_step):
+        raise SetupError("--accept, --live-tools and --live-model need --agent.")
+    if live_model:
+        from harness.cli.debug.testing_live import LiveTest  # a replay needs none of what this imports
+
+        if accept or names or junit or not (budget and budget > 0):
+            raise SetupError("--live-model needs a --budget above 0, and takes no --accept, --live-tools or --junit.")
+        test = LiveTest(cassettes, loaded, factory, repeat, budget, style)
+        raise typer.Exit(test.each_step(model, base_url) if each_step else test.tasks(scorer or [], allow_unrecorded))
+    _require_tools(names, loaded)
+    verdicts = asyncio.run(_check_all(cassettes, loaded, factory, ReplayMode(names, accept=accept)))
+    if junit:
+        write_junit(junit, "harness", [verdict.for_junit() for verdict in verdicts])
+    raise typer.Exit(_sum_up(verdicts, bool(names), style))
+
+
+def _require_tools(names: list[str] | bool, loaded: Sequence[Agent]) -> None:
+    family = [member for each in loaded for member in each.family()]
+    known = {tool.name for member in family for tool in member.own_tools}
+    if isinstance(names, list) and not any(member.toolsets for member in family) and not known.issuperset(names):
+        raise SetupError(f"There is no tool {min({*names} - known)!r}. The tools are: {', '.join(sorted(known))}.")
+
+
+async def _check_all(paths: list[Path], loaded: Sequence[Agent], deps: DepsFactory, mode: ReplayMode) -> list[Verdict]:
+    return [await check(path, loaded, deps, mode) for path in paths]
+
+
+def _sum_up(verdicts: list[Verdict], with_tools: bool, style: str) -> int:
+    outcomes = Counter(verdict.outcome for verdict in verdicts)
+    if style == "json":
+        print_json(verdicts)
+    else:
+        _print_problems(verdicts)
+    err().print(text(", ".join(f"{times} {outcome}" for outcome, times in outcomes.items()), "bold"))
+    if outcomes["diverged"]:
+        err().print("--accept takes a changed prompt or description in; --live-model tries it on a live model.")
+    if untried := sum(verdict.untried for verdict in verdicts):
+        err().print(text(f"{count(untried, 'cassette')} took in a change that no live model has seen yet.", "yellow"))
+    if places := sum(verdict.loose_places for verdict in verdicts):
+        err().print(text(loose_match_summary(places), "yellow"))
+    if not with_tools:
+        err().print(text(f"{NO_TOOL_CODE} --live-tools all runs them.", "dim"))
+    nothing_ran = outcomes["skipped"] == len(verdicts)
+    return 2 if outcomes["unreadable"] or nothing_ran else int(bool(outcomes["diverged"]))
+
+
+def _print_problems(verdicts: list[Verdict]) -> None:
+    diverged = [verdict for verdict in verdicts if verdict.outcome == "diverged"]
+    for cause, _ in Counter(verdict.cause for verdict in diverged).most_common():
+        alike = [verdict for verdict in diverged if verdict.cause == cause]
+        out().print(text(grouped([str(cause)] * len(alike))[0], "bold red"))
+        more = f" and {len(alike) - 5} more" if len(alike) > 5 else ""
+        out().print(text(", ".join(shown_path(verdict.cassette) for verdict in alike[:5]) + more, "dim"))
+        out().print(diff_text(alike[0].message), end="\n\n")
+    for verdict in verdicts:
+        for warning in verdict.not_run:
+            out().print(text(f"{shown_path(verdict.cassette)}: {warning}", "yellow"))
+        if verdict.outcome == "accepted":
+            out().print(text(f"{shown_path(verdict.cassette)} was rewritten.", "bold"))
+            out().print(diff_text(verdict.message))
+        if verdict.outcome in ("skipped", "unreadable"):
+            out().print(text(f"{shown_path(verdict.cassette)}: {verdict.outcome}. {verdict.message}", "yellow"))

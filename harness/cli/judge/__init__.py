@@ -1,0 +1,1 @@
+"""Commands that score runs and compare scores."""

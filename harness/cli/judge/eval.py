@@ -1,0 +1,113 @@
+"""harness eval"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from harness.cli import agents, options
+from harness.cli.judge import quality_views as views
+from harness.cli.judge.eval_options import BudgetOption, ConcurrencyOption, ScorerOption, SuiteArgument, load_suite
+from harness.cli.judge.eval_summaries import append_markdown, as_json, write_junit_of
+from harness.cli.output import err, out, print_json, text
+from harness.core.errors import SetupError
+from harness.core.formatting import shorten
+from harness.evals import Report
+from harness.evals.suite import CONCURRENCY
+
+_GATE = "The gate"
+
+
+def command(
+    suite: SuiteArgument,
+    agent: Annotated[str, typer.Option(metavar="AGENT", help="file.py:name, module:name, or a shipped example.")],
+    variant: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the model's name.")] = None,
+    model: agents.ModelOption = None,
+    base_url: agents.BaseUrlOption = None,
+    scorer: ScorerOption = None,
+    case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this case. May be repeated.")] = None,
+    repeat: Annotated[int | None, typer.Option(min=1, metavar="N", help="Trials of each case. Default: 1.")] = None,
+    concurrency: ConcurrencyOption = CONCURRENCY,
+    budget: BudgetOption = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish the variant's latest execution.")] = False,
+    tag: options.TagOption = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="VARIANT", help="Exit 1 if worse than this one.", rich_help_panel=_GATE)
+    ] = None,
+    gate: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A score to compare. Default: all.", rich_help_panel=_GATE)
+    ] = None,
+    minimum: Annotated[
+        list[str] | None,
+        typer.Option("--min", metavar="NAME=VALUE", help="Exit 1 if a score's mean is lower.", rich_help_panel=_GATE),
+    ] = None,
+    keep: Annotated[
+        bool,
+        typer.Option("--keep", help="Save it in cassettes/evals/, as a baseline to commit.", rich_help_panel=_GATE),
+    ] = False,
+    junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.", rich_help_panel=_GATE)] = None,
+    markdown: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Append a Markdown summary.", rich_help_panel=_GATE)
+    ] = None,
+    style: options.FormatOption = "table",
+    home: options.HomeOption = None,
+) -> None:
+    """Run an agent on a suite of cases, score the runs, and compare them with a baseline's."""
+    options.use_home(home)
+    chosen: dict[str, Any] = {"variant": variant, "only": case or (), "repeat": repeat, "resume": resume, "keep": keep}
+    held_to: dict[str, Any] = {"baseline": baseline, "gate": gate or (), "minimum": _minimums(minimum)}
+    tags = options.parse_pairs(tag) | {"eval.source": suite}
+    loaded, tried = load_suite(suite, scorer), agents.load_agent(agent, model, base_url)
+    try:
+        report = loaded.run(tried, concurrency=concurrency, budget_usd=budget, tags=tags, **chosen, **held_to)
+    except KeyboardInterrupt:
+        err().print("Interrupted. The same command with --resume goes on, and keeps the trials that finished.")
+        raise typer.Exit(130) from None
+    if style == "json":
+        print_json(as_json(report))
+    else:
+        _show(report, views.home_option(home))
+    if junit:
+        write_junit_of(report, junit)
+    if markdown:
+        append_markdown(report, markdown)
+    raise typer.Exit(0 if report.passed else 1)
+
+
+def _minimums(pairs: list[str] | None) -> dict[str, float]:
+    try:
+        return {name: float(value) for name, value in options.parse_pairs(pairs, "--min").items()}
+    except ValueError:
+        raise SetupError(f"--min takes NAME=NUMBER, such as resolved=0.9, not {' '.join(pairs or ())!r}.") from None
+
+
+def _show(report: Report, home: str) -> None:
+    views.show_verdicts(report.comparisons)
+    views.show_groups(report.groups, "variant", report.model_labelled)
+    views.show_leads(report.comparisons, home)
+    if not report.comparisons:
+        _show_failed(report, home)
+    views.show_notes(report.notes)
+    verdicts = {comparison.summary for comparison in report.comparisons}
+    for check in report.checks:
+        if check.message not in verdicts:
+            out().print(text(check.message, "" if check.passed else "red"), soft_wrap=False)
+    if report.kept:
+        out().print(text(f"Kept as {report.kept}. Commit it with the .scores file beside it."))
+    if len(report.checks) > 1 or not report.passed:
+        out().print(text("The gate passed.", "bold green") if report.passed else text("The gate failed.", "bold red"))
+
+
+def _show_failed(report: Report, home: str) -> None:
+    failed = {trial.case.name: trial for trial in report.trials if trial.failed_scores}
+    if not failed:
+        return
+    out().print(text("Cases with a failed trial:", "bold"))
+    for name, trial in list(failed.items())[:10]:
+        said = f"  {shorten(name, 40)} ({', '.join(trial.failed_scores)}) "
+        out().print(text(said), text(f"harness why {trial.run.id}{home}", "cyan"))
+    if len(failed) > 10:
+        out().print(f"  and {len(failed) - 10:,} more, which --format json lists", style="dim")
+    out().print()

@@ -1,0 +1,1 @@
+"""Commands that run an agent and look at its runs."""

@@ -1,0 +1,102 @@
+"""harness replay"""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from harness.cassette.locate import locate_all
+from harness.cassette.recording import Recording
+from harness.cli import agents
+from harness.cli.options import FormatOption, HomeOption, ProgramArgument, RunArgument, use_home
+from harness.cli.output import err, print_json, text
+from harness.cli.run.stepper import step_through
+from harness.cli.watching import report
+from harness.core.errors import Divergence, SetupError
+from harness.events import Event
+from harness.runtime.recorded.checks import loose_match_summary, loose_places
+from harness.runtime.recorded.live_tools import not_run
+from harness.runtime.recorded.strict import UNTIL
+from harness.runtime.replay import ReplayMode, replay
+from harness.runtime.run import recording_of
+from harness.runtime.wiring import Caller
+from harness.testing.deps import DepsFactory
+
+
+def command(
+    run: RunArgument,
+    program: ProgramArgument = None,
+    agent: agents.AgentOption = None,
+    step: Annotated[bool, typer.Option("--step", help="Walk through it, forward and back.")] = False,
+    until: Annotated[str | None, typer.Option(metavar="N", help="Stop after this step.")] = None,
+    live_tools: agents.LiveToolsOption = None,
+    pdb: Annotated[bool, typer.Option("--pdb", help="Enter the debugger in a live tool that fails.")] = False,
+    deps: agents.DepsOption = None,
+    model: Annotated[str | None, typer.Option(help="The model that it was run with, if not the agent's.")] = None,
+    style: FormatOption = "table",
+    home: HomeOption = None,
+) -> None:
+    """Drive the loop from a cassette, with no key and no network. With --agent, check today's agent against it."""
+    recordings = locate_all(run, use_home(home))
+    if program:
+        from harness.cli.programs.behind_proxy import replay_program
+
+        if agent or step or until or live_tools or pdb:
+            raise SetupError("With -- COMMAND the program drives itself, so it takes none of the loop's options.")
+        raise typer.Exit(replay_program(recordings[-1], program))
+    loaded, factory = agents.load_agent(agent, model) if agent else None, DepsFactory(deps)
+    recording = _chosen(recordings)
+    names = agents.live_tool_names(live_tools) or (_failed_tools(recording) if pdb else False)
+    played: list[Event] = []
+
+    async def play() -> Recording:
+        caller = Caller(deps=await factory.make(recording.started.tags), on_event=played.append)
+        return recording_of(await replay(recording, loaded, caller, ReplayMode(names, until, _debug if pdb else None)))
+
+    try:
+        replayed = asyncio.run(play())
+    except Divergence as divergence:
+        if step:
+            step_through(Recording(recording.started, played or [recording.started]))
+        if style == "json":
+            fields = ("step", "field", "recorded", "actual", "explanation")
+            print_json({"run_id": recording.id, "divergence": {name: getattr(divergence, name) for name in fields}})
+        if divergence.field == "model":
+            divergence.explanation += f"\nIf it was run with --model, give that here too: --model {divergence.recorded}"
+        raise
+    if step or (until and style != "json"):
+        step_through(replayed, interactive=step)
+    report(replayed, style, replayed.output)
+    for warning in not_run(replayed):
+        err().print(text(warning, "yellow"))
+    if places := loose_places(replayed):
+        err().print(text(loose_match_summary(places), "yellow"))
+    against = f"against today's {loaded.name}" if loaded else "from the cassette alone"
+    ran = "No tool code ran." if not names else f"Tools run live: {'all' if names is True else ', '.join(names)}."
+    extent = "So far, no" if replayed.reason == UNTIL else "No"
+    err().print(text(f"Replayed {against}. {extent} divergence, and nothing spent. {ran}", "green"))
+
+
+def _chosen(recordings: list[Recording]) -> Recording:
+    if len(recordings) > 1:
+        note = (
+            f"This is the last of {len(recordings)} runs in the file. FILE#N picks another; `harness test` takes all."
+        )
+        err().print(text(note, "dim"))
+    return recordings[-1]
+
+
+def _failed_tools(recording: Recording) -> list[str]:
+    names = {each.start.call.name for each in recording.tool_attempts if each.finish and each.finish.result.traceback}
+    if not names:
+        raise SetupError(f"No tool raised in run {recording.id}. Name the tools to debug with --live-tools.")
+    return sorted(names)
+
+
+def _debug(error: BaseException) -> None:
+    import pdb
+
+    err().print(text(f"{type(error).__name__}: {error}", "red"))
+    pdb.post_mortem(error.__traceback__)

@@ -1,0 +1,46 @@
+"""Many runs' failures, grouped by cause."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from harness.analysis.departure import departure
+from harness.analysis.diagnosis.facts import grouped
+from harness.analysis.diagnosis.judged import departure_summary
+from harness.core.files import sql_of
+from harness.core.home import Home
+from harness.reports.trials import ScoredTrial, passing_trials, scored_trials
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+
+@dataclass(frozen=True)
+class CauseGroup:
+    cause: str
+    subject: str
+    runs: int
+    not_completed: int
+    cost_usd: float | None
+    unpriced_calls: int
+    latest_run_id: str
+    latest_summary: str
+
+
+def causes(db: DuckDBPyConnection, home: Home, read_only: Sequence[str] = ()) -> list[CauseGroup]:
+    """The commonest first. Each run counts once."""
+    cases = grouped(scored_trials(db), lambda trial: trial.case).values()
+    departed = [each for trials in cases for each in _departures(trials, home, read_only)]
+    return [CauseGroup(*row) for row in db.execute(sql_of(__package__, "causes"), {"departed": departed}).fetchall()]
+
+
+def _departures(trials: list[ScoredTrial], home: Home, read_only: Sequence[str]) -> Iterator[dict[str, str]]:
+    """Of one case's failing trials."""
+    for failed, failing in grouped((each for each in trials if each.failed), lambda e: frozenset(e.failed)).items():
+        passing = [trial.turns(home) for trial in passing_trials(trials, set(failed))]
+        for trial in failing if passing else ():
+            if found := departure(trial.turns(home), passing, read_only):
+                summary = departure_summary(found, len(passing))
+                yield {"conversation_id": trial.conversation_id, "tool": found.tool, "summary": summary}

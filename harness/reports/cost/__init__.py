@@ -1,0 +1,1 @@
+"""What many runs cost, and what would save money."""

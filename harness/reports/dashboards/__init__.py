@@ -1,0 +1,1 @@
+"""Panels of SQL, drawn as tables and charts."""
