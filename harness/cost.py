@@ -25,8 +25,7 @@ from harness.reports.cost.queries import ChosenRuns
 from harness.reports.cost.savings import Advice, MissGroup, WhatIf
 from harness.runtime.run import RunLike
 from harness.store.database import connect
-from harness.store.filters import RunFilter
-from harness.store.times import parse_time
+from harness.store.filters import RunFilter, parse_period
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -115,7 +114,7 @@ def _chosen(selection: Selection, run: RunLike | None = None, whole: bool = Fals
         if named and not db.execute("FROM runs WHERE run_id = ?", [named[-1].id]).fetchone():
             raise SetupError(f"{named[-1].path} is not among this home's runs. Add it with `harness import`.")
         zone = _zone(db, selection.get("time_zone"))
-        since, until = _period(selection.get("since"), selection.get("until"), zone)
+        since, until = parse_period(_as_text(selection.get("since")), _as_text(selection.get("until")), zone)
         where = RunFilter(
             agent=selection.get("agent"),
             tags={name: str(value) for name, value in (selection.get("tags") or {}).items()},
@@ -135,11 +134,5 @@ def _zone(db: DuckDBPyConnection, name: str | None) -> ZoneInfo:
         raise SetupError(f"{name or own!r} is no time zone. Name one such as UTC or Europe/Paris.") from None
 
 
-def _period(since: When, until: When, zone: ZoneInfo) -> tuple[datetime | None, datetime | None]:
-    try:
-        start, end = (parse_time(str(when), zone).astimezone(zone) if when else None for when in (since, until))
-    except OverflowError:
-        raise SetupError(f"In {zone.key}, the period goes beyond the years 1 to 9999. Choose a shorter one.") from None
-    if start and end and start >= end:
-        raise SetupError(f"The period is empty: it begins at {start:%Y-%m-%d %H:%M} and ends at {end:%Y-%m-%d %H:%M}.")
-    return start, end
+def _as_text(when: When) -> str | None:
+    return None if when is None else str(when)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.options import HomeOption, use_home
+from harness.cli.options import HomeOption, StrictCommand, StrictGroup, use_home
 from harness.core.errors import Divergence, HarnessError
 
 COMMANDS = {  # by package, and heading in --help
@@ -68,14 +68,17 @@ def main(args: Sequence[str] | None = None) -> None:
 
 
 def _app(words: list[str]) -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(cls=StrictGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_before_any_command)
     for (package, panel), commands in COMMANDS.items():
         for name, summary in commands.items():
             module = f"harness.cli.{package}.{'import_' if name == 'import' else name}"
             function = import_module(module).command if name in words[:3] else _only_listed
             settings = {"ignore_unknown_options": name == "score"}  # so that its value may be negative
-            app.command(name, short_help=summary, rich_help_panel=panel, context_settings=settings)(function)
+            add = app.command(
+                name, cls=StrictCommand, short_help=summary, rich_help_panel=panel, context_settings=settings
+            )
+            add(function)
     return app
 
 

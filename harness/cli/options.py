@@ -1,13 +1,15 @@
-"""Arguments and options that several commands share."""
+"""How every command reads its options, and the arguments and options that several of them share."""
 
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from harness.core.errors import SetupError
 from harness.core.home import Home
@@ -41,6 +43,33 @@ FindingOption = Annotated[
 ]
 
 
+class StrictCommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _refuse_repeated_and_empty(self, ctx, args)
+        return super().parse_args(ctx, args)
+
+
+class StrictGroup(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _refuse_repeated_and_empty(self, ctx, args)
+        return super().parse_args(ctx, args)
+
+
+def _refuse_repeated_and_empty(command: TyperCommand | TyperGroup, ctx: Any, args: list[str]) -> None:
+    """The parser would keep only the last of a repeated option, and an unset shell variable would filter nothing."""
+    values, _, given = command.make_parser(ctx).parse_args(list(args))
+    before_the_command = ctx.parent.params if ctx.parent else {}
+    for parameter, times in Counter(given).items():
+        is_option, value = parameter.param_type_name == "option", values.get(parameter.name or "")
+        name = " or ".join(parameter.opts + parameter.secondary_opts) if is_option else parameter.human_readable_name
+        if (times > 1 and not parameter.multiple) or (is_option and before_the_command.get(parameter.name)):
+            raise SetupError(f"{name} is given more than once, and only one would count. Give it once.")
+        words = value if isinstance(value, list | tuple) else [value]
+        is_a_program = not is_option and parameter.nargs == -1 and "--" in args  # whose own arguments may be empty
+        if not is_a_program and any(isinstance(word, str) and not word.strip() for word in words):
+            raise SetupError(f"{name} is empty. Give it a value{', or leave it out' * (not parameter.required)}.")
+
+
 def use_home(given: Path | None) -> Home:
     """It goes into the environment, so that agents and child processes use it too."""
     if given:
@@ -49,7 +78,14 @@ def use_home(given: Path | None) -> Home:
 
 
 def parse_pairs(pairs: Sequence[str] | None, option: str = "--tag") -> dict[str, str]:
+    parsed: dict[str, str] = {}
     for pair in pairs or ():
-        if "=" not in pair.lstrip("="):
+        name, equals, value = pair.partition("=")
+        if not (name.strip() and equals) or (option == "--tag" and not value.strip()):
             raise SetupError(f"{option} takes NAME=VALUE, not {pair!r}.")
-    return dict(pair.split("=", 1) for pair in pairs or ())
+        if parsed.setdefault(name, value) != value:
+            raise SetupError(
+                f"{option} gives {name} two values, {parsed[name]!r} and {value!r}, and it can have only one. "
+                "Run the command once for each."
+            )
+    return parsed

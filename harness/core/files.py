@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from harness.core.errors import SetupError
 from harness.core.ids import new_id
 
 
@@ -25,6 +28,23 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_whole(path: Path, data: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(data)
+
+
+def write_output(path: Path, content: str | bytes) -> None:
+    """Write a file that the user named. If that fails, as on a full disk, the earlier file stays whole."""
+    data = content.encode(errors="replace") if isinstance(content, str) else content
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+            path.write_bytes(data)
+            return
+        with replacing(Path(os.path.realpath(path))) as draft, draft.open("wb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())  # some file systems report a full disk only now
+    except OSError as error:
+        raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 @cache

@@ -53,7 +53,9 @@ def test_a_long_run_is_cut_to_a_screenful_but_not_in_json(home, cli):
 def test_a_comparison_names_the_factor_and_the_release(home, cli):
     record(home, params={}, time=NOON - 86_400, release="v1")
     record(home, params={}, system=7000, release="v2")
-    shown = lines(cli("cost", "--compare", "previous", "--since", "2026-09-14", "--until", "2026-09-15", "--tz", "UTC"))
+    shown = lines(
+        cli("cost", "--compare", "previous", "--since", "2026-09-14", "--until", "2026-09-15", "--time-zone", "UTC")
+    )
     assert {"Change: +$0.0100", "tokens per step +$0.0100", "New in that run: release v2, system prompt."} <= set(shown)
 
 
@@ -94,10 +96,10 @@ def test_a_kept_run_can_be_shown_but_is_no_spend(home, cli):
         ("--by colour", "tag:NAME"),
         ("--since yesterday-ish", "is not a time"),
         ("--since 2026-02-01 --until 2026-01-01", "period is empty"),
-        ("--since 0001-01-01 --tz America/New_York --compare previous", "year 1"),
-        ("--until 9999-12-31T23:00Z --tz Asia/Tokyo", "year"),
-        ("--tz Mars/Olympus", "is no time zone"),
-        ("--tz Europe", "is no time zone"),
+        ("--since 0001-01-01 --time-zone America/New_York --compare previous", "year 1"),
+        ("--until 9999-12-31T23:00Z --time-zone Asia/Tokyo", "year"),
+        ("--time-zone Mars/Olympus", "is no time zone"),
+        ("--time-zone Europe", "is no time zone"),
         ("--compare previous --until 1d", "needs a start"),
         ("--what-if model=nonesuch", "prices.toml"),
         ("--what-if cache=2h", "off, 5m, 1h"),

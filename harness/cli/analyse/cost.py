@@ -41,7 +41,7 @@ def command(
     since: SinceOption = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="The first moment that is left out.")] = None,
     time_zone: Annotated[
-        str | None, typer.Option("--time-zone", "--tz", metavar="ZONE", help="Of days and dates. Default: local.")
+        str | None, typer.Option("--time-zone", metavar="ZONE", help="Of days and dates. Default: local.")
     ] = None,
     compare: Annotated[
         Literal["previous"] | None, typer.Option(help="Say why spend differs from the period before.")

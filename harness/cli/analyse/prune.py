@@ -14,7 +14,7 @@ from harness.core.formatting import count, dollars
 from harness.core.values import sum_known
 from harness.store import prune
 from harness.store.database import connect, refresh
-from harness.store.times import parse_time
+from harness.store.filters import parse_time
 
 
 def command(
@@ -30,7 +30,7 @@ def command(
     """
     if not older_than and not tag:
         raise SetupError("Say which runs to remove: --older-than 30d, --tag NAME=VALUE or both. Try --dry-run first.")
-    folder, cutoff = use_home(home), parse_time(older_than) if older_than else None
+    folder, cutoff = use_home(home), parse_time(older_than, bare_minutes=False) if older_than else None
     with connect(folder) as db:
         plan = prune.plan(db, folder, cutoff, parse_pairs(tag))
     if not dry_run:

@@ -16,7 +16,7 @@ from harness.core.formatting import count
 from harness.core.home import Home
 from harness.store.database import refresh
 from harness.store.fetch import fetch
-from harness.store.times import parse_time
+from harness.store.filters import parse_time
 from harness.traffic.importing import Imported, Importer, UnknownFormat, files_under
 from harness.traffic.left_out import LeftOut
 
