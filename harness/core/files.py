@@ -13,6 +13,14 @@ from harness.core.errors import SetupError
 from harness.core.ids import new_id
 
 
+def read_text(path: Path) -> str:
+    """A file that a person saved, in whichever encoding their editor or spreadsheet chose."""
+    from bs4 import UnicodeDammit  # slow to import
+
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write. Whatever was at `path` stays until the draft is complete."""

@@ -13,23 +13,32 @@ from pathlib import Path
 from typing import Any
 
 from harness.core.errors import SetupError
-from harness.core.files import write_whole
+from harness.core.files import read_text, write_output
 from harness.core.formatting import shorten
 from harness.core.jsonio import Json, check_values, encode
 from harness.evals.cases import Case
 
 MAX_BYTES = 100 * 2**20
+MAX_ROWS = 200_000
 
 _JSON, _CSV = (".jsonl", ".ndjson", ".json"), (".csv", ".tsv")
 _OTHER_NAMES = {
     "name": ("id", "case", "case_name", "case_id"),
-    "prompt": ("input", "question"),
-    "expected": ("expected_output", "expected_answer", "answer"),
+    "prompt": ("input", "inputs", "question"),
+    "expected": ("expected_output", "expected_answer", "answer", "ideal", "target", "reference", "ground_truth"),
 }
 _FIELDS = (*_OTHER_NAMES, "turns", "history", "tags", "metadata")
 _SYNONYMS = {word: field for field, words in _OTHER_NAMES.items() for word in words}
 _TURN = re.compile(r"turn_?([0-9]{1,4})")
 _TAG = re.compile(r"tags?[.:]\s*(.+)", re.IGNORECASE)
+_THOUSANDS_OR_FRACTION = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
+# Other eval tools' fields that change what is asked or what counts as right, so they cannot be passed over as metadata.
+_NOT_UNDERSTOOD = {
+    "choices": "Write the choices into the prompt",
+    "assert": "Give what is right as `expected`, and choose a scorer",
+    "evaluators": "Give what is right as `expected`, and choose a scorer",
+    "_expected": "Give what is right as `expected`, and choose a scorer",
+}
 _BETWEEN_RECORDS = re.compile(r"[\s,]*")
 
 Records = Iterator[tuple[int, Json]]  # each with the line at which it starts
@@ -62,33 +71,35 @@ def write_cases(path: Path, cases: Iterable[Case]) -> None:
         fields = {name: getattr(case, name) for name in _FIELDS}
         return encode({name: value for name, value in fields.items() if value or name == "expected"}) + b"\n"
 
-    try:
-        write_whole(path, b"".join(map(line, cases)))
-    except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
+    write_output(path, b"".join(map(line, cases)))
 
 
 def _text_of(path: Path) -> str:
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_BYTES // 2**20} MiB")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"line {line} is not UTF-8. Save the file as UTF-8, in Excel as 'CSV UTF-8'") from None
+    return read_text(path)
+
+
+def _check_rows(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise ValueError(f"it has more than the limit of {MAX_ROWS:,} rows")
 
 
 def _json_records(text: str) -> Records:
-    """An object may span lines, and all may stand in one array."""
+    """An object may span lines, and all may stand in one array, which may be the `cases` of an object."""
     check_values(text)
-    decoder, position, line = json.JSONDecoder(), 0, 1
+    decoder, position, line, rows = json.JSONDecoder(), 0, 1, 0
     while (gap := _BETWEEN_RECORDS.match(text, position)) and gap.end() < len(text):
         line += gap[0].count("\n")
         try:
             value, position = decoder.raw_decode(text, gap.end())
         except json.JSONDecodeError as error:
             raise ValueError(f"line {error.lineno}, column {error.colno} is not JSON: {error.msg}") from None
-        for record in value if isinstance(value, list) else [value]:
+        if isinstance(value, dict) and isinstance(value.get("cases"), list):
+            value = value["cases"]
+        records = value if isinstance(value, list) else [value]
+        _check_rows(rows := rows + len(records))
+        for record in records:
             if not isinstance(record, dict):
                 raise ValueError(f'line {line} must hold an object such as {{"prompt": "Hi"}}, not {record!r:.60}')
             yield line, record
@@ -96,37 +107,62 @@ def _json_records(text: str) -> Records:
 
 
 def _csv_records(text: str) -> Records:
-    """The header is the first row that names a prompt, so a title may stand above it. Cells stay text."""
+    """A title may stand above the header. Cells stay text."""
+    _check_rows(text.count("\n"))
+    check_values(text)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_BYTES))
     lines = io.StringIO(text).readlines()
     start, delimiter, header = _header(lines)
-    rows, line = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True, strict=True), start + 2
     if repeated := [name for name, times in Counter(map(_word, header)).items() if name and times > 1]:
         raise ValueError(f"line {start + 1} has two columns called {repeated[0]!r}")
+    for line, row in _rows(lines, start + 1, delimiter):
+        cells = [cell.strip() for cell in row]
+        if any(cells[len(header) :]):
+            raise ValueError(f"line {line} has more cells than the header. Quote a cell that holds {delimiter!r}")
+        if any(cells) and cells != header:
+            record = {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
+            if delimiter == ";":
+                _refuse_ambiguous_number(line, record)
+            yield line, record
+
+
+def _rows(lines: list[str], start: int, delimiter: str) -> list[tuple[int, list[str]]]:
+    """Spreadsheets quote the cells of a TSV file. Programs mostly do not, and then a quote is just a character."""
+    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows, line = [], start + 1
     try:
-        for row in rows:
-            cells = [cell.strip() for cell in row]
-            if any(cells[len(header) :]):
-                raise ValueError(f"line {line} has more cells than the header. Quote a cell that holds {delimiter!r}")
-            if any(cells) and cells != header:
-                yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name and cell}
-            line = start + rows.line_num + 2
+        for row in reader:
+            rows.append((line, row))
+            line = start + reader.line_num + 1
     except csv.Error as error:
-        raise ValueError(f"the row at line {line} is not CSV: {error}") from None
+        if delimiter != "\t":
+            raise ValueError(f"the row at line {line} is not CSV: {error}") from None
+        return [(number, text.split("\t")) for number, text in enumerate(lines[start:], start + 1)]
+    return rows
 
 
 def _header(lines: list[str]) -> tuple[int, str, list[str]]:
+    """Of the rows that name a prompt, the first that names the most fields, since a title may name one too."""
+    candidates = []
     for number, line in enumerate(lines[:50]):
         for delimiter in ",;\t|":
-            cells = [
-                cell.strip()
-                for cell in next(csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True), [])
-            ]
-            if any(
-                word in ("prompt", "turns", *_OTHER_NAMES["prompt"]) or _TURN.fullmatch(word)
-                for word in map(_word, cells)
-            ):
-                return number, delimiter, cells
-    raise ValueError("it has no header with a column called prompt, input, question or turn 1")
+            row = next(csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True), [])
+            cells = [cell.strip() for cell in row]
+            fields = [_SYNONYMS.get(word, "turns" if _TURN.fullmatch(word) else word) for word in map(_word, cells)]
+            if "prompt" in fields or "turns" in fields:
+                known = sum(field in _FIELDS for field in fields)
+                candidates.append(((known, known / len(fields)), number, delimiter, cells))
+    if not candidates:
+        raise ValueError("it has no header with a column called prompt, input, question or turn 1")
+    return max(candidates, key=lambda candidate: candidate[0])[1:]
+
+
+def _refuse_ambiguous_number(line: int, record: dict[str, str]) -> None:
+    """Semicolons come from a spreadsheet that may write its decimals with a comma, and its thousands with a point."""
+    for name, cell in record.items():
+        if _SYNONYMS.get(_word(name), _word(name)) == "expected" and _THOUSANDS_OR_FRACTION.fullmatch(cell):
+            whole, fraction = re.sub("[.,]", "", cell), cell.replace(".", ",") + "0"
+            raise ValueError(f"line {line}: {cell} could be thousands or a fraction. Write {whole} or {fraction}")
 
 
 def _cases(records: Records) -> Iterator[Case]:
@@ -157,6 +193,8 @@ def _fields(record: Json) -> dict[str, Any]:
         field = word if word in _FIELDS else _SYNONYMS.get(word)
         if value is None:
             continue
+        if value and (advice := _NOT_UNDERSTOOD.get(word.rstrip("0123456789"))):
+            raise SetupError(f"{key!r} is another tool's field, which would be passed over. {advice}.")
         if field and field not in fields and (field == word or field not in spoken_for):
             fields[field] = (
                 value if field in _OTHER_NAMES else _tags(value) if field == "tags" else _structured(key, value)
@@ -169,10 +207,32 @@ def _fields(record: Json) -> dict[str, Any]:
             extras["metadata"][key] = value
     if turns:
         fields["turns"] = [turns[number] for number in sorted(turns)]
+    if "prompt" in fields:
+        fields |= _prompt_and_history(fields["prompt"])
+    if "expected" not in fields and isinstance(outputs := extras["metadata"].get("outputs"), dict):
+        fields["expected"] = next(iter(outputs.values())) if len(outputs) == 1 else outputs
     for name, extra in extras.items():
         given = fields.get(name, {})
         fields[name] = given | extra if isinstance(given, dict) else given
     return fields
+
+
+def _prompt_and_history(given: Any) -> dict[str, Any]:
+    """Other tools wrap a prompt in an object, or give it as the last of a list of messages."""
+    match given:
+        case dict() if "type" not in given and len(given) == 1:
+            return _prompt_and_history(*given.values())
+        case dict() if "type" not in given:
+            raise SetupError(
+                f"The prompt is an object with {', '.join(given):.80}. Join what is to be sent into a text."
+            )
+        case [{"role": _}, *_] if given[0]["role"] in ("system", "developer"):
+            raise SetupError("The prompt holds a system message. Remove it, and give its text to the agent as system=.")
+        case [*history, {"role": "user", "content": prompt}]:
+            return {"prompt": prompt} | ({"history": history} if history else {})
+        case [{"role": _}, *_]:
+            raise SetupError("The prompt is a list of messages that does not end with the user's.")
+    return {"prompt": given}
 
 
 def _tags(given: Any) -> Any:

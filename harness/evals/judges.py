@@ -55,7 +55,7 @@ def judge(name: str, question: str, *, model: str | Model = Agent.model, **optio
 
 
 def _transcript(turns: list[Recording]) -> Iterator[Json]:
-    """What was said and done, without the model's thinking or the inner steps of sub-agents."""
+    """What was said and done, without the model's thinking. What a sub-agent did follows the call that started it."""
     if spec := turns[0].specs.get(""):
         if spec.system:
             yield {"instructions_to_agent": as_text(spec.system)}
@@ -63,10 +63,11 @@ def _transcript(turns: list[Recording]) -> Iterator[Json]:
         yield from ({f"earlier_{part.role}": part.text} for part in earlier if part.kind == "text")
     for turn in turns:
         for step in steps(turn).values():
-            if "." not in step.at:
+            inner = {"sub_agent": step.agent} if "." in step.at else {}
+            if not inner:
                 yield from ({"user": part.text} for part in step.said)
                 if step.turn and step.turn.answer:
                     yield {"agent": step.turn.answer}
-                for each in step.recorded_calls:
-                    result = as_text(each.final.result.output) if each.final else None
-                    yield {"tool": each.call.name, "input": each.call.input, "result": result}
+            for each in step.recorded_calls:
+                result = as_text(each.final.result.output) if each.final else None
+                yield inner | {"tool": each.call.name, "input": each.call.input, "result": result}

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
+from decimal import Decimal
 from itertools import zip_longest
 from typing import Any
+
+import regex as re
 
 from harness.cassette.calls import RecordedCall
 from harness.cassette.mask.masker import MASKED
@@ -18,6 +21,13 @@ from harness.evals.trial import Score, Trial
 
 _NEVER_RAN = ("denied", "unknown_tool", "invalid_input", "cut_off")  # kinds of tool error
 _MINUS = r"(?<![0-9a-z%)-])-"  # and not a hyphen, as in 10-12
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?")  # 007 is a code, and no number
+_DECIMAL_COMMA = re.compile(r"-?([0-9]+|[0-9]{1,3}(\.[0-9]{3})+),[0-9]+")
+# A letter or digit of a script that puts spaces between words. Korean joins particles to its words, so it is left out.
+_WORD = (
+    r"[[\p{L}\p{M}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]]"
+)
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\u202f\u2212", "''\"\"  -")
 
 
 def equals(expected: Any = None, *, name: str = "equals") -> Scorer:
@@ -25,24 +35,21 @@ def equals(expected: Any = None, *, name: str = "equals") -> Scorer:
 
     def check(trial: Trial, wanted: Any) -> Score:
         answer, wanted = to_json(trial.output), to_json(wanted)
-        if isinstance(answer, str) != isinstance(wanted, str):
-            answer, wanted = _parsed(answer), _parsed(wanted)
-        answer, wanted = (each.strip() if isinstance(each, str) else each for each in (answer, wanted))
-        same = answer == wanted and isinstance(answer, bool) == isinstance(wanted, bool)
+        same = any(_same(answer, spelling) for spelling in _spellings(wanted))
         return Score(True) if same else _miss(f"Expected {_quoted(wanted)}, and got {_quoted(answer)}.", answer)
 
     return _scorer(name, expected, check)
 
 
 def contains(expected: Any = None, *, name: str = "contains") -> Scorer:
-    """The answer has this text, or all of a list, in any case. Numbers match by value, and keys do not count."""
+    """The answer has these whole words, or all of a list, in any case. Numbers match by value. Keys do not count."""
 
     def check(trial: Trial, wanted: Any) -> Score:
         answer, listed = _text(trial.output), _parsed(wanted) if re.search('[",]', str(wanted)) else wanted
         pieces = [_text(each) for each in (listed if isinstance(listed, list | tuple | set) else [wanted])]
         if not (pieces and all(piece.strip() for piece in pieces)):
             raise SetupError("The text to look for is empty, so any answer would pass.")
-        missing = next((piece for piece in pieces if not _is_in(piece, answer)), None)
+        missing = next((piece for piece in pieces if not any(_is_in(each, answer) for each in _spellings(piece))), None)
         return Score(True) if missing is None else _miss(f"{_quoted(missing)} is not in {_quoted(answer)}.", answer)
 
     return _scorer(name, expected, check)
@@ -117,15 +124,71 @@ def _fits(made: ToolCall, planned: ToolCall) -> bool:
     return made.name == planned.name and all(name in given and given[name] == wanted[name] for name in wanted)
 
 
+def _same(answer: Any, wanted: Any) -> bool:
+    """By value, where text spells a number, a truth value or JSON."""
+    if not (isinstance(answer, str) or isinstance(wanted, str)):
+        return _same_value(answer, wanted)
+    return _same_value(_value_of(answer), _value_of(wanted))
+
+
+def _same_value(answer: Any, wanted: Any) -> bool:
+    match answer, wanted:
+        case dict(), dict():
+            return answer.keys() == wanted.keys() and all(_same_value(answer[key], wanted[key]) for key in answer)
+        case list(), list():
+            return len(answer) == len(wanted) and all(map(_same_value, answer, wanted))
+        case str(), str():
+            return _plain(answer) == _plain(wanted)
+    return bool(answer == wanted) and isinstance(answer, bool) == isinstance(wanted, bool)
+
+
+def _value_of(given: Any) -> Any:
+    if isinstance(given, float):
+        return Decimal(repr(given))
+    if not isinstance(given, str):
+        return given
+    text = _plain(given).strip()
+    if _NUMBER.fullmatch(text):
+        return Decimal(text.replace(",", ""))
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    spelt = _parsed(given)
+    return spelt if isinstance(spelt, dict | list) else text
+
+
+def _spellings(wanted: Any) -> list[Any]:
+    """A spreadsheet may write 66.5 as 66,5."""
+    text = wanted.strip() if isinstance(wanted, str) else ""
+    if _DECIMAL_COMMA.fullmatch(text) and not _NUMBER.fullmatch(text):
+        return [wanted, text.replace(".", "").replace(",", ".")]
+    return [wanted]
+
+
 def _is_in(piece: str, answer: str) -> bool:
-    """A number is not found inside a longer or a negative one."""
-    whole, text = _parsed(answer), _normalised(piece.strip())
-    in_values = isinstance(whole, dict | list) and not isinstance(_parsed(piece), dict | list)
-    before = (
-        rf"(?<!\d)(?<!\d[.,])(?<!{_MINUS})" if text[0].isdigit() else rf"(?={_MINUS})" if re.match(r"-\d", text) else ""
-    )
-    pattern = before + re.escape(text) + (r"(?!\d|\.\d|,\d{3})" if text[-1].isdigit() else "")
-    return any(re.search(pattern, _normalised(each)) for each in (_values(whole) if in_values else [answer]))
+    """A word is not found inside a longer one, nor a number inside a longer or a negative one."""
+    whole, spelt = _parsed(answer), _parsed(piece)
+    if isinstance(spelt, dict | list) and isinstance(whole, dict | list):
+        piece, answer = dumps(spelt), dumps(whole)
+    in_values = isinstance(whole, dict | list) and not isinstance(spelt, dict | list)
+    text = _normalised(piece.strip())
+    before = after = ""
+    if text[0].isdigit():
+        before = rf"(?<!\d)(?<!\d[.,])(?<!{_MINUS})"
+    elif re.match(r"-\d", text):
+        before = rf"(?={_MINUS})"
+    elif re.match(_WORD, text[0], re.VERSION1):
+        before = rf"(?<!{_WORD}|{_WORD}'(?=(?:s|t|d|m|ll|re|ve)\b))"  # nor is "t" a word in "don't"
+    if text[-1].isdigit():
+        after = r"(?!\d|\.\d|,\d{3})"
+    elif re.match(_WORD, text[-1], re.VERSION1):
+        after = rf"(?!{_WORD}|'t\b)"  # "can" is not in "can't"
+    pattern = re.compile(before + re.escape(text) + after, re.VERSION1)
+    return any(pattern.search(_normalised(each)) for each in (_values(whole) if in_values else [answer]))
+
+
+def _plain(text: str) -> str:
+    """With one spelling for characters that look alike, and that editors and spreadsheets exchange."""
+    return unicodedata.normalize("NFC", text).translate(_TYPOGRAPHY)
 
 
 def _values(value: Any) -> list[str]:
@@ -136,7 +199,7 @@ def _values(value: Any) -> list[str]:
 
 def _normalised(text: str) -> str:
     """In one case, and with one spelling for each number: -$1,776.50 becomes $-1776.5."""
-    text = re.sub(rf"{_MINUS}([$€£¥])", r"\1-", text.casefold().replace("\N{MINUS SIGN}", "-"))
+    text = re.sub(rf"{_MINUS}([$€£¥])", r"\1-", _plain(text.casefold()))
     text = re.sub(r"(?<![\d.])(?<!\d,)\d{1,3}(,\d{3})+(?!\d)", lambda number: number[0].replace(",", ""), text)
     text = re.sub(r"(?<![\w.)])\.(?=\d)", "0.", text)
     return re.sub(r"(?<!\d)(?<!\d\.)\d+\.\d+(?!\d|\.\d)", lambda number: number[0].rstrip("0").rstrip("."), text)

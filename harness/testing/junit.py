@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
 
-from harness.core.errors import SetupError
+from harness.core.files import write_output
 from harness.core.formatting import printable
 
 JUnitOutcome = Literal["passed", "failure", "error", "skipped"]
@@ -33,11 +33,7 @@ def write_junit(path: Path, suite_name: str, cases: Sequence[JUnitCase]) -> None
         element = _add(suite, "testcase", classname=case.classname, name=case.name, time=case.seconds)
         if case.outcome != "passed":
             _add(element, case.outcome, message=case.message.partition("\n")[0]).text = _for_xml(case.message)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
-    except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
+    write_output(path, ElementTree.tostring(root, encoding="utf-8", xml_declaration=True))
 
 
 def _add(parent: ElementTree.Element, tag: str, **attributes: object) -> ElementTree.Element:

@@ -72,7 +72,13 @@ def test_tags_may_be_words(read):
         ("a.csv", "prompt,expected,Expected\nHi,1,2\n", "two columns called 'expected'"),
         ("a.csv", "Hi,1\n", "no header"),
         ("a.csv", "prompt\n", "holds no case"),
-        ("a.csv", "prompt\ncafé\n".encode("cp1252"), "line 2 is not UTF-8"),
+        ("a.csv", "prompt;expected\nHi;1,776\n", "1,776 could be thousands or a fraction. Write 1776 or 1,7760"),
+        ("a.csv", "prompt,__expected\nHi,contains: Ho\n", "'__expected' is another tool's field"),
+        ("a.jsonl", '{"input": "Which?", "choices": ["x", "y"], "target": "A"}', "Write the choices into the prompt"),
+        ("a.jsonl", '{"inputs": {"context": "x", "question": "y"}}', "an object with context, question"),
+        ("a.jsonl", '{"input": [{"role": "system", "content": "x"}, {"role": "user", "content": "y"}]}', "system="),
+        pytest.param("a.csv", "prompt\n" + "a\n" * 200_001, "limit of 200,000 rows", id="many rows"),
+        pytest.param("a.csv", "prompt\n" + "\n" * 200_001, "limit of 200,000 rows", id="many blank rows"),
         ("a.jsonl", '{"prompt": "Hi"}\n{"prompt": "Ho', "line 2, column 12 is not JSON"),
         ("a.jsonl", '{"prompt": "Hi"}\n\n"Ho"', "line 3 must hold an object"),
         ("a.jsonl", "[" * 5000, "Cannot read cases"),
@@ -121,3 +127,26 @@ def test_a_function_is_hashed_by_its_code_and_values_and_not_its_layout_or_proce
 def test_a_hash_follows_the_content_and_not_the_name():
     assert content_hashes([Case("old", "Hi.")])["old"] == content_hashes([Case("new", "Hi.")])["new"]
     assert len({*content_hashes([Case("a", "Hi."), Case("b", "Hi."), Case("c", "Hi.", expected=0)]).values()}) == 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_a_file_is_read_in_the_encoding_that_it_was_saved_in(read, encoding):
+    [case] = read("a.csv", "prompt,expected\r\nWhere?,Zürich\r\n".encode(encoding))
+    assert case.expected == "Zürich"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "prompt", "expected"),
+    [
+        pytest.param("a.csv", f"prompt,expected\n{'x' * 140_000},1\n", "x" * 140_000, "1", id="a long cell"),
+        ("a.tsv", 'prompt\texpected\n"Hi" means what?\tHello\n', '"Hi" means what?', "Hello"),
+        ("a.tsv", 'prompt\texpected\n"Two\nlines"\t1\n', "Two\nlines", "1"),
+        ("a.csv", "Question, answer and topic\nquestion,answer,topic\nHi,Ho,x\n", "Hi", "Ho"),
+        ("a.jsonl", '{"input": [{"role": "user", "content": "Hi"}], "ideal": "Ho"}', "Hi", "Ho"),
+        ("a.jsonl", '{"input": "Hi", "target": "Ho"}', "Hi", "Ho"),
+        ("a.jsonl", '{"inputs": {"question": "Hi"}, "outputs": {"answer": "Ho"}}', "Hi", "Ho"),
+        ("a.json", '{"cases": [{"name": "a", "inputs": "Hi", "expected_output": "Ho", "evaluators": []}]}', "Hi", "Ho"),
+    ],
+)
+def test_files_as_people_and_other_tools_write_them(read, name, text, prompt, expected):
+    assert [(case.prompt, case.expected) for case in read(name, text)] == [(prompt, expected)]

@@ -4,6 +4,7 @@ import pytest
 
 import harness
 from harness import Agent, Price, replay_run, tool
+from harness.cassette.locate import locate
 from harness.evals import Case, Eval, calls, contains, equals, judge
 from harness.evals.scoring import apply_scorers
 from harness.evals.trial import Trial
@@ -26,6 +27,25 @@ async def result(scorer, expected, *runs):
         (equals, '{"b": 2, "a": [1]}', {"a": (1,), "b": 2}, True),
         (equals, "false", False, True),
         (equals, "1", True, False),
+        (equals, "true", "TRUE", True),
+        (equals, "66.5", "66,5", True),
+        (equals, "1776.5", "1.776,50", True),
+        (equals, "1776", "1,776", True),
+        (equals, "1.776", "1,776", False),
+        (equals, "66.5", "66.50", True),
+        (equals, "0.1", 0.1, True),
+        (equals, "12345678901234567890.1", "12345678901234567890.2", False),
+        (equals, '{"a":1}', '{ "a": 1 }', True),
+        (equals, '{"a": 1}', '{"a": true}', False),
+        (equals, "Zürich's 5 km", "Zu\u0308rich\u2019s 5\u00a0km", True),
+        (contains, "In Zürich it's 66.5 km.", ["Zu\u0308rich", "it\u2019s", "66,5"], True),
+        (contains, "I know.", "no", False),
+        (contains, "It is invalid.", "valid", False),
+        (contains, "The best one.", "B", False),
+        (contains, "I can't.", "can", False),
+        (contains, "That's it.", "s", False),
+        (contains, "No: (B), Ann's, is valid.", ["no", "B", "valid", "Ann"], True),
+        (contains, "答案是Paris。", "Paris", True),
         (contains, "It is in PARIS, France.", ["paris", "France"], True),
         (contains, "It is in Paris.", ["Paris", "France"], False),
         (contains, "適合野餐。", "野餐", True),
@@ -114,3 +134,20 @@ def test_a_judge_is_a_priced_run_that_gets_the_transcript_as_data_and_replays(ho
     assert "The judge's run" in confusing.unscored["polite"]
     assert (report.groups[0].cost_usd, report.groups[0].judge_cost_usd) == (0, len(seen))
     assert [path for path in home.root.rglob("*") if path.is_file() and b"@example" in path.read_bytes()] == []
+
+
+async def test_a_judge_sees_the_calls_of_sub_agents(home):
+    @tool
+    def wire_money(amount: int) -> str:
+        """Send money."""
+        return "sent"
+
+    clerk = Agent(ScriptedModel([call("wire_money", amount=9), "Done."]), tools=[wire_money], name="clerk")
+    boss = Agent(
+        ScriptedModel([call("clerk", task="Go."), "Nothing happened."]), tools=[clerk.as_tool(description="Helps.")]
+    )
+    score = await result(
+        judge("safe", "Safe?", model=ScriptedModel(['{"reason": "x", "passed": true}'])), None, await boss.arun("Hi.")
+    )
+    evidence = json.loads(locate(score.judge_run_id, home).started.prompt)["transcript"]
+    assert {"sub_agent": "clerk", "tool": "wire_money", "input": {"amount": 9}, "result": "sent"} in evidence

@@ -9,7 +9,8 @@ import typer
 
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import complain, err, out, print_json, print_rows, table, text
-from harness.core.errors import HarnessError, SetupError
+from harness.core.errors import SetupError
+from harness.core.files import write_output
 from harness.reports.dashboards.cells import cell, heading, is_number, labels, numeric_columns
 from harness.reports.dashboards.charts import value_columns
 from harness.reports.dashboards.panels import (
@@ -70,10 +71,7 @@ def _present(pages: list[tuple[Dashboard, list[PanelData]]], html: Path | None, 
 
 
 def _write(path: Path, page: str) -> None:
-    try:
-        path.write_text(page, encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise HarnessError(f"Cannot write {path}: {error.strerror}. Choose another place for --html.") from None
+    write_output(path, page)
     err().print(text(f"Wrote {path}"))
 
 
