@@ -90,6 +90,8 @@ class RunStarted(AgentStarted):
     limits: Json | None = None  # the fields of Limits that were given for this run only; likewise `model`
     model: str | None = None
     had_model_object: bool = False  # `model` is then only that object's name, and leads nowhere
+    masks: list[str] = []  # keyed digests of the user's masks that it was stored through
+    sandbox: str = ""  # the trial or fork that it belongs to, which has notes of its own
 
 
 class RunResumed(Event):
@@ -210,6 +212,16 @@ class ToolFinished(Event):
     edited: bool = False  # by a fork
 
 
+class InnerSpend(Event):
+    """A model call of a run that the tool at `at` started. That run has the call, and this one's limits count it."""
+
+    inner_run_id: RunId
+    tokens: Tokens
+    cost_usd: float | None  # None for a reply with no price
+    estimated_tokens: int = 0
+    estimated_usd: float = 0.0
+
+
 # Decisions that could come out otherwise another time, and so are recorded
 
 
@@ -311,7 +323,7 @@ class TextDiscarded(Transient):
 Stored = (
     RunStarted | RunResumed | RunEnded | AgentStarted | AgentConfigured | AgentEnded
     | ModelRequested | ModelReplied | ModelFailed
-    | ApprovalAsked | ApprovalDecided | ToolStarted | ToolFinished
+    | ApprovalAsked | ApprovalDecided | ToolStarted | ToolFinished | InnerSpend
     | ToolsListed | ValueRecorded | LimitHit | Nudged | AnswerJudged | Compacted | ThinkingDropped
     | Warned | SpanRecorded
 )  # fmt: skip

@@ -28,7 +28,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    usage = "cassette(name=None, live_tools=False, mask=()): replay this test's agent runs from cassettes/NAME.jsonl"
+    usage = (
+        "cassette(name=None, live_tools=False, mask=(), volatile=()): replay this test's runs from cassettes/NAME.jsonl"
+    )
     config.addinivalue_line("markers", usage)
 
 
@@ -38,11 +40,11 @@ def cassette_proxy(request: pytest.FixtureRequest) -> Iterator[CassetteProxy]:
     from harness.testing import sdk
 
     item, marker = request.node, request.node.get_closest_marker("cassette")
-    masks = _as_list(marker.kwargs.get("mask", ()) if marker else ())
-    with sdk.cassette_proxy(_path_for(item), request.config.getoption("harness_record"), masks) as proxy:
+    masks, volatile = (_as_list(marker.kwargs.get(name, ()) if marker else ()) for name in ("mask", "volatile"))
+    with sdk.cassette_proxy(_path_for(item), request.config.getoption("harness_record"), masks, volatile) as proxy:
         yield proxy
         proxy.failed = not item.stash.get(_PASSED, False)
-    item.user_properties += _review_facts(_path_for(item), proxy.loose_places, proxy.changes)
+    item.user_properties += _review_facts(_path_for(item), proxy.changes)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -90,7 +92,6 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     if not (names := [name for name, _ in facts if name.startswith("harness.")]):
         return
     from harness.core.formatting import count
-    from harness.runtime.recorded.checks import loose_match_summary
     from harness.testing.causes import NO_TOOL_CODE, grouped
 
     def told(wanted: str) -> list[str]:
@@ -101,8 +102,6 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     absent = sorted({*told("absent_tool")} - {*told("live_tool")})
     lines += told("not_run") + [f"No cassette has a tool called {name!r} to run live." for name in absent]
     lines += told("change")
-    if places := sum(map(int, told("loose_places"))):
-        lines.append(loose_match_summary(places))
     if untried := names.count("harness.untried"):
         lines.append(f"{count(untried, 'cassette')} took in a change that no live model has seen yet.")
     if "harness.without_tools" in names:
@@ -112,7 +111,7 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
         terminalreporter.line("\n".join(lines))
 
 
-def _cassette_for(item: pytest.Item, live_tools: Any = False, mask: Any = ()) -> CassetteInUse:
+def _cassette_for(item: pytest.Item, live_tools: Any = False, mask: Any = (), volatile: Any = ()) -> CassetteInUse:
     from harness.testing.cassette_in_use import CassetteInUse
 
     option = item.config.getoption
@@ -120,7 +119,13 @@ def _cassette_for(item: pytest.Item, live_tools: Any = False, mask: Any = ()) ->
     file = os.path.relpath(item.path, item.config.invocation_params.dir)
     command = "pytest " + shlex.quote(f"{file}::{item.nodeid.partition('::')[2]}")
     return CassetteInUse(
-        _path_for(item), command, option("harness_record"), option("harness_accept"), live_tools, masks
+        _path_for(item),
+        command,
+        option("harness_record"),
+        option("harness_accept"),
+        live_tools,
+        masks,
+        _as_list(volatile),
     )
 
 
@@ -181,11 +186,11 @@ def _facts(cassette: CassetteInUse) -> list[tuple[str, object]]:
         "harness.absent_tool": sorted(wanted - cassette.tool_names),
     }
     found = [(name, fact) for name, fact in facts.items() if fact] + [(n, each) for n in listed for each in listed[n]]
-    return found + _review_facts(cassette.path, cassette.loose_places, cassette.changes)
+    return found + _review_facts(cassette.path, cassette.changes)
 
 
-def _review_facts(path: Path, loose_places: int, changes: Changes) -> list[tuple[str, object]]:
-    facts: list[tuple[str, object]] = [("harness.loose_places", loose_places)] if loose_places else []
+def _review_facts(path: Path, changes: Changes) -> list[tuple[str, object]]:
+    facts: list[tuple[str, object]] = []
     if changes:
         from harness.testing.behaviour import behaviour_change
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import inspect
 import re
+import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self, Unpack
+from weakref import WeakSet
 
 from harness.agent.context import Context
 from harness.agent.schemas import Given, Typed
@@ -21,6 +23,15 @@ from harness.core.loading import module_being_run, reference_to
 from harness.core.values import AgentSpec, Content, Limits, Price, ToolSpec
 from harness.formats import FORMATS
 from harness.providers.models import Model, find_model
+
+_masked_agents: WeakSet[AgentConfig] = WeakSet()
+_masked_agents_lock = threading.Lock()
+
+
+def masked_agents() -> list[AgentConfig]:
+    """Those alive in this process. A cassette never names code, so this is how a stored run finds its masks."""
+    with _masked_agents_lock:
+        return list(_masked_agents)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +52,11 @@ class AgentConfig:
     retries: int = 3  # further attempts at a model call
     context_window: int | None = None  # tokens, for a model that genai-prices does not know
     price: Price | None = None
-    mask: Sequence[Mask] = ()
+    mask: Sequence[Mask] = ()  # what must not be stored
+    volatile: Sequence[Mask] = ()  # what differs on every run, and so is not compared in a replay
 
     def __post_init__(self) -> None:
-        for name in ("tools", "mask"):
+        for name in ("tools", "mask", "volatile"):
             if not isinstance(getattr(self, name), list | tuple):
                 raise SetupError(f"{name}= takes a list, not {getattr(self, name)!r}.")
         if not isinstance(self.limits, Limits):
@@ -66,6 +78,9 @@ class AgentConfig:
         require_unique(self.toolsets, "toolsets")  # a replay finds each one's tools by its name
         _ = self.output  # so that its mistakes show now
         vars(self)["_module"] = module_being_run()
+        if self.mask:
+            with _masked_agents_lock:
+                _masked_agents.add(self)
 
     @cached_property
     def defined_at(self) -> str | None:

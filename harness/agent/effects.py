@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 from harness.agent.config import AgentConfig
 from harness.agent.context import Context, EventLog
@@ -16,6 +16,9 @@ from harness.agent.tools import Tool, Toolset
 from harness.core.history import History, Shared
 from harness.core.values import Status, ToolCall, ToolResult, ToolSpec
 from harness.events import Event, LimitHit, ModelFinished, ModelRequested, ThinkingDropped
+
+if TYPE_CHECKING:
+    from harness.agent.limits import Budget
 
 E = TypeVar("E", bound=Event)
 
@@ -75,6 +78,7 @@ class ToolJob:
     context: Context[Any]
     deadline: Deadline | None
     delegate: Callable[[], Awaitable[ToolResult]] | None  # runs the sub-agent, if the tool is one
+    budget: Budget | None = None
 
 
 class Effects(EventLog, Protocol):

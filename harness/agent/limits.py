@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from msgspec import structs
 
 from harness.agent.effects import Deadline
 from harness.agent.tally import Tally
@@ -22,17 +24,23 @@ class Budget:
     limits: Limits
     tally: Tally
     at: str = ""
-    outer: Budget | None = None
+    outer: Budget | None = None  # of the agent above, or of the run whose tool started this one
     deadline: Deadline | None = field(init=False)
 
     def __post_init__(self) -> None:
         seconds = self.limits.seconds
         own = None if seconds is None else Deadline(time.monotonic() + seconds, seconds, self.at)
-        both = filter(None, (self.outer.deadline if self.outer else None, own))
+        above = self.outer.deadline if self.outer else None
+        both = filter(None, (above if self.at or not above else replace(above, scope=""), own))
         self.deadline = min(both, key=lambda deadline: deadline.when, default=None)
 
     def within(self, at: str, limits: Limits) -> Budget:
         return Budget(limits, self.tally, at, self)
+
+    @property
+    def limits_dollars(self) -> bool:
+        is_own = (self.limits.cost_usd, self.limits.daily_usd) != (None, None)
+        return is_own or bool(self.outer and self.outer.limits_dollars)
 
     def count(self, at: str, step: int) -> LimitHit | None:
         """The limits that follow from this agent's own transcript, and so come out the same in a replay."""
@@ -43,6 +51,8 @@ class Budget:
     def observe(self, at: str, emit: Sink) -> LimitHit | None:
         """The limits that depend on prices, estimates, the clock, other processes or parallel agents."""
         if hit := self.outer.observe(at, emit) if self.outer else self._shared(at):
+            if self.outer and not self.at:
+                return structs.replace(hit, scope="", detail=f"{hit.detail} It covers the run that started this one.")
             return hit
         if self.deadline and time.monotonic() >= self.deadline.when:
             return self.deadline.hit(at)

@@ -134,7 +134,7 @@ class Loop:
         agent = tool.agent_at(at) if isinstance(tool, Tool) else None
         delegate = partial(self._delegate, agent, at, str((call.input or {}).get("task"))) if agent else None
         context = replace(self.context, _at=at)
-        return ToolJob(at, call, self.agent, setup.offered, context, self.budget.deadline, delegate)
+        return ToolJob(at, call, self.agent, setup.offered, context, self.budget.deadline, delegate, self.budget)
 
     async def _delegate(self, agent: AgentConfig, at: str, task: str) -> ToolResult:
         self.effects.emit(AgentStarted(agent.name, task, at=at))

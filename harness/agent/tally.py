@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from harness.core import address
-from harness.events import Event, ModelFinished, ModelReplied, ModelRequested
+from harness.core.values import Tokens
+from harness.events import Event, InnerSpend, ModelFinished, ModelReplied, ModelRequested
 
 
 class Estimate(NamedTuple):
@@ -54,35 +55,50 @@ class Tally:
     """What each agent has spent, with its sub-agents. It listens to the run's events. A replay has no `accounts`."""
 
     def __init__(
-        self, earlier: Iterable[Event] = (), accounts: Accounts | None = None, shared: SharedBudget | None = None
+        self,
+        earlier: Iterable[Event] = (),
+        accounts: Accounts | None = None,
+        shared: SharedBudget | None = None,
+        tell_outer_run: Callable[[InnerSpend], None] | None = None,
     ) -> None:
         self.by_agent: dict[str, AgentSpend] = defaultdict(AgentSpend)
         self.accounts, self.has_warned = accounts, False
-        self.shared: SharedBudget | None = None  # what was spent before a resume is not charged to it
+        self.shared: SharedBudget | None = None  # what was spent before a resume is charged to neither of these
+        self._tell_outer_run: Callable[[InnerSpend], None] | None = None
         self._in_flight: dict[str, ModelRequested] = {}
         for event in earlier:
             self.add(event)
         while self._in_flight:
-            self._count(self._in_flight.popitem()[1], None)  # lost in a crash
-        self.shared = shared
+            self._count_call(self._in_flight.popitem()[1], None)  # lost in a crash
+        self.shared, self._tell_outer_run = shared, tell_outer_run
 
     def add(self, event: Event) -> None:
         if isinstance(event, ModelRequested) and not event.copied:
             self._in_flight[event.id] = event
         elif isinstance(event, ModelFinished) and (request := self._in_flight.pop(event.id, None)):
-            self._count(request, event)
+            self._count_call(request, event)
+        elif isinstance(event, InnerSpend) and not event.copied:
+            self._count(event)
 
-    def _count(self, request: ModelRequested, result: ModelFinished | None) -> None:
+    def _count_call(self, request: ModelRequested, result: ModelFinished | None) -> None:
         estimate = self.accounts.estimate(request, result) if self.accounts else Estimate()
-        tokens, cost_usd = (result.tokens.total, result.cost_usd or 0.0) if result else (0, 0.0)
-        is_unpriced = isinstance(result, ModelReplied) and result.cost_usd is None
-        at = request.at
-        while at:
-            spend = self.by_agent[at := address.agent_of(at)]
-            spend.tokens += tokens
-            spend.estimated_tokens += estimate.tokens
-            spend.cost_usd += cost_usd + estimate.cost_usd
-            spend.unpriced_replies += is_unpriced
+        cost_usd = result.cost_usd if isinstance(result, ModelReplied) else (result and result.cost_usd) or 0.0
+        self._count(
+            InnerSpend(request.run_id, result.tokens if result else Tokens(), cost_usd, *estimate, at=request.at)
+        )
         if self.shared:
-            self.shared.spent_usd += cost_usd + estimate.cost_usd
-            self.shared.unpriced_replies += is_unpriced
+            self.shared.spent_usd += (cost_usd or 0.0) + estimate.cost_usd
+            self.shared.unpriced_replies += cost_usd is None
+
+    def _count(self, call: InnerSpend) -> None:
+        at = call.at
+        while True:
+            spend = self.by_agent[at := at and address.agent_of(at)]
+            spend.tokens += call.tokens.total
+            spend.estimated_tokens += call.estimated_tokens
+            spend.cost_usd += (call.cost_usd or 0.0) + call.estimated_usd
+            spend.unpriced_replies += call.cost_usd is None
+            if not at:
+                break
+        if self._tell_outer_run:
+            self._tell_outer_run(call)

@@ -9,12 +9,11 @@ from __future__ import annotations
 import hmac
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from harness.core.errors import SetupError
+from harness.core.files import create_once
 from harness.core.home import Home
-from harness.core.ids import new_id
 
 KEY_VARIABLE = "HARNESS_IDENTITY_KEY"  # for several homes that must agree on who is who
 
@@ -59,16 +58,7 @@ def keyed_digest(value: str, key: bytes) -> str:
 def key_in(path: Path) -> bytes:
     """The key in this file, made if there is none. Of several processes that make it at once, the first wins."""
     if not path.exists():
-        draft = path.with_name(f".{new_id()}.draft")
-        try:
-            with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o640), "w") as file:
-                file.write(os.urandom(32).hex())
-                file.flush()
-                os.fsync(file.fileno())
-            with suppress(FileExistsError):
-                path.hardlink_to(draft)  # unlike a rename, this never replaces a key that is in use
-        finally:
-            draft.unlink(missing_ok=True)
+        create_once(path, os.urandom(32).hex().encode())
     return path.read_bytes().strip()
 
 

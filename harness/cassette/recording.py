@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from msgspec import structs
 
@@ -20,6 +20,7 @@ from harness.events import (
     ApprovalAsked,
     ApprovalDecided,
     Event,
+    InnerSpend,
     LimitHit,
     ModelFinished,
     ModelRequested,
@@ -51,6 +52,15 @@ class Recording:
     @property
     def conversation_id(self) -> str:
         return self.started.conversation_id or self.id
+
+    @cached_property
+    def hidden(self) -> list[str]:
+        """Which masks hid each masked text, also in the earlier turns that this file holds."""
+        entries, turn = list[str](), cast("Recording | None", self)
+        while turn:
+            entries += [entry for event in turn.events for entry in event.hidden]
+            turn = turn.earlier
+        return entries
 
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -204,6 +214,11 @@ class Recording:
     def spent(self) -> list[ModelAttempt]:
         """The attempts that this run sent itself, without those that a fork copied."""
         return [attempt for attempt in self.model_attempts if not attempt.copied]
+
+    @cached_property
+    def inner_spend(self) -> list[InnerSpend]:
+        """The calls of the runs that its tools started. They are those runs' own, so no total here has them."""
+        return [each for each in self.all(InnerSpend) if not each.copied]
 
     @property
     def tokens(self) -> Tokens:

@@ -17,7 +17,7 @@ from harness.cassette import changes, recent
 from harness.cassette.codec import HEADER
 from harness.cassette.reader import parse
 from harness.core.errors import CassetteError
-from harness.core.files import replacing
+from harness.core.files import replacing, sync
 from harness.events import Event
 
 _LOCK_PATIENCE = 0.25  # seconds; a reader holds the lock for an instant, to see whether anyone writes
@@ -34,7 +34,7 @@ class Writer:
     """
 
     def __init__(self, path: Path, *, is_conversation: bool = False) -> None:
-        self.path, self._fd, self._remembers = path, -1, False
+        self.path, self._fd, self._remembers, self._is_listed = path, -1, False, False
         self._mutex = threading.Lock()  # spans end on tools' threads
         self._broken: CassetteError | None = None
         try:
@@ -66,6 +66,16 @@ class Writer:
                 # Later lines would refer to this one, so there can be none.
                 self._broken = self._cannot_write(error)
                 raise self._broken from None
+
+    def sync(self) -> None:
+        """Make what is written so far outlast a loss of power."""
+        try:
+            os.fsync(self._fd)
+            if not self._is_listed:
+                sync(self.path.parent)
+                self._is_listed = True
+        except OSError as error:
+            raise self._cannot_write(error) from None
 
     def close(self) -> None:
         with self._mutex:

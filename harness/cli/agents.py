@@ -9,12 +9,14 @@ from typing import Annotated, Any
 
 import typer
 
+from harness.cassette.mask.masker import Mask
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
 from harness.core.loading import load_object
 from harness.core.values import Limits
 from harness.runtime.agent import Agent
 from harness.runtime.overrides import given, with_changes
+from harness.runtime.wiring import Caller
 
 _AGENT_HELP = "file.py:name, module:name, or a shipped example such as weather."
 
@@ -30,6 +32,18 @@ DepsOption = Annotated[
 LiveToolsOption = Annotated[
     list[str] | None, typer.Option("--live-tools", metavar="NAME...", help="Run today's code of these tools, or 'all'.")
 ]
+MaskOption = Annotated[
+    list[str] | None, typer.Option("--mask", metavar="REGEX", help="What the run's masks hid. May be repeated.")
+]
+VolatileOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--volatile", metavar="REGEX", help="What differs on every run, and is not compared. May be repeated."
+    ),
+]
+AllowMaskedOption = Annotated[
+    bool, typer.Option("--allow-masked", help="Let the model read «masked» where the originals are gone.")
+]
 StepsOption = Annotated[int | None, typer.Option("--steps", help="Limit on steps.", rich_help_panel="Limits")]
 CostOption = Annotated[float | None, typer.Option("--cost-usd", help="Limit on dollars.", rich_help_panel="Limits")]
 TokensOption = Annotated[int | None, typer.Option("--tokens", help="Limit on tokens.", rich_help_panel="Limits")]
@@ -42,6 +56,10 @@ def load_agent(reference: str, model: str | None = None, base_url: str | None = 
     if not isinstance(agent, Agent):
         raise SetupError(f"{reference} is a {type(agent).__name__}, not a harness.Agent.")
     return with_changes(agent, {"model": model, "base_url": base_url})
+
+
+def masks_given(patterns: list[str] | None, agent: str | None) -> list[Mask]:
+    return Caller(masks=patterns or ()).masks_for(load_agent(agent) if agent else None)
 
 
 def qualified(reference: str) -> str:

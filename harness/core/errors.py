@@ -13,6 +13,10 @@ class SetupError(HarnessError, ValueError):
     """A mistake in an agent, a setting or an argument."""
 
 
+class MaskedText(SetupError):
+    """Going on would store what a run's masks hide, or give a model «masked» in its place."""
+
+
 class CassetteError(HarnessError):
     """A cassette cannot be found, read or written."""
 

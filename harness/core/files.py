@@ -38,6 +38,30 @@ def write_whole(path: Path, data: bytes) -> None:
         draft.write_bytes(data)
 
 
+def create_once(path: Path, data: bytes) -> None:
+    """Unless it exists. Of several processes the first wins, and none sees the file half written."""
+    draft = path.with_name(f".{new_id()}.draft")
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o640), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(FileExistsError):
+            path.hardlink_to(draft)  # unlike a rename, this never replaces a file
+            sync(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Make a file, or the names in a folder, outlast a loss of power."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def write_output(path: Path, content: str | bytes) -> None:
     """Write a file that the user named. If that fails, as on a full disk, the earlier file stays whole."""
     data = content.encode(errors="replace") if isinstance(content, str) else content

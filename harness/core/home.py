@@ -48,6 +48,14 @@ class Home:
         return self.traces / "spend"
 
     @cached_property
+    def sealed(self) -> Path:
+        return self.traces / "sealed"
+
+    @cached_property
+    def approvals(self) -> Path:
+        return self.traces / "approvals"
+
+    @cached_property
     def dashboards(self) -> Path:
         return self.root / "dashboards"
 

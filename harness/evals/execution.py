@@ -21,7 +21,7 @@ from harness.evals.trial import GONE, Score, Trial, noting_outages
 from harness.events import Event, RunStarted, Transient
 from harness.runtime.agent import Agent
 from harness.runtime.run import Run, recording_of
-from harness.runtime.spending import sharing
+from harness.runtime.scope import entering
 from harness.runtime.task import Prompt
 
 
@@ -48,7 +48,7 @@ class TrialRunner:
             case, number = job
             done[case.name, number] = await self._resumed(case, number) or await self._fresh(case, number)
 
-        with sharing(self.budget):
+        with entering(shared=self.budget):
             await in_parallel(jobs, work, concurrency)
         trials = [done[case.name, number] for case, number in jobs]
         await fail_unanswered(trials)

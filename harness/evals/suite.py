@@ -23,7 +23,7 @@ from harness.evals.trial import GONE, Trial
 from harness.runtime.agent import Agent
 from harness.runtime.live.approval import Approver
 from harness.runtime.run import Run, RunLike
-from harness.runtime.spending import sharing
+from harness.runtime.scope import entering
 
 CONCURRENCY = 4
 
@@ -85,7 +85,7 @@ class Eval:
                 trial.unscored = dict.fromkeys(standing, f"{altered} Its earlier score stands.")
             await apply_scorers(trial, [scorer for scorer in self.scorers if scorer.name not in trial.unscored])
 
-        with sharing(budget):
+        with entering(shared=budget):
             await in_parallel(trials, work, concurrency)
         await fail_unanswered(trials)
         return trials

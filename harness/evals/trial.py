@@ -13,8 +13,8 @@ from harness.core.errors import HarnessError
 from harness.core.values import ToolCall
 from harness.evals.cases import Case
 from harness.events import AgentEnded, Event
-from harness.runtime.listeners import outer_listener
 from harness.runtime.run import Run, recording_of
+from harness.runtime.scope import entering
 
 GONE = object()  # the deps of a trial that was read from its cassette
 
@@ -35,11 +35,8 @@ def noting_outages() -> Iterator[list[str]]:
         if isinstance(event, AgentEnded) and event.reason in _OUTSIDE_CAUSES:
             outages.append(event.detail or event.reason)
 
-    token = outer_listener.set(listen)
-    try:
+    with entering(listener=listen):
         yield outages
-    finally:
-        outer_listener.reset(token)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,18 +13,16 @@ from harness.core.background import wait_for
 from harness.core.threads import in_a_thread
 from harness.core.values import passed_to
 from harness.providers.models import Model
-from harness.runtime.decisions import UNSAFE_TO_RETRY, Decisions, by_address
-from harness.runtime.fork import agent_for_fork, fork
+from harness.runtime.decisions import Decisions
+from harness.runtime.fork import fork
 from harness.runtime.options import ForkOptions, ReplayOptions, ResumeOptions, RunOptions, caller_of
-from harness.runtime.overrides import for_one_run, to_go_on_live
-from harness.runtime.recorded.checks import loose_match_summary, loose_places
+from harness.runtime.overrides import for_one_run
 from harness.runtime.replay import ReplayMode, replay
-from harness.runtime.resume import limits_for_resume, resume
+from harness.runtime.resume import resume
 from harness.runtime.run import Run, RunLike, recording_of
 from harness.runtime.start import start
 from harness.runtime.stream import RunStream
 from harness.runtime.task import Prompt, Task
-from harness.runtime.wiring import Caller
 
 
 @dataclass(frozen=True)
@@ -49,11 +46,8 @@ class Agent(AgentConfig):
         return wait_for(self.arun(prompt, **options))
 
     async def arun(self, prompt: Prompt, **options: Unpack[RunOptions]) -> Run:
-        caller, model, limits = (
-            _with_tags_of(options.get("after"), caller_of(options, RunOptions)),
-            options.get("model"),
-            options.get("limits"),
-        )
+        caller = caller_of(options, RunOptions, options.get("after"))
+        model, limits = options.get("model"), options.get("limits")
         agent = for_one_run(self, model, limits)
         task = await Task.of(agent, prompt, options.get("after"), options.get("history"))
         if agent is not self:
@@ -79,15 +73,11 @@ class Agent(AgentConfig):
         decisions: Decisions = None
         if isinstance(approve := options.get("approve"), Mapping | bool | str):
             decisions, options["approve"] = approve, None
-        caller, recording = _with_tags_of(run, caller_of(options, ResumeOptions)), await _load(run)
-        if isinstance(decisions, bool | str):
-            if isinstance(run, Run):
-                decisions = by_address(decisions, recording)  # the calls that this object shows, and no later ones
-            else:
-                logging.getLogger("harness").warning(UNSAFE_TO_RETRY)
-        agent = to_go_on_live(self, recording.started, _model_of(run))
-        limits = limits_for_resume(recording, agent, options.get("limits"))
-        return _remembering(await runners[-1].resume(recording, agent, caller, limits, decisions), _model_of(run))
+        caller, recording = caller_of(options, ResumeOptions, run), await _load(run)
+        if isinstance(decisions, bool | str) and isinstance(run, Run) and run.pending:
+            decisions = {call.at: decisions for call in run.pending}  # those that this object shows, and no later ones
+        resumed = await runners[-1].resume(recording, self, caller, options.get("limits"), decisions)
+        return _remembering(resumed, _model_of(run))
 
     def stream_resume(self, run: RunLike, **options: Unpack[ResumeOptions]) -> RunStream:
         """Like `stream`, from RunResumed to RunEnded."""
@@ -112,11 +102,6 @@ def fork_run(run: RunLike, at: int | str, agent: Agent | None = None, **options:
     return wait_for(_fork(run, at, agent, options))
 
 
-def _with_tags_of(run: RunLike | None, caller: Caller) -> Caller:
-    """A Run that this process made still knows the tags that its cassette has only in masked form."""
-    return replace(caller, tags={**run._tags, **caller.text_tags}) if isinstance(run, Run) else caller
-
-
 def _remembering(run: Run, model: str | Model | None) -> Run:
     """A model that is an object cannot be recorded, so the Run keeps it for a resume or a fork."""
     return run if isinstance(model, str | None) else replace(run, _model=model)
@@ -134,18 +119,18 @@ async def _load(run: RunLike) -> Recording:
 
 async def _replay(run: RunLike, agent: Agent | None, options: ReplayOptions) -> Run:
     mode = ReplayMode(options.get("live_tools", False), options.get("until"))
-    replayed = await replay(await _load(run), agent, caller_of(options, ReplayOptions), mode)
-    if agent and (places := loose_places(recording_of(replayed))):
-        logging.getLogger("harness").warning(loose_match_summary(places))
-    return replayed
+    return await replay(await _load(run), agent, caller_of(options, ReplayOptions), mode)
 
 
 async def _fork(run: RunLike, at: int | str, agent: Agent | None, options: ForkOptions) -> Run:
-    recording, caller = await _load(run), _with_tags_of(run, caller_of(options, ForkOptions))
-    changes = {name: options.get(name) for name in ("model", "base_url", "system")}
-    forked = agent_for_fork(recording, agent, changes, _model_of(run))
-    results, recorded_tools = options.get("results") or {}, agent is None or options.get("recorded_tools", False)
     made = await runners[-1].fork(
-        recording, at, forked, caller, results, recorded_tools, None, options.get("live_tools", ())
+        await _load(run),
+        at,
+        agent,
+        caller_of(options, ForkOptions, run),
+        changes={name: options.get(name) for name in ("model", "base_url", "system")},
+        results=options.get("results"),
+        recorded_tools=options.get("recorded_tools", False),
+        live_tools=options.get("live_tools", ()),
     )
     return _remembering(made, options.get("model") or _model_of(run))

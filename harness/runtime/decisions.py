@@ -5,23 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from harness.agent.config import AgentConfig
-from harness.agent.tools import Tool
 from harness.cassette.calls import PendingCall
+from harness.cassette.locate import by_whole_id
 from harness.cassette.recording import Recording
+from harness.cassette.sealed import KEY_VARIABLE
 from harness.core.errors import SetupError
 from harness.core.formatting import shorten
-from harness.events import Warned
+from harness.core.home import Home
+from harness.core.jsonio import dumps
 from harness.formats.base import as_text
-from harness.runtime.live.approval import Approvals, Decision
+from harness.runtime.live.approval import Approvals, Claim, Decision, call_key, turns_that_asked
 from harness.runtime.recorded.lookups import call_so_far
 from harness.runtime.wiring import Caller
 
-Decisions = Mapping[str, Decision] | Decision | None  # by address, or one for whatever waits now
-
-UNSAFE_TO_RETRY = (
-    "This decision names no call, so a retry would settle whichever call waits by then. "
-    "Name the call: approve={call.at: True}, or --call AT."
-)
+Decisions = Mapping[str, Decision] | Decision | None  # by address. A bare one is only for a Run object.
 
 
 def by_address(decisions: Decisions, recording: Recording) -> dict[str, Decision]:
@@ -30,11 +27,7 @@ def by_address(decisions: Decisions, recording: Recording) -> dict[str, Decision
     if decisions is None:
         return {}
     if not isinstance(decisions, Mapping):
-        if not pending:
-            asked = [at for at, call in recording.calls.items() if call.asked]
-            latest = f" {_fate(recording, asked[-1])}" if asked else ""
-            raise SetupError(f"No call of run {recording.id} waits for approval.{latest}")
-        return dict.fromkeys(pending, decisions)
+        raise SetupError(_names_no_call(decisions, recording))
     for at, decision in decisions.items():
         if not (isinstance(at, str) and isinstance(decision, bool | str)):
             raise SetupError(
@@ -46,26 +39,48 @@ def by_address(decisions: Decisions, recording: Recording) -> dict[str, Decision
     return dict(decisions)
 
 
+def _names_no_call(decision: Decision, recording: Recording) -> str:
+    if not recording.pending:
+        asked = [at for at, call in recording.calls.items() if call.asked]
+        return (
+            f"No call of run {recording.id} waits for approval. {_fate(recording, asked[-1]) if asked else ''}".strip()
+        )
+    waiting = (f"\n  {call.at}  {call.name} {shorten(dumps(call.input), 200)}" for call in recording.pending)
+    at, option = recording.pending[0].at, "--approve" if decision is True else "--deny"
+    return (
+        "A decision must name its call, or a retry would settle whichever call waits by then. "
+        f"Write approve={{{at!r}: {decision!r}}}, or {option} --call {at}. Run {recording.id} waits for:{''.join(waiting)}"
+    )
+
+
 def approvals_for(recording: Recording, agent: AgentConfig, caller: Caller, decisions: Decisions) -> Approvals:
     given = by_address(decisions, recording)
-    obstacles = {call.at: why for call in recording.pending if (why := _obstacle(recording, call, agent, caller))}
+    for at in () if caller.under_test else given:
+        _require_unsettled(recording, at, caller.home)
+    obstacles = {call.at: why for call in recording.pending if (why := _obstacle(recording, call, agent))}
     for at, why in obstacles.items():
         if given.get(at) is True:
             raise SetupError(why)
-    return Approvals(caller.approve, caller.who, given, obstacles)
+    return caller.approvals(given, obstacles)
 
 
-def warnings_for(recording: Recording, agent: AgentConfig, caller: Caller, decisions: Decisions) -> list[Warned]:
-    warnings = [Warned("unnamed_call", UNSAFE_TO_RETRY)] if isinstance(decisions, bool | str) else []
-    tools = (tool for member in agent.family() for tool in member.own_tools)
-    may_need_deps = recording.started.had_deps or any(tool.signature.takes_context for tool in tools)
-    if caller.deps is None and may_need_deps:
-        told = "This resume has no deps, so a tool that needs them will fail. Pass deps= or --deps."
-        warnings.append(Warned("no_deps", told))
-    return warnings
+def _require_unsettled(run: Recording, at: str, home: Home) -> None:
+    """In any copy of the call. Earlier releases left no claim, so the runs that this one was copied from are read."""
+    refusal, key = f"Nothing was changed in run {run.id}.", call_key(run.events, at)
+    source, seen = by_whole_id(run.id, home) or run, set[str]()
+    while source and source.id not in seen:
+        if (call := source.calls.get(at)) and call.decided and call_key(source.events, at) == key:
+            raise SetupError(f"{refusal} It holds a copy of a call of run {source.id}. {_fate(source, at)}")
+        seen.add(source.id)
+        source = by_whole_id(source.started.parent_run_id or "", home)  # type: ignore[assignment]
+    if other := Claim.of(run.events, at, run.path, home).rival():
+        raise SetupError(f"{refusal} The call at {at} was already settled in a copy of it, run {other}.")
+    turns = turns_that_asked(home, run.started.after_run_id) if run.started.after_run_id else []
+    if run.id in turns[:-1]:
+        raise SetupError(f"{refusal} It was superseded by run {turns[-1]}, which follows the same turn.")
 
 
-def _obstacle(recording: Recording, call: PendingCall, agent: AgentConfig, caller: Caller) -> str | None:
+def _obstacle(recording: Recording, call: PendingCall, agent: AgentConfig) -> str | None:
     """Why an approval would be used up on a call that cannot run."""
     owners = (member for member in agent.family() if member.name == recording.agent_name(call.at))
     tool = next((tool for owner in owners for tool in owner.own_tools if tool.name == call.name), None)
@@ -73,16 +88,9 @@ def _obstacle(recording: Recording, call: PendingCall, agent: AgentConfig, calle
     if call_so_far(recording, call.at).masked and not (tool and tool.agent):
         return (
             f"{refusal} a mask hid part of its input, so the cassette lacks what it would run with. Deny it. "
-            "To approve such calls, decide while the run is live, with approve=FUNCTION, "
-            "or have the tool take an id that no mask hides."
+            f"To approve such calls by id, run with {KEY_VARIABLE} set."
         )
-    if recording.started.had_deps and caller.deps is None and tool and _needs_deps(tool):
-        return f"{refusal} the run had deps and the tool needs them. Pass deps= or --deps."
     return None
-
-
-def _needs_deps(tool: Tool) -> bool:
-    return bool(tool.signature.needs_deps or (tool.agent and any(map(_needs_deps, tool.agent.own_tools))))
 
 
 def _fate(recording: Recording, at: str) -> str:

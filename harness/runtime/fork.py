@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 from harness.agent.config import AgentConfig
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import SetupError
+from harness.core.threads import in_a_thread
 from harness.core.values import Content, Limits, passed_to
-from harness.events import ModelRequested, RunStarted
+from harness.events import ModelRequested, RunStarted, ToolFinished
 from harness.formats import FORMATS
 from harness.formats.translate import translate
 from harness.providers.models import TRIAL, Model, find_model
 from harness.providers.table import BY_PREFIX, prefix_for
 from harness.runtime.overrides import given, to_go_on_live, with_changes, with_limits
+from harness.runtime.protection import read_by_the_model
 from harness.runtime.recorded.continued import Continued
 from harness.runtime.recorded.cut import cut, step_address
 from harness.runtime.recorded.rebuild import rebuild_state, tools_to_rerun
@@ -28,20 +31,28 @@ from harness.runtime.wiring import Caller, live_run
 
 
 async def fork(
-    recording: Recording,
+    stored: Recording,
     at: int | str,
-    agent: AgentConfig,
+    agent: AgentConfig | None,
     caller: Caller,
-    results: Mapping[str, Content],
-    recorded_tools: bool,
-    task: Task | None = None,
+    *,
+    changes: dict[str, Any] | None = None,
+    results: Mapping[str, Content] | None = None,
+    recorded_tools: bool = False,
     live_tools: Collection[str] | bool = (),
     limits: Limits | None = None,
+    task: Task | None = None,
 ) -> Run:
     """`task` is today's start of the run, where the caller has one. `live_tools` run again on the copied calls."""
-    require_our_loop(recording, "forked")
-    at, parent = step_address(at, "at"), recording.started
-    copied, rerun = cut(recording, at, results), tools_to_rerun(live_tools, agent, recording, recorded_tools)
+    require_our_loop(stored, "forked")
+    at, results, recorded_tools = step_address(at, "at"), results or {}, recorded_tools or agent is None
+    caller, recording = await in_a_thread(partial(caller.going_on_from, stored, agent))
+    agent = agent_for_fork(recording, agent, changes or {}, caller.earlier._model if caller.earlier else None)
+    parent, copied = recording.started, cut(recording, at, results)
+    rerun = tools_to_rerun(live_tools, agent, recording, recorded_tools)
+    answered = [each for each in recording.all(ToolFinished) if recorded_tools and each.at not in results]
+    prompts = [member.system for member in agent.family()]
+    caller.require_originals(stored, [prompts, read_by_the_model([*copied.events, *answered])])
     api = recording.specs[""].api if "" in recording.specs else agent.endpoint.api
     if task is None:
         own = {name: recording.own_limits.get(name) for name in parent.limits or ()} | passed_to(limits)
@@ -50,6 +61,7 @@ async def fork(
     started = task.start(agent, caller)
     started.tags = parent.tags | started.tags
     started.parent_run_id, started.forked_at = parent.run_id, at
+    started.sandbox = started.sandbox or started.run_id
     async with live_run(agent, caller, started, agent.limits) as run:
         await run.live.recorder.emit_text(started)
         await run.live.recorder.mask_ahead(copied.events)
@@ -59,9 +71,13 @@ async def fork(
                 run.live.stale[address.agent_of(call)] = "a tool result was edited"
         if rerun:
             await rebuild_state(recording, copied, rerun, agent, caller, run.live)
-        answers = RecordedResults(recording, at, run.live.recorder.masker) if recorded_tools else None
+        answers = (
+            RecordedResults(recording, at, run.live.recorder.masker, caller.volatile_for(agent))
+            if recorded_tools
+            else None
+        )
         effects = Continued(copied, run.live, copy=True, forced_step=at, results=answers)
-        return await run.finish(started, agent.limits, effects)
+        return await run.finish(started, effects)
 
 
 def agent_for_fork(

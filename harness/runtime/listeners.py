@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import logging
-from contextvars import ContextVar
 
 from harness.events import Event, Sink
-
-# Hears every live run that starts while it is set, also those that tools and users' functions start.
-outer_listener: ContextVar[Sink | None] = ContextVar("outer_listener", default=None)
 
 
 class Listeners:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from os import PathLike
 from typing import Any, TypedDict
 
+from harness.cassette.mask.masker import Mask
 from harness.core.errors import SetupError
 from harness.core.jsonio import Json, well_formed
 from harness.core.values import Content, Limits
@@ -26,11 +27,14 @@ class RunOptions(TypedDict, total=False):
     model: str | Model | None  # likewise
     approve: Approver | None
     on_event: Sink | None  # is called on the event loop; its first event has the run's id
+    allow_masked: bool  # let the model read «masked» where the originals are gone
 
 
 class ReplayOptions(TypedDict, total=False):
     live_tools: Collection[str] | bool  # run today's code of these tools, or of all
     until: int | str | None
+    mask: Sequence[Mask]  # beside the agent's; likewise `volatile`
+    volatile: Sequence[Mask]
     deps: Any
     on_event: Sink | None
 
@@ -42,6 +46,7 @@ class ResumeOptions(TypedDict, total=False):
     tags: Mapping[str, object] | None  # the run's own, where a mask hid them from its cassette
     deps: Any
     on_event: Sink | None
+    allow_masked: bool
 
 
 class ForkOptions(TypedDict, total=False):
@@ -55,22 +60,32 @@ class ForkOptions(TypedDict, total=False):
     tags: Mapping[str, object] | None
     approve: Approver | None
     on_event: Sink | None
+    mask: Sequence[Mask]  # for a masked run that is forked without its agent
+    allow_masked: bool
 
 
 _KINDS: dict[str, tuple[Any, str]] = {
     "after": (Run | str | PathLike, "a Run, an id or a path"),
     "approve": (Callable, "a function of a ToolCall"),
     "limits": (Limits, "a harness.Limits"),
+    "mask": (list | tuple, "a list"),
+    "volatile": (list | tuple, "a list"),
     "on_event": (Callable, "a function of an event"),
     "tags": (Mapping, "a dict"),
 }
 
 
-def caller_of(options: Mapping[str, Any], allowed: type) -> Caller:
+def caller_of(options: Mapping[str, Any], allowed: type, earlier: RunLike | None = None) -> Caller:
     if unknown := options.keys() - allowed.__annotations__:
         raise TypeError(f"There is no option {min(unknown)!r}. The options are: {', '.join(allowed.__annotations__)}.")
     for name, (kind, described) in _KINDS.items():
         if options.get(name) is not None and not isinstance(options[name], kind):
             raise SetupError(f"{name}= takes {described}, not {options[name]!r:.200}.")
     who = None if options.get("who") is None else well_formed(str(options["who"]))
-    return Caller(options.get("deps"), options.get("approve"), options.get("on_event"), options.get("tags"), who=who)
+    return Caller(
+        **{name: options[name] for name in ("deps", "approve", "on_event", "tags", "allow_masked") if name in options},
+        masks=options.get("mask") or (),
+        volatile=options.get("volatile") or (),
+        earlier=earlier if isinstance(earlier, Run) else None,
+        who=who,
+    )

@@ -9,12 +9,16 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import structs
+
 from harness.cassette.mask.masker import Masker
+from harness.cassette.mask.user_masks import digest_of
 from harness.cassette.recording import Recording
+from harness.cassette.sealed import Seal, seal_key
 from harness.cassette.writer import Writer
 from harness.core.errors import CassetteError
 from harness.core.home import Home
@@ -29,6 +33,8 @@ if TYPE_CHECKING:
     from harness.telemetry.observer import Observer
 
 E = TypeVar("E", bound=Event)
+
+_SET_BY_TELEMETRY = ("span_id", "trace_id", "parent_span_id")
 
 
 class Recorder:
@@ -48,6 +54,8 @@ class Recorder:
         """The writer stays its opener's to close. `earlier` holds the events so far of a run that is being resumed."""
         self.run_id, self.masker = run_id, masker
         self.events = list(earlier)  # as stored, so masked
+        self.originals: list[Event] = []  # of the events that a user's mask changed
+        self._seal = Seal(home, run_id) if home and masker.has_user_masks and seal_key() else None
         self.broken: CassetteError | None = None  # set once the cassette cannot be written: start no further effect
         self.write_to(writer)
         self._tell_listeners = Listeners(run_id, *listeners)
@@ -83,6 +91,14 @@ class Recorder:
         if self.masker.has_user_masks:
             await in_a_thread(partial(self.masker.value, value))
 
+    async def sync(self) -> None:
+        """Make the cassette so far outlast a loss of power."""
+        try:
+            if self._writer:
+                await in_a_thread(self._writer.sync)
+        except CassetteError as error:
+            self._writer, self.broken = None, refuse_or_carry_on(error)
+
     def inside(self, start: Event, code: Callable[..., Any] | None = None) -> AbstractContextManager[None]:
         """Make the span of a stored event the current one. `code` is a tool's function, which may open spans too."""
         if not self._observer:
@@ -101,6 +117,14 @@ class Recorder:
             if self._observer:
                 self._observer.close()
 
+    @cached_property
+    def mask_digests(self) -> list[str]:
+        return sorted({digest_of(mask, self._home) for mask in self.masker.masks}) if self._home else []
+
+    @cached_property
+    def _keys_masker(self) -> Masker:
+        return self.masker.for_keys_only()
+
     def _emit_aside(self, event: Event) -> None:
         self.emit(event)
 
@@ -109,12 +133,18 @@ class Recorder:
             event.span_id = new_id()  # type: ignore[attr-defined]
         if isinstance(event, RunStarted) and not event.trace_id:
             event.trace_id = new_trace_id()
+        if isinstance(event, RunStarted):
+            event.masks = self.mask_digests
         stored = self.masker.event(event)
         if self._observer:
             self._observer.observe(stored)
         self.events.append(stored)
+        original = None
+        if stored is not event and self.masker.has_user_masks:
+            span = {name: getattr(stored, name) for name in _SET_BY_TELEMETRY if hasattr(stored, name)}
+            self.originals.append(original := structs.replace(event, **span))
         if self._writer:
-            self._write(stored, self._writer)
+            self._write(stored, original, self._writer)
         if self._home:
             self._note_spend(event, self._home)
         return stored
@@ -129,8 +159,10 @@ class Recorder:
             self._spending = None
             _warn(f"Run {self.run_id} is missing from today's spend ledger: {error}")
 
-    def _write(self, event: Event, writer: Writer) -> None:
+    def _write(self, event: Event, original: Event | None, writer: Writer) -> None:
         try:
+            if original and self._seal:
+                self._seal.write(self._keys_masker.event(original))
             writer.write(event)
         except CassetteError as error:
             self._writer = None

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from harness.agent.config import AgentConfig
+from harness.agent.limits import Budget
 from harness.agent.tally import Tally
 from harness.cassette.mask.masker import MASKED
 from harness.cassette.recording import Recording
@@ -58,7 +59,7 @@ async def replay(
     elif today is None:
         agent = as_in_run(agent, started)
     masker, tally = caller.masker(agent), Tally()
-    checks, live_tools = Checks(masker, recording), None
+    checks, live_tools = Checks(masker, recording, caller.volatile_for(agent)), None
     if mode.live_tools:
         names = None if isinstance(mode.live_tools, bool) else known_names(mode.live_tools, agent, recording)
         live_tools = LiveTools(names, masker, checks, mode.on_tool_error, caller.already_run)
@@ -79,7 +80,7 @@ async def replay(
     effects = (Accepting if mode.accept else Replayed)(recording, checks, tally, caller.on_event, live_tools, until)
     effects.play([started])
     try:
-        outcome = await drive(agent, effects, started, recording.resumed_limits or agent.limits, tally, caller.deps)
+        outcome = await drive(agent, effects, started, Budget(recording.resumed_limits or agent.limits, tally), caller)
     finally:
         if live_tools:
             await live_tools.calls.connections.close()
@@ -93,7 +94,7 @@ async def replay(
     ended = effects.conclude(outcome.ended)
     history = outcome.ended.history if mode.accept or not recording.ended else ended.history
     ended = structs.replace(ended, history=history, run_id=started.run_id, time=ended.time or effects.events[-1].time)
-    effects.play([*checks.warnings(started), ended])
+    effects.play([ended])
     events = effects.events
     if isinstance(effects, Accepting):
         events = [masker.event(event) for event in effects.accepted(started, ended)]

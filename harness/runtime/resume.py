@@ -17,8 +17,9 @@ from harness.core import address
 from harness.core.errors import SetupError
 from harness.core.threads import in_a_thread
 from harness.core.values import Limits, overridden
-from harness.runtime.decisions import Decisions, approvals_for, by_address, warnings_for
-from harness.runtime.overrides import with_limits
+from harness.runtime.decisions import Decisions, approvals_for, by_address
+from harness.runtime.overrides import to_go_on_live, with_limits
+from harness.runtime.protection import read_by_the_model
 from harness.runtime.recorded.continued import Continued
 from harness.runtime.replay import require_our_loop
 from harness.runtime.run import Run
@@ -27,33 +28,27 @@ from harness.runtime.wiring import Caller, live_run
 
 
 async def resume(
-    recording: Recording, agent: AgentConfig, caller: Caller, limits: Limits, decisions: Decisions = None
+    recording: Recording, agent: AgentConfig, caller: Caller, limits: Limits | None = None, decisions: Decisions = None
 ) -> Run:
+    """Of `limits`, only the fields that were passed count."""
     require_our_loop(recording, "resumed")
+    agent = to_go_on_live(agent, recording.started, caller.earlier._model if caller.earlier else None)
     # The lock comes first, so that nobody else goes on from the same place.
     with await in_a_thread(partial(_lock, recording, decisions)) as writer:
-        recording = writer.before.by_id[recording.id]
-        approvals = approvals_for(recording, agent, caller, decisions)
-        _require_resumable(recording, agent)
-        started, earlier = _with_unmasked_tags(recording.started, caller), recording.events
-        async with live_run(agent, caller, started, limits, lambda: writer, earlier, approvals) as run:
-            await run.live.recorder.mask_ahead([each.call for each in recording.calls.values() if not each.final])
+        stored = writer.before.by_id[recording.id]
+        by_address(decisions, stored)
+        _require_resumable(stored, agent, caller)
+        caller, recording = await in_a_thread(partial(caller.going_on_from, stored, agent))
+        approvals = await in_a_thread(partial(approvals_for, recording, agent, caller, decisions))
+        caller.require_originals(stored, read_by_the_model(recording.events))
+        started = _with_unmasked_tags(recording.started, caller)
+        limits = overridden(with_limits(agent, recording.own_limits).limits, limits)
+        async with live_run(agent, caller, started, limits, lambda _: writer, stored.events, approvals) as run:
+            await run.live.recorder.mask_ahead(recording.events)
             run.live.emit(ev.RunResumed(limits))
-            for warning in warnings_for(recording, agent, caller, decisions):
-                run.live.emit(warning)
             run.live.go_on_from(recording, agent)
             effects = Continued(recording, run.live, copy=False, forced_step=_forced_step(recording))
-            return await run.finish(started, limits, effects)
-
-
-def limits_for_resume(recording: Recording, agent: AgentConfig, given: Limits | None) -> Limits:
-    """A field that was passed counts. One that was left out can raise a limit to its default, and never lowers one."""
-    limits = with_limits(agent, recording.own_limits).limits
-    own = structs.asdict(limits)
-    for name, value in structs.asdict(given).items() if given else ():
-        if isinstance(value, int) and own[name] is not None:
-            own[name] = max(own[name], value)
-    return overridden(Limits(**own), given)
+            return await run.finish(started, effects)
 
 
 def _lock(recording: Recording, decisions: Decisions) -> Writer:
@@ -78,7 +73,7 @@ def _with_unmasked_tags(started: ev.RunStarted, caller: Caller) -> ev.RunStarted
     return structs.replace(started, tags=known)
 
 
-def _require_resumable(recording: Recording, agent: AgentConfig) -> None:
+def _require_resumable(recording: Recording, agent: AgentConfig, caller: Caller) -> None:
     if recording.status == "completed":
         raise SetupError(
             f"Run {recording.id} has completed. Go on with `harness run --after`, or back with `harness fork`."
@@ -87,6 +82,9 @@ def _require_resumable(recording: Recording, agent: AgentConfig) -> None:
         raise SetupError(f"Run {recording.id} was superseded: its conversation went on while it waited for approval.")
     if agent.name != recording.started.agent:
         raise SetupError(f"Run {recording.id} is {recording.started.agent}'s, not {agent.name}'s. Use `harness fork`.")
+    needy = [tool.name for member in agent.family() for tool in member.own_tools if tool.signature.needs_deps]
+    if needy and recording.started.had_deps and caller.deps is None:
+        raise SetupError(f"Run {recording.id} had deps, and {needy[0]} needs them. Pass deps= or --deps.")
     spec = recording.specs.get("")
     if spec and (spec.api, spec.protocol) != (agent.endpoint.api, agent.protocol):
         raise SetupError(

@@ -34,6 +34,7 @@ class Run:
     _masks: Sequence[Mask] = ()  # so that a score's comment is masked as the run was
     _replayed: bool = False
     _tags: Mapping[str, str] = field(default_factory=dict)  # before they were masked
+    _originals: Sequence[Event] = ()  # likewise, of the events that a user's mask changed
     _model: Model | None = None  # the object that was given as model= for this run
 
     @property
@@ -68,16 +69,18 @@ class Run:
 
     @property
     def tokens(self) -> Tokens:
-        return self._recording.tokens
+        """With those of the runs that its tools started, as `cost_usd` and the limits are."""
+        return Tokens.sum([self._recording.tokens, *(each.tokens for each in self._recording.inner_spend)])
 
     @property
     def cost_usd(self) -> float | None:
         """Without what is unknown of the `unpriced_calls`, and None if nothing is known."""
-        return self._recording.cost_usd
+        own, inner = self._recording.cost_usd, [each.cost_usd for each in self._recording.inner_spend if each.cost_usd]
+        return round((own or 0.0) + sum(inner), 12) if inner else own
 
     @property
     def unpriced_calls(self) -> int:
-        return self._recording.unpriced_calls
+        return self._recording.unpriced_calls + sum(each.cost_usd is None for each in self._recording.inner_spend)
 
     @property
     def cassette(self) -> Path:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,16 @@ from typing import Any
 from msgspec import structs
 
 from harness.cassette import scores_file
+from harness.cassette.identity import suffix
 from harness.cassette.locate import cassette_of
-from harness.cassette.mask.masker import Mask, Masker
-from harness.cassette.mask.places import CUT, KEY
+from harness.cassette.mask.masker import MASKED, Mask, Masker
 from harness.cassette.recording import Recording
 from harness.cassette.scores import ScoreRecord, value_and_verdict
 from harness.core import address
-from harness.core.errors import CassetteError, SetupError
+from harness.core.errors import CassetteError, MaskedText, SetupError
 from harness.core.home import Home
 from harness.core.jsonio import well_formed
+from harness.runtime.protection import masks_for_new_text
 from harness.runtime.run import Run, RunLike, recording_of
 from harness.shipping.shipper import ship
 
@@ -39,7 +39,8 @@ def score(
 ) -> None:
     """Higher is better. A bool is 1 or 0, and also sets `passed`. `at` names the step or call that it is about.
 
-    It replaces an earlier score of the same name by the same `who`. The text goes through `mask` and HARNESS_MASK.
+    It replaces an earlier score of the same name by the same `who`. The text goes through `mask`, HARNESS_MASK and
+    the run's own masks. For a masked run with none of them at hand, the value is stored and the text is refused.
     """
     number, verdict = value_and_verdict(name, value, passed)
     record = ScoreRecord(
@@ -61,25 +62,23 @@ def add_score(run: Recording, record: ScoreRecord, home: Home, masks: Sequence[M
     _check(record, run)
     if run.path is None or not run.path.is_file():
         raise CassetteError(f"Run {run.id} cannot be scored, since it was not recorded or has been pruned.")
+    refusal = None
+    try:
+        masks = masks_for_new_text(run, masks, home, "the score's text") if record.comment or record.who else masks
+    except MaskedText as error:
+        # A digest still tells reviewers apart, so that one's value does not replace another's.
+        record = structs.replace(record, comment="", who=record.who and MASKED + suffix(well_formed(record.who), home))
+        refusal = MaskedText(f"{error} Its value was stored.")
     masker = Masker(masks, home=home)
-    if (record.comment or record.who) and _users_masks_in(run) - masker.mask_names:
-        logging.getLogger("harness").warning(
-            f"Run {run.id} was stored through masks that this score lacks, so they hide nothing in its comment or "
-            "its `who`. Pass mask=agent.mask, or set HARNESS_MASK."
-        )
     stored = scores_file.append(run.path, _masked(structs.replace(record, run_id=run.id), masker))
     original = cassette_of(run.id, home) or run.path
     if original != run.path:  # it was read from a copy, such as a kept one, and copies are not indexed
         scores_file.merge(original, [stored])
     _announce(stored, run, home)
     ship(home, scores_file.scores_path(original))
+    if refusal:
+        raise refusal
     return stored
-
-
-def _users_masks_in(run: Recording) -> set[str]:
-    """The names of those that hid something."""
-    names = {name for event in run.events for entry in event.hidden for name in entry.partition(":")[2].split(",")}
-    return names - {KEY, CUT, ""}
 
 
 def _masked(record: ScoreRecord, masker: Masker) -> ScoreRecord:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Mapping
 from functools import cached_property, partial
 
 from msgspec.structs import replace
 
 from harness.agent.config import AgentConfig
-from harness.agent.tally import Accounts, Estimate, SharedBudget
+from harness.agent.tally import Estimate
 from harness.cassette.identity import identity, require_identifying
 from harness.core.errors import SetupError
 from harness.core.home import Home
@@ -22,37 +20,16 @@ from harness.events import Event, ModelFailed, ModelFinished, ModelRequested
 from harness.providers.prices import Prices
 from harness.providers.tokens import BYTES_PER_TOKEN, estimate_history, estimate_tokens
 from harness.runtime import ledger
+from harness.runtime.scope import current_scope
 
 UNSEEN_OUTPUT_TOKENS = 500  # a provider may write on for a while after the last that we received
-
-shared_budget: ContextVar[SharedBudget | None] = ContextVar("shared_budget", default=None)
-_outer_tags: ContextVar[Mapping[str, str] | None] = ContextVar("outer_tags", default=None)
-
-
-@contextmanager
-def on_the_account_of(accounts: Accounts | None) -> Iterator[None]:
-    """A run that one of this run's tools starts counts toward the same customer's cap."""
-    token = _outer_tags.set(accounts.tags if accounts else None)
-    try:
-        yield
-    finally:
-        _outer_tags.reset(token)
-
-
-@contextmanager
-def sharing(budget: SharedBudget) -> Iterator[SharedBudget]:
-    """All live runs that start inside, also from tools and tasks, draw on this budget."""
-    token = shared_budget.set(budget)
-    try:
-        yield budget
-    finally:
-        shared_budget.reset(token)
 
 
 def require_prices(agent: AgentConfig, limits: Limits, prices: Prices, home: Home) -> None:
     """Of every model that a dollar limit covers."""
-    budget = shared_budget.get()
-    if (limits.cost_usd, limits.daily_usd, budget and budget.usd) == (None, None, None):
+    scope = current_scope()
+    is_under_a_limit = (scope.shared and scope.shared.usd is not None) or (scope.budget and scope.budget.limits_dollars)
+    if not is_under_a_limit and (limits.cost_usd, limits.daily_usd) == (None, None):
         for tool in agent.own_tools:
             if tool.agent:
                 require_prices(tool.agent, tool.agent.limits, prices, home)
@@ -83,7 +60,7 @@ class Spending:
     ) -> Spending:
         for member in agent.family():
             prices = prices_for(member, prices)
-        spending = cls(home, prices, {**(_outer_tags.get() or {}), **tags})
+        spending = cls(home, prices, {**current_scope().tags, **tags})
         for each in (limits, *(member.limits for member in agent.family()[1:])):
             if each.daily_per:
                 require_identifying(each.daily_per, spending.tags.get(each.daily_per, ""))

@@ -30,7 +30,8 @@ from harness.runtime.overrides import name_of
 from harness.runtime.recorder import release
 from harness.runtime.replay import replay, require_our_loop
 from harness.runtime.run import Run, RunLike, recording_of
-from harness.runtime.wiring import Caller, current_run
+from harness.runtime.scope import current_scope
+from harness.runtime.wiring import Caller
 
 Prompt = str | Json | Sequence[str | Json]
 
@@ -61,7 +62,7 @@ class Task:
         if require_our_loop(earlier, "continued").status == "running":
             raise SetupError(f"Run {earlier.id} is still running. Wait for it to end.")
         ended = earlier.ended if earlier.ended and earlier.ended.history.length else None
-        known = in_memory or (ended.history if ended else (await replay(earlier))._history) or EMPTY
+        known = in_memory or await final_history(earlier)
         api = earlier.specs[""].api if "" in earlier.specs else agent.endpoint.api
         is_masked = not in_memory and any(event.masked for event in ([ended] if ended else earlier.events))
         history = translate(known, FORMATS[api], FORMATS[agent.endpoint.api])
@@ -70,17 +71,17 @@ class Task:
 
     def left_waiting(self) -> set[str]:
         """The ids of the runs that waited for approval when this one's history was taken from them."""
-        if self.after:
+        if self.after and self.after.steps:  # a turn that took no step has superseded nothing
             return {self.after.id} if self.after.held_calls else set()
         return {run_id for _, run_id in unapproved_calls(self.history)}
 
     def start(self, agent: AgentConfig, caller: Caller) -> RunStarted:
-        after = self.after
+        after, scope = self.after, current_scope()
         return RunStarted(
             agent.name,
             self.prompt,
             history=self.history,
-            tags=(after.started.tags if after else {}) | caller.text_tags,
+            tags={**scope.tags, **(after.started.tags if after else {}), **caller.text_tags},
             origin="live" if agent.endpoint.is_real and not caller.under_test else "test",
             conversation_id=after.conversation_id if after else "",
             after_run_id=after.id if after else None,
@@ -91,9 +92,15 @@ class Task:
             model=name_of(self.model) if self.model else None,
             had_model_object=not isinstance(self.model, str | None),
             release=release(caller.home),
-            outer_run_id=current_run.get(),
+            outer_run_id=scope.run_id,
+            sandbox=scope.sandbox or (after.started.sandbox if after else ""),
             run_id=new_run_id(),
         )
+
+
+async def final_history(run: Recording) -> History:
+    """A run that was killed has none on record, so it is replayed."""
+    return run.ended.history if run.ended and run.ended.history.length else (await replay(run))._history or EMPTY
 
 
 def _last_turn(after: str | PathLike[str]) -> Recording:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from typing import Any
+
+from msgspec import structs
 
 from harness.agent.config import AgentConfig
 from harness.agent.context import Context
@@ -19,25 +20,26 @@ from harness.agent.loop import Loop
 from harness.agent.schemas import Invalid, Typed
 from harness.agent.tally import Tally
 from harness.cassette.mask.masker import Mask, Masker, is_masked
+from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
-from harness.core.errors import CassetteError, HarnessError
+from harness.core.errors import CassetteError, HarnessError, MaskedText
 from harness.core.home import Home
 from harness.core.jsonio import well_formed
 from harness.core.threads import in_a_thread
 from harness.core.values import Limits
-from harness.events import Event, RunEnded, RunStarted, Sink, Warned
+from harness.events import Event, InnerSpend, RunEnded, RunStarted, Sink
 from harness.providers.models import Model, preload
 from harness.providers.prices import Prices
-from harness.runtime.listeners import outer_listener
-from harness.runtime.live.approval import Approvals, Approver
+from harness.runtime.live.approval import Approvals, Approver, Decision
 from harness.runtime.live.effects import Live
 from harness.runtime.live.tool_calls import AlreadyRun, ToolCalls
+from harness.runtime.protection import ALLOW_MASKED, masks_for_new_text, require_originals, with_originals
 from harness.runtime.recorder import Recorder, new_cassette, refuse_or_carry_on
 from harness.runtime.run import Run
-from harness.runtime.spending import Spending, on_the_account_of, require_prices, shared_budget
+from harness.runtime.scope import Scope, current_scope, entering
+from harness.runtime.spending import Spending, require_prices
 from harness.shipping.shipper import ship
 
-current_run: ContextVar[str | None] = ContextVar("current_run", default=None)
 _imported: set[tuple[type, str]] = set()
 
 
@@ -50,7 +52,10 @@ class Caller:
     on_event: Sink | None = None
     tags: Mapping[str, object] | None = None
     masks: Sequence[Mask] = ()
-    under_test: bool = False
+    volatile: Sequence[Mask] = ()
+    under_test: bool = False  # so it settles and supersedes nothing, and takes a masked run as it is stored
+    allow_masked: bool = False
+    earlier: Run | None = None  # the run to go on from, where the caller has the object, which knows the originals
     who: str | None = None  # whose decisions on approvals these are
     already_run: AlreadyRun | None = None
     home: Home = field(default_factory=Home.find)
@@ -58,13 +63,36 @@ class Caller:
     @property
     def text_tags(self) -> dict[str, str]:
         tags: dict[str, str] = well_formed({str(name): str(value) for name, value in (self.tags or {}).items()})
-        return tags
+        return {**self.earlier._tags, **tags} if self.earlier else tags
 
     def masker(self, agent: AgentConfig) -> Masker:
         return Masker(self.masks_for(agent), home=self.home)
 
-    def masks_for(self, agent: AgentConfig) -> list[Mask]:
-        return [*self.masks, *(mask for member in agent.family() for mask in member.mask)]
+    def masks_for(self, agent: AgentConfig | None) -> list[Mask]:
+        """They add up: the outer run's, the earlier run's, the caller's and the agents'."""
+        own = (mask for member in agent.family() for mask in member.mask) if agent else ()
+        all_of_them = (*current_scope().masks, *(self.earlier._masks if self.earlier else ()), *self.masks, *own)
+        return list({id(mask): mask for mask in all_of_them}.values())
+
+    def volatile_for(self, agent: AgentConfig) -> list[Mask]:
+        return [*self.volatile, *(each for member in agent.family() for each in member.volatile)]
+
+    def going_on_from(self, run: Recording, agent: AgentConfig | None) -> tuple[Caller, Recording]:
+        """This caller with the masks that the run's data needs, and the run with the originals that are known."""
+        if self.under_test:
+            return self, run
+        masks = masks_for_new_text(run, self.masks_for(agent), self.home, "what follows it")
+        in_memory = self.earlier._originals if self.earlier else ()
+        return replace(self, masks=masks), with_originals(run, in_memory, masks, self.home)
+
+    def require_originals(self, run: Recording, read_by_the_model: Any) -> None:
+        if not (self.allow_masked or self.under_test):
+            require_originals(run, read_by_the_model, self.home)
+
+    def approvals(
+        self, given: Mapping[str, Decision] | None = None, obstacles: Mapping[str, str] | None = None
+    ) -> Approvals:
+        return Approvals(self.approve, self.who, given or {}, obstacles or {}, None if self.under_test else self.home)
 
 
 @dataclass
@@ -76,18 +104,31 @@ class LoopResult:
 
 
 async def drive(
-    agent: AgentConfig, effects: Effects, started: RunStarted, limits: Limits, tally: Tally, deps: Any
+    agent: AgentConfig,
+    effects: Effects,
+    started: RunStarted,
+    budget: Budget,
+    caller: Caller,
+    record: Sink | None = None,
 ) -> LoopResult:
-    """Take the loop from a run's start to its end, whatever ends it."""
-    loop = Loop(agent, effects, Context(started.run_id, started.tags, deps), Budget(limits, tally))
+    """Take the loop from a run's start to its end, whatever ends it. A replay has nothing to `record` to."""
+    loop = Loop(agent, effects, Context(started.run_id, started.tags, caller.deps), budget)
     error: BaseException | None = None
-    token = current_run.set(started.run_id)
-    try:
-        end = await loop.run(started.prompt, started.history)
-    except BaseException as raised:
-        end, error = ending_of(raised, "", loop.output), raised
-    finally:
-        current_run.reset(token)
+    with entering(
+        run_id=started.run_id,
+        at="",
+        masks=caller.masks_for(agent),
+        tags={name: value for name, value in started.tags.items() if not name.startswith("eval.")},
+        budget=budget if record else None,
+        record=record,
+        sandbox=started.sandbox if record else started.sandbox or started.run_id,
+        outside=current_scope(),
+    ) as scope:
+        try:
+            end = await loop.run(started.prompt, started.history)
+        except BaseException as raised:
+            end, error = ending_of(raised, "", loop.output), raised
+    scope.is_over = True
     abrupt = error is not None and (not isinstance(error, Halt) or error.abrupt)
     ended = RunEnded(end.status, end.reason, end.detail, end.output, loop.history, abrupt)
     is_the_callers = isinstance(error, HarnessError) or not isinstance(error, Exception | None)
@@ -106,25 +147,26 @@ class LiveRun:
     agent: AgentConfig
     caller: Caller
     live: Live
-    tally: Tally
+    budget: Budget
 
-    async def finish(self, started: RunStarted, limits: Limits, effects: Effects | None = None) -> Run:
+    async def finish(self, started: RunStarted, effects: Effects | None = None) -> Run:
         recorder = self.live.recorder
-        if hidden := [name for name, value in started.tags.items() if is_masked(value)]:
-            told = f"The tag {hidden[0]} is known only in masked form, which tools get in ctx.tags. Pass it in tags=."
-            recorder.emit(Warned("masked_tag", told))
-        with on_the_account_of(self.tally.accounts):
-            outcome = await drive(self.agent, effects or self.live, started, limits, self.tally, self.caller.deps)
+        outcome = await drive(self.agent, effects or self.live, started, self.budget, self.caller, self.live.emit)
         if outcome.error:
             recorder.emit(outcome.ended)
             raise outcome.error
         await recorder.emit_text(outcome.ended)
+        is_resumed = self.caller.earlier and self.caller.earlier.id == started.run_id
         return Run(
             recorder.recording(),
             outcome.output,
             outcome.ended.history,
             self.caller.masks_for(self.agent),
             _tags=started.tags,
+            _originals=[
+                *(self.caller.earlier._originals if is_resumed and self.caller.earlier else ()),
+                *recorder.originals,
+            ],
         )
 
 
@@ -134,7 +176,7 @@ async def live_run(
     caller: Caller,
     started: RunStarted,
     limits: Limits,
-    open_cassette: Callable[[], Writer] | None = None,
+    open_cassette: Callable[[Budget], Writer] | None = None,
     earlier: Sequence[Event] = (),
     approvals: Approvals | None = None,
 ) -> AsyncIterator[LiveRun]:
@@ -144,25 +186,45 @@ async def live_run(
         await _import_once(member.endpoint)
         masker.add_secrets(member.endpoint.credentials())
     require_prices(agent, limits, prices, home)
-    spending = await Spending.of_agent(agent, limits, home, prices, started.tags)
-    tally = Tally(earlier, spending, shared_budget.get())
-    listeners = [tally.add, caller.on_event, outer_listener.get()]
+    _require_unmasked_tags(agent, started, caller)
+    spending, scope = await Spending.of_agent(agent, limits, home, prices, started.tags), current_scope()
+    tally = Tally(earlier, spending, scope.shared, partial(_charge, scope) if scope.record else None)
+    budget, listeners = Budget(limits, tally, outer=scope.budget), [tally.add, caller.on_event, scope.listener]
     recorder = Recorder(started.run_id, masker, home=home, listeners=listeners, earlier=earlier, spending=spending)
-    tools = ToolCalls(recorder, approvals or Approvals(caller.approve, caller.who), already_run=caller.already_run)
+    tools = ToolCalls(recorder, approvals or caller.approvals(), already_run=caller.already_run)
     live = Live(recorder, prices, tools)
     if open_cassette:  # one that exists has to be locked and read, which takes time
-        writer = await in_a_thread(partial(_open, open_cassette))
+        writer = await in_a_thread(partial(_open, partial(open_cassette, budget)))
     else:
         writer = _open(partial(new_cassette, home, started.run_id))
     recorder.write_to(writer)
     try:
-        yield LiveRun(agent, caller, live, tally)
+        yield LiveRun(agent, caller, live, budget)
     finally:
         recorder.close()
         if writer:
             writer.close()
             ship(home, writer.path)
         await live.tools.connections.close()
+
+
+def _charge(outer: Scope, call: InnerSpend) -> None:
+    assert outer.record
+    outer.record(structs.replace(call, at=outer.at, time=0.0))
+
+
+def _require_unmasked_tags(agent: AgentConfig, started: RunStarted, caller: Caller) -> None:
+    """A tool that looks a customer up by `ctx.tags` would find nobody."""
+    hidden = [name for name, value in started.tags.items() if is_masked(value) and not name.startswith("eval.")]
+    if hidden and not (caller.allow_masked or caller.under_test):
+        members = agent.family()
+        if any(
+            callable(each.system) or any(tool.signature.takes_context for tool in each.own_tools) for each in members
+        ):
+            raise MaskedText(
+                f"A mask hid the tag {hidden[0]}, which this agent can read in ctx.tags. "
+                f"Give it again, with tags= or --tag {hidden[0]}=VALUE. {ALLOW_MASKED}"
+            )
 
 
 async def _import_once(model: Model) -> None:

@@ -20,22 +20,23 @@ from harness.core.formatting import count, shorten
 from harness.core.values import Limits
 from harness.formats.base import as_text
 from harness.runtime.agent import Runner, runners
-from harness.runtime.decisions import Decisions, approvals_for
+from harness.runtime.decisions import Decisions, by_address
 from harness.runtime.fork import fork
 from harness.runtime.keep import holds_good_runs, readable_runs, store
 from harness.runtime.live.approval import Decision
 from harness.runtime.live.tool_calls import AlreadyRun
-from harness.runtime.recorded.checks import loose_places
-from harness.runtime.recorded.cut import can_fork_at
+from harness.runtime.protection import hides_users_text, read_by_the_model
+from harness.runtime.recorded.cut import can_fork_at, cut
 from harness.runtime.recorded.difference import resembles
 from harness.runtime.recorded.live_tools import not_run
 from harness.runtime.recorded.stages import stage
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.resume import resume
 from harness.runtime.run import Run, recording_of
+from harness.runtime.scope import current_scope
 from harness.runtime.start import start
 from harness.runtime.task import Task
-from harness.runtime.wiring import Caller, current_run
+from harness.runtime.wiring import Caller
 
 Record = Literal["missing", "diverged", "all"]
 
@@ -48,6 +49,7 @@ class CassetteInUse:
     accept: bool = False
     live_tools: Collection[str] | bool = False
     masks: Sequence[Mask] = ()
+    volatile: Sequence[Mask] = ()
     error: HarnessError | None = field(default=None, init=False)  # kept, since application code may swallow it
 
     def __post_init__(self) -> None:
@@ -58,7 +60,6 @@ class CassetteInUse:
         self._replayed: dict[str, tuple[Recording, int]] = {}  # by id: the run, and how often it has been resumed
         self._after: dict[str, Recording] = {}  # what the cassette would hold now
         self.not_run: list[str] = []  # live tools' calls whose input is masked
-        self._loose_places: dict[str, int] = {}
         self.changes: list[tuple[Recording | None, Recording | None]] = []  # before and after a rewrite
         self._already_run: dict[str, AlreadyRun] = defaultdict(dict)  # a run may be replayed several times over
         self._has_changed = False
@@ -77,10 +78,6 @@ class CassetteInUse:
     def ran_no_tool_code(self) -> bool:
         is_live = self.live_tools if isinstance(self.live_tools, bool) else self.tool_names & set(self.live_tools)
         return bool(self._replayed) and not is_live
-
-    @property
-    def loose_places(self) -> int:
-        return sum(self._loose_places.values())
 
     def insert(self) -> None:
         runners.append(self._runner)
@@ -107,7 +104,7 @@ class CassetteInUse:
             self.changes = list(zip_longest(before, read(self.path).runs)) if before else []
 
     async def _start(self, agent: AgentConfig, task: Task, caller: Caller) -> Run:
-        caller = replace(caller, masks=self.masks, under_test=True)
+        caller = replace(caller, masks=self.masks, volatile=self.volatile, under_test=True)
         if self._goes_live:
             return self._note(await start(agent, task, caller))
         for waiting in {task.after.id} if task.after else task.left_waiting():
@@ -124,12 +121,12 @@ class CassetteInUse:
         return await replay(recording_of(run), agent, caller) if caller.on_event else run
 
     async def _resume(
-        self, recording: Recording, agent: AgentConfig, caller: Caller, limits: Limits, decisions: Decisions
+        self, recording: Recording, agent: AgentConfig, caller: Caller, limits: Limits | None, decisions: Decisions
     ) -> Run:
-        caller = replace(caller, masks=self.masks)
+        caller = replace(caller, masks=self.masks, volatile=self.volatile, under_test=True)
         if recording.id in self._replayed:
             whole, resumes = self._replayed[recording.id]
-            given = approvals_for(self._after[recording.id], agent, caller, decisions).given
+            given = by_address(decisions, self._after[recording.id])
             self._require_same_decisions(given, stage(whole, resumes + 1))
             caller = replace(caller, already_run=self._already_run[recording.id])
             return await self._replay(whole, resumes + 1, agent, caller, None)
@@ -146,7 +143,7 @@ class CassetteInUse:
                 why += f" To record: {self.how_to_record} --harness-record=all"
                 raise self._fail(Divergence(address.parent(at), "approve", decided and decided.approved, decision, why))
 
-    async def _fork(self, *arguments: Any) -> Run:
+    async def _fork(self, *arguments: Any, **settings: Any) -> Run:
         raise self._fail(SetupError("A fork goes live, so it cannot be made under @pytest.mark.cassette."))
 
     def _claim(self, agent: AgentConfig, task: Task, caller: Caller) -> Recording | None:
@@ -157,7 +154,7 @@ class CassetteInUse:
             started = recording.started
             is_nested = started.outer_run_id is not None
             return (
-                is_nested != bool(current_run.get()),
+                is_nested != bool(current_scope().run_id),
                 started.agent != agent.name,
                 started.conversation_id != conversation_id,
                 not resembles(started.prompt, task.prompt),
@@ -192,7 +189,6 @@ class CassetteInUse:
                 error.explanation += f"\nTo record {what}: {self.how_to_record} --harness-record={option}"
             raise self._fail(error) if remember else error from None
         self.not_run += [each for each in not_run(recording_of(run)) if each not in self.not_run]
-        self._loose_places[whole.id] = loose_places(recording_of(run))
         if recording_of(run).started is not recording.started:  # changes were accepted, which the next resume builds on
             recording = recording_of(run)
             whole = replace(
@@ -215,7 +211,8 @@ class CassetteInUse:
         self, recording: Recording | None, at: str, agent: AgentConfig, caller: Caller, task: Task
     ) -> Run:
         if recording and at != "1" and can_fork_at(recording, at):
-            return await fork(recording, at, agent, caller, {}, False, task)
+            if not hides_users_text(recording, read_by_the_model(cut(recording, at, {}).events)):
+                return await fork(recording, at, agent, caller, task=task)
         return await start(agent, task, caller)
 
     def _nothing_to_replay(self, agent: AgentConfig) -> HarnessError:

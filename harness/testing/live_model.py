@@ -74,7 +74,7 @@ async def try_live(
             before.scores.update({name: each.value for name, each in kept_scores.items()})
         while agent and len(after) < repeat and not budget.is_spent:
             caller, live = Caller(await deps.make(kept.started.tags), under_test=True), completed[len(after)]
-            run = await fork(kept, 1, agent, caller, {}, True)
+            run = await fork(kept, 1, agent, caller, recorded_tools=True)
             if run.status == "completed":
                 live[kept.id] = run
                 await score(kept, agent, caller.deps, live)

@@ -29,13 +29,15 @@ Changes = Sequence[tuple[Recording | None, Recording | None]]  # each run of a r
 class CassetteProxy:
     url: str  # Anthropic's base URL, and OpenAI's with "/v1" after it
     failed: bool = False  # set it where a failure is no exception, so that the cassette stays as it was
-    loose_places: int = 0  # this and `changes` are filled in on the way out
-    changes: Changes = ()
+    changes: Changes = ()  # filled in on the way out
 
 
 @contextmanager
 def cassette_proxy(
-    path: Path, record: Literal["missing", "diverged", "all"] | None = None, masks: Sequence[Mask] = ()
+    path: Path,
+    record: Literal["missing", "diverged", "all"] | None = None,
+    masks: Sequence[Mask] = (),
+    volatile: Sequence[Mask] = (),
 ) -> Iterator[CassetteProxy]:
     """Point the SDKs' variables at a proxy that replays the cassette, or records it if `record` calls for that.
 
@@ -44,7 +46,7 @@ def cassette_proxy(
     home, runs = Home.find(), list[Recording]()
     if not (record or path.exists()):
         raise CassetteError(f"There is no cassette at {path}. Record it with `pytest --harness-record=missing`.")
-    playback = Playback(locate(path, home), masks) if path.exists() and record != "all" else None
+    playback = Playback(locate(path, home), masks, volatile) if path.exists() and record != "all" else None
     proxy = Proxy(playback)
     if not playback or record == "diverged":
         proxy.upstreams = Upstreams.from_environment()
@@ -59,7 +61,6 @@ def cassette_proxy(
             raise proxy.stopped_by
     if handle.failed:
         return
-    handle.loose_places = playback.loose_places if playback else 0
     if proxy.capture and (warning := proxy.left_out.warning()):
         warnings.warn(warning.message, stacklevel=1)
     if not runs:

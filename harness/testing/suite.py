@@ -14,7 +14,6 @@ from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError, Divergence, SetupError
 from harness.core.home import Home
 from harness.runtime.keep import kept_path, store
-from harness.runtime.recorded.checks import loose_places
 from harness.runtime.recorded.live_tools import not_run
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.run import recording_of
@@ -36,7 +35,6 @@ class Verdict:
     untried: bool = False  # it holds an accepted change that no live model has seen
     seconds: float = 0.0
     not_run: list[str] = field(default_factory=list)  # live tools' calls whose input is masked
-    loose_places: int = 0  # masked places that matched although this replay lacks what hid them
 
     def for_junit(self) -> JUnitCase:
         return JUnitCase("cassettes", self.cassette, self.seconds, _IN_JUNIT.get(self.outcome, "passed"), self.message)
@@ -81,11 +79,13 @@ def why_skipped(recording: Recording, agents: Sequence[AgentConfig]) -> str | No
     return None
 
 
-async def check(path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, mode: ReplayMode) -> Verdict:
+async def check(
+    path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, mode: ReplayMode, caller: Caller
+) -> Verdict:
     """With `mode.accept`, a cassette that diverges takes the change in, if it then replays to its end."""
     began = time.perf_counter()
     try:
-        verdict = await _check(path, agents, deps, mode)
+        verdict = await _check(path, agents, deps, mode, caller)
     except Divergence as divergence:
         verdict = Verdict(str(path), "diverged", str(divergence), cause_of(divergence))
     except CassetteError as error:
@@ -94,7 +94,9 @@ async def check(path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, mo
     return verdict
 
 
-async def _check(path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, mode: ReplayMode) -> Verdict:
+async def _check(
+    path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, mode: ReplayMode, caller: Caller
+) -> Verdict:
     runs = read(path).runs
     if not runs:
         raise CassetteError(f"{path} holds no run.")
@@ -106,7 +108,7 @@ async def _check(path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, m
         if skips[position]:
             continue
         agent, own = agent_for(recording, agents), mode.among(recording)
-        caller = Caller(deps_by_conversation[recording.conversation_id], under_test=True, already_run={})
+        caller = replace(caller, deps=deps_by_conversation[recording.conversation_id], already_run={})
         try:
             replayed = recording_of(await replay(recording, agent, caller, replace(own, accept=False)))
         except Divergence as divergence:
@@ -118,10 +120,9 @@ async def _check(path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, m
             verdict.outcome, verdict.cause = "accepted", cause_of(divergence)
         else:
             verdict.not_run += not_run(replayed)
-            verdict.loose_places += loose_places(replayed)
     if verdict.outcome == "accepted":
         before = read(path).runs
-        store(path, runs)
+        store(path, runs, caller.masks)
         verdict.message = behaviour_change(before, read(path).runs)
     verdict.untried = any(recording.started.untried for recording in runs)
     return verdict

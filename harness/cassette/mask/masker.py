@@ -36,7 +36,7 @@ _HEADERS = re.compile(r"anthropic-beta|(x-)?request-id|retry-after(-ms)?|x-shoul
 _MADE_BY_US = frozenset({
     "at", "copied", "masked", "hidden", "time", "scope", "forked_at", "run_id", "after_run_id", "parent_run_id",
     "outer_run_id", "conversation_id", "superseded_by", "trace_id", "span_id", "parent_span_id", "api", "protocol",
-    "purpose", "origin", "status", "cause", "limit",
+    "inner_run_id", "masks", "sandbox", "purpose", "origin", "status", "cause", "limit",
 })  # fmt: skip
 _IDENTIFIERS = frozenset({
     "id", "dropped", "name", "agent", "model", "provider", "kind", "error", "reason", "stop_reason", "release",
@@ -76,6 +76,11 @@ class Masker(TextMasker):
             masked.masked = True
             masked.hidden = event.hidden + [self._new_entries.pop(0) for _ in range(len(self._new_entries))]
         return masked
+
+    def for_keys_only(self) -> Masker:
+        masker = Masker(home=self._home)
+        masker._user_masks, masker._secrets = [], self._secrets
+        return masker
 
     def before_cut(self, content: Content) -> None:
         """Take note of text that is about to be cut, so that a secret which the cut splits is hidden all the same."""

@@ -1,44 +1,48 @@
-"""Whether today's text is a recorded one, but for the places that masks hid."""
+"""Whether today's text is a recorded one, through today's masks and without what differs on every run."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
-from harness.cassette.mask.places import KEY, MASKED, HiddenBy, fillings
+from harness.cassette.mask.places import CUT, KEY, MASKED, HiddenBy, fillings
 from harness.cassette.mask.text import TextMasker
+from harness.cassette.mask.user_masks import Mask, UserMask
+
+# A place with no name is from the first release, which did not note whether it held a key.
+_ONE_WORD = (KEY, "")
 
 
-class MaskedMatch:
-    """A place that one of today's masks hid must be hidden again, and a key's place takes one word.
+class TextMatch:
+    """What a user's mask hid must be hidden again. A key's place takes any one word, so that CI can make one up."""
 
-    Any other place was hidden by a mask that we lack, or by one that we cannot name, and takes any text.
-    """
+    def __init__(self, masker: TextMasker, entries: Iterable[str], volatile: Iterable[Mask] = ()) -> None:
+        self._masker, self._hidden_by = masker, HiddenBy(entries)
+        self._volatile = [UserMask(each) for each in volatile]
 
-    def __init__(self, masker: TextMasker, entries: Iterable[str]) -> None:
-        self._masker, self._hidden_by, self._our_masks = masker, HiddenBy(entries), masker.mask_names
+    def matches(self, recorded: str, actual: str) -> bool:
+        hidden = self._masker.text(actual)
+        if recorded in (hidden, self._masker.as_first_released(actual)):
+            return True
+        if self.comparable(recorded) == self.comparable(actual):
+            return True
+        return any(self._fits(recorded, masks, hidden) for masks in self._hidden_by[recorded])
 
-    def loose_places(self, recorded: str, actual: str) -> int | None:
-        """How many places of `recorded` could not be checked. None if the texts differ."""
-        forms = self._masker.text(actual), self._masker.as_first_released(actual)
-        if recorded in forms:
-            return 0
-        counts = (self._count(recorded, masks, form) for masks in self._hidden_by[recorded] for form in forms)
-        return min((count for count in counts if count is not None), default=None)
+    def comparable(self, text: str) -> str:
+        text = self._masker.text(text)
+        for mask in self._volatile:
+            text = mask.hide(text)
+        return text
 
-    def _count(self, recorded: str, masks: list[str], actual: str) -> int | None:
+    def _fits(self, recorded: str, masks: list[str], actual: str) -> bool:
         first, *rest = recorded.split(MASKED)
-        pieces, unchecked = [first], []
+        pieces, open_places = [first], []
         for mask, piece in zip(masks, rest, strict=True):
-            if mask in self._our_masks:
+            if mask in (*_ONE_WORD, CUT):
+                pieces.append(piece)
+                open_places.append(mask)
+            else:
                 pieces[-1] += MASKED + piece
-                continue
-            if mask != KEY and pieces[-1].endswith('"') and piece.startswith('"'):  # it may have been a JSON number
-                pieces[-1], piece = pieces[-1][:-1], piece[1:]
-            pieces.append(piece)
-            unchecked.append(mask)
-        found = fillings(pieces, actual)
-        if found is None or any(
-            mask == KEY and [text] != text.split() for mask, text in zip(unchecked, found, strict=True)
-        ):
-            return None
-        return sum(text.strip('"') != MASKED for text in found)
+        found = fillings([*map(self.comparable, pieces)], self.comparable(actual)) if open_places else None
+        return found is not None and all(
+            mask == CUT or [text] == text.split() for mask, text in zip(open_places, found, strict=True)
+        )

@@ -26,7 +26,8 @@ class TextMasker:
 
     def __init__(self, masks: Iterable[Mask], secrets: Iterable[str | None]) -> None:
         named = os.environ.get("HARNESS_MASK")
-        self._user_masks = [UserMask(mask) for mask in (*masks, *([load_object(named)] if named else []))]
+        self.masks: list[Mask] = [*masks, *([load_object(named)] if named else [])]
+        self._user_masks = [UserMask(mask) for mask in self.masks]
         self._secrets = Secrets()
         self._secrets.add(secrets)
         self._cuts = Cuts(self._hide)
@@ -37,10 +38,6 @@ class TextMasker:
     @property
     def has_user_masks(self) -> bool:
         return bool(self._user_masks)
-
-    @property
-    def mask_names(self) -> set[str]:
-        return {mask.name for mask in self._user_masks}
 
     def add_secrets(self, secrets: Iterable[str | None]) -> None:
         if self._secrets.add(secrets):

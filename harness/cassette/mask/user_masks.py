@@ -6,11 +6,14 @@ import json
 import re
 from collections.abc import Callable
 from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any
 from urllib.parse import quote, unquote, unquote_plus
 
+from harness.cassette.identity import identity
 from harness.cassette.mask.places import MASKED, short_digest
 from harness.core.errors import SetupError
+from harness.core.home import Home
 from harness.core.jsonio import well_formed
 
 Mask = str | re.Pattern[str] | Callable[[str], str]  # a regular expression to hide, or a function that hides
@@ -29,7 +32,7 @@ class UserMask:
 
     @property
     def name(self) -> str:
-        """Enough to know the mask again. A pattern can be the secret, so its letters and digits are left out."""
+        """Stands for the mask in an event's `hidden`. A pattern can be the secret, so its letters and digits are left out."""
         if isinstance(self._mask, re.Pattern):
             return short_digest(re.sub(r"(\\.)|\w", lambda found: found[1] or "a", self._mask.pattern))
         return short_digest(getattr(self._mask, "__name__", type(self._mask).__name__))
@@ -65,6 +68,16 @@ class UserMask:
             if (hidden := self.hide(written, depth)) != written:
                 return MASKED.join(quote(piece, safe="") for piece in hidden.split(MASKED))
         return encoded
+
+
+def digest_of(mask: Mask, home: Home) -> str:
+    """Tells one mask from any other. It is keyed, since a pattern can be the secret itself."""
+    if isinstance(mask, FunctionType):
+        code, cells = mask.__code__, [cell.cell_contents for cell in mask.__closure__ or ()]
+        constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
+        said = [mask.__module__, mask.__qualname__, code.co_code, code.co_names, constants, mask.__defaults__, cells]
+        return identity(repr(said), home)
+    return identity(repr(mask if callable(mask) else [_compile(mask).pattern, _compile(mask).flags]), home)
 
 
 def _compile(mask: str | re.Pattern[str]) -> re.Pattern[str]:

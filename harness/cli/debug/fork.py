@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -13,7 +14,7 @@ from harness.cli.output import err, text
 from harness.cli.watching import Watcher, finish
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
-from harness.runtime.fork import agent_for_fork, fork
+from harness.runtime.fork import fork
 from harness.runtime.recorded.cut import step_address
 from harness.runtime.wiring import Caller
 
@@ -40,6 +41,8 @@ def command(
     tag: TagOption = None,
     steps: agents.StepsOption = None,
     cost_usd: agents.CostOption = None,
+    mask: agents.MaskOption = None,
+    allow_masked: agents.AllowMaskedOption = False,
     style: FormatOption = "table",
     home: HomeOption = None,
 ) -> None:
@@ -52,16 +55,21 @@ def command(
         if agent or model or base_url or system or result or recorded_tools or live_tools or steps or cost_usd:
             raise SetupError("With -- COMMAND the program drives itself, so it takes none of the loop's options.")
         raise typer.Exit(fork_program(recording, at, program, folder, tags))
-    at, results = step_address(at, "--at"), parse_pairs(result, "--result")
-    changes = {"model": model, "base_url": base_url, "system": system}
-    forked = agent_for_fork(recording, agents.load_agent(agent) if agent else None, changes)
-    limits = agents.limits_given(steps=steps, cost_usd=cost_usd)
-    if forked.own_tools and not (agent or recorded_tools):
+    loaded, watcher = agents.load_agent(agent) if agent else None, Watcher(style)
+    if recording.tool_names and not (agent or recorded_tools):
         err().print(text("Without --agent there is no tool code, so tool results come from the recording.", "dim"))
-    watcher = Watcher(style)
-    caller = Caller(agents.load_deps(deps, recording.started.tags | tags), watcher.ask, watcher, tags)
-    from_recording, rerun = recorded_tools or not agent, agents.live_tool_names(live_tools)
-    made = watcher.follow(
-        lambda: wait_for(fork(recording, at, forked, caller, results, from_recording, None, rerun, limits))
+    made_deps = agents.load_deps(deps, recording.started.tags | tags)
+    forking = partial(
+        fork,
+        recording,
+        step_address(at, "--at"),
+        loaded,
+        Caller(made_deps, watcher.ask, watcher, tags, masks=mask or (), allow_masked=allow_masked),
+        changes={"model": model, "base_url": base_url, "system": system},
+        results=parse_pairs(result, "--result"),
+        recorded_tools=recorded_tools,
+        live_tools=agents.live_tool_names(live_tools),
+        limits=agents.limits_given(steps=steps, cost_usd=cost_usd),
     )
+    made = watcher.follow(lambda: wait_for(forking()))
     finish(made, folder, agent, model=model, base_url=base_url, deps=deps)

@@ -13,8 +13,6 @@ from harness.cli.watching import Watcher, finish
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
 from harness.core.jsonio import well_formed
-from harness.core.values import overridden
-from harness.runtime.overrides import to_go_on_live, with_limits
 from harness.runtime.resume import resume
 from harness.runtime.wiring import Caller
 
@@ -26,7 +24,7 @@ def command(
     deny: Annotated[bool, typer.Option("--deny", help="Deny it.")] = False,
     calls: Annotated[
         list[str] | None,
-        typer.Option("--call", metavar="AT", help="The waiting call, such as 3.1. Without it, all that wait now."),
+        typer.Option("--call", metavar="AT", help="The waiting call to decide, such as 3.1. May be repeated."),
     ] = None,
     who: Annotated[str | None, typer.Option(metavar="NAME", help="Who decides, for the record.")] = None,
     note: Annotated[str | None, typer.Option(help="With --deny, a reason for the model.")] = None,
@@ -41,6 +39,7 @@ def command(
     tokens: agents.TokensOption = None,
     seconds: agents.SecondsOption = None,
     daily_usd: agents.DailyOption = None,
+    allow_masked: agents.AllowMaskedOption = False,
     style: FormatOption = "table",
     home: HomeOption = None,
 ) -> None:
@@ -49,9 +48,8 @@ def command(
         raise SetupError("Give --approve, or --deny with an optional --note. --call names the call that they decide.")
     folder = use_home(home)
     recording = locate(run, folder)
-    loaded = to_go_on_live(agents.load_agent(agent, model, base_url), recording.started)
-    given = agents.limits_given(steps=steps, cost_usd=cost_usd, tokens=tokens, seconds=seconds, daily_usd=daily_usd)
-    limits = overridden(with_limits(loaded, recording.own_limits).limits, given)
+    loaded = agents.load_agent(agent, model, base_url)
+    limits = agents.limits_given(steps=steps, cost_usd=cost_usd, tokens=tokens, seconds=seconds, daily_usd=daily_usd)
     decision = True if approve else (note or False) if deny else None
     decisions = dict.fromkeys(calls, decision) if calls and decision is not None else decision
     watcher = Watcher(style)
@@ -60,6 +58,7 @@ def command(
         watcher.ask,
         watcher,
         parse_pairs(tag),
+        allow_masked=allow_masked,
         who=well_formed(who),
     )
     resumed = watcher.follow(lambda: wait_for(resume(recording, loaded, caller, limits, decisions)))

@@ -16,8 +16,8 @@ from harness.cli.output import diff_text, err, out, print_json, text
 from harness.core.errors import SetupError
 from harness.core.formatting import count
 from harness.runtime.agent import Agent
-from harness.runtime.recorded.checks import loose_match_summary
 from harness.runtime.replay import ReplayMode
+from harness.runtime.wiring import Caller
 from harness.testing.causes import NO_TOOL_CODE, grouped
 from harness.testing.deps import DepsFactory
 from harness.testing.junit import write_junit
@@ -38,6 +38,8 @@ def command(
     deps: agents.DepsOption = None,
     junit: Annotated[Path | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None,
     model: agents.ModelOption = None,
+    mask: agents.MaskOption = None,
+    volatile: agents.VolatileOption = None,
     live_model: Annotated[
         bool, _live_option("--live-model", help="Run the kept tasks live, with recorded tools.")
     ] = False,
@@ -75,7 +77,8 @@ def command(
         test = LiveTest(cassettes, loaded, factory, repeat, budget, style)
         raise typer.Exit(test.each_step(model, base_url) if each_step else test.tasks(scorer or [], allow_unrecorded))
     _require_tools(names, loaded)
-    verdicts = asyncio.run(_check_all(cassettes, loaded, factory, ReplayMode(names, accept=accept)))
+    caller = Caller(masks=mask or (), volatile=volatile or (), under_test=True)
+    verdicts = asyncio.run(_check_all(cassettes, loaded, factory, ReplayMode(names, accept=accept), caller))
     if junit:
         write_junit(junit, "harness", [verdict.for_junit() for verdict in verdicts])
     raise typer.Exit(_sum_up(verdicts, bool(names), style))
@@ -88,8 +91,10 @@ def _require_tools(names: list[str] | bool, loaded: Sequence[Agent]) -> None:
         raise SetupError(f"There is no tool {min({*names} - known)!r}. The tools are: {', '.join(sorted(known))}.")
 
 
-async def _check_all(paths: list[Path], loaded: Sequence[Agent], deps: DepsFactory, mode: ReplayMode) -> list[Verdict]:
-    return [await check(path, loaded, deps, mode) for path in paths]
+async def _check_all(
+    paths: list[Path], loaded: Sequence[Agent], deps: DepsFactory, mode: ReplayMode, caller: Caller
+) -> list[Verdict]:
+    return [await check(path, loaded, deps, mode, caller) for path in paths]
 
 
 def _sum_up(verdicts: list[Verdict], with_tools: bool, style: str) -> int:
@@ -103,8 +108,6 @@ def _sum_up(verdicts: list[Verdict], with_tools: bool, style: str) -> int:
         err().print("--accept takes a changed prompt or description in; --live-model tries it on a live model.")
     if untried := sum(verdict.untried for verdict in verdicts):
         err().print(text(f"{count(untried, 'cassette')} took in a change that no live model has seen yet.", "yellow"))
-    if places := sum(verdict.loose_places for verdict in verdicts):
-        err().print(text(loose_match_summary(places), "yellow"))
     if not with_tools:
         err().print(text(f"{NO_TOOL_CODE} --live-tools all runs them.", "dim"))
     nothing_ran = outcomes["skipped"] == len(verdicts)

@@ -19,7 +19,7 @@ from harness.core.values import sum_known
 from harness.evals.kept_tasks import score_turn
 from harness.evals.scoring import Scorer, as_scorers, load_scorer
 from harness.runtime.agent import Agent
-from harness.runtime.spending import sharing
+from harness.runtime.scope import entering
 from harness.runtime.wiring import Caller
 from harness.testing.deps import DepsFactory
 from harness.testing.each_step import StepRetried, StepSide, ask_each_step
@@ -38,7 +38,7 @@ class LiveTest:
 
     def tasks(self, scorer_references: list[str], allow_unrecorded: bool) -> int:
         scorers = as_scorers([load_scorer(reference) for reference in scorer_references])
-        with sharing(self._budget):
+        with entering(shared=self._budget):
             tasks = asyncio.run(self._retry_tasks(scorers))
         if self._style == "json":
             print_json(tasks)
@@ -60,7 +60,7 @@ class LiveTest:
         return int(bool(not_run or verdicts.keys() - allowed))
 
     def each_step(self, model: str | None, base_url: str | None) -> int:
-        with sharing(self._budget):
+        with entering(shared=self._budget):
             steps = asyncio.run(self._retry_steps(Agent(model, base_url=base_url) if model else None))
         if self._style == "json":
             print_json([{"cassette": cassette} | asdict(step) for cassette, step in steps])

@@ -9,6 +9,7 @@ import typer
 from harness.cassette.locate import locate
 from harness.cassette.scores import ScoreRecord, value_and_verdict
 from harness.cassette.scores_file import scores_of
+from harness.cli import agents
 from harness.cli.options import HomeOption, RunArgument, use_home
 from harness.cli.output import err, score_text, text
 from harness.core.errors import SetupError
@@ -24,6 +25,8 @@ def command(
     comment: Annotated[str, typer.Option(help="Why.")] = "",
     who: Annotated[str | None, typer.Option(metavar="NAME", help="Who says so.")] = None,
     at: Annotated[str, typer.Option(metavar="PATH", help="The step or call that it is about, such as 3.1.")] = "",
+    agent: Annotated[str | None, typer.Option(metavar="AGENT", help="Whose masks the text goes through.")] = None,
+    mask: agents.MaskOption = None,
     home: HomeOption = None,
 ) -> None:
     """Note how good a run was. It replaces an earlier score of the same name by the same --who."""
@@ -31,7 +34,7 @@ def command(
     folder = use_home(home)
     recording = locate(run, folder)
     record = ScoreRecord(name=name, value=number, passed=passed, comment=comment, who=who, at=at)
-    stored = add_score(recording, record, folder)
+    stored = add_score(recording, record, folder, agents.masks_given(mask, agent))
     result = scores_of(recording)[stored.name]
     scorers = f", the mean of {len(result.records)} scorers" if len(result.records) > 1 else ""
     err().print(text(f"Run {recording.id}: ") + score_text(result.name, result.value, result.passed) + f"{scorers}.")

@@ -15,7 +15,6 @@ from harness.cli.output import err
 from harness.core.formatting import count, dollars, printable
 from harness.core.home import Home
 from harness.events import RunStarted, ValueRecorded
-from harness.runtime.recorded.checks import loose_match_summary
 from harness.traffic.endings import Ending
 from harness.traffic.left_out import LeftOut
 from harness.traffic.proxy.capture import Capture
@@ -57,8 +56,6 @@ def replay_program(recording: Recording, command: Sequence[str]) -> int:
     playback.require_all_used()
     recorded = next((e.value for e in recording.all(ValueRecorded) if e.name == _EXIT_STATUS), 0)
     err().print(f"Replayed {count(len(playback.calls), 'model call')} of {recording.id}. The program's own tools ran.")
-    if playback.loose_places:
-        _say(loose_match_summary(playback.loose_places))
     if status == recorded:
         return 0
     err().print(f"The program exited with {shell_status(status)}, and with {shell_status(recorded)} when recorded.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from typing import Annotated
 
 import typer
@@ -21,6 +22,7 @@ def command(
     base_url: agents.BaseUrlOption = None,
     deps: agents.DepsOption = None,
     tag: TagOption = None,
+    allow_masked: agents.AllowMaskedOption = False,
     home: HomeOption = None,
 ) -> None:
     """Talk to an agent. Each line is a run of one conversation. Ctrl-C interrupts a run, and Ctrl-D leaves."""
@@ -30,7 +32,9 @@ def command(
 
     def take_turn(line: str, watcher: Watcher) -> Run:
         nonlocal last
-        last = loaded.run(line, after=last, tags=tags, deps=made, approve=watcher.ask, on_event=watcher)
+        last = loaded.run(
+            line, after=last, tags=tags, deps=made, approve=watcher.ask, on_event=watcher, allow_masked=allow_masked
+        )
         return last
 
     while (line := _next_line()) is not None:
@@ -40,7 +44,7 @@ def command(
             last = Run(recording)
     refresh(folder)
     if last:
-        err().print(text(f"To go on: harness chat {agent} --after {last.id}", "dim"))
+        err().print(text(f"To go on: harness chat {shlex.quote(agent)} --after {last.id}", "dim"))
 
 
 def _next_line() -> str | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import shlex
 from typing import Annotated
 
 import typer
@@ -15,8 +16,8 @@ from harness.cli.output import err, print_json, text
 from harness.cli.run.stepper import step_through
 from harness.cli.watching import report
 from harness.core.errors import Divergence, SetupError
+from harness.core.formatting import printable
 from harness.events import Event
-from harness.runtime.recorded.checks import loose_match_summary, loose_places
 from harness.runtime.recorded.live_tools import not_run
 from harness.runtime.recorded.strict import UNTIL
 from harness.runtime.replay import ReplayMode, replay
@@ -35,6 +36,8 @@ def command(
     pdb: Annotated[bool, typer.Option("--pdb", help="Enter the debugger in a live tool that fails.")] = False,
     deps: agents.DepsOption = None,
     model: Annotated[str | None, typer.Option(help="The model that it was run with, if not the agent's.")] = None,
+    mask: agents.MaskOption = None,
+    volatile: agents.VolatileOption = None,
     style: FormatOption = "table",
     home: HomeOption = None,
 ) -> None:
@@ -52,7 +55,12 @@ def command(
     played: list[Event] = []
 
     async def play() -> Recording:
-        caller = Caller(deps=await factory.make(recording.started.tags), on_event=played.append)
+        caller = Caller(
+            deps=await factory.make(recording.started.tags),
+            on_event=played.append,
+            masks=mask or (),
+            volatile=volatile or (),
+        )
         return recording_of(await replay(recording, loaded, caller, ReplayMode(names, until, _debug if pdb else None)))
 
     try:
@@ -64,15 +72,13 @@ def command(
             fields = ("step", "field", "recorded", "actual", "explanation")
             print_json({"run_id": recording.id, "divergence": {name: getattr(divergence, name) for name in fields}})
         if divergence.field == "model":
-            divergence.explanation += f"\nIf it was run with --model, give that here too: --model {divergence.recorded}"
+            divergence.explanation += f"\nIf it was run with --model, give that here too: --model {shlex.quote(printable(str(divergence.recorded)))}"
         raise
     if step or (until and style != "json"):
         step_through(replayed, interactive=step)
     report(replayed, style, replayed.output)
     for warning in not_run(replayed):
         err().print(text(warning, "yellow"))
-    if places := loose_places(replayed):
-        err().print(text(loose_match_summary(places), "yellow"))
     against = f"against today's {loaded.name}" if loaded else "from the cassette alone"
     ran = "No tool code ran." if not names else f"Tools run live: {'all' if names is True else ', '.join(names)}."
     extent = "So far, no" if replayed.reason == UNTIL else "No"

@@ -29,6 +29,7 @@ def command(
     tokens: agents.TokensOption = None,
     seconds: agents.SecondsOption = None,
     daily_usd: agents.DailyOption = None,
+    allow_masked: agents.AllowMaskedOption = False,
     style: FormatOption = "table",
     home: HomeOption = None,
 ) -> None:
@@ -40,7 +41,14 @@ def command(
     tags, made, watcher = parse_pairs(tag), agents.load_deps(deps, parse_pairs(tag)), Watcher(style)
     recording = watcher.follow(
         lambda: loaded.run(
-            content, after=after, tags=tags, deps=made, limits=limits, approve=watcher.ask, on_event=watcher
+            content,
+            after=after,
+            tags=tags,
+            deps=made,
+            limits=limits,
+            approve=watcher.ask,
+            on_event=watcher,
+            allow_masked=allow_masked,
         )
     )
     finish(recording, folder, agent, model=model, base_url=base_url, deps=deps)

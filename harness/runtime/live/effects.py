@@ -15,22 +15,18 @@ from harness.core.jsonio import dumps
 from harness.core.values import AgentSpec, ToolResult, ToolSpec
 from harness.events import (
     AgentConfigured,
-    AnswerJudged,
     Event,
     LimitHit,
-    ModelReplied,
-    RunStarted,
     ThinkingDropped,
-    ToolFinished,
     ToolsListed,
     ValueRecorded,
-    Warned,
 )
 from harness.formats.request import NO_QUIRKS
 from harness.providers.catalogue import context_window
 from harness.providers.prices import Prices
 from harness.runtime.live.model_calls import ModelCalls
 from harness.runtime.live.tool_calls import CallSoFar, ToolCalls
+from harness.runtime.protection import read_by_the_model
 from harness.runtime.recorder import Recorder
 
 E = TypeVar("E", bound=Event)
@@ -65,14 +61,14 @@ class Live:
         self.note_what_was_sent(
             recording, {at: by_name.get(each.agent, agent) for at, each in recording.agents.items()}
         )
-        in_history = RunStarted | ModelReplied | ToolFinished | AnswerJudged
-        has_masked_prompt = not callable(agent.system) and MASKED in dumps(agent.system)
-        if has_masked_prompt or any(event.masked and isinstance(event, in_history) for event in recording.events):
-            self.warn_of_masks(recording.agents)
+        if read_by_the_model(recording.events) or (not callable(agent.system) and MASKED in dumps(agent.system)):
+            self.note_masked(recording.agents)
 
     def note_what_was_sent(self, recording: Recording, agents: Mapping[str, AgentConfig]) -> None:
         """With which settings, and to which provider, the agents at these addresses sent their histories so far."""
-        self._spec_before |= {at: spec for at, spec in recording.specs.items() if at in agents}
+        self._spec_before |= {
+            at: self.recorder.masker.value(each).spec for at in agents if (each := recording.find(AgentConfigured, at))
+        }
         sent_to = {address.agent_of(each.request.at): each.request for each in recording.model_attempts if each.reply}
         for at, agent in agents.items():
             model, sent = agent.endpoint, sent_to.get(at)
@@ -81,10 +77,8 @@ class Live:
             if (sent.provider, (sent.quirks or NO_QUIRKS).signer) != (model.provider(), model.quirks.signer):
                 self._moved.add(at)
 
-    def warn_of_masks(self, agents: Iterable[str]) -> None:
+    def note_masked(self, agents: Iterable[str]) -> None:
         self.stale |= dict.fromkeys(agents, "part of the history is masked")
-        told = "This run goes on from a masked history, so the model no longer sees all of it."
-        self.emit(Warned("masked_history", told))
 
     def recall(self, kind: type[E], at: str, name: str = "") -> E | None:
         known = self._values.get((at, name))

@@ -26,6 +26,7 @@ from harness.runtime.live.execution import OnError, execute
 from harness.runtime.live.guards import out_of_time, seconds_left, stop_if_unrecorded
 from harness.runtime.live.model_calls import backoff
 from harness.runtime.recorder import Recorder
+from harness.runtime.scope import current_scope, entering
 
 AlreadyRun = dict[bytes, ToolResult]  # by key_of: the results of tools that a replay ran before the run went live
 
@@ -64,7 +65,7 @@ class ToolCalls:
         prepared = self._prepare(job, tool, so_far)
         # A call that was put up for approval needs a decision, whatever its tool has become since.
         if so_far.was_asked or (tool and tool.approval and not isinstance(prepared, ToolResult)):
-            decided = so_far.decided or await self._approvals.decide(job, self._recorder, was_asked=so_far.was_asked)
+            decided = await self._approvals.decide(job, self._recorder, so_far.was_asked, so_far.decided)
             if not decided.approved:
                 prepared = ToolResult(f"The user denied this call. {decided.note}".strip(), "denied")
         if self._already_run and not isinstance(prepared, ToolResult):
@@ -134,10 +135,14 @@ class ToolCalls:
         may_retry: bool,
     ) -> ToolFinished:
         start = self._recorder.emit(ToolStarted(job.call, new_id(), attempt, at=job.at))
-        stop_if_unrecorded(self._recorder)
         try:
-            with self._recorder.inside(start, tool.function):
+            if not (tool.idempotent or job.delegate):
+                await self._recorder.sync()  # or a loss of power could leave no sign that it ran
+            stop_if_unrecorded(self._recorder)
+            budget = current_scope().budget and job.budget
+            with self._recorder.inside(start, tool.function), entering(at=job.at, budget=budget) as scope:
                 result = await work()
+            scope.is_over = result.error != "timeout"  # the thread of a tool that timed out is still at work
         except BaseException as error:
             kind = "suspended" if isinstance(error, Halt) else "interrupted"
             self._recorder.emit(ToolFinished(ToolResult("The run ended during this call.", kind), start.id, at=job.at))

@@ -2,57 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 from harness.agent.schemas import tidy
-from harness.cassette.mask.masker import Masker
-from harness.cassette.mask.match import MaskedMatch
+from harness.cassette.mask.masker import MASKED, Mask, Masker
+from harness.cassette.mask.match import TextMatch
+from harness.cassette.mask.places import fits
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence
-from harness.core.formatting import count, shorten
 from harness.core.history import History
 from harness.core.jsonio import Json, canonical
-from harness.events import AgentConfigured, RunStarted, Warned
+from harness.events import AgentConfigured, RunStarted
 from harness.providers.models import TRIAL
 from harness.runtime.recorded.difference import ABSENT, Difference, differences, explain
 
-LOOSE_MATCH = "loose_match"  # the kind of warning
-
 _OF_A_TOOL = ("description", "strict", "approval", "agent")
 _MAX_EXPLAINED = 20
-
-
-def loose_places(replayed: Recording) -> int:
-    return sum(event.kind == LOOSE_MATCH for event in replayed.all(Warned))
-
-
-def loose_match_summary(places: int) -> str:
-    return f"{count(places, 'masked place')} matched loosely, since the replay lacks the mask or key that hid the text."
+_LACKS_A_MASK = (
+    "A mask hid part of the recorded text, and today's text cannot be compared without it. "
+    "Give it with Agent(mask=[...]), @pytest.mark.cassette(mask=[...]), --mask or HARNESS_MASK."
+)
 
 
 class Checks:
     """Compares today's raw values with the recorded ones, through today's masks."""
 
-    def __init__(self, masker: Masker, recording: Recording | None = None) -> None:
-        self._masker, self._recording = masker, recording
-        self._loose: dict[str, int] = {}  # by recorded text, since one may be compared several times
+    def __init__(self, masker: Masker, recording: Recording | None = None, volatile: Sequence[Mask] = ()) -> None:
+        self._masker, self._recording, self._volatile = masker, recording, volatile
         self._opening: Json = {}
-
-    @property
-    def loose_places(self) -> int:
-        return sum(self._loose.values())
-
-    def warnings(self, started: RunStarted) -> list[Warned]:
-        """One for each place that matched loosely."""
-        said = "A masked place matched loosely in: "
-        return [
-            Warned(LOOSE_MATCH, said + shorten(text, 80), run_id=started.run_id, time=started.time)
-            for text, places in self._loose.items()
-            for _ in range(places)
-        ]
 
     def matches(self, recorded: Any, actual: Any) -> bool:
         return next(self._differences("", recorded, actual), None) is None
@@ -61,7 +41,7 @@ class Checks:
         """Raises a Divergence for the first innermost field that differs."""
         if recorded is not actual and canonical(recorded) != canonical(actual):
             for each in self._differences(field, recorded, actual):
-                raise Divergence(step, *each, explain(each.before, each.after))
+                raise Divergence(step, *each, _explained(each.before, each.after))
 
     def opening(self, recorded: RunStarted, actual: RunStarted) -> None:
         """What differs in the prompt and the history is raised by `agent`, along with the rest of the set-up."""
@@ -99,28 +79,26 @@ class Checks:
                 self.same(step, f"messages[{was.length - 1}]", was.message, now.message)
 
     @cached_property
-    def _match(self) -> MaskedMatch:
-        entries, turn = [], self._recording
-        while turn:
-            entries += [entry for event in turn.events for entry in event.hidden]
-            turn = turn.earlier
-        return MaskedMatch(self._masker, entries)
+    def _match(self) -> TextMatch:
+        return TextMatch(self._masker, self._recording.hidden if self._recording else (), self._volatile)
 
     def _differences(self, field: str, recorded: Any, actual: Any) -> Iterator[Difference]:
-        """Today's side is given masked. Loose places count only if there turns out to be no difference."""
-        loose, is_same = {}, True
+        """Both sides are given masked."""
         for path, before, after in differences(field, recorded, actual, self._masker.text):
             if "extra_headers" in path.split(".") and after is not ABSENT:  # which are hidden by where they stand
                 after = self._masker.header(path.rpartition(".")[2], after)
-            is_text = isinstance(before, str) and ABSENT is not before and ABSENT is not after
-            if is_text and (isinstance(after, str) or (type(after) in (int, float) and before != str(after))):
-                loose[before] = self._match.loose_places(before, str(after))
-                if loose[before] is not None:
-                    continue
-            is_same = False
-            yield Difference(path, before, after if after is ABSENT else self._masker.value(after, free_form=True))
-        if is_same:
-            self._loose |= {text: places for text, places in loose.items() if places}
+            texts = [str(each) for each in (before, after) if each is not ABSENT and type(each) in (str, int, float)]
+            differs_in_type_only = type(before) is not type(after) and len(set(texts)) == 1
+            if len(texts) < 2 or differs_in_type_only or not self._match.matches(*texts):
+                shown = (
+                    each if each is ABSENT else self._masker.value(each, free_form=True) for each in (before, after)
+                )
+                yield Difference(path, *shown)
+
+
+def _explained(before: Any, after: Any) -> str:
+    lacks_a_mask = isinstance(before, str) and MASKED in before and after is not ABSENT and fits(before, str(after))
+    return explain(before, after) + (f"\n{_LACKS_A_MASK}" if lacks_a_mask else "")
 
 
 def _raise_for(step: str, changed: dict[str, list[Difference]]) -> None:
@@ -128,7 +106,7 @@ def _raise_for(step: str, changed: dict[str, list[Difference]]) -> None:
     if not found:
         return
     first, *others = found
-    explained = [explain(first.before, first.after)]
+    explained = [_explained(first.before, first.after)]
     explained += [f"Also changed: {field}\n{explain(*values)}" for field, *values in others[:_MAX_EXPLAINED]]
     if rest := others[_MAX_EXPLAINED:]:
         explained.append(f"Also changed: {', '.join(each.field for each in rest)}")

@@ -44,7 +44,8 @@ class Continued:
     def emit(self, event: ev.Event) -> None:
         if isinstance(event, ev.AgentConfigured) and not self._copy:
             recorded = self._recording.find(ev.AgentConfigured, event.at)
-            if recorded and recorded.spec == self._live.recorder.masker.value(event).spec:
+            masker = self._live.recorder.masker
+            if recorded and masker.value(recorded).spec == masker.value(event).spec:
                 return
         self._live.emit(event)
 

@@ -24,9 +24,8 @@ _VOLATILE = re.compile(
     r"|\b(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* \d\d?\b|(?<=127\.0\.0\.1:)\d+"
 )
 _VOLATILE_ADVICE = (
-    "This looks like a value that differs on every run. Record it, as in "
-    "`system=lambda ctx: f\"Today is {ctx.recorded('today', date.today)}\"`, or hide it with `Agent(mask=[PATTERN])`. "
-    "For a program that calls an SDK itself, set HARNESS_MASK. Then record once more."
+    "This looks like a value that differs on every run. Leave it out of the comparison with `volatile=[PATTERN]`, "
+    "on the Agent or the test's marker, or with --volatile PATTERN. There is no need to record again."
 )
 _ORDER_ADVICE = (
     "Only the order of the JSON keys differs. The model would see other text, so sort the keys, or record once more."

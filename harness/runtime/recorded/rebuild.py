@@ -16,6 +16,7 @@ from harness.events import ToolsListed, Warned
 from harness.runtime.live.effects import Live
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.live_tools import LiveTools, known_names
+from harness.runtime.scope import entering
 from harness.runtime.wiring import Caller
 
 
@@ -45,13 +46,15 @@ async def rebuild_state(
         turns.insert(0, turn)
         turn = turn_before(turn, caller.home)
     masker = live.recorder.masker
-    tools = LiveTools(names, masker, Checks(masker, parent))
+    tools = LiveTools(names, masker, Checks(masker, parent, caller.volatile_for(agent)))
     tools.calls.connections = live.tools.connections  # an MCP server may keep the state itself
     context = Context(live.recorder.run_id, parent.started.tags | caller.text_tags, caller.deps)
+    sandbox = live.recorder.recording().started.sandbox
     for turn in turns:
         for job in _jobs(turn, agent, context):
             try:
-                warning = await tools.run(job, turn)
+                with entering(sandbox=sandbox, masks=caller.masks_for(agent)):
+                    warning = await tools.run(job, turn)
             except Divergence as divergence:
                 told = f"{job.call.name} at {job.at} of run {turn.id} gave another result when it ran again."
                 warning = Warned("state_differs", f"{told}\n{divergence.explanation}")

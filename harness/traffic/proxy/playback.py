@@ -37,9 +37,9 @@ class RecordedExchange:
 
 
 class Playback:
-    def __init__(self, recording: Recording, masks: Sequence[Mask] = ()) -> None:
+    def __init__(self, recording: Recording, masks: Sequence[Mask] = (), volatile: Sequence[Mask] = ()) -> None:
         self.masker = Masker(masks)
-        self._checks = Checks(self.masker, recording)
+        self._checks = Checks(self.masker, recording, volatile)
         first = first_answers(recording)
         self.calls = [
             RecordedExchange(a.request, Request.of(a.request), first.get(a.request.id, a.result), a.result)
@@ -53,11 +53,6 @@ class Playback:
         self._by_history: dict[bytes, list[RecordedExchange]] = {}
         for call in self.calls:
             self._by_history.setdefault(call.request.history.digest, []).append(call)
-
-    @property
-    def loose_places(self) -> int:
-        """The masked places that matched although this replay lacks what hid them."""
-        return self._checks.loose_places
 
     @property
     def providers(self) -> set[Provider]:
