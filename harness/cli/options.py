@@ -61,7 +61,7 @@ def _refuse_repeated_and_empty(command: TyperCommand | TyperGroup, ctx: Any, arg
     before_the_command = ctx.parent.params if ctx.parent else {}
     for parameter, times in Counter(given).items():
         is_option, value = parameter.param_type_name == "option", values.get(parameter.name or "")
-        name = " or ".join(parameter.opts + parameter.secondary_opts) if is_option else parameter.human_readable_name
+        name = " or ".join(parameter.opts + parameter.secondary_opts) if is_option else str(parameter.name).upper()
         if (times > 1 and not parameter.multiple) or (is_option and before_the_command.get(parameter.name)):
             raise SetupError(f"{name} is given more than once, and only one would count. Give it once.")
         words = value if isinstance(value, list | tuple) else [value]

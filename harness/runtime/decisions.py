@@ -49,7 +49,8 @@ def _names_no_call(decision: Decision, recording: Recording) -> str:
     at, option = recording.pending[0].at, "--approve" if decision is True else "--deny"
     return (
         "A decision must name its call, or a retry would settle whichever call waits by then. "
-        f"Write approve={{{at!r}: {decision!r}}}, or {option} --call {at}. Run {recording.id} waits for:{''.join(waiting)}"
+        f"Write approve={{{at!r}: {decision!r}}}, or {option} --call {at}. "
+        f"Run {recording.id} waits for:{''.join(waiting)}"
     )
 
 

@@ -211,7 +211,8 @@ class CassetteInUse:
         self, recording: Recording | None, at: str, agent: AgentConfig, caller: Caller, task: Task
     ) -> Run:
         if recording and at != "1" and can_fork_at(recording, at):
-            if not hides_users_text(recording, read_by_the_model(cut(recording, at, {}).events)):
+            copied = cut(recording, at, {}).events
+            if not hides_users_text(recording, read_by_the_model(copied)):
                 return await fork(recording, at, agent, caller, task=task)
         return await start(agent, task, caller)
 

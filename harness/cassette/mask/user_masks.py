@@ -32,7 +32,7 @@ class UserMask:
 
     @property
     def name(self) -> str:
-        """Stands for the mask in an event's `hidden`. A pattern can be the secret, so its letters and digits are left out."""
+        """Stands for the mask in an event's `hidden`, without letters and digits: a pattern can be the secret."""
         if isinstance(self._mask, re.Pattern):
             return short_digest(re.sub(r"(\\.)|\w", lambda found: found[1] or "a", self._mask.pattern))
         return short_digest(getattr(self._mask, "__name__", type(self._mask).__name__))

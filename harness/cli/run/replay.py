@@ -72,7 +72,8 @@ def command(
             fields = ("step", "field", "recorded", "actual", "explanation")
             print_json({"run_id": recording.id, "divergence": {name: getattr(divergence, name) for name in fields}})
         if divergence.field == "model":
-            divergence.explanation += f"\nIf it was run with --model, give that here too: --model {shlex.quote(printable(str(divergence.recorded)))}"
+            model = shlex.quote(printable(str(divergence.recorded)))
+            divergence.explanation += f"\nIf it was run with --model, give that here too: --model {model}"
         raise
     if step or (until and style != "json"):
         step_through(replayed, interactive=step)
