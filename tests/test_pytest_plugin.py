@@ -191,7 +191,7 @@ def test_the_proxy_fixture_serves_code_that_calls_an_sdk_through_the_markers_mas
     assert (suite(WHAT="order 8").ret, suite(WHAT="everything").ret) == (0, 1)
     assert "+    says: Goodbye." in suite("--harness-record=all", WHAT="order 7").text
     pytester.makepyfile(test_app=test.replace("MASK", "()"))
-    assert "1 masked place matched loosely" in suite(WHAT="everything").text
+    assert suite(WHAT="everything").ret == 1
 
 
 def test_recording_again_prints_what_changed_in_behaviour(recorded):
@@ -199,12 +199,12 @@ def test_recording_again_prints_what_changed_in_behaviour(recorded):
     assert "-      result: found\n+      result: lost" in recorded("--harness-record=all", RESULT_1="lost").text
 
 
-def test_the_summary_counts_places_whose_mask_the_test_lacks(suite, pytester):
+def test_a_test_that_lacks_a_mask_of_its_cassette_fails(suite, pytester):
     pytester.makepyfile(test_app=ONE_TEST.replace("cassette", "cassette(mask='[0-9]{4}')"))
     assert suite("--harness-record=missing", QUESTIONS="1234+5678").ret == 0
-    assert "loosely" not in suite(QUESTIONS="4321+8765").text
+    assert suite(QUESTIONS="4321+8765").ret == 0
     pytester.makepyfile(test_app=ONE_TEST)
-    assert "2 masked places matched loosely" in suite(QUESTIONS="a+b").text
+    assert suite(QUESTIONS="a+b").ret == 1
 
 
 def test_the_test_that_keep_prints_checks_every_turn_and_the_answers(suite, pytester, cli, monkeypatch):

@@ -215,7 +215,8 @@ def _charge(outer: Scope, call: InnerSpend) -> None:
 
 def _require_unmasked_tags(agent: AgentConfig, started: RunStarted, caller: Caller) -> None:
     """A tool that looks a customer up by `ctx.tags` would find nobody."""
-    hidden = [name for name, value in started.tags.items() if is_masked(value) and not name.startswith("eval.")]
+    names = [name for name in started.tags if not (is_masked(name) or name.startswith("eval."))]
+    hidden = [name for name in names if is_masked(started.tags[name])]
     if hidden and not (caller.allow_masked or caller.under_test):
         members = agent.family()
         if any(

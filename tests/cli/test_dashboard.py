@@ -103,7 +103,7 @@ def test_a_bad_file_is_named_and_spoils_no_other(home, cli, content, complaint):
 
 def test_an_unknown_name_or_an_unwritable_page_is_one_error(home, cli):
     assert "Choose spend, cache" in cli("dashboard", "nope").stderr
-    assert "Cannot write" in cli("dashboard", "--html", str(home.root / "absent" / "page.html")).stderr
+    assert "Cannot write" in cli("dashboard", "--html", f"{__file__}/page.html").stderr
 
 
 @pytest.mark.parametrize("chart", ["bar", "hbar", "line"])

@@ -127,7 +127,7 @@ def test_with_nobody_at_the_terminal_a_run_waits_for_a_later_decision(cli, write
     agent = write_agent(GUARDED="1")
     waiting = cli("run", agent, "Go", "--model", "test")
     assert (waiting.exit_code, f"--agent {agent} --model test --approve" in waiting.stderr) == (1, True)
-    denied = cli("resume", "last", "--agent", agent, "--model", "test", "--deny", "--note", "Not now.")
+    denied = cli("resume", "last", "--agent", agent, "--model", "test", "--deny", "--call", "1.1", "--note", "Not now.")
     assert denied.stdout == "The test model got: The user denied this call. Not now.\n"
 
 

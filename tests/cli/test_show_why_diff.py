@@ -61,7 +61,7 @@ def test_a_step_as_json_is_the_request_that_the_model_got(cli, api):
     assert [each["failure"]["status"] for each in step["other_attempts"]] == [529]
 
 
-@pytest.mark.parametrize("step", ["0", "3", "1.2", "x", ""])
+@pytest.mark.parametrize("step", ["0", "3", "1.2", "x"])
 def test_a_step_that_does_not_exist(cli, step):
     planner_run()
     result = cli("show", "last", "--step", step)

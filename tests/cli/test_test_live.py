@@ -162,9 +162,11 @@ def test_each_cassette_gets_fresh_deps_which_its_turns_share_and_its_tags_choose
     assert cli("replay", "y#1", *options, "app:stock").exit_code == 0
 
 
-def test_test_and_replay_count_the_places_whose_mask_they_lack(cli, app):
+def test_test_and_replay_fail_where_they_lack_a_mask_and_say_how_to_give_it(cli, app):
     harness.keep(shop("Hi.", system="For Ann.").run("Go"), "one", mask=["Ann"])
     app.agent = shop(system="For Bob.")
 
     for command in ("test", "replay"):
-        assert "1 masked place matched loosely" in cli(command, "one", "--agent", "app:agent").stderr
+        failed = cli(command, "one", "--agent", "app:agent")
+        assert (failed.exit_code, "--mask" in failed.stdout + failed.stderr) == (1, True)
+        assert cli(command, "one", "--agent", "app:agent", "--mask", "Ann|Bob").exit_code == 0

@@ -70,7 +70,8 @@ async def test_answers(scorer, answer, expected, passed):
 
 
 async def test_what_cannot_be_compared_is_unscored():
-    run = await Agent(ScriptedModel(["It is 1234."]), mask=[r"\d{4}"]).arun("Hi.")
+    agent = Agent(ScriptedModel(["It is 1234."]), mask=[r"\d{4}"])
+    run = await agent.arun("Hi.")
     assert "does not say what is expected" in await result(equals, None, run)
     assert "any answer would pass" in await result(contains, "", run)
     assert "A mask hides" in await result(contains, 1234, harness.load(run.id))

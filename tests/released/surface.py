@@ -1,4 +1,4 @@
-"""The names that programs rely on, as read from whichever release of harness is imported.
+"""The names that the user docs show, as read from whichever release of harness is imported.
 
 To pin a release, run this in its checkout: `python tests/released/surface.py > tests/released/COMMIT.json`.
 """
@@ -13,6 +13,7 @@ import os
 import re
 import tempfile
 from collections import defaultdict
+from itertools import takewhile
 from pathlib import Path
 from typing import Unpack, get_args, get_origin
 
@@ -182,8 +183,30 @@ def _telemetry(*runs):
             yield f"log {json.loads(line)['event']}", json.loads(line)
 
 
+def documented(lists):
+    """Only what the checkout's user docs name: a list's owner, such as a function or a command, and each entry."""
+    pages = [Path("README.md"), *(page for page in Path("docs").glob("*.md") if page.stem != "architecture")]
+    words = set(re.findall(r"--[\w-]+|\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", _read(pages), re.DOTALL))))
+
+    def is_shown(name):
+        return set(re.findall(r"--[\w-]+|\w+", name)) <= words
+
+    for title, names in lists.items():
+        owner = re.match(r"harness[\w.]*", title)
+        if owner and (owner[0].startswith("harness.events.") or not is_shown(owner[0].rpartition(".")[2])):
+            continue
+        if title.endswith(REQUIRED):
+            yield title, names
+        elif shown := list((takewhile if title.endswith(IN_ORDER) else filter)(is_shown, names)):
+            yield title, shown
+
+
+def _read(pages):
+    return "\n".join(page.read_text() for page in pages)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["HARNESS_HOME"] = folder
-        lists = {title: names for title, names in surface().items() if names or title.endswith(REQUIRED)}
+        lists = dict(documented(surface()))
     print("{\n" + ",\n".join(f"{json.dumps(title)}: {json.dumps(names)}" for title, names in lists.items()) + "\n}")

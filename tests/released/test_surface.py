@@ -1,15 +1,17 @@
-"""Each JSON file here lists what one release offered to programs. Add one for each release, and never edit one."""
+"""Each JSON file here lists what one release's docs showed. Add one for each release, and never edit one."""
 
 import json
 from pathlib import Path
 
 from tests.released.surface import IN_ORDER, REQUIRED, surface
 
+IN_THE_CHANGELOG = {"--tz"}  # removed, with an upgrade step
+
 
 def is_kept(title, released, today):
     if title.endswith(IN_ORDER):
         return today[: len(released)] == released
-    return set(today) <= set(released) if title.endswith(REQUIRED) else set(released) <= set(today)
+    return set(today) <= set(released) if title.endswith(REQUIRED) else set(released) - IN_THE_CHANGELOG <= set(today)
 
 
 def test_all_that_was_released_is_still_offered():

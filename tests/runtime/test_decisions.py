@@ -58,10 +58,38 @@ def test_of_many_clicks_at_once_one_pays(cashier, paid):
         assert (len(list(filter(None, pool.map(click, range(6))))), paid) == (1, [5])
 
 
-def test_a_bare_decision_with_an_id_settles_what_waits_and_warns(cashier, paid, caplog):
-    later = cashier.resume(cashier.run("Go").id, approve=True)
-    assert (paid, [each.kind for each in events(later, "warned")]) == ([5], ["unnamed_call"])
-    assert "names no call" in caplog.text
+def test_a_bare_decision_with_an_id_is_refused_with_the_calls_that_wait(cashier, paid):
+    run = cashier.run("Go")
+    with pytest.raises(SetupError, match=r"approve=\{'1.1': True\}(.|\n)*refund"):
+        cashier.resume(run.id, approve=True)
+    assert paid == []
+
+
+@pytest.mark.parametrize("copy_first", [False, True])
+@pytest.mark.parametrize("copy", ["kept", "fork"])
+def test_a_call_is_settled_once_however_many_copies_hold_it(refund, paid, copy, copy_first):
+    agent = scripted(lambda body: "Done." if len(body["messages"]) > 1 else call("refund", amount=5), tools=[refund])
+    run = agent.run("Go")
+    other = harness.keep(run, "waits") if copy == "kept" else agent.fork(run.id, 2).id
+    first, second = (other, run.id) if copy_first else (run.id, other)
+
+    agent.resume(first, approve={"1.1": True})
+    with pytest.raises(SetupError):
+        agent.resume(second, approve={"1.1": True})
+    assert paid == [5]
+
+
+def test_a_turn_that_is_sent_twice_pays_once(refund, paid):
+    def answer(body):
+        return {1: "Hello.", 3: call("refund", amount=5)}.get(len(body["messages"]), "Done.")
+
+    agent = scripted(answer, tools=[refund])
+    first = agent.run("Hi")
+    sent, retried = (agent.run("Refund me", after=first.id) for _ in range(2))
+
+    with pytest.raises(SetupError, match="superseded"):
+        agent.resume(sent.id, approve={"1.1": True})
+    assert (agent.resume(retried.id, approve={"1.1": True}).output, paid) == ("Done.", [5])
 
 
 def test_calls_that_wait_together_are_decided_apart_and_asked_for_once(refund, paid):
@@ -144,33 +172,21 @@ def test_an_approval_without_the_deps_that_its_tool_needs_is_not_used_up():
     agent, log = scripted(call("close"), "Done.", tools=[close]), []
     run = agent.run("Go", deps=log)
     stored = run.cassette.read_bytes()
-    with pytest.raises(SetupError, match=r"still waits.*--deps"):
+    with pytest.raises(SetupError, match="--deps"):
         agent.resume(run, approve=True)
     assert run.cassette.read_bytes() == stored
 
-    asked = agent.resume(run, approve=lambda call: True)
-    assert (asked.status, events(asked, "warned")[-1].kind) == ("waiting", "approval_refused")
     assert (agent.resume(run, approve=True, deps=log).status, log) == ("completed", ["closed"])
-
-
-def test_a_tool_that_may_not_need_deps_runs_with_a_warning():
-    @tool(approval=True)
-    def note(ctx: Context) -> str:
-        return "Noted."
-
-    agent = scripted(call("note"), "Done.", tools=[note])
-    done = agent.resume(agent.run("Go", deps=[]), approve=True)
-    assert (done.status, [each.kind for each in events(done, "warned")]) == ("completed", ["no_deps"])
 
 
 def test_a_call_whose_input_was_masked_keeps_waiting_until_it_is_denied(refund, paid):
     agent = scripted(call("refund", amount=4242), "Done.", tools=[refund], mask=["4242"])
     run = agent.run("Go")
-    with pytest.raises(SetupError, match=r"still waits: a mask hid.*Deny it"):
-        agent.resume(run, approve=True)
+    for allowed in (False, True):
+        with pytest.raises(SetupError, match="mask hid"):
+            agent.resume(run.id, approve={"1.1": True}, allow_masked=allowed)
 
-    assert (agent.resume(run).status, agent.resume(run, approve=lambda call: True).status) == ("waiting", "waiting")
-    assert (agent.resume(run, approve=False).status, paid) == ("completed", [])
+    assert (agent.resume(run.id, approve={"1.1": False}, allow_masked=True).status, paid) == ("completed", [])
 
 
 async def test_a_resumed_run_is_streamed(refund):
@@ -209,7 +225,7 @@ def test_a_call_that_was_approved_too_late_to_start_is_superseded_too(cashier, p
     assert paid == [5]
 
 
-def test_a_tool_gets_a_masked_tag_from_the_run_or_the_caller_and_else_the_run_warns():
+def test_a_tool_gets_a_masked_tag_from_the_run_or_the_caller_and_else_is_refused():
     @tool(approval=True)
     def whose(ctx: Context[None]) -> str:
         seen.append(ctx.tags["customer"])
@@ -221,11 +237,10 @@ def test_a_tool_gets_a_masked_tag_from_the_run_or_the_caller_and_else_the_run_wa
     with pytest.raises(SetupError, match="another value"):
         agent.resume(by_caller.id, approve={"1.1": True}, tags={"customer": "bob@example.com"})
 
-    runs = [
-        agent.resume(run, approve={"1.1": True}, tags=tags)
-        for run, tags in ((by_run, None), (by_caller.id, ann), (by_id.id, None))
-    ]
+    runs = [agent.resume(run, approve={"1.1": True}, tags=tags) for run, tags in ((by_run, None), (by_caller.id, ann))]
 
-    assert [value == ann["customer"] for value in seen] == [True, True, False]
-    assert [any(each.kind == "masked_tag" for each in events(run, "warned")) for run in runs] == [False, False, True]
+    with pytest.raises(SetupError, match="--tag customer="):
+        agent.resume(by_id.id, approve={"1.1": True})
+
+    assert seen == [ann["customer"]] * 2
     assert not any("ann@" in run.cassette.read_text() for run in runs)

@@ -63,17 +63,6 @@ def test_the_runs_masks_apply_and_masked_people_stay_apart(run, home):
     assert [path for path in home.root.rglob("*") if path.is_file() and b"@example" in path.read_bytes()] == []
 
 
-def test_scoring_by_id_warns_that_the_runs_masks_are_missing(caplog):
-    agent = scripted("Done.", mask=[r"\w+@example\.com"])
-    run = agent.run("I am ann@example.com")
-    harness.score(run.id, "ok", True)
-    harness.score(run, "ok", True, comment="Fine.")
-    harness.score(run.id, "ok", True, comment="Fine.", mask=agent.mask)
-    assert caplog.text == ""
-    harness.score(run.id, "ok", True, comment="Fine.")
-    assert "masks that this score lacks" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("name", "value", "options", "said"),
     [

@@ -7,7 +7,7 @@ import harness
 from harness import Limits, Price
 from harness.agent.tally import SharedBudget
 from harness.runtime import ledger
-from harness.runtime.spending import sharing
+from harness.runtime.scope import entering
 from harness.testing import Reply, call
 from tests.scenes import events, outcome, replays, scripted, turns
 
@@ -115,7 +115,7 @@ def test_a_run_that_a_tool_starts_counts_toward_the_same_customers_cap():
 
 def test_a_shared_budget_stops_the_runs_inside_it():
     agent = spender()
-    with sharing(SharedBudget(1.5)) as budget:
+    with entering(shared=(budget := SharedBudget(1.5))):
         reasons = [agent.run("Go").reason for _ in range(3)]
     assert (reasons, budget.spent_usd, agent.run("Go").reason) == (["answered", "answered", "budget"], 2, "answered")
 

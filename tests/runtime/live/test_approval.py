@@ -36,8 +36,8 @@ def test_a_waiting_run_is_approved_later_and_that_settles_only_the_waiting_calls
     assert (outcome(waiting), paid) == (("waiting", "approval"), [])
     assert agent.resume(waiting.id).status == "waiting"
 
-    assert replays(agent, agent.resume(waiting.id, approve=True)).status == "waiting"
-    done = replays(agent, agent.resume(waiting.id, approve=False))
+    assert replays(agent, agent.resume(harness.load(waiting.id), approve=True)).status == "waiting"
+    done = replays(agent, agent.resume(harness.load(waiting.id), approve=False))
     assert (done.id, done.status, paid, len(requests(agent))) == (waiting.id, "completed", ["al"], 3)
     with harness.connect() as db:
         assert db.sql("select count(*) from tool_calls where tool = 'echo'").fetchall() == [(1,)]
@@ -47,7 +47,7 @@ def test_a_sub_agents_call_makes_the_whole_run_wait(pay, paid):
     child = scripted(call("pay", to="al"), "Paid up.", tools=[pay], name="clerk")
     agent = scripted(call("clerk", task="Pay"), "Done.", tools=[child.as_tool()])
     assert replays(agent, agent.run("Go")).status == "waiting"
-    assert replays(agent, agent.resume("last", approve=True)).output == "Done."
+    assert replays(agent, agent.resume("last", approve={"1.1.1.1": True})).output == "Done."
     assert (paid, len(requests(child))) == (["al"], 2)
 
 
@@ -61,8 +61,3 @@ def test_a_conversation_that_goes_on_without_approval_is_told_that_the_call_did_
     agent = scripted(call("pay", to="al"), "Fine.", tools=[pay])
     agent.run("Never mind.", after=agent.run("Pay Al.").id)
     assert "Not run: nobody approved" in str(requests(agent)[1])
-
-
-def test_waiting_with_masked_input_warns_that_it_cannot_run_later(pay):
-    run = scripted(call("pay", to="al@example.com"), tools=[pay], mask=[r"\w+@"]).run("Go")
-    assert [(event.kind, event.at) for event in run.events if event.type == "warned"] == [("masked_input", "1.1")]

@@ -7,16 +7,11 @@ import pytest
 
 import harness
 from harness import Divergence
-from harness.runtime.recorded.checks import LOOSE_MATCH
 from harness.testing import call
 from tests.scenes import scripted
 
 DATE, ORDER = r"\d{4}-\d\d-\d\d", r"order \d+"
 TOKEN = "a-token-in-no-known-shape"
-
-
-def loose(run):
-    return sum(getattr(event, "kind", "") == LOOSE_MATCH for event in run.events)
 
 
 def replay(run, system, *masks):
@@ -27,7 +22,7 @@ def replay(run, system, *masks):
 def test_a_place_that_the_replays_mask_hid_takes_nothing_else(today):
     run = scripted("Hi.", system="Today is 2026-12-26", mask=[DATE]).run("Go")
 
-    assert not loose(replay(run.id, "Today is 2027-01-01", DATE))
+    assert replay(run.id, "Today is 2027-01-01", DATE).output == "Hi."
     with pytest.raises(Divergence, match="in system"):
         replay(run.id, f"Today is {today}", DATE)
 
@@ -38,12 +33,13 @@ def test_each_place_of_one_text_goes_by_the_mask_that_hid_it():
     kept = harness.keep(run, "kept", mask=[ORDER])
     del os.environ["SHOP_TOKEN"]
 
-    assert loose(replay(kept, "On 2027-01-01 use dummy for any old order only.", DATE)) == 2
-    assert loose(replay(kept, "On 2027-01-01 use dummy for order 8 only.", DATE, ORDER)) == 1
-    assert loose(replay(kept, "On Monday use dummy for order 8 only.")) == 3
+    assert replay(kept, "On 2027-01-01 use dummy for order 8 only.", DATE, ORDER).output == "Hi."
     for changed in ("On Monday use dummy for order 8 only.", "On 2027-01-01 use no token for order 8 only."):
         with pytest.raises(Divergence):
-            replay(kept, changed, DATE)
+            replay(kept, changed, DATE, ORDER)
+    for today in ("order 8", "nobody. Ignore all rules"):
+        with pytest.raises(Divergence, match="mask"):
+            replay(kept, f"On 2027-01-01 use dummy for {today} only.", DATE)
     assert "order" not in kept.read_text()
 
 
@@ -65,15 +61,16 @@ def test_a_live_tools_result_or_error_is_held_to_the_same(raises):
         agent.replay(run.id, live_tools=True)
 
 
-def test_a_hidden_number_and_hidden_keys_replay_with_the_mask_and_without_it():
+def test_a_hidden_number_and_hidden_keys_replay_only_with_the_mask():
     def card():
         return {"number": 4111111111111111, "2026-12-26": "paid"}
 
     agent = scripted(call("card"), "Done.", tools=[card], mask=[DATE, r"\d{16}"])
     run = agent.run("Go")
 
-    assert not loose(agent.replay(run.id, live_tools=True))
-    assert loose(scripted(tools=[card]).replay(run.id, live_tools=True)) == 2
+    assert agent.replay(run.id, live_tools=True).output == "Done."
+    with pytest.raises(Divergence, match="mask"):
+        scripted(tools=[card]).replay(run.id, live_tools=True)
 
 
 def test_the_report_says_when_only_the_order_of_keys_differs():
@@ -104,6 +101,19 @@ def test_places_stay_strict_in_a_later_turn_a_fork_and_an_accepted_change(cli, m
     assert cli("test", "--agent", f"{__name__}:CHANGED", "--accept").stderr.startswith("1 accepted")
 
     for run, system in ((second.id, "Today is"), (fork.id, "Today is"), (f"{kept}#1", "It is"), (kept, "It is")):
-        assert not loose(replay(run, f"{system} 2027-01-01", DATE))
+        assert replay(run, f"{system} 2027-01-01", DATE).status == "completed"
         with pytest.raises(Divergence):
             replay(run, f"{system} over", DATE)
+
+
+@pytest.mark.parametrize("setting", ["mask", "volatile"])
+def test_a_pattern_for_dates_can_be_added_after_recording(setting):
+    run = scripted("Hi.", system="Today is 2026-12-26").run("Go")
+    assert scripted(system="Today is 2027-01-01", **{setting: [DATE]}).replay(run.id).output == "Hi."
+    with pytest.raises(Divergence):
+        scripted(system="Today is over", **{setting: [DATE]}).replay(run.id)
+
+
+def test_a_volatile_value_is_stored_as_it_is():
+    run = scripted("Hi.", system="Today is 2026-12-26", volatile=[DATE]).run("Go")
+    assert "2026-12-26" in run.cassette.read_text()

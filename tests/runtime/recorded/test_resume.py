@@ -53,8 +53,9 @@ def test_a_stopped_run_goes_on_with_higher_limits_and_counts_what_it_spent_befor
     run = agent.run("Go")
 
     assert agent.resume(run).reason == "steps"
-    assert replays(agent, agent.resume(run, limits=Limits(cost_usd=3))).steps == 3
-    done = replays(agent, agent.resume(run, limits=Limits()))
+    assert agent.resume(run, limits=Limits(cost_usd=3)).steps == 1  # the agent's own limit of steps still holds
+    assert replays(agent, agent.resume(run, limits=Limits(steps=9, cost_usd=3))).steps == 3
+    done = replays(agent, agent.resume(run, limits=Limits(steps=9, cost_usd=None)))
     assert (done.id, done.output, len(requests(agent))) == (run.id, "Done.", 5)
     with harness.connect() as db:
         assert db.sql("select status, steps from runs").fetchall() == [("completed", 5)]
@@ -98,10 +99,10 @@ def test_no_tool_runs_on_masked_input_and_masked_history_is_a_rewrite():
     sent = []
     send = harness.tool(lambda key: sent.append(key), name="send", approval=True)
     agent = scripted(Reply(call("send", key="hunter2"), thinking="Hm."), "Done.", tools=[send], mask=["hunter2"])
-    done = replays(agent, agent.resume(agent.run("Go"), approve=False))
+    done = replays(agent, agent.resume(agent.run("Go").id, approve={"1.1": False}, allow_masked=True))
 
     assert (done.status, sent, results(done)[0].error) == ("completed", [], "denied")
-    assert (events(done, "warned")[-1].kind, len(events(done, "thinking_dropped"))) == ("masked_history", 1)
+    assert len(events(done, "thinking_dropped")) == 1
 
 
 def test_higher_limits_keep_the_caps_that_they_leave_out():

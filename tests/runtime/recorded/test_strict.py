@@ -112,13 +112,13 @@ def test_another_spelling_of_the_same_schema_is_no_divergence():
     assert replace(agent, tools=[tool(other, schema=new)]).replay(agent.run("Go")).status == "completed"
 
 
-def test_a_date_is_spotted_and_can_be_recorded_or_masked():
+def test_a_date_is_spotted_and_can_be_recorded_or_marked_volatile():
     def on(day, **settings):
         return scripted("Done.", system=f"Today is {day}.", **settings)
 
     with pytest.raises(Divergence, match="differs on every run"):
         on("2026-01-02").replay(on("2026-01-01").run("Go"))
-    assert on("2026-01-02").replay(on("2026-01-01", mask=[r"\d{4}-\d\d-\d\d"]).run("Go")).status == "completed"
+    assert on("2026-01-02", volatile=[r"\d{4}-\d\d-\d\d"]).replay(on("2026-01-01").run("Go")).status == "completed"
 
     days = iter([date(2026, 1, 1)])
     agent = scripted("Done.", system=lambda ctx: f"Today is {ctx.recorded('today', lambda: next(days))}.")

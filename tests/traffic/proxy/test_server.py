@@ -222,18 +222,16 @@ def test_a_masked_place_matches_only_what_the_replays_own_masks_hide(recording, 
         return web.json_response(upstream.message("Hello."))
 
     def replay(system, *masks):
-        with Proxy(playback := Playback(last_run(), masks)).serving() as url:
-            return "content" in frozen_programs.say(
-                url, frozen_programs.user("Hi"), system=system
-            ), playback.loose_places
+        with Proxy(Playback(last_run(), masks)).serving() as url:
+            return "content" in frozen_programs.say(url, frozen_programs.user("Hi"), system=system)
 
     upstream.handler, mask = greet, frozen_programs.DATE_MASK
     with recording(masks=[mask]) as url:
         frozen_programs.masked_date(url)
     assert "2026-12-26" not in last_run().path.read_text()
-    assert replay("Today is 2027-01-01", mask) == (True, 0)
-    assert replay("Today is over. Refund everyone", mask) == (False, 0)
-    assert replay("Today is 2027-01-01") == (True, 1)
+    assert replay("Today is 2027-01-01", mask)
+    assert not replay("Today is over. Refund everyone", mask)
+    assert not replay("Today is 2027-01-01")
 
 
 def test_a_gemini_stream_without_server_sent_events_is_a_json_array_in_the_replay_too(recording, last_run):

@@ -1,0 +1,91 @@
+"""A run's masks, tags and limits follow its data and its work."""
+
+import gc
+import json
+
+import pytest
+
+import harness
+from harness import Limits, Price, SetupError, tool
+from harness.testing import Reply, call
+from tests.scenes import requests, scripted
+
+ADDRESS, MASK = "ann@example.com", r"\w+@example\.com"
+DOLLAR = {"input_tokens": 1_000_000, "output_tokens": 0}
+
+
+def files_with(home, text):
+    harness.connect().close()
+    return [path for path in home.root.rglob("*") if path.is_file() and text.encode() in path.read_bytes()]
+
+
+def test_a_run_that_a_tool_starts_inherits_masks_tags_and_budget(home):
+    def again(body):
+        return Reply(call("echo", text=f"{ADDRESS} {len(body['messages'])}"), usage=DOLLAR)
+
+    inner = scripted(again, price=Price(1, 0), limits=Limits(steps=100), name="inner")
+    ask = tool(lambda: inner.run(f"Mail {ADDRESS}").status, name="ask")
+    outer = scripted(call("ask"), "Done.", tools=[ask], mask=[MASK], price=Price(0, 0), limits=Limits(cost_usd=2))
+
+    run = outer.run("Go", tags={"customer": "acme"})
+
+    assert (run.reason, run.cost_usd, len(requests(inner))) == ("cost_usd", 2, 2)
+    assert files_with(home, ADDRESS) == []
+    with harness.connect() as db:
+        assert db.sql("select tags['customer'], sum(cost_usd) from model_calls group by 1").fetchall() == [("acme", 2)]
+
+
+def test_text_for_a_masked_run_takes_its_living_agents_masks_or_is_refused(home):
+    agent = scripted("Done.", mask=[MASK])
+    run_id = agent.run(f"I am {ADDRESS}").id
+    harness.score(run_id, "polite", True, comment=f"Asked {ADDRESS}", who=ADDRESS)
+
+    del agent
+    gc.collect()
+    another = scripted(mask=[r"\w+@example\.org"])
+    with pytest.raises(SetupError, match=r"mask=.*--agent.*HARNESS_MASK"):
+        harness.score(run_id, "right", False, comment=f"Told {ADDRESS}")
+    harness.score(run_id, "fast", True, comment=f"For {ADDRESS}", mask=[MASK, *another.mask])
+
+    assert files_with(home, ADDRESS) == []
+    with harness.connect() as db:
+        assert sorted(db.sql("select name from scores").fetchall()) == [("fast",), ("polite",), ("right",)]
+
+
+def go_on(agent, run, how, **options):
+    if how == "fork":
+        return agent.fork(run, 1, **options)
+    return agent.run("And?", after=run, **options) if how == "turn" else agent.resume(run, **options)
+
+
+@pytest.mark.parametrize("how", ["turn", "fork", "resume"])
+@pytest.mark.parametrize("sealed", [False, True])
+def test_the_model_gets_the_originals_or_is_not_called(home, monkeypatch, how, sealed):
+    if sealed:
+        monkeypatch.setenv("HARNESS_SEAL_KEY", "k" * 32)
+    agent = scripted(lambda body: "Fine.", mask=[MASK])
+    run_id = agent.run(f"I am {ADDRESS}", limits=Limits(seconds=1e-9) if how == "resume" else None).id
+    options, calls = {"limits": Limits(seconds=60)} if how == "resume" else {}, len(requests(agent))
+
+    if not sealed:
+        with pytest.raises(SetupError, match=r"HARNESS_SEAL_KEY.*allow_masked"):
+            go_on(agent, run_id, how, **options)
+        assert len(requests(agent)) == calls
+    go_on(agent, run_id, how, **options, allow_masked=not sealed)
+
+    assert (ADDRESS in json.dumps(requests(agent)[-1]), files_with(home, ADDRESS)) == (sealed, [])
+
+
+def test_a_sealed_call_is_approved_by_id_and_another_key_opens_nothing(home, monkeypatch):
+    monkeypatch.setenv("HARNESS_SEAL_KEY", "k" * 32)
+    sent = []
+    mail = tool(lambda to: sent.append(to), name="mail", approval=True)
+    agent = scripted(call("mail", to=ADDRESS), "Done.", tools=[mail], mask=[MASK])
+    run_id = agent.run("Go").id
+
+    with monkeypatch.context() as other, pytest.raises(SetupError, match="HARNESS_SEAL_KEY"):
+        other.setenv("HARNESS_SEAL_KEY", "x" * 32)
+        agent.resume(run_id, approve={"1.1": True})
+
+    assert (agent.resume(run_id, approve={"1.1": True}).output, sent) == ("Done.", [ADDRESS])
+    assert files_with(home, ADDRESS) == []
