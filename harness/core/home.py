@@ -56,6 +56,10 @@ class Home:
         return self.traces / "approvals"
 
     @cached_property
+    def executions(self) -> Path:
+        return self.traces / "executions"
+
+    @property
     def dashboards(self) -> Path:
         return self.root / "dashboards"
 

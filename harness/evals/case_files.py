@@ -16,7 +16,7 @@ from harness.core.errors import SetupError
 from harness.core.files import read_text, write_output
 from harness.core.formatting import shorten
 from harness.core.jsonio import Json, check_values, encode
-from harness.evals.cases import Case
+from harness.evals.cases import NAME_CHARS, Case
 
 MAX_BYTES = 100 * 2**20
 MAX_ROWS = 200_000
@@ -172,7 +172,8 @@ def _cases(records: Records) -> Iterator[Case]:
         try:
             fields = _fields(record)
             if not (name := str(fields.pop("name", "")).strip()):
-                opening = shorten(str(Case("unnamed", **fields).prompts[0]), 40)
+                opening = shorten(str(Case("unnamed", **fields).prompts[0]), NAME_CHARS)
+                fields["is_named_by_prompt"] = True
                 unnamed[opening] += 1
                 name = opening if unnamed[opening] == 1 else f"{opening} #{unnamed[opening]}"
             case = Case(name, **fields)

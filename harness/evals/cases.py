@@ -8,9 +8,12 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from harness.core.errors import SetupError
+from harness.core.formatting import shorten
 from harness.core.jsonio import Json, fingerprint
 from harness.evals.hashing import stable_hash
 from harness.runtime.task import Prompt
+
+NAME_CHARS = 40  # of a name that is taken from the prompt
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,7 @@ class Case:
     history: list[Json] | None = None  # the messages before the first turn
     tags: Mapping[str, object] = field(default_factory=dict)  # go on its runs
     metadata: Mapping[str, Any] = field(default_factory=dict)  # for deps= and scorers
+    is_named_by_prompt: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name.strip()):
@@ -37,6 +41,11 @@ class Case:
     @property
     def prompts(self) -> list[Prompt]:
         return list(self.turns) if self.prompt is None else [self.prompt]
+
+    def name_behind(self, hide: Callable[[str], str]) -> str:
+        """A name that was cut from the prompt is cut again after masking, since a mask cannot see half a secret."""
+        prompt = str(self.prompts[0]) if self.is_named_by_prompt else ""
+        return hide(self.name) if hide(prompt) == prompt else shorten(hide(prompt), NAME_CHARS)
 
     def _problem(self) -> str | None:
         if not isinstance(self.turns, list | tuple):

@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from harness.agent.tally import SharedBudget
+from harness.cassette.mask.masker import Masker
 from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
+from harness.core.home import Home
+from harness.core.ids import new_run_id
 from harness.evals.cases import Case
+from harness.evals.hashing import hash_with_helpers
+from harness.evals.manifest import Manifest, Outcome
 from harness.evals.plan import Plan, masks_of
 from harness.evals.recorded import typed_run
-from harness.evals.scoring import Scorer, apply_scorers, cut_off, fail_unanswered, ran_to_its_end
+from harness.evals.scoring import Scorer, apply_scorers, cut_off, fail_unanswered, ran_to_its_end, withdraw
 from harness.evals.tasks import call, in_parallel
 from harness.evals.trial import GONE, Score, Trial, noting_outages
-from harness.events import Event, RunStarted, Transient
+from harness.events import Event, RunStarted, ToolStarted, Transient
+from harness.reports.quality.queries import trial_runs
 from harness.runtime.agent import Agent
 from harness.runtime.run import Run, recording_of
 from harness.runtime.scope import entering
 from harness.runtime.task import Prompt
+from harness.store.database import connect
 
 
 class _SuiteFault(Exception):
@@ -33,6 +41,7 @@ class _SuiteFault(Exception):
 class TrialRunner:
     agent: Agent
     plan: Plan
+    manifest: Manifest
     scorers: Sequence[Scorer]
     deps: Callable[[Case], Any] | None
     approve: Callable[..., Any] | None
@@ -43,19 +52,56 @@ class TrialRunner:
         """Every case runs once before any runs twice, so that a budget which runs out has covered the most."""
         jobs = [(case, number) for number in range(1, self.plan.repeat + 1) for case in self.plan.cases]
         done: dict[tuple[str, int], Trial] = {}
+        earlier = await asyncio.to_thread(self._earlier_turns)
+        await self._note_scorers(earlier.values())
 
         async def work(job: tuple[Case, int]) -> None:
             case, number = job
-            done[case.name, number] = await self._resumed(case, number) or await self._fresh(case, number)
+            turns = earlier.get((self.plan.hashes[case.name], str(number)))
+            with entering(sandbox=turns[0].started.sandbox if turns else new_run_id()):
+                trial = await self._resumed(case, number, turns) if turns else None
+            with entering(sandbox=new_run_id()):
+                done[case.name, number] = trial or await self._fresh(case, number)
 
         with entering(shared=self.budget):
             await in_parallel(jobs, work, concurrency)
         trials = [done[case.name, number] for case, number in jobs]
         await fail_unanswered(trials)
+        for trial in trials:
+            key = f"{self.plan.hashes[trial.case.name]}/{trial.number}"
+            self.manifest.trials[key] = Outcome.UNSCORED if trial.unscored else Outcome.SCORED
         return trials
 
+    def _earlier_turns(self) -> dict[tuple[str, str], list[Recording]]:
+        """Of each trial that has begun, by its case's hash and its number."""
+        if not self.plan.is_resumed:
+            return {}
+        with connect() as db:
+            run_ids = trial_runs(db, self.plan.execution)
+        found = {}
+        for key, ids in run_ids.items():
+            turns = [recording_of(run_id) for run_id in ids]
+            if running := [turn.id for turn in turns if turn.status == "running"]:
+                raise SetupError(f"Run {running[0]} of this execution is still running. Resume it once that has ended.")
+            last = max(range(len(turns)), key=lambda position: (bool(scores_of(turns[position])), position))
+            found[key] = turns[: last + 1]  # someone may have gone on with the conversation
+        return found
+
+    async def _note_scorers(self, begun: Iterable[list[Recording]]) -> None:
+        """Scores are withdrawn before the manifest names the new scorer, so that a kill leaves no old one standing."""
+        hashes = {scorer.name: hash_with_helpers(scorer.function) for scorer in self.scorers}
+        changed = {name for name, now in hashes.items() if self.manifest.scorers.get(name) != now}
+        for turns in begun:
+            trial = Trial(self.plan.cases[0], [Run(turns[-1], None)], masks=masks_of(self.agent))
+            for name, score in scores_of(turns[-1]).items():
+                if name in changed and score.value is not None:
+                    await withdraw(trial, name)
+        self.manifest.scorers |= hashes
+        self.manifest.passed_gate = False
+        self.manifest.save(Home.find())
+
     async def _fresh(self, case: Case, number: int) -> Trial:
-        trial = Trial(case, number=number)
+        trial = Trial(case, number=number, masks=masks_of(self.agent))
         if self.budget.is_spent:
             await cut_off(trial, self.scorers, "The budget ran out before it began.")
             return trial
@@ -72,7 +118,8 @@ class TrialRunner:
 
     async def _converse(self, trial: Trial) -> None:
         case = trial.case
-        own = {"eval.case": case.name, "eval.hash": self.plan.hashes[case.name], "eval.trial": trial.number}
+        name = trial.name if case.is_named_by_prompt else case.name
+        own = {"eval.case": name, "eval.hash": self.plan.hashes[case.name], "eval.trial": trial.number}
         tags = {**case.tags, **self.plan.tags, **own}
         while (prompt := await self._next_prompt(trial)) is not None:
             events: list[Event] = []
@@ -121,18 +168,12 @@ class TrialRunner:
                 try:
                     await stack.aclose()
                 except Exception as error:
-                    self.cleanup_errors.append(f"{case.name}: {type(error).__name__}: {error}")
+                    hide = Masker(masks_of(self.agent)).text
+                    self.cleanup_errors.append(hide(f"{case.name_behind(hide)}: {type(error).__name__}: {error}"))
 
-    async def _resumed(self, case: Case, number: int) -> Trial | None:
-        """The trial from its cassette, with any scores that it lacked. None if it has to run again."""
-        run_ids = self.plan.earlier.get((self.plan.hashes[case.name], str(number)), ())
-        turns = [recording_of(run_id) for run_id in run_ids]
-        if running := [turn.id for turn in turns if turn.status == "running"]:
-            raise SetupError(f"Run {running[0]} of this execution is still running. Resume it once that has ended.")
-        if not turns:
-            return None
-        last = max(range(len(turns)), key=lambda position: (bool(scores_of(turns[position])), position))
-        turns, stored = turns[: last + 1], scores_of(turns[last])  # someone may have gone on with the conversation
+    async def _resumed(self, case: Case, number: int, turns: list[Recording]) -> Trial | None:
+        """The trial from its cassette, with any scores that it lacked. None if it may and must run again."""
+        stored = scores_of(turns[-1])
         runs = [
             Run(turn, turn.output) if turn.ended and turn.ended.masked else typed_run(turn, self.agent)
             for turn in turns
@@ -144,9 +185,37 @@ class TrialRunner:
         missing = [scorer for scorer in self.scorers if scorer.name not in trial.scores]
         if not missing:
             return trial
-        if trial.is_masked or not ran_to_its_end(trial, case):
+        is_whole = ran_to_its_end(trial, case)
+        if is_whole and not trial.is_masked and not await apply_scorers(trial, missing):
+            return trial
+        if self.plan.rerun or not (self._has_acted(turns) or (is_whole and self.deps)):
             return None
-        return None if await apply_scorers(trial, missing) else trial
+        if not (self.deps or is_whole or trial.is_masked) and await self._finished(trial):
+            return trial
+        why = "Its tools have run, and what it needs of them was not stored. --rerun starts it anew."
+        trial.unscored |= {scorer.name: why for scorer in missing if scorer.name not in trial.scores}
+        return trial
+
+    def _has_acted(self, turns: list[Recording]) -> bool:
+        tools = [tool for member in self.agent.family() for tool in member.own_tools]
+        harmless = {tool.name for tool in tools if tool.idempotent} | {member.name for member in self.agent.family()}
+        return any(
+            turn.calls[started.at].call.name not in harmless for turn in turns for started in turn.all(ToolStarted)
+        )
+
+    async def _finished(self, trial: Trial) -> bool:
+        """Resumes its last run, which repeats no tool call, and goes on with its turns. False if it cannot."""
+        with noting_outages() as trial.outages:
+            try:
+                if trial.run.status != "completed":
+                    run = await self.agent.aresume(trial.run.id, approve=self.approve)
+                    trial.runs[-1], trial.turns[-1] = run, recording_of(run)
+                if trial.run.status == "completed":
+                    await self._converse(trial)
+            except (SetupError, _SuiteFault):
+                return False
+            await apply_scorers(trial, self.scorers)
+        return True
 
 
 def _unmasked(events: list[Event]) -> Recording | None:

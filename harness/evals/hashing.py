@@ -14,7 +14,7 @@ from datetime import date
 from enum import Enum
 from functools import lru_cache, partial
 from numbers import Number
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from harness.agent.config import AgentConfig
@@ -25,6 +25,29 @@ _Definition = ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef
 
 def stable_hash(value: Any) -> str:
     return fingerprint(_stable(value))
+
+
+def hash_with_helpers(function: Any) -> str:
+    """Also of the functions and constants that it names in its own file, where a scorer's fix may lie."""
+    found: dict[str, Any] = {}
+    waiting = [function]
+    while waiting:
+        each = waiting.pop()
+        names = _names_in(each.__code__) if isinstance(each, FunctionType) else ()
+        for name in sorted(set(names) - found.keys()):
+            value = each.__globals__.get(name)
+            is_helper = isinstance(value, FunctionType) and value.__globals__ is each.__globals__
+            if is_helper or isinstance(value, str | Number):
+                found[name] = value
+                waiting.append(value)
+    return stable_hash([function, found])
+
+
+def _names_in(code: CodeType) -> list[str]:
+    return [
+        *code.co_names,
+        *(name for each in code.co_consts if isinstance(each, CodeType) for name in _names_in(each)),
+    ]
 
 
 def _stable(value: Any, within: tuple[int, ...] = ()) -> Any:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import shlex
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -15,7 +17,9 @@ from harness.core.ids import new_run_id
 from harness.evals.baselines import import_baseline
 from harness.evals.cases import Case
 from harness.evals.hashing import stable_hash
-from harness.reports.quality.queries import Execution, execution_scores, executions, trial_runs
+from harness.evals.manifest import Manifest
+from harness.reports.quality.paired import PairedCase, has_too_few_trials
+from harness.reports.quality.queries import Execution, execution_scores, executions
 from harness.runtime.agent import Agent, runners
 from harness.store.database import connect
 
@@ -32,6 +36,7 @@ class EvalOptions(TypedDict, total=False):
     concurrency: int
     budget_usd: float | None  # for all that this call spends, judges too
     resume: bool
+    rerun: bool  # in a resume, start a trial anew although its tools may have changed something
     baseline: str | None
     gate: Collection[str]  # the scores to compare with the baseline; by default all
     minimum: Mapping[str, float]  # the least mean of a score
@@ -48,7 +53,8 @@ class Plan:
     hashes: Mapping[str, str]  # by the case's name
     repeat: int
     tags: Mapping[str, object]  # for every trial
-    earlier: Mapping[tuple[str, str], list[str]]  # in a resume, the run ids of each trial so far
+    is_resumed: bool
+    rerun: bool
     baseline: Execution | None
     compared: list[str]
     minimum: Mapping[str, float]
@@ -66,7 +72,7 @@ def make_plan(
         raise SetupError(f"{suite} has no cases.")
     compared = _among(options.get("gate", ()), scores, "There is no score") or scores
     setup, home, masker = _setup_hash(agent, hashes), Home.find(), Masker(masks_of(agent))
-    execution, repeat, earlier, baseline = new_run_id(), options.get("repeat") or 1, {}, None
+    execution, repeat, baseline = new_run_id(), options.get("repeat") or 1, None
     if baseline_name:
         import_baseline(suite, baseline_name, home)
     if baseline_name or options.get("resume"):
@@ -74,13 +80,12 @@ def make_plan(
             known = [each for each in executions(db) if each.suite in (suite, masker.label(suite))]
             if options.get("resume"):
                 resumed = _to_resume(_of_variant(known, variant, masker), variant, setup)
-                execution, earlier = resumed.id, trial_runs(db, resumed.id)
-                repeat = (resumed.planned or 0) // len(cases)
+                execution, repeat = resumed.id, (resumed.planned or 0) // len(cases)
                 if options.get("repeat") not in (None, repeat):
                     raise SetupError(f"That execution has {count(repeat, 'trial')} of each case. Leave --repeat out.")
             if baseline_name:
                 baseline = _baseline([each for each in known if each.id != execution], baseline_name, suite, masker)
-                _require_comparable(db, baseline, compared, {hashes[case.name] for case in chosen})
+                _require_comparable(db, baseline, compared, {hashes[case.name] for case in chosen}, repeat)
     if len(cases) * repeat > MAX_TRIALS:
         raise SetupError(f"An execution may have at most {MAX_TRIALS:,} trials, not {len(cases) * repeat:,}.")
     tags = {
@@ -92,7 +97,10 @@ def make_plan(
         "eval.setup": setup,
     }
     minimum, keep = options.get("minimum", {}), options.get("keep", False)
-    return Plan(execution, suite, variant, chosen, hashes, repeat, tags, earlier, baseline, compared, minimum, keep)
+    resume, rerun = options.get("resume", False), options.get("rerun", False)
+    return Plan(
+        execution, suite, variant, chosen, hashes, repeat, tags, resume, rerun, baseline, compared, minimum, keep
+    )
 
 
 def masks_of(agent: Agent) -> list[Any]:
@@ -120,6 +128,8 @@ def _check(options: EvalOptions, agent: object, scores: list[str]) -> None:
             raise SetupError(f"The minimum of {name} must be a number, not {minimum[name]}.")
     if options.get("gate") and not options.get("baseline"):
         raise SetupError("--gate chooses the scores to compare with a baseline, so it needs --baseline.")
+    if options.get("rerun") and not options.get("resume"):
+        raise SetupError("--rerun starts an execution's unfinished trials anew, so it needs --resume.")
     if options.get("keep") and options.get("only"):
         raise SetupError("Only a complete execution can be kept as a baseline. Leave --case out.")
 
@@ -153,8 +163,15 @@ def _to_resume(candidates: Sequence[Execution], variant: str, setup: str) -> Exe
 
 def _baseline(known: Sequence[Execution], name: str, suite: str, masker: Masker) -> Execution:
     candidates = _of_variant(known, name, masker)
-    if complete := [each for each in candidates if each.is_complete]:
-        return complete[-1]
+    complete = [each for each in candidates if each.is_complete]
+    for each in reversed(complete):
+        if Manifest.load(each.id, Home.find()).passed_gate is not False:
+            return each
+    if complete:
+        raise SetupError(
+            f"No execution of {name!r} has passed its gate, so none is a baseline. "
+            f"To take today's results as the baseline, run with --variant {shlex.quote(name)} and no gate."
+        )
     if candidates:
         raise SetupError(f"The baseline {name!r} has no complete execution. Finish it with `harness eval --resume`.")
     others = ", ".join(dict.fromkeys(str(each.variant) for each in known))
@@ -164,7 +181,9 @@ def _baseline(known: Sequence[Execution], name: str, suite: str, masker: Masker)
     )
 
 
-def _require_comparable(db: DuckDBPyConnection, baseline: Execution, compared: list[str], hashes: set[str]) -> None:
+def _require_comparable(
+    db: DuckDBPyConnection, baseline: Execution, compared: list[str], hashes: set[str], repeat: int
+) -> None:
     for name in compared:
         trials = [trial for trial in execution_scores(db, baseline.id, name) if not trial.is_superseded]
         common = [trial for trial in trials if trial.case_key.rpartition("/")[2] in hashes]
@@ -183,3 +202,19 @@ def _require_comparable(db: DuckDBPyConnection, baseline: Execution, compared: l
                 f"The baseline {baseline.variant!r} lacks {name!r} for {count(len(unscored), 'trial')}, such as "
                 f"{unscored[0].run_id}. Finish it with `harness eval --resume`, or run it again."
             )
+        _require_enough_trials(list(Counter(trial.case_key for trial in common).values()), repeat, len(compared))
+
+
+def _require_enough_trials(before: list[int], repeat: int, scores: int) -> None:
+    """A gate must be able to fail. `before` has the baseline's number of trials of each case."""
+
+    def is_too_small(baseline: list[int], trials: int) -> bool:
+        return has_too_few_trials([PairedCase([1] * each, [0] * trials) for each in baseline], scores)
+
+    if is_too_small(before, repeat):
+        enough = next(n for n in range(repeat, MAX_TRIALS) if not is_too_small([max(n, each) for each in before], n))
+        again = ", and run the baseline again with it" if is_too_small(before, enough) else ""
+        raise SetupError(
+            f"With {count(len(before), 'case')} and {count(repeat, 'trial')} of each, even a fall from all passing to "
+            f"all failing could be chance, so the gate could never fail. Give --repeat {enough}{again}."
+        )

@@ -20,6 +20,8 @@ from harness.store.database import connect
 
 __tracebackhide__ = True  # pytest then points at the test's own line
 
+ALL_SCORED = "every trial scored"
+
 
 class GateFailed(HarnessError, AssertionError):
     """Raised by `Report.raise_for_status`."""
@@ -129,9 +131,9 @@ def _minimum(group: Group, least: float) -> Check:
 def _all_scored(trials: Sequence[Trial]) -> Check:
     unscored = [trial for trial in trials if trial.unscored]
     if not unscored:
-        return Check("every trial scored", True, f"All of {count(len(trials), 'planned trial')} ran and were scored.")
+        return Check(ALL_SCORED, True, f"All of {count(len(trials), 'planned trial')} ran and were scored.")
     lines = [f"{len(unscored):,} of {count(len(trials), 'planned trial')} went unscored. --resume tries them again."]
-    return Check("every trial scored", False, "\n".join([*lines, *unscored_reasons(unscored)]))
+    return Check(ALL_SCORED, False, "\n".join([*lines, *unscored_reasons(unscored)]))
 
 
 def unscored_reasons(trials: Sequence[Trial]) -> Iterator[str]:
@@ -139,5 +141,5 @@ def unscored_reasons(trials: Sequence[Trial]) -> Iterator[str]:
     reasons = [(why, name, trial) for trial in trials for name, why in trial.unscored.items()]
     for why, _ in Counter(why for why, _, _ in reasons).most_common(5):
         names = dict.fromkeys(name for each, name, _ in reasons if each == why)
-        cases = dict.fromkeys(trial.case.name for each, _, trial in reasons if each == why)
+        cases = dict.fromkeys(trial.name for each, _, trial in reasons if each == why)
         yield f"  {', '.join(names)} of {shorten(', '.join(cases), 80)}: {shorten(why, 300)}"

@@ -17,6 +17,7 @@ from harness.evals.cases import Case
 from harness.evals.tasks import call
 from harness.evals.trial import NotRecorded, Score, Trial, noting_outages
 from harness.runtime.run import recording_of
+from harness.runtime.scope import entering
 from harness.runtime.score import MAX_COMMENT_CHARS, add_score
 
 SCORED_BY = "eval"  # the query for executions knows it too
@@ -93,6 +94,12 @@ async def cut_off(trial: Trial, scorers: Scorers, reason: str) -> None:
         await _store(trial, scorer.name, _CUT_OFF + reason)
 
 
+async def withdraw(trial: Trial, name: str) -> None:
+    """Takes a stored score back, since its scorer has changed."""
+    record = ScoreRecord(name=name, comment="Its scorer has changed since.", who=SCORED_BY)
+    await asyncio.to_thread(add_score, recording_of(trial.run), record, Home.find(), trial.masks)
+
+
 def ran_to_its_end(trial: Trial, case: Case | None) -> bool:
     """For an eval's trial that was read from its cassette, since a process can die between two turns."""
     stored = scores_of(trial.turns[-1]).values()
@@ -116,7 +123,7 @@ async def _score(trial: Trial, scorer: Scorer) -> Score:
     failure = trial.why_failed()
     if failure and scorer.is_pass_or_fail:
         return Score(0.0, failure, passed=False)
-    with noting_outages() as outages:
+    with noting_outages() as outages, entering(masks=trial.masks):  # a judge's run is stored through them too
         given = await call(scorer.function, trial)
     if outages:
         raise RunError(f"A run that it started was cut off. {outages[0]}")
@@ -130,6 +137,7 @@ async def _score(trial: Trial, scorer: Scorer) -> Score:
 async def _store(trial: Trial, name: str, result: Score | str) -> None:
     """`result` is a score, or why there is none. The latter spoils neither a score nor a finished execution."""
     if isinstance(result, str):
+        result = trial.hide(result)
         record = ScoreRecord(name=name, comment=result[:MAX_COMMENT_CHARS], who=SCORED_BY)
     else:
         record = ScoreRecord(

@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Unpack
 
 from harness.agent.tally import SharedBudget
+from harness.cassette.mask.masker import Mask
 from harness.cassette.recording import Recording
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
+from harness.core.home import Home
 from harness.evals.case_files import read_cases
 from harness.evals.cases import Case, content_hashes
 from harness.evals.execution import TrialRunner
+from harness.evals.manifest import Manifest, as_only_writer
 from harness.evals.plan import EvalOptions, make_plan
 from harness.evals.recorded import case_of, conversations
-from harness.evals.report import Report, build_report
+from harness.evals.report import ALL_SCORED, Report, build_report
 from harness.evals.scoring import Scorers, apply_scorers, as_scorers, fail_unanswered, ran_to_its_end
 from harness.evals.tasks import in_parallel
 from harness.evals.trial import GONE, Trial
 from harness.runtime.agent import Agent
 from harness.runtime.live.approval import Approver
+from harness.runtime.protection import masks_for_new_text
 from harness.runtime.run import Run, RunLike
 from harness.runtime.scope import entering
 
@@ -58,22 +62,36 @@ class Eval:
     async def arun(self, agent: Agent, **options: Unpack[EvalOptions]) -> Report:
         names = [scorer.name for scorer in self.scorers]
         plan = await asyncio.to_thread(make_plan, self.name, self.cases, self._hashes, names, agent, options)
-        runner = TrialRunner(
-            agent, plan, self.scorers, self.deps, self.approve, SharedBudget(options.get("budget_usd"))
-        )
-        trials = await runner.run(options.get("concurrency", CONCURRENCY))
-        return await asyncio.to_thread(build_report, plan, trials, names, runner.cleanup_errors)
+        budget, home = SharedBudget(options.get("budget_usd")), Home.find()
+        with as_only_writer(plan.execution, home):
+            manifest = Manifest.load(plan.execution, home)
+            runner = TrialRunner(agent, plan, manifest, self.scorers, self.deps, self.approve, budget)
+            trials = await runner.run(options.get("concurrency", CONCURRENCY))
+            report = await asyncio.to_thread(build_report, plan, trials, names, runner.cleanup_errors)
+            manifest.passed_gate = all(check.passed for check in report.checks if check.name != ALL_SCORED)
+            manifest.save(home)
+        return report
 
     def score(
-        self, runs: Iterable[RunLike], *, concurrency: int = CONCURRENCY, budget_usd: float | None = None
+        self,
+        runs: Iterable[RunLike],
+        *,
+        concurrency: int = CONCURRENCY,
+        budget_usd: float | None = None,
+        mask: Sequence[Mask] = (),
     ) -> list[Trial]:
         """Apply the scorers to runs that exist, each with the turns before it. Their `deps` are no longer there."""
-        return wait_for(self.ascore(runs, concurrency=concurrency, budget_usd=budget_usd))
+        return wait_for(self.ascore(runs, concurrency=concurrency, budget_usd=budget_usd, mask=mask))
 
     async def ascore(
-        self, runs: Iterable[RunLike], *, concurrency: int = CONCURRENCY, budget_usd: float | None = None
+        self,
+        runs: Iterable[RunLike],
+        *,
+        concurrency: int = CONCURRENCY,
+        budget_usd: float | None = None,
+        mask: Sequence[Mask] = (),
     ) -> list[Trial]:
-        trials = [self._recorded_trial(turns) for turns in await asyncio.to_thread(conversations, runs)]
+        trials = [self._recorded_trial(turns, mask) for turns in await asyncio.to_thread(conversations, runs)]
         budget = SharedBudget(budget_usd)
 
         async def work(trial: Trial) -> None:
@@ -90,9 +108,10 @@ class Eval:
         await fail_unanswered(trials)
         return trials
 
-    def _recorded_trial(self, turns: list[Recording]) -> Trial:
+    def _recorded_trial(self, turns: list[Recording], given: Sequence[Mask]) -> Trial:
         case = self._case_tagged(turns[-1].started.tags) or case_of(turns)
-        trial = Trial(case, [Run(turn, turn.output) for turn in turns], GONE)
+        masks = masks_for_new_text(turns[-1], given, Home.find(), "its scorers' comments")
+        trial = Trial(case, [Run(turn, turn.output) for turn in turns], GONE, masks=masks)
         trial.is_rescored = "eval.execution" in turns[-1].started.tags
         return trial
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from harness.cassette.mask.masker import Mask
+from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.recording import Recording
 from harness.core.errors import HarnessError
 from harness.core.values import ToolCall
@@ -66,6 +66,14 @@ class Trial:
         self._deps = deps
         # Unmasked where the trial has just run, so that a mask changes no score.
         self.turns = [recording_of(run) for run in runs]
+
+    @property
+    def name(self) -> str:
+        """Its case's, as reports show it."""
+        return self.case.name_behind(self.hide)
+
+    def hide(self, text: str) -> str:
+        return Masker(self.masks).text(text)
 
     @property
     def run(self) -> Run:

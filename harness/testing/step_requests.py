@@ -30,7 +30,8 @@ class StepRequests:
 
     async def of(self, step: Step) -> tuple[AgentConfig, Shared, History]:
         request = step.attempt.request
-        today = None if self._as_recorded else next((m for m in self._agent.family() if m.name == step.agent), None)
+        named = next((member for member in self._agent.family() if member.name == step.agent), None)
+        today = None if self._as_recorded else named if address.agent_of(step.at) else self._agent
         agent = today or self._agent.varied(protocol=request.protocol)
         if agent.protocol != request.protocol:
             raise SetupError(f"Run {self._kept.id} has {request.protocol} tool calls, and {agent.name} no longer does.")

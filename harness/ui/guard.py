@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import secrets
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -35,6 +36,35 @@ async def only_our_own_pages(request: web.Request, handler: Handler) -> web.Stre
     if from_elsewhere or headers.get("Origin", ours) != ours:
         raise web.HTTPForbidden(text="The viewer answers only to its own pages.")
     return await handler(request)
+
+
+class Tokens:
+    """Other users of the machine can reach the port too. A link's token becomes a cookie, so addresses stay clean."""
+
+    def __init__(self) -> None:
+        self.lasting = secrets.token_urlsafe(24)
+        self._unused: set[str] = set()
+
+    def for_one_use(self) -> str:
+        """For a browser's command line, which other users can read."""
+        self._unused.add(token := secrets.token_urlsafe(24))
+        return token
+
+    @web.middleware
+    async def require(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        cookie, given = f"harness-{request.url.port}", request.query.get("token", "")  # ports share their cookies
+        if self._is_lasting(given) or given in self._unused:
+            self._unused.discard(given)
+            clean = request.rel_url.without_query_params("token")
+            response = web.Response(status=307, headers={"Location": "/" + str(clean).lstrip("/")})
+            response.set_cookie(cookie, self.lasting, httponly=True, samesite="Lax")
+            return response
+        if not self._is_lasting(request.cookies.get(cookie, "")):
+            raise web.HTTPForbidden(text="Open the link that `harness ui` printed. It has a token.")
+        return await handler(request)
+
+    def _is_lasting(self, token: str) -> bool:
+        return token.isascii() and secrets.compare_digest(token, self.lasting)
 
 
 def require_origin(request: web.Request) -> None:

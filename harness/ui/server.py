@@ -39,10 +39,10 @@ _PAGES: dict[str, Page] = {
 
 
 @asynccontextmanager
-async def serving(home: Home, port: int = 0, *, read_only: bool = False) -> AsyncIterator[str]:
+async def serving(home: Home, tokens: guard.Tokens, port: int = 0, *, read_only: bool = False) -> AsyncIterator[str]:
     """Yields the viewer's URL. Port 0 is any free one."""
     runner = web.AppRunner(
-        _application(home, read_only),
+        _application(home, tokens, read_only),
         access_log=None,
         shutdown_timeout=0.5,
         max_line_size=_MAX_ADDRESS_BYTES,
@@ -56,14 +56,14 @@ async def serving(home: Home, port: int = 0, *, read_only: bool = False) -> Asyn
         await runner.cleanup()
 
 
-def _application(home: Home, read_only: bool) -> web.Application:
+def _application(home: Home, tokens: guard.Tokens, read_only: bool) -> web.Application:
     answer = partial(_answer, home, read_only)
 
     async def save_score(request: web.Request) -> web.Response:
         guard.require_origin(request)
         return await answer(reviewing.save, request)
 
-    app = web.Application(middlewares=[guard.only_our_own_pages])
+    app = web.Application(middlewares=[guard.only_our_own_pages, tokens.require])
     app.on_response_prepare.append(guard.add_headers)
     for path, page in _PAGES.items():
         app.router.add_get(path, partial(answer, page))

@@ -32,7 +32,8 @@ def test_a_run_that_a_tool_starts_inherits_masks_tags_and_budget(home):
     assert (run.reason, run.cost_usd, len(requests(inner))) == ("cost_usd", 2, 2)
     assert files_with(home, ADDRESS) == []
     with harness.connect() as db:
-        assert db.sql("select tags['customer'], sum(cost_usd) from model_calls group by 1").fetchall() == [("acme", 2)]
+        query = "select tags['customer'], sum(c.cost_usd) from model_calls c join runs using (run_id) group by 1"
+        assert db.sql(query).fetchall() == [("acme", 2)]
 
 
 def test_text_for_a_masked_run_takes_its_living_agents_masks_or_is_refused(home):

@@ -15,6 +15,7 @@ from harness.cli.options import HomeOption, use_home
 from harness.cli.output import err, text
 from harness.core.errors import SetupError
 from harness.core.home import Home
+from harness.ui.guard import Tokens
 from harness.ui.server import serving
 
 
@@ -30,16 +31,17 @@ def command(
 
 
 async def _serve(home: Home, port: int, browser: bool, read_only: bool) -> None:
+    tokens = Tokens()
     async with AsyncExitStack() as stack:
         try:
-            url = await stack.enter_async_context(serving(home, port, read_only=read_only))
+            url = await stack.enter_async_context(serving(home, tokens, port, read_only=read_only))
         except OSError as error:
             cause = os.strerror(error.errno or 0)
             raise SetupError(f"Cannot listen on port {port}: {cause}. Pass another --port, or 0 for any.") from None
-        print(url, flush=True)
+        print(f"{url}/?token={tokens.lasting}", flush=True)
         err().print(text(f"Showing the runs of {home.root}. Ctrl-C stops the viewer.", "dim"))
         if browser:
-            await asyncio.to_thread(webbrowser.open, url)
+            await asyncio.to_thread(webbrowser.open, f"{url}/?token={tokens.for_one_use()}")
         await asyncio.Event().wait()
 
 

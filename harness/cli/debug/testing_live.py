@@ -56,8 +56,10 @@ class LiveTest:
             _say("The answers were not judged. --scorer does that.", "dim")
         if not_run := self._repeat * len(tasks) - len(after):
             _say(f"The budget ran out with {count(not_run, 'run')} to go.", "yellow")
+        if not_judged := bool(after) and verdicts.keys() == {"not_comparable"}:
+            _say("No run could be compared, so nothing was tested. --live-tools lets the tools run.", "yellow")
         allowed = {"passed", "not_comparable"} if allow_unrecorded else {"passed"}
-        return int(bool(not_run or verdicts.keys() - allowed))
+        return int(bool(not_run or not_judged or verdicts.keys() - allowed))
 
     def each_step(self, model: str | None, base_url: str | None) -> int:
         with entering(shared=self._budget):

@@ -32,6 +32,9 @@ def command(
     concurrency: ConcurrencyOption = CONCURRENCY,
     budget: BudgetOption = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish the variant's latest execution.")] = False,
+    rerun: Annotated[
+        bool, typer.Option("--rerun", help="With --resume, start trials anew whose tools have already acted.")
+    ] = False,
     tag: options.TagOption = None,
     baseline: Annotated[
         str | None, typer.Option(metavar="VARIANT", help="Exit 1 if worse than this one.", rich_help_panel=_GATE)
@@ -57,6 +60,7 @@ def command(
     """Run an agent on a suite of cases, score the runs, and compare them with a baseline's."""
     options.use_home(home)
     chosen: dict[str, Any] = {"variant": variant, "only": case or (), "repeat": repeat, "resume": resume, "keep": keep}
+    chosen["rerun"] = rerun
     held_to: dict[str, Any] = {"baseline": baseline, "gate": gate or (), "minimum": _minimums(minimum)}
     tags = options.parse_pairs(tag) | {"eval.source": suite}
     loaded, tried = load_suite(suite, scorer), agents.load_agent(agent, model, base_url)

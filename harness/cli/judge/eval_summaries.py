@@ -20,7 +20,7 @@ _MOST_LEADS = 20
 def as_json(report: Report) -> dict[str, Any]:
     trials = [
         {
-            "case": trial.case.name,
+            "case": trial.name,
             "trial": trial.number,
             "run_ids": [run.id for run in trial.runs],
             "scores": {name: score.value for name, score in trial.scores.items()},

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from harness.cli import options
+from harness.cli.agents import MaskOption, masks_given
 from harness.cli.judge.eval_options import SUITE_HELP, BudgetOption, ConcurrencyOption, ScorerOption, load_suite
 from harness.cli.output import err, print_rows, text
 from harness.core.errors import SetupError
@@ -31,6 +32,7 @@ def command(
     until: options.UntilOption = None,
     concurrency: ConcurrencyOption = CONCURRENCY,
     budget: BudgetOption = None,
+    mask: MaskOption = None,
     style: options.TabularFormatOption = "table",
     home: options.HomeOption = None,
 ) -> None:
@@ -42,7 +44,9 @@ def command(
     where = RunFilter.parse(scores=score, since=since, until=until, agent=agent, tags=options.parse_pairs(tag))
     if suite and where == RunFilter():
         where = RunFilter(tags={"eval.suite": loaded.name})
-    trials = loaded.score(matching_runs(where), concurrency=concurrency, budget_usd=budget)
+    trials = loaded.score(
+        matching_runs(where), concurrency=concurrency, budget_usd=budget, mask=masks_given(mask, None)
+    )
     values = {
         each.name: [t.scores[each.name].value for t in trials if each.name in t.scores] for each in loaded.scorers
     }

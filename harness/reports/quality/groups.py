@@ -46,6 +46,10 @@ def summarise(score: str, name: str | None, trials: Sequence[TrialScore]) -> Gro
     paid = [trial for trial in trials if trial.has_case or trial.value is not None]
     unpriced, passes = sum(trial.unpriced_calls for trial in paid), sum(map(sum, verdicts))
     cost = _known_total((trial.cost_usd for trial in paid), unpriced)
+    # Only a judged trial can pass. An attempt at it that was cut off counts toward what its pass cost.
+    judged_cases = {trial.case_key for trial in scored}
+    judged = [each for each in paid if each.value is not None or (each.is_superseded and each.case_key in judged_cases)]
+    judged_cost = _known_total((trial.cost_usd for trial in judged), sum(trial.unpriced_calls for trial in judged))
     judge_unpriced = sum(trial.judge_unpriced_calls for trial in trials)
     return Group(
         score=score,
@@ -59,7 +63,7 @@ def summarise(score: str, name: str | None, trials: Sequence[TrialScore]) -> Gro
         is_rate=is_rate,
         pass_all=pass_all,
         pass_any=pass_any,
-        cost_per_pass_usd=cost / passes if cost is not None and passes else None,
+        cost_per_pass_usd=judged_cost / passes if judged_cost is not None and passes else None,
         cost_usd=cost,
         unpriced_calls=unpriced,
         judge_cost_usd=_known_total((trial.judge_cost_usd for trial in trials), judge_unpriced),

@@ -85,9 +85,11 @@ def permutation_p(cases: Sequence[PairedCase], shuffles: int = SHUFFLES) -> floa
     return min(1.0, 2 * (tail + 1) / (shuffles + 1))
 
 
-def has_too_few_trials(cases: Sequence[PairedCase]) -> bool:
+def has_too_few_trials(cases: Sequence[PairedCase], comparisons: int = 1) -> bool:
     """Even the clearest result that they could give would be put down to chance."""
-    return sum(_log_choose(len(case.a) + len(case.b), len(case.a)) for case in cases) <= math.log(2 / ALPHA)
+    return sum(_log_choose(len(case.a) + len(case.b), len(case.a)) for case in cases) <= math.log(
+        2 * comparisons / ALPHA
+    )
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

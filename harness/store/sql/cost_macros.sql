@@ -12,7 +12,10 @@ CREATE MACRO internal.within(moment, since, until, time_zone) AS
 
 -- `run_ids` is a list, such as (SELECT list(run_id) FROM runs WHERE agent = 'support'). NULL stands for all runs.
 CREATE MACRO internal.runs_among(run_ids) AS TABLE
-FROM runs WHERE run_ids IS NULL OR run_id IN (SELECT unnest(run_ids::VARCHAR[]));
+FROM runs
+WHERE (run_ids IS NULL OR run_id IN (SELECT unnest(run_ids::VARCHAR[])))
+  -- A kept baseline is here to be compared with. It was paid for where it ran.
+  AND coalesce(source, '') NOT LIKE '%/cassettes/evals/%';
 
 -- What each run spent under each key of a grouping. Days are moved by `shift`, to line two periods up.
 CREATE MACRO internal.cost_facts(grouped_by, since, until, time_zone, shift, run_ids) AS TABLE

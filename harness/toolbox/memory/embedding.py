@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
@@ -96,7 +97,8 @@ def _downloaded(name: str) -> str:
     hub = import_extra("huggingface_hub", "memory")
     try:
         cached = hub.try_to_load_from_cache(DEFAULT_MODEL, name)
-        return cached if isinstance(cached, str) else str(hub.hf_hub_download(DEFAULT_MODEL, name))
+        with patch.object(hub.constants, "HF_HUB_DISABLE_TELEMETRY", True):  # else it reports what runs it
+            return cached if isinstance(cached, str) else str(hub.hf_hub_download(DEFAULT_MODEL, name))
     except Exception as error:
         advice = f"Give embed= a folder that holds its {' and '.join(_FILES)}."
         raise SetupError(f"Cannot download the embedding model {DEFAULT_MODEL}: {error} {advice}") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from functools import partial
@@ -16,7 +17,9 @@ from harness.cassette.mask.masker import is_masked
 from harness.cassette.mask.secrets import Secrets
 from harness.core.errors import SetupError, ToolError
 from harness.core.jsonio import canonical, well_formed
+from harness.runtime.scope import current_scope
 from harness.toolbox.memory.embedding import Embed, embed_with_onnx, off_the_loop
+from harness.toolbox.memory.sandbox import SandboxNotes
 from harness.toolbox.memory.store import Note, NoteStore
 
 MAX_CHARS = 2000  # of a note or a query: about as much as the default model reads
@@ -45,11 +48,17 @@ class Memory:
             raise SetupError(f"results= takes a number from 1 to {MAX_RESULTS}, not {results!r}.")
         if not callable(embed):
             embed = partial(embed_with_onnx, None if embed is None else _absolute(embed))
-        self._store, self._per, self._results = NoteStore(_absolute(folder), embed), per, results
+        self._real, self._per, self._results = NoteStore(_absolute(folder), embed), per, results
+        self._sandboxes: defaultdict[str, SandboxNotes] = defaultdict(partial(SandboxNotes, self._real, embed))
         self._tools = [
             Tool(self._remember, name="remember", idempotent=True),
             Tool(self._recall, name="recall", read_only=True),
         ]
+
+    @property
+    def _store(self) -> NoteStore | SandboxNotes:
+        sandbox = current_scope().sandbox
+        return self._sandboxes[sandbox] if sandbox else self._real
 
     def connect(self) -> AbstractAsyncContextManager[Sequence[Tool]]:
         """Opens nothing: the store and the model wait for the first call."""
