@@ -25,9 +25,9 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from harness.cassette.changes import LIST_NAME
 from scale_data import fill
 
-from harness.cassette.changes import LIST_NAME
 from harness.core.home import Home
 from harness.reports.dashboards.panels import find_dashboards
 
@@ -139,31 +139,27 @@ def viewer(home: Home) -> None:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [*HARNESS, "ui", "--home", str(home.root), "--port", str(port), "--no-open"]
-    server = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
     try:
+        token = server.stdout.readline().strip().rpartition("=")[2]
         pages = {"runs": "/", "runs by cost": "/?sort=cost", "runs, searched": "/?q=needle"}
         pages["one run"] = f"/runs/{max(home.runs.glob('*.jsonl')).stem}"
         pages["one conversation"] = pages["one run"].replace("/runs/", "/conversations/")
         pages |= {"conversations": "/?whole=1", "next unscored": f"{pages['one run']}/next", "quality": "/quality"}
         pages |= {f"dashboard {name}": f"/dashboards/{name}" for name in find_dashboards(home)}
         for name, path in pages.items():
-            report(f"viewer: {name}", statistics.median(page_seconds(port, path) for _ in range(REPEATS)))
+            report(f"viewer: {name}", statistics.median(page_seconds(port, token, path) for _ in range(REPEATS)))
     finally:
         print(f"The viewer holds {resident_mebibytes(psutil.Process(server.pid)):.0f} MiB.")
         server.terminate()
         server.wait()
 
 
-def page_seconds(port: int, path: str) -> float:
+def page_seconds(port: int, token: str, path: str) -> float:
     connection = http.client.HTTPConnection("127.0.0.1", port)
-    for _ in range(100):
-        try:
-            connection.connect()
-            break
-        except ConnectionRefusedError:
-            time.sleep(0.1)
+    connection.connect()
     began = time.perf_counter()
-    connection.request("GET", path)
+    connection.request("GET", path, headers={"Cookie": f"harness-{port}={token}"})
     with connection.getresponse() as response:
         if not response.read() or response.status not in (200, 302):
             raise SystemExit(f"{path} gave status {response.status}")

@@ -48,6 +48,7 @@ class AgentConfig:
     cache: bool | Literal["5m", "1h"] | None = None  # by default, on for an agent with tools
     protocol: Literal["native", "text"] = "native"
     base_url: str | None = None
+    api_key: str | None = field(default=None, repr=False)  # for a server other than the provider's own
     client: Any = field(default=None, repr=False)  # the user's own SDK client
     retries: int = 3  # further attempts at a model call
     context_window: int | None = None  # tokens, for a model that genai-prices does not know
@@ -100,7 +101,7 @@ class AgentConfig:
 
     @cached_property
     def endpoint(self) -> Model:
-        return find_model(self.model, self.base_url, self.client)
+        return find_model(self.model, self.base_url, self.client, self.api_key)
 
     @cached_property
     def own_tools(self) -> list[Tool]:

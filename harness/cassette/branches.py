@@ -15,7 +15,6 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from harness.cassette import scores_file
-from harness.cassette.changes import announce
 from harness.cassette.locate import cassette_of, note_later_run
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
@@ -64,7 +63,6 @@ def receive(home: Home, runs: Sequence[Recording], data: bytes | None = None) ->
     path = received.path = stale or _unused_branch(related[0] if related else home.cassette(runs[0].id))
     with _unless_changed(path, arriving):
         write_whole(path, data) if data else save(path, (event for run in runs for event in run.events))
-    announce(path)
     for run in runs:
         before = loaded_from.get(run.id, home.cassette(run.id))
         if before != path and all(fullness(run) > fullness(copy) for copy in copies[run.id]):

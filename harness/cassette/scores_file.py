@@ -20,7 +20,6 @@ from typing import BinaryIO
 import msgspec
 from msgspec import structs
 
-from harness.cassette.changes import announce
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore, ScoreRecord, combine
 from harness.core.errors import CassetteError
@@ -141,7 +140,6 @@ def _appending(cassette: Path) -> Iterator[BinaryIO]:
                 fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may share the descriptor
     except OSError as error:
         raise CassetteError(f"Cannot write {path}: {error.strerror}.") from None
-    announce(cassette)
 
 
 def _tail(file: BinaryIO) -> bytes:

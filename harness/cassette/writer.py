@@ -13,7 +13,7 @@ from types import TracebackType
 from typing import Self
 from weakref import WeakSet
 
-from harness.cassette import changes, recent
+from harness.cassette import recent
 from harness.cassette.codec import HEADER
 from harness.cassette.reader import parse
 from harness.core.errors import CassetteError
@@ -48,8 +48,6 @@ class Writer:
                 raise CassetteError(f"{path} was removed just now.")
             self._catch_up()
             self._remembers = is_conversation
-            if self.before.by_id:
-                changes.announce(path)
         except BaseException as error:
             self.close()
             raise self._cannot_write(error) if isinstance(error, OSError) else error from None
@@ -82,7 +80,6 @@ class Writer:
             if self._fd >= 0:
                 if self._remembers and not self._broken:
                     recent.keep(self.before.hand_out(), self._fd)
-                changes.announce(self.path)
                 fcntl.flock(self._fd, fcntl.LOCK_UN)  # a child that is about to exec may share the descriptor
                 self._drop_descriptor()
 

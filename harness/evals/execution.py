@@ -190,7 +190,8 @@ class TrialRunner:
             return trial
         if self.plan.rerun or not (self._has_acted(turns) or (is_whole and self.deps)):
             return None
-        if not (self.deps or is_whole or trial.is_masked) and await self._finished(trial):
+        can_go_on = trial.run.status != "completed" or not stored  # else it was told of an outage, and answered
+        if can_go_on and not (self.deps or is_whole or trial.is_masked) and await self._finished(trial):
             return trial
         why = "Its tools have run, and what it needs of them was not stored. --rerun starts it anew."
         trial.unscored |= {scorer.name: why for scorer in missing if scorer.name not in trial.scores}

@@ -123,7 +123,8 @@ async def _score(trial: Trial, scorer: Scorer) -> Score:
     failure = trial.why_failed()
     if failure and scorer.is_pass_or_fail:
         return Score(0.0, failure, passed=False)
-    with noting_outages() as outages, entering(masks=trial.masks):  # a judge's run is stored through them too
+    # A judge's run holds the trial's text, so it takes its masks and is pruned with it.
+    with noting_outages() as outages, entering(masks=trial.masks, tags={"eval.judged": trial.run.id}):
         given = await call(scorer.function, trial)
     if outages:
         raise RunError(f"A run that it started was cut off. {outages[0]}")

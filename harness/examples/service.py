@@ -1,5 +1,6 @@
 """A support desk as a web service, with approvals, a daily cap for each customer, feedback and a clean shutdown.
 
+E-mail addresses are masked, so set HARNESS_SEAL_KEY: a later turn or an approval by id needs the originals.
 Start it with `python -m harness.examples.service`. It trusts the headers X-Customer and X-Operator, so it belongs
 behind a gateway that signs people in and sets them. They are account ids, so that no mask needs to hide them.
 """
@@ -12,6 +13,7 @@ from dataclasses import asdict
 from typing import TypeVar
 
 from aiohttp import web
+from bs4.dammit import UnicodeDammit
 from pydantic import BaseModel, StrictBool, ValidationError
 
 import harness
@@ -33,6 +35,7 @@ agent = Agent(
     name="support",
     system="You work at a shop's support desk. Be brief.",
     tools=[refund],
+    mask=[r"[\w.+-]+@[\w-]+(\.[\w-]+)+"],
     limits=Limits(steps=5, seconds=60, daily_usd=2, daily_per="customer"),
 )
 
@@ -71,8 +74,7 @@ async def decide(request: web.Request) -> web.Response:
 async def rate(request: web.Request) -> web.Response:
     feedback, run = await _body(request, Feedback), await _customers_run(request)
     who = _header(request, "X-Customer")
-    mask = request.app[AGENT].mask  # a comment can hold what a prompt can
-    await asyncio.to_thread(harness.score, run, "helpful", feedback.good, comment=feedback.comment, who=who, mask=mask)
+    await asyncio.to_thread(harness.score, run, "helpful", feedback.good, comment=feedback.comment, who=who)
     return web.json_response(run.scores)
 
 
@@ -124,7 +126,10 @@ async def _body(request: web.Request, kind: type[Body]) -> Body:
 def _header(request: web.Request, name: str) -> str:
     if not (value := request.headers.get(name)):
         raise web.HTTPUnauthorized(text=f"{name} is missing.")
-    return value
+    return (
+        UnicodeDammit(value.encode(errors="surrogateescape"), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+        or ""
+    )
 
 
 if __name__ == "__main__":

@@ -57,9 +57,12 @@ class GeminiClient:
         return headers
 
 
-def shared_gemini_client(provider: Provider, base_url: str | None) -> GeminiClient:
+def shared_gemini_client(provider: Provider, base_url: str | None, other_key: str | None) -> GeminiClient:
     settings = (os.environ.get(name, "").strip() for name in (*_SETTINGS, "GOOGLE_APPLICATION_CREDENTIALS"))
-    return _build(provider, base_url, checked_key(provider), *settings)
+    project, *rest = settings
+    if other_key is not None:  # with no project, Google's default credentials stay out of it
+        return _build(provider, base_url, other_key, "", *rest)
+    return _build(provider, base_url, checked_key(provider), project, *rest)
 
 
 @lru_cache(maxsize=64)

@@ -34,11 +34,11 @@ class Model(Protocol):
         """Make one attempt, and feed whatever comes of it to `response`."""
 
 
-def find_model(model: str | Model, base_url: str | None, client: Any) -> Model:
+def find_model(model: str | Model, base_url: str | None, client: Any, api_key: str | None = None) -> Model:
     if model == TRIAL:
         return TrialModel()
     if isinstance(model, str) and model.strip():
-        return RemoteModel(model.strip(), base_url, client)
+        return RemoteModel(model.strip(), base_url, client, api_key)
     if isinstance(model, str) or not hasattr(model, "send"):
         raise SetupError(f'model= takes a name such as "claude-sonnet-5" or "openai:NAME", not {model!r}.')
     return model

@@ -15,7 +15,7 @@ from harness.core.home import Home
 from harness.core.values import Charge, Price
 from harness.events import ModelFailed, ModelFinished, ModelRequested
 from harness.providers import catalogue
-from harness.providers.table import BEDROCK, VERTEX
+from harness.providers.table import BEDROCK, BY_PREFIX, VERTEX
 
 _VERTEX_LOCATION = re.compile(r"/locations/([\w-]+)/")
 
@@ -33,7 +33,12 @@ class Prices:
             return cls()
         except (OSError, ValueError, RecursionError) as error:
             raise SetupError(f"Cannot read {home.prices} as UTF-8 TOML: {error}") from None
-        return cls({model: _own_price(table, f"{home.prices}, [{model}]") for model, table in tables.items()})
+        own: dict[str, Price] = {}
+        for name, table in tables.items():
+            price, model = _own_price(table, where := f"{home.prices}, [{name}]"), _as_recorded(name, where)
+            if own.setdefault(model, price) != price:
+                raise SetupError(f"{where}: another table prices the same model otherwise. Keep one of them.")
+        return cls(own)
 
     def find(self, provider: str, *models: str, when: float, charge: Charge | None = None) -> Price | None:
         """The price of the first of `models` that has one, at a Unix time, for a charge's mode and size."""
@@ -87,6 +92,15 @@ def _scaled_to(charge: Charge, stated_usd: float) -> Charge:
     fees = {name: fee * scale for name, fee in (rates.pop("tool_fees") or {}).items()}
     scaled = {bucket: rate * scale for bucket, rate in rates.items() if rate is not None}
     return structs.replace(charge, price=Price(**scaled, tool_fees=fees or None))
+
+
+def _as_recorded(name: str, where: str) -> str:
+    """A model may be named as `Agent` takes it, while calls are recorded under their provider's id."""
+    prefix, colon, model = name.partition(":")
+    is_miscased = colon and prefix not in BY_PREFIX and prefix.lower() in BY_PREFIX
+    if is_miscased or name.split() != [name] or (colon and not (prefix and model)) or "*" in name:
+        raise SetupError(f'{where}: this name matches no model. Write it whole, as in ["openai:gpt-5"] or ["gpt-5"].')
+    return f"{BY_PREFIX[prefix].id}:{model}" if colon and prefix in BY_PREFIX else name
 
 
 def _own_price(table: Any, where: str) -> Price:

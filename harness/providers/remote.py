@@ -29,7 +29,7 @@ class RemoteModel:
     price: Price | None = None
     is_real = True
 
-    def __init__(self, model: str, base_url: str | None, client: Any) -> None:
+    def __init__(self, model: str, base_url: str | None, client: Any, api_key: str | None = None) -> None:
         prefix, _, self.name = model.partition(":")
         if not (prefix in table.BY_PREFIX and self.name):  # other colons belong to the name, as in llama3:8b
             prefix, self.name = sdk_of(client) or "anthropic", model
@@ -42,8 +42,13 @@ class RemoteModel:
         sdk = table.default_provider(self.api).id
         if client is not None and self._named is table.GEMINI:
             raise SetupError("A gemini: model takes no client=. It reads the same variables as Google's SDK.")
-        if client is not None and (sdk_of(client) != sdk or base_url):
-            raise SetupError(f"client= must be a client of the {sdk} SDK, and goes without base_url=.")
+        if client is not None and (sdk_of(client) != sdk or base_url or api_key):
+            raise SetupError(f"client= must be a client of the {sdk} SDK, and goes without base_url= or api_key=.")
+        if api_key is not None and not (
+            isinstance(api_key, str) and api_key.isascii() and api_key.strip().isprintable()
+        ):
+            raise SetupError("api_key= takes a key as text, and this holds a character that no key has.")
+        self._api_key = (api_key or "").strip()
         self._own_client = None if client is None else SdkClient.around(client)
         self._cloud = table.of_client(client)
         self._given_url = self._own_client.base_url if self._own_client else base_url
@@ -85,7 +90,14 @@ class RemoteModel:
         if self._own_client:
             return self._own_client
         shared = shared_gemini_client if self._named is table.GEMINI else shared_sdk_client
-        return shared(self._named_provider(), self._url())
+        return shared(self._named_provider(), self._url(), self._other_key())
+
+    def _other_key(self) -> str | None:
+        """None where the provider's own credentials go: to its hosts, and to the URL in its own variable."""
+        named, url = self._named_provider(), (self._given_url or "").rstrip("/")
+        is_own_host = url.startswith("https://") and table.of_url(url) is named
+        is_own = not url or is_own_host or url == named.url_from_environment().rstrip("/")
+        return self._api_key or (None if is_own else table.key_for(url))
 
     def accepted_params(self, params: Json) -> Json:
         """The parameters as the provider takes them. The same object if they are that already."""
@@ -99,7 +111,7 @@ class RemoteModel:
 
         client = self.client()
         try:
-            async with client.post(_http_request(request, client)) as (head, chunks):
+            async with client.post(_http_request(request, client, response.is_masked)) as (head, chunks):
                 response.begin(head.status_code, head.headers)
                 async for chunk in chunks:
                     response.feed(chunk)
@@ -134,7 +146,7 @@ class RemoteModel:
         return adjustments_for(provider, self.api, self.name)
 
 
-def _http_request(request: ModelRequested, client: Client) -> HttpRequest:
+def _http_request(request: ModelRequested, client: Client, is_masked: bool) -> HttpRequest:
     wire_format, given, quirks = FORMATS[request.api], request.params.value, request.quirks or Quirks()
     params = without(given, *_NOT_IN_THE_BODY) | given.get("extra_body", {})
     headers = {"content-type": "application/json", **given.get("extra_headers", {})}
@@ -142,6 +154,7 @@ def _http_request(request: ModelRequested, client: Client) -> HttpRequest:
         headers["anthropic-beta"] = ",".join(given["betas"])
     if table.is_on_loopback(client.base_url):
         headers[table.ATTEMPT_HEADER] = f"{request.run_id}/{request.id}"
+        headers |= {table.MASKED_HEADER: "1"} if is_masked else {}
     return HttpRequest(
         wire_format.path_for(params),
         partial(wire_format.encode, params, request.history, quirks),

@@ -82,8 +82,10 @@ class SdkClient:
         return response
 
 
-def shared_sdk_client(provider: table.Provider, base_url: str | None) -> SdkClient:
+def shared_sdk_client(provider: table.Provider, base_url: str | None, other_key: str | None) -> SdkClient:
     """One for each endpoint and key, since an SDK's client is slow to build."""
+    if other_key is not None:  # with a key given, the SDKs look for no credentials of their own
+        return _build(provider, base_url, other_key or _NO_KEY, None)
     return _build(provider, base_url, checked_key(provider), os.environ.get("ANTHROPIC_AUTH_TOKEN"))
 
 

@@ -17,6 +17,7 @@ from harness.core.values import Api
 
 # Our loop sends it to loopback servers, so that our own proxy counts the call once. On a reply it means "played back".
 ATTEMPT_HEADER = "x-harness-attempt"
+MASKED_HEADER = "x-harness-masked"  # the sender stores this call through masks that a proxy lacks
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ ANTHROPIC = Provider(
 )
 OPENAI = Provider(
     "openai",
-    hosts=r"api\.openai\.com",
+    hosts=r"([a-z]{2}\.)?api\.openai\.com",
     prefixes={"openai": "openai", "openai-responses": "openai-responses"},
     url="https://api.openai.com/v1",
     url_variable="OPENAI_BASE_URL",
@@ -84,6 +85,7 @@ BEDROCK_MANTLE = Provider(
 AZURE = Provider(
     "azure",
     hosts=r".+\.(openai|cognitiveservices|services\.ai)\.azure\.com",
+    key_variables=("AZURE_OPENAI_API_KEY",),
     clients=("AzureOpenAI", "AnthropicFoundry"),
 )
 CLAUDE_ON_AWS = Provider(
@@ -92,14 +94,32 @@ CLAUDE_ON_AWS = Provider(
 CLAUDE_ON_GOOGLE = Provider(
     "anthropic-google", hosts=r"claude\.googleapis\.com", clients=("AnthropicGoogleCloud",), priced_as="anthropic"
 )
-GROQ = Provider("groq", hosts=r"api\.groq\.com")
-MISTRAL = Provider("mistral", hosts=r"api\.mistral\.ai")
+GROQ = Provider("groq", hosts=r"api\.groq\.com", key_variables=("GROQ_API_KEY",))
+MISTRAL = Provider("mistral", hosts=r"api\.mistral\.ai", key_variables=("MISTRAL_API_KEY",))
 
 PROVIDERS = (
     ANTHROPIC, OPENAI, DEEPSEEK, GEMINI, VERTEX, BEDROCK, BEDROCK_MANTLE, AZURE, CLAUDE_ON_AWS, CLAUDE_ON_GOOGLE, GROQ,
     MISTRAL,
 )  # fmt: skip
 BY_PREFIX = {prefix: provider for provider in PROVIDERS for prefix in provider.prefixes}
+
+
+_GATEWAY_KEYS = {
+    "openrouter.ai": "OPENROUTER_API_KEY",
+    "api.together.xyz": "TOGETHER_API_KEY",
+    "api.fireworks.ai": "FIREWORKS_API_KEY",
+    "api.cerebras.ai": "CEREBRAS_API_KEY",
+    "api.x.ai": "XAI_API_KEY",
+}
+
+
+def key_for(url: str) -> str:
+    """The key in the variable of whoever is at this address, if we know them."""
+    parts = urlsplit(url)
+    if parts.scheme != "https":
+        return ""
+    owner = of_url(url)
+    return owner.key() if owner else os.environ.get(_GATEWAY_KEYS.get(parts.hostname or "", ""), "").strip()
 
 
 def default_provider(api: Api) -> Provider:

@@ -21,7 +21,7 @@ A = TypeVar("A", bound=AgentConfig)
 
 _USER_INFO = re.compile(r"(?<=://)[^/]*@")  # a password in a URL
 _OF_THE_MODEL = {"price": None, "context_window": None}  # what was given for one model does not hold for another
-_OF_THE_PROVIDER = {"base_url": None, "client": None}
+_OF_THE_PROVIDER = {"base_url": None, "client": None, "api_key": None}
 LEFT_OUT = "left_out"  # in an agent's `rerouted`: the names of the settings that did not go along to its new model
 
 
@@ -96,6 +96,8 @@ def with_changes(agent: A, changes: dict[str, Any]) -> A:
     """Another model or base URL reaches sub-agents too, so that nothing goes to the old one by surprise."""
     changes = given(changes)
     routing: dict[str, Any] = {name: changes[name] for name in ("model", "base_url") if name in changes}
+    if routing.get("base_url", agent.base_url) != agent.base_url:
+        routing["api_key"] = None  # it was for the other server
     if not routing:
         return agent.varied(**changes) if changes else agent
     if "model" in routing:

@@ -198,6 +198,8 @@ async def live_run(
     else:
         writer = _open(partial(new_cassette, home, started.run_id))
     recorder.write_to(writer)
+    if writer:
+        ship(home, writer.path, is_open=True)
     try:
         yield LiveRun(agent, caller, live, budget)
     finally:

@@ -17,12 +17,14 @@ from typing import BinaryIO
 
 import msgspec
 
+from harness.cassette.reader import is_being_written
 from harness.core.home import Home
 from harness.core.ids import new_id
 from harness.shipping.destination import Destination, DestinationError, Folder
 from harness.shipping.uploads import parts_prefix
 
 QUIET_SECONDS = 3600.0
+_OPEN = "open-"
 
 
 class _Progress(msgspec.Struct):
@@ -33,17 +35,37 @@ class _Progress(msgspec.Struct):
     length: int
 
 
-def add(home: Home, name: str) -> None:
-    """A mark of its own each time, since an upload that is under way may have read the file already."""
-    (home.prepare(_folder(home)) / f"{name}.{new_id()}.unsent").touch()
+def add(home: Home, name: str, *, is_open: bool = False) -> None:
+    """A mark of its own each time, since an upload that is under way may have read the file already.
+
+    The mark of an open cassette counts once its writer is gone, so that a killed run is shipped too.
+    """
+    (home.prepare(_folder(home)) / f"{name}.{_OPEN * is_open}{new_id()}.unsent").touch()
 
 
 def unsent(home: Home) -> dict[str, list[Path]]:
     """The marks, by the name of the cassette or scores file."""
     marks: dict[str, list[Path]] = {}
     for mark in sorted(_folder(home).glob("*.unsent")):
-        marks.setdefault(mark.name.rsplit(".", 2)[0], []).append(mark)
+        name, kind, _ = mark.name.rsplit(".", 2)
+        if not (kind.startswith(_OPEN) and _is_live(home.runs / name)):
+            marks.setdefault(name, []).append(mark)
     return marks
+
+
+def has_arrived(home: Home, name: str, url: str) -> bool:
+    """Whether all of the file's lines are at `url`."""
+    try:
+        with (home.runs / name).open("rb") as file:
+            length = _arrived(home, name, url, os.fstat(file.fileno()).st_ino)
+            return not _lines_from(file, length)
+    except FileNotFoundError:
+        return True
+
+
+def forget(home: Home, names: list[str]) -> None:
+    for name in names:
+        (_folder(home) / "progress" / name).unlink(missing_ok=True)
 
 
 def unfinished(home: Home) -> set[str]:
@@ -66,10 +88,7 @@ def send(home: Home, destination: Destination, url: str, *, flush: bool) -> None
 def tidy(home: Home, destination: Destination, url: str) -> None:
     """Finish with the files that have been quiet for long."""
     with _only_sender(home) as prefix:
-        sender = _Sender(home, destination, url, prefix)
-        sender.join_parts(QUIET_SECONDS)
-        for note in _untouched(sender.progress, QUIET_SECONDS):
-            note.unlink()
+        _Sender(home, destination, url, prefix).join_parts(QUIET_SECONDS)
 
 
 class _Sender:
@@ -84,7 +103,7 @@ class _Sender:
             return
         with (self.home.runs / name).open("rb") as file:
             inode = os.fstat(file.fileno()).st_ino
-            start = self._arrived(name, inode)
+            start = _arrived(self.home, name, self.url, inode)
             lines = _lines_from(file, start)
             if not (start and self._extend(name, start, lines, whole)):
                 start, lines = 0, _lines_from(file, 0) if start else lines
@@ -94,12 +113,6 @@ class _Sender:
     def join_parts(self, quiet_seconds: float) -> None:
         for mark in _untouched(self.in_parts, quiet_seconds):
             self.send(mark.name, whole=True)
-
-    def _arrived(self, name: str, inode: int) -> int:
-        with suppress(OSError, ValueError):
-            progress = msgspec.json.decode((self.progress / name).read_bytes(), type=_Progress)
-            return progress.length if (progress.url, progress.inode) == (self.url, inode) else 0
-        return 0
 
     def _extend(self, name: str, start: int, lines: bytes, whole: bool) -> bool:
         """False if the whole file must be sent instead."""
@@ -130,6 +143,19 @@ def _only_sender(home: Home) -> Iterator[str]:
             yield prefix
         finally:
             fcntl.flock(sender, fcntl.LOCK_UN)  # a forked child may share the descriptor
+
+
+def _arrived(home: Home, name: str, url: str, inode: int) -> int:
+    with suppress(OSError, ValueError):
+        progress = msgspec.json.decode((_folder(home) / "progress" / name).read_bytes(), type=_Progress)
+        return progress.length if (progress.url, progress.inode) == (url, inode) else 0
+    return 0
+
+
+def _is_live(path: Path) -> bool:
+    with suppress(OSError):
+        return is_being_written(path)
+    return False
 
 
 def _lines_from(file: BinaryIO, start: int) -> bytes:

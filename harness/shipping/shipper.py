@@ -86,18 +86,31 @@ _shippers: dict[tuple[Home, str], _Shipper] = {}
 _mutex = threading.Lock()
 
 
-def ship(home: Home, path: Path) -> None:
+def ship(home: Home, path: Path, *, is_open: bool = False) -> None:
     """Takes a cassette or a scores file, and returns at once. Whatever earlier processes left unsent goes too."""
     if not (url := os.environ.get("HARNESS_SHIP_TO")):
         return
     if path.parent != home.runs and path.parent.resolve() != home.runs.resolve():
         return
     try:
-        outbox.add(home, path.name)
+        outbox.add(home, path.name, is_open=is_open)
     except OSError as error:
         log.warning(f"{path} will not be shipped: {error}")
     else:
-        _shipper(home, url).ask()
+        if not is_open:
+            _shipper(home, url).ask()
+
+
+def not_shipped(home: Home, names: set[str], *, send: bool) -> set[str]:
+    """The files that have not arrived whole. Some of `names` may have been written where shipping was off."""
+    url = os.environ.get("HARNESS_SHIP_TO")
+    missing = {name for name in names if url and not outbox.has_arrived(home, name, url)}
+    if url and missing and send:
+        for name in missing:
+            outbox.add(home, name)
+        _shipper(home, url).flush(FLUSH_SECONDS)
+        return outbox.unfinished(home)
+    return missing | outbox.unfinished(home)
 
 
 def flush(timeout: float = FLUSH_SECONDS) -> bool:

@@ -10,7 +10,6 @@ In DuckDB a writer locks out everyone and a reader locks out writers. So:
 from __future__ import annotations
 
 import fcntl
-import json
 import logging
 import shutil
 import tempfile
@@ -27,7 +26,6 @@ from duckdb import DuckDBPyConnection
 from harness.core.errors import HarnessError
 from harness.store import schema
 from harness.store.indexer import Indexer
-from harness.store.watch import Watch
 
 T = TypeVar("T")
 
@@ -60,19 +58,17 @@ def open_current(indexer: Indexer, *, wait: bool = True) -> DuckDBPyConnection:
 def _open_in_turn(indexer: Indexer, lock: TextIO) -> DuckDBPyConnection:
     path = indexer.home.database
     lock.seek(0)
-    noted = _noted_watch(lock.read(), path)
-    watch = noted or Watch()
-    reader, stale = _inspect(indexer, path, watch, trusted=noted is not None)
+    reader, stale = _inspect(indexer, path, trusted=lock.read() == _seal(path))
     if stale is None:
         # It goes in place empty, so that a long build which is stopped keeps its work.
         with _replacing(path) as db:
             indexer.create(db)
-            stale = indexer.stale(db, watch := Watch())
+            stale = indexer.stale(db)
     if stale:
         with _writing(path) as db:
             indexer.update(db, stale)
     lock.truncate(0)
-    lock.write(json.dumps({_seal(path): vars(watch)}))
+    lock.write(_seal(path))
     lock.flush()
     return reader or _retry(partial(_reader, path), PATIENCE)
 
@@ -80,7 +76,7 @@ def _open_in_turn(indexer: Indexer, lock: TextIO) -> DuckDBPyConnection:
 def _open_elsewhere(indexer: Indexer) -> DuckDBPyConnection:
     """For a home that is read-only or full. An open database outlives its file."""
     path = indexer.home.database
-    reader, stale = _inspect(indexer, path, None, trusted=False)
+    reader, stale = _inspect(indexer, path, trusted=False)
     if reader:
         return reader
     with tempfile.TemporaryDirectory() as folder:
@@ -91,9 +87,7 @@ def _open_elsewhere(indexer: Indexer) -> DuckDBPyConnection:
         return _reader(Path(folder, path.name))
 
 
-def _inspect(
-    indexer: Indexer, path: Path, watch: Watch | None, *, trusted: bool
-) -> tuple[DuckDBPyConnection | None, list[str] | None]:
+def _inspect(indexer: Indexer, path: Path, *, trusted: bool) -> tuple[DuckDBPyConnection | None, list[str] | None]:
     """A connection if the database is current, else the files to index, or neither if it must be built anew."""
     with ExitStack() as unless_current:
         try:
@@ -104,7 +98,7 @@ def _inspect(
                 return None, None
             for table in () if trusted else (*schema.tables_of_runs(), "internal.files", "internal.ids"):
                 db.execute(f"SELECT max(hash(COLUMNS(*))) FROM {table}").fetchall()
-            if stale := indexer.stale(db, watch):
+            if stale := indexer.stale(db):
                 return None, stale
         except duckdb.Error as error:
             log.warning(f"{path} is damaged, so it is rebuilt from the cassettes: {_cause(error)}")
@@ -198,14 +192,8 @@ def _retry(attempt: Callable[[], T], seconds: float) -> T:
     return attempt()
 
 
-def _noted_watch(note: str, path: Path) -> Watch | None:
-    """None unless the database is as we left it."""
-    with suppress(ValueError, LookupError, TypeError):
-        return Watch(**json.loads(note)[_seal(path)])
-    return None
-
-
 def _seal(path: Path) -> str:
+    """The same for as long as the database is as we left it."""
     statuses = (file.stat() for file in (path, _log_of(path)) if file.exists())
     return " ".join(f"{status.st_size} {status.st_ctime_ns}" for status in statuses)
 

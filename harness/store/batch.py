@@ -55,7 +55,7 @@ class BatchReader:
     def _note(self, file: folder.File) -> tuple[object, ...]:
         live = any(run.status == "running" for run in file.runs)
         priced_with = self.price_list if any(run.unpriced_calls for run in file.runs) else None
-        return file.name, file.stamp, file.inode, live, priced_with, file.problem
+        return file.name, file.stamp, live, priced_with, file.problem
 
 
 def _counted_once(runs: Iterable[Recording]) -> Iterator[Recording]:

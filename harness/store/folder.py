@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,14 +14,11 @@ from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 
-_INODE_LIMIT = 2**62  # so that the sum of two fits a column
-
 
 @dataclass
 class File:
     name: str
     stamp: int
-    inode: int
     runs: list[Recording] = field(default_factory=list)
     problem: str | None = None
 
@@ -33,15 +29,6 @@ class File:
 
 def stamps(home: Home) -> dict[str, int]:
     """For each cassette, a number that changes when it does. This takes a system call for each."""
-    return _measure_all(home, lambda entry: _stamp(entry.stat()))
-
-
-def inodes(home: Home) -> dict[str, int]:
-    """For each cassette, a number that changes when another file takes its name. The folder's listing has these."""
-    return _measure_all(home, lambda entry: entry.inode() % _INODE_LIMIT)
-
-
-def _measure_all(home: Home, measure: Callable[[os.DirEntry[str]], int]) -> dict[str, int]:
     cassettes: dict[str, int] = {}
     scores: dict[str, int] = {}
     try:
@@ -49,9 +36,9 @@ def _measure_all(home: Home, measure: Callable[[os.DirEntry[str]], int]) -> dict
             for entry in entries:
                 try:
                     if (name := entry.name).endswith(".jsonl") and name[0] != ".":
-                        cassettes[name] = measure(entry)
+                        cassettes[name] = _stamp(entry.stat())
                     elif name.endswith(scores_file.SUFFIX):
-                        scores[name.removesuffix(scores_file.SUFFIX)] = measure(entry)
+                        scores[name.removesuffix(scores_file.SUFFIX)] = _stamp(entry.stat())
                 except OSError:
                     continue  # pruned just now
     except (FileNotFoundError, NotADirectoryError):
@@ -74,7 +61,7 @@ def look_at(home: Home, name: str) -> File | None:
         return None
     with suppress(OSError):
         statuses.append(scores_file.scores_path(home.runs / name).stat())
-    return File(name, sum(map(_stamp, statuses)), sum(status.st_ino % _INODE_LIMIT for status in statuses))
+    return File(name, sum(map(_stamp, statuses)))
 
 
 def load(home: Home, name: str) -> File | None:

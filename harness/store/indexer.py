@@ -16,10 +16,9 @@ from duckdb import DuckDBPyConnection
 from harness.core.home import Home
 from harness.core.jsonio import fingerprint
 from harness.providers.prices import Prices
-from harness.store import folder, schema
+from harness.store import folder, pruned_spend, schema
 from harness.store.batch import Batch, BatchReader
 from harness.store.progress import counted
-from harness.store.watch import Watch, sweep
 from harness.store.workers import read_ahead
 
 BATCH_BYTES = 8 * 2**20
@@ -36,18 +35,23 @@ class Indexer:
 
     def fits(self, db: DuckDBPyConnection) -> bool:
         with suppress(duckdb.CatalogException, duckdb.BinderException):
-            return db.execute("SELECT layout FROM internal.state").fetchall() == [(self._layout,)]
+            return db.execute("SELECT layout FROM internal.state").fetchall() == [(self._layout_now(),)]
         return False
 
     def create(self, db: DuckDBPyConnection) -> None:
         db.begin()
         schema.create(db)
-        db.execute("INSERT INTO internal.state (layout) VALUES (?)", [self._layout])
+        db.execute("INSERT INTO internal.state (layout) VALUES (?)", [self._layout_now()])
+        pruned_spend.load(db, self.home)
         db.commit()
 
-    def stale(self, db: DuckDBPyConnection, watch: Watch | None = None) -> list[str]:
+    def _layout_now(self) -> str:
+        return f"{self._layout} {pruned_spend.revision(self.home)}"
+
+    def stale(self, db: DuckDBPyConnection) -> list[str]:
         """The files that are new, changed or gone, whose writer has died, or that may have a price by now."""
-        names = watch.changed(db, self.home) if watch else sweep(db, self.home)
+        on_disk, known = folder.stamps(self.home), db.execute("SELECT name, stamp FROM internal.files").fetchall()
+        names = {name for name, stamp in known if on_disk.pop(name, None) != stamp} | on_disk.keys()
         live = db.execute("SELECT name FROM internal.files WHERE live").fetchall()
         names.update(name for (name,) in live if not folder.is_live(self.home.runs / name))
         repriced = db.execute("SELECT name FROM internal.files WHERE priced_with <> ?", [self._reader.price_list])

@@ -16,7 +16,8 @@ from harness.cassette.scores_file import scores_path
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.shipping import outbox
-from harness.store import folder, schema
+from harness.shipping.shipper import not_shipped
+from harness.store import folder, pruned_spend, schema
 from harness.store.filters import RunFilter
 from harness.store.progress import counted
 
@@ -25,9 +26,8 @@ from harness.store.progress import counted
 class Candidate:
     run_id: str
     status: str
-    cost_usd: float | None
-    unpriced_calls: int
     is_waiting: bool
+    owner: str | None  # the run that it goes with, as a judge's run or one that a tool started
     spared: str | None = None  # why
 
 
@@ -37,25 +37,43 @@ class PrunePlan:
     files: list[tuple[str, int, list[str]]]  # those to remove: name, stamp and run ids
 
 
-def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict[str, str]) -> PrunePlan:
+def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict[str, str], *, ship: bool) -> PrunePlan:
+    """With `ship`, what has not reached the destination is sent first."""
     query = schema.sql("prunable").format(matching_runs=schema.sql("matching_runs"))
     rows = db.execute(query, RunFilter(tags=tags).parameters() | {"cutoff": cutoff}).fetchall()
     runs = {row[0]: Candidate(*row) for row in rows}
     files = db.execute(schema.sql("holdings")).fetchall()
-    kept, unsent = set(_kept_ids(home)), {scores_path(Path(name)) for name in outbox.unfinished(home)}
+    held = [name for name, _, run_ids in files if any(run_id in runs for run_id in run_ids)]
+    names = {*held, *(scores_path(Path(name)).name for name in held)}
+    kept, unsent = set(_kept_ids(home)), {scores_path(Path(name)) for name in not_shipped(home, names, send=ship)}
     unshipped = {run_id for name, _, run_ids in files if scores_path(Path(name)) in unsent for run_id in run_ids}
     for run in runs.values():
         reasons = {"running": run.status == "running", "waiting": run.is_waiting, "kept": run.run_id in kept}
         reasons["not yet shipped"] = run.run_id in unshipped
         run.spared = next((reason for reason, holds in reasons.items() if holds), None)
-    while staying := {name: ids for name, _, ids in files if any(i not in runs or runs[i].spared for i in ids)}:
+    while True:
+        orphans = [run for run in runs.values() if run.owner and runs[run.owner].spared and not run.spared]
+        for run in orphans:
+            run.spared = "part of a run that stays"
+        staying = {name: ids for name, _, ids in files if any(i not in runs or runs[i].spared for i in ids)}
+        if not (staying or orphans):
+            break
         files = [file for file in files if file[0] not in staying]
         for run in (runs[i] for ids in staying.values() for i in ids if i in runs):
             run.spared = run.spared or "in a cassette with a run that stays"
     return PrunePlan(runs, sorted(files, reverse=True))  # a branch before its trunk, whose scores it shares
 
 
-def carry_out(doomed: PrunePlan, home: Home) -> None:
+def carry_out(db: DuckDBPyConnection, doomed: PrunePlan, home: Home) -> None:
+    if doomed.files:
+        pruned_spend.save(db, home, [run_id for _, _, run_ids in doomed.files for run_id in run_ids])
+        try:
+            _remove_all(doomed, home)
+        finally:
+            pruned_spend.revise(home)
+
+
+def _remove_all(doomed: PrunePlan, home: Home) -> None:
     for name, stamp, run_ids in counted(doomed.files, "Removing cassettes"):
         try:
             if any(doomed.runs[run_id].spared for run_id in run_ids):  # another copy of it was in use
@@ -80,9 +98,11 @@ def _remove(home: Home, name: str, stamp: int, run_ids: list[str]) -> None:
         for run_id in run_ids:
             (home.logs / f"{run_id}.jsonl").unlink(missing_ok=True)
             (home.runs / f"{run_id}.ref").unlink(missing_ok=True)
+            (home.sealed / run_id).unlink(missing_ok=True)
         if (trunk := scores_path(path).with_suffix(".jsonl")) == path or not trunk.exists():
             scores_path(path).unlink(missing_ok=True)
         path.unlink()
+        outbox.forget(home, [name, scores_path(path).name])
 
 
 def _kept_ids(home: Home) -> Iterator[str]:

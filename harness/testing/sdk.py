@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+from unittest.mock import patch
 
 from harness.cassette.locate import locate
 from harness.cassette.mask.masker import Mask
@@ -16,13 +17,17 @@ from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.events import RunStarted
+from harness.providers.table import ANTHROPIC, GEMINI, OPENAI
 from harness.runtime.keep import holds_good_runs, readable_runs, store
 from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.playback import Playback
 from harness.traffic.proxy.server import Proxy
+from harness.traffic.proxy.startup.sitecustomize import rerouting
 from harness.traffic.proxy.upstreams import Upstreams
 
 Changes = Sequence[tuple[Recording | None, Recording | None]]  # each run of a rewritten cassette, before and after
+
+_earlier_urls: set[str] = set()
 
 
 @dataclass
@@ -52,7 +57,10 @@ def cassette_proxy(
         proxy.upstreams = Upstreams.from_environment()
         proxy.capture = Capture(home, RunStarted(path.stem, "", origin="test"), runs.append, masks)
     try:
-        with proxy.serving() as url, _variables(proxy.variables(url)):
+        with proxy.serving() as url, ExitStack() as stack:
+            stack.enter_context(rerouting(url, _is_meant_for_the_proxy) if proxy.upstreams else rerouting(url))
+            stack.enter_context(patch.dict(os.environ, proxy.variables(url)))
+            _earlier_urls.add(url)
             yield (handle := CassetteProxy(url))
     finally:
         if proxy.capture:
@@ -80,15 +88,7 @@ def _keep(run: Recording, path: Path) -> Changes:
     return [(before[-1], run)] if before else []
 
 
-@contextmanager
-def _variables(values: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+def _is_meant_for_the_proxy(url: Any) -> bool:
+    """A client that was made earlier points at its provider, or at an earlier test's proxy."""
+    origin = f"{url.scheme}://{url.netloc.decode()}"
+    return origin in _earlier_urls or any(provider.url.startswith(origin) for provider in (ANTHROPIC, OPENAI, GEMINI))

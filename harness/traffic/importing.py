@@ -11,12 +11,14 @@ from pathlib import Path
 
 from harness.cassette import scores_file
 from harness.cassette.branches import receive, receive_scores
-from harness.cassette.reader import parse
+from harness.cassette.mask.masker import Masker
+from harness.cassette.reader import parse, read
 from harness.cassette.recording import Recording
 from harness.cassette.writer import save
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.core.jsonio import check_values, well_formed
+from harness.events import RunStarted
 from harness.providers.prices import Prices
 from harness.traffic.left_out import LeftOut
 from harness.traffic.vcrpy import document
@@ -89,13 +91,22 @@ class Importer:
                 events = file.events(self._home, self._prices, self._tags)
                 save(self._home.cassette(events[0].run_id), events)
                 self._by_mark[mark], imported.is_new = events[0].run_id, True
+            elif self._tags:
+                self._require_tags(read(self._home.cassette(self._by_mark[mark])).runs, "was imported before")
             imported.run_ids = [self._by_mark[mark]]
         return imported
+
+    def _require_tags(self, runs: list[Recording], why: str) -> None:
+        """A run's tags are set when it is first stored, and cost by tag would silently miss it."""
+        wanted = Masker(home=self._home).value(RunStarted("", "", tags=self._tags)).tags
+        if any(not wanted.items() <= run.started.tags.items() for run in runs):
+            raise ValueError(f"it {why}, and its runs have other tags, which cannot change. Leave --tag out")
 
     def _add_ours(self, data: bytes, source: Path) -> Imported:
         """Runs keep their ids, by which those that are here already are known. Each conversation gets a cassette."""
         check_values(data)
         runs = parse(io.BytesIO(data), source).runs
+        self._require_tags(runs, "is a harness cassette")
         imported = Imported(source, [run.id for run in runs], model_calls=sum(len(run.model_attempts) for run in runs))
         conversations: dict[str, list[Recording]] = {}
         for run in runs:

@@ -29,6 +29,7 @@ class LeftOut:
     model_calls: Counter[str] = field(default_factory=Counter)
     other_requests: Counter[str] = field(default_factory=Counter)
     misses_vertex: bool = False  # calls to Vertex, if there are any, do not pass the proxy
+    masked_calls: int = 0  # of an Agent with masks, which records them itself
 
     def add(self, method: str, url: str) -> None:
         parts = urlsplit(url)
@@ -52,6 +53,8 @@ class LeftOut:
     def lines(self) -> list[str]:
         """What to tell the user."""
         lines = [f"Warning: {warning.message}"] if (warning := self.warning()) else []
+        if self.masked_calls:
+            lines.append(f"{count(self.masked_calls, 'call')} of an Agent with mask= stayed in that Agent's own runs.")
         if self.misses_vertex:
             lines.append(
                 "Calls to Gemini on Vertex, if there were any, went unread. To record them, set GOOGLE_CLOUD_PROJECT."

@@ -90,11 +90,12 @@ def test_scorers_see_the_conversation_and_only_a_score_that_the_kept_run_passes_
     assert not (home.kept / "chat.scores").exists()
 
 
-def test_a_call_that_the_recording_lacks_is_no_regression_and_passes_only_if_allowed(live):
+def test_a_call_that_the_recording_lacks_is_no_regression_and_no_pass(live):
     refused, allowed = (live(shop(call("look", thing="b")), *more) for more in ((), ["--allow-unrecorded"]))
     stopped = live(shop(call("look", thing="a"), limits=harness.Limits(steps=1)), "--allow-unrecorded")
 
-    assert (refused.exit_code, allowed.exit_code, stopped.exit_code) == (1, 0, 1)
+    assert (refused.exit_code, allowed.exit_code, stopped.exit_code) == (1, 1, 1)
+    assert "nothing was tested" in allowed.stderr
     assert "1 not comparable" in refused.stderr and "regressed" not in refused.stdout + refused.stderr
 
 

@@ -213,17 +213,17 @@ def test_a_baseline_with_unscored_trials_never_lets_the_gate_pass():
         return {"ash": True}[trial.case.name]
 
     suite, wrong = Eval("trees", CASES, [contains]), parrot(lambda prompt: "No.")
-    good = suite.run(parrot(), variant="main")
+    good = suite.run(parrot(), variant="main", repeat=2)
     Eval("trees", CASES, {"contains": flaky}).run(parrot(), variant="main")
     Eval("trees", CASES, [flaky]).score(trial.run for trial in good.trials)
 
-    assert suite.run(wrong, variant="pr", baseline="main").comparisons[0].cases == 3
-    with pytest.raises(SetupError, match="lacks 'flaky' for 2 trials"):
+    assert suite.run(wrong, variant="pr", baseline="main", repeat=2).comparisons[0].cases == 3
+    with pytest.raises(SetupError, match="lacks 'flaky' for 4 trials"):
         Eval("trees", CASES, [flaky]).run(wrong, variant="pr", baseline="main")
 
 
 def test_an_outage_in_any_run_that_a_trial_starts_leaves_it_unscored_until_a_resume():
-    @tool
+    @tool(read_only=True)
     def ask() -> str:
         """Asks."""
         return str(other.run("Well?").output)
@@ -266,8 +266,8 @@ def test_masks_change_no_score_and_keep_cases_apart(home):
     names = ("ann@example.com", "bob@example.com")
     suite = Eval("mail", [Case(name, f"Write to {name}.", expected=names[0]) for name in names], {"top1": contains})
     agent = parrot(mask=[r"\w+@example\.com", r"\d+"])
-    suite.run(agent, variant="v1")
-    report = suite.run(agent, variant="v2", baseline="v1")
+    suite.run(agent, variant="v1", repeat=3)
+    report = suite.run(agent, variant="v2", baseline="v1", repeat=3)
 
     assert ([group.mean for group in report.groups], report.comparisons[0].cases) == ([0.5, 0.5], 2)
     assert [path for path in home.root.rglob("*") if path.is_file() and b"@example" in path.read_bytes()] == []

@@ -6,12 +6,16 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from harness.ui.guard import Tokens
 from harness.ui.server import serving
 
 
 def expect_step(page, at):
     expect(page.locator("#inspector [data-at]")).to_have_attribute("data-at", at)
     expect(page.locator(".span.model[aria-current]")).to_have_attribute("data-step", at)
+
+
+TOKENS = Tokens()
 
 
 @contextmanager
@@ -35,7 +39,7 @@ def on_a_thread(server):
 @pytest.fixture
 def viewer(home):
     """The URL of a viewer of the test's home folder."""
-    with on_a_thread(serving(home)) as url:
+    with on_a_thread(serving(home, TOKENS)) as url:
         yield url
 
 
@@ -52,6 +56,7 @@ def browser():
 def page(browser, viewer):
     """The test fails if the page breaks its security policy, raises an error or asks anyone but the viewer."""
     context = browser.new_context(base_url=viewer, viewport={"width": 1280, "height": 720})
+    context.request.get(f"/static/?token={TOKENS.lasting}")
     page, faults = context.new_page(), []
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
     page.on("pageerror", lambda error: faults.append(error.message))

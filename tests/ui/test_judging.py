@@ -11,7 +11,7 @@ from harness import tool
 from harness.testing import call
 from harness.ui.server import serving
 from tests.analysis.sample import AUSTIN, NOWHERE, agent, billed, run
-from tests.ui.conftest import on_a_thread
+from tests.ui.conftest import TOKENS, on_a_thread
 
 
 def chat(stylist, *prompts, tags=None):
@@ -91,7 +91,8 @@ def test_only_the_viewers_own_pages_can_score_and_only_if_it_is_not_read_only(br
         async with Server(app) as server:
             yield str(server.make_url("/"))
 
-    with on_a_thread(another_site()) as site, on_a_thread(serving(home, read_only=True)) as read_only:
+    with on_a_thread(another_site()) as site, on_a_thread(serving(home, TOKENS, read_only=True)) as read_only:
+        page.context.request.get(f"{read_only}/?token={TOKENS.lasting}")
         page = browser.new_page()
         page.goto(site)
         page.get_by_role("button").click()

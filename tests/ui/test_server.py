@@ -17,11 +17,14 @@ from harness.testing import Fault
 from harness.traffic.importing import Importer, files_under
 from harness.ui import listing
 from tests.analysis.sample import AUSTIN, agent, billed, get_weather, kill_after, run
+from tests.ui.conftest import TOKENS
 
 
 def fetch(viewer, path, form=None, **headers):
     connection = http.client.HTTPConnection(viewer.removeprefix("http://"))
     headers = {name.replace("_", "-"): value for name, value in headers.items()}
+    port = headers.get("Host", viewer).partition("]")[2 if "]" in headers.get("Host", "") else 0].split(":")[-1]
+    headers.setdefault("Cookie", f"harness-{port if port.isdigit() else 80}={TOKENS.lasting}")
     headers["Content-Type"] = "application/x-www-form-urlencoded"
     connection.request("POST" if form else "GET", path, form and urlencode(form), headers)
     with connection.getresponse() as response:
@@ -169,8 +172,11 @@ def test_the_command_serves_until_ctrl_c_and_names_a_taken_port():
     command = [sys.executable, "-m", "harness", "ui", "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            url = process.stdout.readline().strip()
-            assert url.startswith("http://127.0.0.1:") and fetch(url, "/sql").status == 200
+            url, _, query = process.stdout.readline().strip().partition("/?")
+            assert [fetch(url, path).status for path in ("/sql", "/sql?token=", "/sql?token=%C3%BC")] == [403] * 3
+            let_in = fetch(url, f"/sql?q=1&{query}")
+            assert (let_in.status, let_in.headers["Location"]) == (307, "/sql?q=1")
+            assert fetch(url, "/sql", Cookie=let_in.headers["Set-Cookie"].partition(";")[0]).status == 200
             second = subprocess.run([*command[:-1], url.rpartition(":")[2]], capture_output=True, text=True, timeout=60)
             assert (second.returncode, "Pass another --port" in second.stderr) == (2, True)
         finally:

@@ -8,10 +8,9 @@ from typing import Annotated
 import typer
 
 from harness.cli.options import FormatOption, HomeOption, TagOption, parse_pairs, use_home
-from harness.cli.output import err, out, print_json
+from harness.cli.output import out, print_json
 from harness.core.errors import SetupError
-from harness.core.formatting import count, dollars
-from harness.core.values import sum_known
+from harness.core.formatting import count
 from harness.store import prune
 from harness.store.database import connect, refresh
 from harness.store.filters import parse_time
@@ -26,15 +25,16 @@ def command(
 ) -> None:
     """Remove the runs that match every option given, from cassettes, logs and index.
 
-    Kept, waiting and running ones stay. Cost history goes with a run, unless `harness export --parquet` has saved it.
+    Kept, waiting, running and unshipped ones stay. So does what each run cost, by day, model and agent.
     """
     if not older_than and not tag:
         raise SetupError("Say which runs to remove: --older-than 30d, --tag NAME=VALUE or both. Try --dry-run first.")
     folder, cutoff = use_home(home), parse_time(older_than, bare_minutes=False) if older_than else None
     with connect(folder) as db:
-        plan = prune.plan(db, folder, cutoff, parse_pairs(tag))
+        plan = prune.plan(db, folder, cutoff, parse_pairs(tag), ship=not dry_run)
+        if not dry_run:
+            prune.carry_out(db, plan, folder)
     if not dry_run:
-        prune.carry_out(plan, folder)
         refresh(folder)
     gone = [run for run in plan.runs.values() if not run.spared]
     spared = {run.run_id: run.spared for run in plan.runs.values() if run.spared}
@@ -46,6 +46,3 @@ def command(
         out().print(f"{'Would remove' if dry_run else 'Removed'} {count(len(gone), 'run')}.")
         for reason, number in Counter(spared.values()).items():
             out().print(f"Spared {count(number, 'run')}: {reason}.")
-    if gone:
-        cost = dollars(sum_known(run.cost_usd for run in gone), sum(run.unpriced_calls for run in gone))
-        err().print(f"Their cost history ({cost}) goes too, unless `harness export --parquet DEST` has saved it.")

@@ -15,6 +15,7 @@ from harness.cli.watching import Watcher, finish
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
 from harness.runtime.fork import fork
+from harness.runtime.protection import masks_for_new_text
 from harness.runtime.recorded.cut import step_address
 from harness.runtime.wiring import Caller
 
@@ -52,9 +53,10 @@ def command(
     if program:
         from harness.cli.programs.behind_proxy import fork_program
 
-        if agent or model or base_url or system or result or recorded_tools or live_tools or steps or cost_usd:
+        if agent or model or base_url or system or result or recorded_tools or mask or steps or cost_usd:
             raise SetupError("With -- COMMAND the program drives itself, so it takes none of the loop's options.")
-        raise typer.Exit(fork_program(recording, at, program, folder, tags))
+        masks_for_new_text(recording, (), folder, "its fork")
+        raise typer.Exit(fork_program(recording, at, program, folder, tags, agents.live_tool_names(live_tools)))
     loaded, watcher = agents.load_agent(agent) if agent else None, Watcher(style)
     if recording.tool_names and not (agent or recorded_tools):
         err().print(text("Without --agent there is no tool code, so tool results come from the recording.", "dim"))

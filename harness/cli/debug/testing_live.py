@@ -93,7 +93,8 @@ class LiveTest:
         for path, runs in cassettes.items():
             for number, kept in enumerate(runs, 1):
                 name = shown_path(path) + (f"#{number}" if len(runs) > 1 else "")
-                today = None if kept.started.foreign else agent_for(kept, self._agents)
+                only = self._agents[0] if kept.started.foreign and len(self._agents) == 1 else None
+                today = agent_for(kept, self._agents) or only
                 if not (agent := today or bare_model):
                     _say(f"{name}: skipped. No --agent made it, and there is no --model to ask.", "yellow")
                     continue

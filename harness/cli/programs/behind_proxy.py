@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from harness.analysis.transcript import Step, steps
+from harness.cassette.mask.masker import Mask
 from harness.cassette.recording import Recording
 from harness.cli.output import err
+from harness.core.errors import SetupError
 from harness.core.formatting import count, dollars, printable
 from harness.core.home import Home
 from harness.events import RunStarted, ValueRecorded
+from harness.providers.table import PROVIDERS
 from harness.traffic.endings import Ending
 from harness.traffic.left_out import LeftOut
 from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.playback import Fork, Playback
 from harness.traffic.proxy.program import program_name, run_program, shell_status
 from harness.traffic.proxy.server import Proxy
+from harness.traffic.proxy.startup import sitecustomize
 from harness.traffic.proxy.upstreams import URL_VARIABLES, Upstreams
 
 NameOption = Annotated[str | None, typer.Option("--name", help="The agent's name in the recorded runs.")]
@@ -32,12 +41,21 @@ def record_program(command: Sequence[str], home: Home, tags: dict[str, str], nam
     return _run_live(command, home, RunStarted(name or program_name(command), "", tags=tags, origin="proxy"))
 
 
-def fork_program(recording: Recording, at: str, command: Sequence[str], home: Home, tags: dict[str, str]) -> int:
+def fork_program(
+    recording: Recording,
+    at: str,
+    command: Sequence[str],
+    home: Home,
+    tags: dict[str, str],
+    live_tools: list[str] | bool,
+) -> int:
     parent, at = recording.started, str(at)
     started = RunStarted(
         parent.agent, "", tags=parent.tags | tags, origin="proxy", parent_run_id=recording.id, forked_at=at
     )
     fork = Fork(recording, at)
+    copied = takewhile(lambda step: step.at != at, steps(recording).values())
+    _require_named(copied, live_tools, ["fork", recording.id, "--at", at], command)
     if any(call.request.thread_link.conversation_id for call in fork.calls):
         _say(
             "Warning: the provider holds this conversation as the recording left it. "
@@ -46,20 +64,35 @@ def fork_program(recording: Recording, at: str, command: Sequence[str], home: Ho
     return _run_live(command, home, started, fork)
 
 
-def replay_program(recording: Recording, command: Sequence[str]) -> int:
+def replay_program(
+    recording: Recording,
+    command: Sequence[str],
+    live_tools: list[str] | bool,
+    masks: Sequence[Mask],
+    volatile: Sequence[Mask],
+) -> int:
     """Raises Divergence. The status is 0 if the program also ends as it did when it was recorded."""
-    playback = Playback(recording)
+    _require_named(steps(recording).values(), live_tools, ["replay", str(recording.path or recording.id)], command)
+    playback = Playback(recording, masks, volatile)
     proxy = Proxy(playback)
     status = _run_behind(proxy, command)
     if proxy.stopped_by:
         raise proxy.stopped_by
     playback.require_all_used()
     recorded = next((e.value for e in recording.all(ValueRecorded) if e.name == _EXIT_STATUS), 0)
-    err().print(f"Replayed {count(len(playback.calls), 'model call')} of {recording.id}. The program's own tools ran.")
+    err().print(f"Replayed {count(len(playback.calls), 'model call')} of {recording.id}.")
     if status == recorded:
         return 0
     err().print(f"The program exited with {shell_status(status)}, and with {shell_status(recorded)} when recorded.")
     return shell_status(status) or 1
+
+
+def _require_named(played: Iterable[Step], allowed: list[str] | bool, words: list[str], command: Sequence[str]) -> None:
+    """A program that is given a recorded reply runs the tools that it calls, and nothing here can stop it."""
+    names = list(dict.fromkeys(call.name for step in played if step.turn for call in step.turn.calls))
+    if allowed is not True and (unnamed := [name for name in names if name not in (allowed or ())]):
+        works = shlex.join(["harness", *words, "--live-tools", ",".join(names), "--", *command])
+        raise SetupError(f"The program would really run {', '.join(unnamed)} again. If that is safe:\n  {works}")
 
 
 def announce(run: Recording) -> None:
@@ -114,7 +147,13 @@ def _why_nothing(left_out: LeftOut) -> str:
 
 def _run_behind(proxy: Proxy, command: Sequence[str]) -> int:
     with proxy.serving() as url:
-        return run_program(command, proxy.variables(url), lambda: proxy.stopped_by)
+        variables = proxy.variables(url)
+        if not proxy.upstreams:
+            path = [str(Path(sitecustomize.__file__).parent), os.environ.get("PYTHONPATH")]
+            variables |= {"PYTHONPATH": os.pathsep.join(filter(None, path)), sitecustomize.URL_VARIABLE: url}
+            # A call that still goes round the proxy cannot be paid for.
+            variables |= {name: "replay" for each in PROVIDERS for name in each.key_variables if name in os.environ}
+        return run_program(command, variables, lambda: proxy.stopped_by)
 
 
 def _outcome(status: int) -> Ending | None:

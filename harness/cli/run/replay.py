@@ -46,9 +46,10 @@ def command(
     if program:
         from harness.cli.programs.behind_proxy import replay_program
 
-        if agent or step or until or live_tools or pdb:
+        if agent or step or until or pdb:
             raise SetupError("With -- COMMAND the program drives itself, so it takes none of the loop's options.")
-        raise typer.Exit(replay_program(recordings[-1], program))
+        named = agents.live_tool_names(live_tools)
+        raise typer.Exit(replay_program(recordings[-1], program, named, mask or (), volatile or ()))
     loaded, factory = agents.load_agent(agent, model) if agent else None, DepsFactory(deps)
     recording = _chosen(recordings)
     names = agents.live_tool_names(live_tools) or (_failed_tools(recording) if pdb else False)

@@ -6,7 +6,6 @@ CREATE TABLE internal.state (layout VARCHAR, inode UBIGINT);
 CREATE TABLE internal.files (
     name VARCHAR,
     stamp BIGINT,         -- changes whenever the file does
-    inode UBIGINT,        -- changes when another file takes its name
     live BOOLEAN,         -- it holds a running run, which may die without a further byte
     priced_with VARCHAR,  -- the price list, if it holds a call that was recorded without a cost
     problem VARCHAR,

@@ -17,10 +17,24 @@ WHERE (run_ids IS NULL OR run_id IN (SELECT unnest(run_ids::VARCHAR[])))
   -- A kept baseline is here to be compared with. It was paid for where it ran.
   AND coalesce(source, '') NOT LIKE '%/cassettes/evals/%';
 
+CREATE VIEW internal.charges AS
+SELECT run_id, started_at, error IS NULL AS is_answered, model, agent, unpriced,
+    input_tokens, cache_read_tokens, cache_write_tokens, output_tokens,
+    uncached_input_usd, output_usd, fee_usd, cost_usd
+FROM model_calls;
+
+-- The charges of runs that were pruned, under a digest of each run's id.
+CREATE TABLE internal.pruned_calls AS SELECT *, 0::BIGINT AS number FROM internal.charges LIMIT 0;
+
+CREATE VIEW internal.pruned_charges AS
+SELECT * EXCLUDE (number) FROM internal.pruned_calls WHERE run_id NOT IN (SELECT md5(run_id) FROM runs);
+
 -- What each run spent under each key of a grouping. Days are moved by `shift`, to line two periods up.
 CREATE MACRO internal.cost_facts(grouped_by, since, until, time_zone, shift, run_ids) AS TABLE
 WITH chosen AS NOT MATERIALIZED (
-    FROM internal.runs_among(run_ids)
+    SELECT run_id, conversation_id, release, tags FROM internal.runs_among(run_ids)
+    UNION ALL BY NAME
+    SELECT DISTINCT run_id FROM internal.pruned_charges WHERE run_ids IS NULL
 ), by_run AS (
     SELECT
         run_id,
@@ -29,7 +43,7 @@ WITH chosen AS NOT MATERIALIZED (
         CASE grouped_by WHEN 'day' THEN epoch_ms(started_at) // 900000 END AS quarter,
         count(*) AS calls,
         count_if(unpriced) AS unpriced_calls,
-        count(cost_usd) FILTER (error IS NULL) AS steps,
+        count(cost_usd) FILTER (is_answered) AS steps,
         sum(input_tokens) AS input_tokens,
         sum(cache_read_tokens) AS cache_read_tokens,
         sum(cache_write_tokens) AS cache_write_tokens,
@@ -41,7 +55,7 @@ WITH chosen AS NOT MATERIALIZED (
         sum(output_usd) AS output_usd,
         sum(fee_usd) AS fee_usd,
         sum(cost_usd) AS cost_usd
-    FROM model_calls
+    FROM (FROM internal.charges UNION ALL FROM internal.pruned_charges)
     WHERE internal.within(started_at, since, until, time_zone)
     GROUP BY ALL
 ), by_tool AS (
@@ -59,6 +73,7 @@ WITH chosen AS NOT MATERIALIZED (
 SELECT c.* EXCLUDE (quarter) REPLACE (unnest(CASE
     WHEN grouped_by IN ('total', 'model', 'agent') THEN [c.key]
     WHEN grouped_by = 'day' THEN [(timezone(time_zone, to_timestamp(quarter * 900)) + shift)::DATE::VARCHAR]
+    WHEN r.conversation_id IS NULL THEN ['(pruned)']
     WHEN grouped_by = 'conversation' THEN [r.conversation_id]
     WHEN grouped_by = 'release' THEN [r.release]
     WHEN grouped_by LIKE 'tag:%' THEN [r.tags[substr(grouped_by, 5)]]

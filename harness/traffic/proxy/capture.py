@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from msgspec import structs
@@ -40,6 +41,12 @@ class _OpenRun:
     last_call: float = 0.0
 
 
+class _Call(NamedTuple):
+    request: Request
+    headers: Mapping[str, str]
+    secrets: list[str]
+
+
 class Capture:
     """Records all calls in one run, which begins with the first. `started` is the template of its first event."""
 
@@ -53,6 +60,11 @@ class Capture:
         self._prices, self._conversations = Prices.load(home), Conversations()
         self._open: dict[Conversation | None, _OpenRun] = {}
         self._asides: list[Event] = []
+        # Calls with other tags than the run's first are paid for in a run of their own, and are copies here.
+        self._first_tags: dict[str, str] = {}
+        self._payers: dict[frozenset[tuple[str, str]], Capture] = {}
+        self._unsent: dict[int, _Call] = {}  # by the step's id()
+        self._paid: dict[int, tuple[Capture, ConversationStep]] = {}
         self._secrets_of_asides: set[str] = set()
         # So that a mistake in a setting shows now, and the first call does not wait for imports.
         Recorder("", Masker(masks, home=home), home=home).close()
@@ -64,11 +76,13 @@ class Capture:
         key = self._key(step)
         try:
             if key not in self._open:
-                self._open[key] = self._begin(tags)
+                self._open[key], self._first_tags = self._begin(tags), tags
         except CassetteError:
             self._conversations.forget(step.conversation)
             raise
         self._open[key].run.recorder.masker.add_secrets(secrets)
+        if key is None and tags != self._first_tags:
+            self._unsent[id(step)] = _Call(request, headers, secrets)
         return step
 
     def has_run_of(self, sender: Sender | None) -> bool:
@@ -81,12 +95,17 @@ class Capture:
         """A live call. It keeps the id that its sender gave it, so that it counts once wherever the two runs meet."""
         if sender and step.event and step.event.id == sender.attempt_id:
             sender = None  # something between us sent it again, and the sender knows of one attempt only
+        if (call := self._unsent.pop(id(step), None)) and not self.has_run_of(sender):
+            payer = self._payer(call.headers, self._run_of(step).recorder.run_id)
+            self._paid[id(step)] = payer, (paid := payer.place(*call))
+            sender = payer.sent(paid, url, provider, sender)
         step.is_duplicate = self.has_run_of(sender)
         attempt_id = sender.attempt_id if sender else new_id()
         self._requested(step, url, provider, attempt_id, copied=step.is_duplicate)
         return sender if sender and step.is_duplicate else Sender(self._run_of(step).recorder.run_id, attempt_id)
 
     def played_back(self, step: ConversationStep, recorded: RecordedExchange, sender: Sender | None) -> None:
+        self._unsent.pop(id(step), None)
         step.is_duplicate = self.has_run_of(sender)
         self._requested(step, recorded.event.url, recorded.event.provider, recorded.event.id, copied=True)
         self.answered(step, recorded.first_answer, recorded.result.headers)
@@ -95,6 +114,9 @@ class Capture:
     def answered(self, step: ConversationStep, result: ModelFinished, headers: Mapping[str, str]) -> None:
         opened = self._open[self._key(step)]
         opened.in_flight, opened.last_call = opened.in_flight - 1, time.monotonic()
+        if id(step) in self._paid:
+            payer, paid = self._paid.pop(id(step))
+            payer.answered(paid, structs.replace(result), headers)
         opened.run.answered(step, result, headers)
 
     def awaits(self, reply_id: str) -> bool:
@@ -102,6 +124,8 @@ class Capture:
         return any(opened.run.awaiting(reply_id) for opened in self._open.values())
 
     def polled(self, reply_id: str, result: ModelFinished) -> None:
+        for payer in self._payers.values():
+            payer.polled(reply_id, structs.replace(result))
         if opened := next((each for each in self._open.values() if each.run.awaiting(reply_id)), None):
             opened.last_call = time.monotonic()
             opened.run.polled(reply_id, result)
@@ -117,6 +141,8 @@ class Capture:
     def close(self, outcome: Ending | None = None) -> None:
         for key in list(self._open):
             self._end(key, outcome)
+        for payer in self._payers.values():
+            payer.close(outcome)
 
     def _requested(
         self, step: ConversationStep, url: str | None, provider: str, attempt_id: str, *, copied: bool
@@ -127,6 +153,13 @@ class Capture:
         if opened.run.recorder.broken:
             raise opened.run.recorder.broken
         opened.in_flight += 1
+
+    def _payer(self, headers: Mapping[str, str], run_id: str) -> Capture:
+        tags = frozenset(_tags(headers.get(TAGS_HEADER, "")).items())
+        if tags not in self._payers:
+            started = structs.replace(self._started, tags=self._started.tags | {"program.run": run_id})
+            self._payers[tags] = Capture(self._home, started, lambda run: None, self._masks)
+        return self._payers[tags]
 
     def _run_of(self, step: ConversationStep) -> ForeignRun:
         return self._open[self._key(step)].run
@@ -143,6 +176,8 @@ class Capture:
                 raise refusal from None
         recorder = Recorder(run_id, Masker(self._masks, home=self._home), home=self._home, writer=writer)
         started = structs.replace(self._started, tags=self._started.tags | tags)
+        if writer:
+            ship(self._home, writer.path, is_open=True)
         return _OpenRun(ForeignRun(recorder, started, self._conversations, self._prices), writer)
 
     def _end(self, key: Conversation | None, outcome: Ending | None = None, *, when: float = 0) -> None:

@@ -17,7 +17,7 @@ from msgspec import structs
 from harness.core.errors import CassetteError, Divergence, HarnessError, SetupError
 from harness.formats import FORMATS, Format, format_of_call
 from harness.providers.response import Response
-from harness.providers.table import VERTEX, is_on_loopback
+from harness.providers.table import MASKED_HEADER, VERTEX, is_on_loopback
 from harness.traffic.background import Poll
 from harness.traffic.credentials import credentials
 from harness.traffic.left_out import LeftOut, is_unread_model_call
@@ -131,6 +131,11 @@ class Proxy:
     ) -> web.StreamResponse:
         capture, sender = self.capture, Sender.of(incoming.headers)
         if live and capture and not capture.keeps_duplicates and capture.has_run_of(sender):
+            return await live.unread()
+        if live and MASKED_HEADER in incoming.headers:  # its Agent records it, through masks that we lack
+            if self.playback:
+                raise SetupError("An Agent with mask= cannot be forked as a program. Fork its own run, with --agent.")
+            self.left_out.masked_calls += 1
             return await live.unread()
         body, secrets = await incoming.read(), credentials(url, incoming.headers)
         request = self._reader.read(found.api, body, url)

@@ -58,7 +58,7 @@ def test_a_conversation_counts_once_and_costs_all_its_turns_and_the_runs_of_its_
 
     (group,) = report()["groups"]
     assert (group["cases"], group["trials"], group["unscored"], group["mean"]) == (2, 4, 1, 0.75)
-    assert (group["pass_all"], group["cost_usd"], group["cost_per_pass_usd"]) == ([0.5], 7, 7 / 3)
+    assert (group["pass_all"], group["cost_usd"], group["cost_per_pass_usd"]) == ([0.5], 7, 6 / 3)
 
 
 def test_feedback_on_a_sample_says_how_much_went_unscored_and_is_not_charged_for_it(report):

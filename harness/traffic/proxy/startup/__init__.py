@@ -1,0 +1,1 @@
+"""The folder that a replayed Python program gets on its path. It uses the standard library alone."""
