@@ -27,6 +27,7 @@ class Response:
     def __init__(self, wire_format: Format, on_delta: OnDelta | None = None, *, keep_echo: bool = True) -> None:
         """Without `keep_echo`, the result leaves out what the response only repeats of its request."""
         self.format = wire_format
+        self.is_masked = False  # it will be stored through a user's masks, which a proxy on the way must know
         self._dropped = () if keep_echo else wire_format.echoed
         self.status: int | None = None
         self.headers: Mapping[str, str] = {}

@@ -53,6 +53,11 @@ def stamps(home: Home) -> dict[str, int]:
     return cassettes
 
 
+def change_token(home: Home) -> str:
+    """Differs after any cassette or score has changed."""
+    return str(sum(stamps(home).values()))
+
+
 def look_at(home: Home, name: str) -> File | None:
     """Without reading it. None if it is gone."""
     try:

@@ -14,8 +14,8 @@ from harness.core.errors import SetupError
 from harness.core.values import Status
 from harness.store.database import connect
 from harness.store.filters import RunFilter
+from harness.store.folder import change_token
 from harness.store.queries import Order, list_conversations, list_runs, problems
-from harness.store.watch import change_token
 from harness.ui.rendering import sql
 from harness.ui.visit import Visit
 
@@ -84,7 +84,7 @@ def runs(visit: Visit) -> web.Response:
 
 def version(visit: Visit) -> web.Response:
     """An open list asks for this, and is brought up to date when it changes."""
-    ticks = f" {time.time() // 3}" if visit.get("running") else ""  # the token misses a run's steps, and its death
+    ticks = f" {time.time() // 3}" if visit.get("running") else ""  # the token misses a run's death
     return web.Response(text=change_token(visit.home) + ticks)
 
 

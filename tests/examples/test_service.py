@@ -68,3 +68,30 @@ async def test_a_decision_that_took_effect_is_not_answered_as_a_refusal():
         _, waiting = await post(client, "/runs", ANN, text="Refund order 7.")
         status, reply = await post(client, f"/runs/{waiting['run']}/decisions", OPERATOR, at="1.1", approve=True)
     assert (status, reply["reason"], reply["pending"]) == (200, "daily_usd", [])
+
+
+async def test_a_masked_conversation_goes_on_and_is_approved_by_id(home, monkeypatch):
+    monkeypatch.setenv("HARNESS_SEAL_KEY", "k" * 32)
+    ann, told = {"X-Customer": "c1"}, []
+
+    def answer(body):
+        told.append("ann@example.com" in str(body))
+        return ["Hello.", call("refund", order=7), "Done."][len(told) - 1]
+
+    async with serving(answer) as client:
+        _, first = await post(client, "/runs", ann, text="I am ann@example.com")
+        _, asked = await post(client, f"/runs/{first['run']}/turns", ann, text="Refund order 7")
+        _, done = await post(client, f"/runs/{asked['run']}/decisions", {"X-Operator": "o1"}, at="1.1", approve=True)
+        await post(client, f"/runs/{done['run']}/feedback", ann, good=True, comment="Mail ann@example.com")
+
+    assert (done["answer"], told) == ("Done.", [True] * 3)
+    assert not any(b"ann@" in path.read_bytes() for path in home.root.rglob("*") if path.is_file())
+
+
+async def test_a_turn_that_is_refused_at_the_cap_leaves_an_approval_waiting():
+    dear = Reply(call("refund", order=7), usage={"input_tokens": 1_500_000, "output_tokens": 0})
+    async with serving([dear, Reply("Hi.", usage={"input_tokens": 1_000_000, "output_tokens": 0})]) as client:
+        _, asked = await post(client, "/runs", {"X-Customer": "c1"}, text="Refund order 7")
+        await post(client, "/runs", {"X-Customer": "c1"}, text="Hello")
+        status, _ = await post(client, f"/runs/{asked['run']}/turns", {"X-Customer": "c1"}, text="Well?")
+    assert (status, harness.load(asked["run"]).status) == (429, "waiting")

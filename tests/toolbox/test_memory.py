@@ -12,6 +12,7 @@ import pytest
 
 import harness
 from harness import SetupError
+from harness.evals import Case, Eval
 from harness.examples import remembering
 from harness.testing import ScriptedModel, call
 from harness.toolbox import Memory
@@ -169,3 +170,22 @@ def test_an_embedder_that_raises_fails_the_run(tmp_path):
 
     run = scripted(call("remember", text=PEANUTS), "Noted.", tools=[Memory(tmp_path, embed=embed)]).run("Go")
     assert (run.reason, results(run)[0].output) == ("tool_fatal", "ConnectionError: refused")
+
+
+def test_trials_and_forks_read_the_real_notes_and_write_only_their_own(tmp_path):
+    def answer(body):
+        moves = [call("recall", query="x"), call("remember", text=PEANUTS), call("recall", query=PEANUTS), "Done."]
+        return moves[len(body["messages"]) // 2]
+
+    memory = Memory(tmp_path, embed=letters)
+    agent = scripted(answer, tools=[memory])
+    real = agent.run("Go")
+    memory.delete(memory.notes())
+    memory.add(OTHERS[0])
+
+    trials = Eval("notes", [Case("one", "Go")], {"ran": lambda trial: True}).run(agent, repeat=2, concurrency=1).trials
+    for run in (*(trial.run for trial in trials), agent.fork(real, 1)):
+        first, _, second = (str(result.output) for result in results(run))
+        assert (OTHERS[0] in first, PEANUTS in first) == (True, False)
+        assert second.index(PEANUTS) < second.index(OTHERS[0])
+    assert texts(memory.notes()) == [OTHERS[0]]

@@ -92,8 +92,8 @@ def test_only_the_viewers_own_pages_can_score_and_only_if_it_is_not_read_only(br
             yield str(server.make_url("/"))
 
     with on_a_thread(another_site()) as site, on_a_thread(serving(home, TOKENS, read_only=True)) as read_only:
-        page.context.request.get(f"{read_only}/?token={TOKENS.lasting}")
         page = browser.new_page()
+        page.goto(f"{read_only}/?token={TOKENS.lasting}")
         page.goto(site)
         page.get_by_role("button").click()
         expect(page.locator("body")).to_have_text("The viewer answers only to its own pages.")

@@ -38,6 +38,7 @@ from harness.providers.table import ATTEMPT_HEADER
 from harness.runtime.live.guards import out_of_time, seconds_left, stop_if_unrecorded
 from harness.runtime.overrides import LEFT_OUT
 from harness.runtime.recorder import Recorder
+from harness.runtime.scope import current_scope
 from harness.runtime.spending import prices_for
 
 MAX_WAIT = 60.0  # seconds between attempts, whatever Retry-After says
@@ -81,6 +82,7 @@ class ModelCalls:
             emit(TextDelta(text, at=at) if kind == "text" else ThinkingDelta(text, at=at))
 
         response = Response(FORMATS[model.api], on_delta if model_call.purpose == "turn" else None, keep_echo=False)
+        response.is_masked = bool(current_scope().masks)
         try:
             with self._recorder.inside(stored):
                 async with asyncio.timeout(seconds_left(model_call.deadline)):

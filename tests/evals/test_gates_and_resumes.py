@@ -1,0 +1,114 @@
+"""A gate that cannot pass wrongly, and a resume that does nothing twice."""
+
+import json
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import harness
+from harness import SetupError, tool
+from harness.cli.judge.eval_summaries import append_markdown, as_json, write_junit_of
+from harness.evals import Case, Eval, contains
+from harness.testing import Fault, call
+from tests.evals.test_suite import CASES, parrot
+
+CARD = "4111111111111111"
+
+
+def wrong():
+    return parrot(lambda prompt: "No.")
+
+
+def test_an_execution_that_failed_its_gate_is_no_baseline():
+    suite = Eval("trees", CASES, [contains])
+    kept = suite.run(parrot(), variant="main", repeat=2, keep=True).kept
+    before = kept.read_bytes()
+
+    reports = [suite.run(wrong(), variant="main", baseline="main", repeat=2, keep=True) for _ in range(2)]
+
+    assert ([report.passed for report in reports], kept.read_bytes()) == ([False, False], before)
+
+
+def test_a_gate_that_could_not_fail_is_refused_with_the_repeat_that_it_needs():
+    suite = Eval("five", [Case(word, word, expected=word) for word in "vwxyz"], [contains])
+    suite.run(parrot(), variant="main")
+    agent = wrong()
+    with pytest.raises(SetupError, match=r"Give --repeat 2\.$"):
+        suite.run(agent, baseline="main")
+
+    assert agent.model.requests == []
+    assert not suite.run(agent, baseline="main", repeat=2).passed
+
+
+def test_a_kept_baseline_is_not_on_a_fresh_checkouts_bill(home, cli):
+    suite = Eval("trees", CASES, [contains])
+    suite.run(parrot(), variant="main", repeat=2, keep=True)
+    shutil.rmtree(home.runs), shutil.rmtree(home.traces)
+
+    suite.run(parrot(), baseline="main", repeat=2)
+
+    assert "$6.00" in cli("cost").stdout and "$12" not in cli("cost").stdout
+
+
+@pytest.mark.parametrize("needs_deps", [False, True])
+def test_a_resume_takes_back_the_scores_of_a_scorer_that_has_changed(needs_deps):
+    agent, deps = wrong(), (lambda case: False) if needs_deps else None
+    Eval("trees", CASES, {"right": lambda trial: True}, deps=deps).run(agent)
+
+    fixed = Eval("trees", CASES, {"right": lambda trial: bool(trial.deps)}, deps=deps)
+    report = fixed.run(agent, resume=True)
+
+    assert (report.groups[0].mean, report.passed) == ((None, False) if needs_deps else (0, True))
+    assert len(agent.model.requests) == 3
+    assert fixed.run(agent, resume=True, rerun=True).groups[0].mean == 0
+
+
+@pytest.mark.parametrize("has_deps", [False, True])
+def test_a_resume_does_not_send_a_trials_mail_again(has_deps):
+    sent, after_mail = [], [Fault(529)]
+    mail = tool(lambda: sent.append("mail"), name="mail")
+    agent = parrot(lambda prompt: call("mail") if prompt == "Go" else after_mail[0], tools=[mail])
+    suite = Eval("mail", [Case("one", "Go", expected="Sent")], [contains], deps=(lambda case: []) if has_deps else None)
+    assert not suite.run(agent).passed
+
+    after_mail[0] = "Sent."
+    report = suite.run(agent, resume=True)
+
+    assert (report.passed, sent) == (not has_deps, ["mail"])
+    assert ("--rerun" in report.checks[-1].message) == has_deps
+
+
+def test_only_one_process_resumes_an_execution():
+    began, may_end, moves = threading.Event(), threading.Event(), [Fault(529)]
+
+    def slow(trial) -> bool:
+        began.set()
+        return may_end.wait(30)
+
+    suite, agent = Eval("trees", CASES, [slow]), parrot(lambda prompt: moves[0])
+    suite.run(agent)
+    moves[0] = None
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(suite.run, agent, resume=True)
+        began.wait(30)
+        with pytest.raises(SetupError, match="still running"):
+            suite.run(agent, resume=True)
+        may_end.set()
+    assert (first.result().passed, len(agent.model.requests)) == (True, 6)
+
+
+def test_reports_and_case_names_take_the_runs_masks(home, tmp_path):
+    def breaks(trial):
+        raise ValueError(trial.output)
+
+    (cases := tmp_path / "cases.csv").write_text(f"prompt\nPlease charge my own card {CARD} today\n")
+    report = Eval("cards", cases, [breaks]).run(parrot(mask=[r"\d{16}"]))
+    write_junit_of(report, home.root / "junit.xml")
+    append_markdown(report, home.root / "summary.md")
+    (home.root / "report.json").write_text(json.dumps(as_json(report), default=str))
+    harness.connect().close()
+
+    assert "Please charge" in (home.root / "junit.xml").read_text()
+    assert [path for path in home.root.rglob("*") if path.is_file() and CARD[:8].encode() in path.read_bytes()] == []
