@@ -8,17 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from harness.agent.config import AgentConfig
 from harness.agent.context import Context, EventLog
+from harness.agent.limits import Budget, Deadline
 from harness.agent.tools import Tool, Toolset
 from harness.core.history import History, Shared
 from harness.core.values import Status, ToolCall, ToolResult, ToolSpec
 from harness.events import Event, LimitHit, ModelFinished, ModelRequested, ThinkingDropped
-
-if TYPE_CHECKING:
-    from harness.agent.limits import Budget
 
 E = TypeVar("E", bound=Event)
 
@@ -36,16 +34,6 @@ class Halt(Exception):
     @classmethod
     def at_limit(cls, hit: LimitHit) -> Halt:
         return cls("stopped", hit.limit, hit.detail, hit.scope)
-
-
-@dataclass(frozen=True, slots=True)
-class Deadline:
-    when: float  # on the monotonic clock
-    seconds: float
-    scope: str
-
-    def hit(self, at: str) -> LimitHit:
-        return LimitHit("seconds", f"Reached the limit of {self.seconds:g} seconds.", self.scope, at=at)
 
 
 @dataclass(slots=True)

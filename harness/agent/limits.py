@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
-from harness.agent.effects import Deadline
 from harness.agent.tally import Tally
 from harness.core.formatting import count, dollars
 from harness.core.values import Limits
@@ -15,6 +14,16 @@ from harness.events import LimitHit, Sink, Warned
 
 _DAILY_WARNING = 0.8  # of the cap
 _UNPRICED = "A reply came with no usage or no known price, so the dollar limit cannot be kept."
+
+
+@dataclass(frozen=True, slots=True)
+class Deadline:
+    when: float  # on the monotonic clock
+    seconds: float
+    scope: str
+
+    def hit(self, at: str) -> LimitHit:
+        return LimitHit("seconds", f"Reached the limit of {self.seconds:g} seconds.", self.scope, at=at)
 
 
 @dataclass

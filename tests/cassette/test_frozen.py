@@ -55,8 +55,8 @@ def test_it_replays_against_the_agent_that_made_it():
 
 @pytest.mark.parametrize(("kind", "city"), [("proxied", "Austin"), ("imported", "Lima")])
 def test_it_replays_to_the_program_that_made_it(kind, city, cli):
-    replay = ["replay", FROZEN / f"{kind}.jsonl", "--", sys.executable, PROGRAM, f"What should I wear in {city}?"]
-    assert cli(*replay).exit_code == 0
+    program = [sys.executable, PROGRAM, f"What should I wear in {city}?"]
+    assert cli("replay", FROZEN / f"{kind}.jsonl", "--live-tools", "get_weather", "--", *program).exit_code == 0
 
 
 def test_they_are_indexed_with_their_costs(cli):

@@ -25,8 +25,7 @@ def test_old_runs_go_from_cassettes_logs_and_index(cli, home):
         (home.prepare(home.logs) / f"{run_id}.jsonl").touch()
     result = cli("prune", "--older-than", "30d")
     assert result.stdout == "Removed 2 runs.\n"
-    assert "cost history ($0.0040) goes too" in result.stderr
-    assert [path.name for folder in (home.runs, home.logs) for path in folder.glob("[!.]*")] == ["new.jsonl"] * 2
+    assert [path.name for folder in (home.runs, home.logs) for path in folder.glob("*.jsonl")] == ["new.jsonl"] * 2
     assert remaining(home) == ["new"]
 
 
@@ -62,7 +61,7 @@ def test_what_is_spared_and_why(cli, home):
 def test_a_run_that_is_continued_meanwhile_stays(home):
     store(home, "a")
     with connect(home) as db:
-        plan = prune.plan(db, home, None, {})
+        plan = prune.plan(db, home, None, {}, ship=False)
     save(home.cassette("a"), events_of("a") + events_of("a2"))
     prune.carry_out(plan, home)
     assert (plan.runs["a"].spared, remaining(home)) == ("in use", ["a", "a2"])

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from urllib.request import urlopen
+from urllib.request import HTTPCookieProcessor, build_opener
 
 import pytest
 
@@ -16,6 +16,7 @@ from harness.store.queries import problems
 from harness.testing import ScriptedModel
 from tests.faults import crowd
 from tests.store.made import ask, contents
+from tests.ui.conftest import TOKENS
 from tests.ui.conftest import viewer as viewer
 
 CONSISTENT = """
@@ -71,10 +72,13 @@ def test_16_processes_and_200_tasks_run_while_queries_and_the_viewer_are_in_use(
         return len(seen) - 1
 
     def browse():
+        browser = build_opener(HTTPCookieProcessor())
+
         def page(path):
-            with urlopen(viewer + path) as response:
+            with browser.open(viewer + path) as response:
                 return response.read().decode()
 
+        page(f"/?token={TOKENS.lasting}")
         visits = 0
         while agents.poll() is None:
             for run in re.findall(r"/runs/\w+", page("/"))[:1]:

@@ -37,7 +37,7 @@ def test_a_run_that_a_tool_starts_inherits_masks_tags_and_budget(home):
 
 
 def test_text_for_a_masked_run_takes_its_living_agents_masks_or_is_refused(home):
-    agent = scripted("Done.", mask=[MASK])
+    agent = scripted("Done.", mask=[r"ann@\w+\.com"])  # no other test's agent, which may still live, has this one
     run_id = agent.run(f"I am {ADDRESS}").id
     harness.score(run_id, "polite", True, comment=f"Asked {ADDRESS}", who=ADDRESS)
 

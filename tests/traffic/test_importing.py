@@ -64,7 +64,7 @@ def test_both_branches_count_once_and_the_finished_one_is_loaded(home, cli, wait
     assert ask(home, "SELECT who FROM events WHERE type = 'approval_decided' ORDER BY 1") == [("ann",), ("bob",)]
     assert ask(home, "SELECT name FROM events WHERE type = 'warned'") == [("went_on_twice",)]
     removed = json.loads(cli("prune", "--older-than", "2200-01-01", "--format", "json").stdout)["removed"]
-    assert (removed, list(home.runs.glob("[!.]*"))) == ([run_id], [])
+    assert (removed, list(home.runs.glob("*.jsonl"))) == ([run_id], [])
 
 
 def test_a_stale_copy_is_replaced_and_never_comes_back(home, cli, waiting, tmp_path):

@@ -57,9 +57,9 @@ def fork_program(
     copied = takewhile(lambda step: step.at != at, steps(recording).values())
     _require_named(copied, live_tools, ["fork", recording.id, "--at", at], command)
     if any(call.request.thread_link.conversation_id for call in fork.calls):
-        _say(
-            "Warning: the provider holds this conversation as the recording left it. "
-            "So a live call sees the later steps too, and adds to them."
+        raise SetupError(
+            f"The provider holds the conversation of {recording.id}, so a fork would see its later steps and add to "
+            f"them. Record a new run:\n  {shlex.join(['harness', 'record', '--', *command])}"
         )
     return _run_live(command, home, started, fork)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import time
 
-from harness.agent.effects import Deadline, Halt
+from harness.agent.effects import Halt
+from harness.agent.limits import Deadline
 from harness.runtime.recorder import Recorder
 
 

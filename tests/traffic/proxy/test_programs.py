@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import httpx2
@@ -33,6 +34,9 @@ while True:
     result = {"type": "tool_result", "tool_use_id": block["id"], "content": forecast}
     messages += [{"role": "assistant", "content": [block]}, {"role": "user", "content": [result]}]
 """
+
+replay = partial(replay_program, live_tools=True, masks=(), volatile=())
+fork_at = partial(fork_program, live_tools=True)
 
 
 def plain_loop(system="Be brief.", forecast="Sunny in Austin", status=0):
@@ -100,20 +104,26 @@ def test_an_unchanged_program_is_recorded_forked_and_replayed_with_no_upstream_a
     assert (second.history.length, second.params) == (3, first.params), "also where the server holds the history"
 
     seen = len(upstream.seen)
-    assert fork_program(run, "2", program(name), home, {}) == 0 and has_answered()
+    if name.endswith("conversation"):
+        with pytest.raises(SetupError, match=r"provider holds the conversation(.|\n)*harness record --"):
+            fork_at(run, "2", program(name), home, {})
+        assert len(upstream.seen) == seen
+    else:
+        assert fork_at(run, "2", program(name), home, {}) == 0 and has_answered()
+        live = (len(upstream.seen) - seen, last_run().steps, last_run().cost_usd)
+        assert live == (1, 2, pytest.approx(SDK_PROGRAMS[name]))
     fork = last_run()
-    assert (len(upstream.seen) - seen, fork.steps, fork.cost_usd) == (1, 2, pytest.approx(SDK_PROGRAMS[name]))
 
     upstream.stop()
     for provider in ("ANTHROPIC", "OPENAI", "GOOGLE"):
         monkeypatch.delenv(f"{provider}_API_KEY")
-    assert replay_program(run, program(name)) == 0 and has_answered()
+    assert replay(run, program(name)) == 0 and has_answered()
     assert last_run().id == fork.id
 
 
 def test_a_run_recorded_against_a_real_model_replays(in_process, upstream, home, capfd):
     run = locate(PROGRAMS / "anthropic_loop.smollm2.jsonl", home)
-    assert replay_program(run, program("anthropic_loop.py")) == 0
+    assert replay(run, program("anthropic_loop.py")) == 0
     assert capfd.readouterr().out == run.output + "\n"
     assert upstream.seen == []
 
@@ -121,7 +131,7 @@ def test_a_run_recorded_against_a_real_model_replays(in_process, upstream, home,
 def test_a_divergence_names_the_field(home, last_run):
     record_program(plain_loop(), home, {})
     with pytest.raises(Divergence, match=r"step 2 in messages\[2\].content\[0\].content\n(?s:.*)\+Rain in Austin"):
-        replay_program(last_run(), plain_loop(forecast="Rain in Austin"))
+        replay(last_run(), plain_loop(forecast="Rain in Austin"))
 
 
 def test_a_program_that_outlives_a_divergence_is_stopped(home, last_run, monkeypatch):
@@ -129,37 +139,37 @@ def test_a_program_that_outlives_a_divergence_is_stopped(home, last_run, monkeyp
     record_program(plain_loop(), home, {})
     stubborn = f"import time\ntry: exec({PLAIN_LOOP!r})\nexcept OSError: time.sleep(600)"
     with pytest.raises(Divergence, match="step 1 in system"):
-        replay_program(last_run(), [sys.executable, "-c", stubborn, "Be long.", "", "0"])
+        replay(last_run(), [sys.executable, "-c", stubborn, "Be long.", "", "0"])
 
 
 def test_recorded_calls_that_are_never_made_are_a_divergence(home, last_run):
     record_program(plain_loop(), home, {})
     with pytest.raises(Divergence, match="without making 2 of 2 recorded calls"):
-        replay_program(last_run(), ["true"])
+        replay(last_run(), ["true"])
 
 
 def test_the_exit_status_passes_through_and_a_faithful_replay_of_a_failure_succeeds(home, last_run):
     assert record_program(plain_loop(status=3), home, {}) == 3
     assert (last_run().status, last_run().reason) == ("failed", "exit_status")
-    assert replay_program(last_run(), plain_loop(status=3)) == 0
-    assert replay_program(last_run(), plain_loop(status=4)) == 4
-    assert replay_program(last_run(), plain_loop(status=0)) == 1
+    assert replay(last_run(), plain_loop(status=3)) == 0
+    assert replay(last_run(), plain_loop(status=4)) == 4
+    assert replay(last_run(), plain_loop(status=0)) == 1
 
 
 def test_a_fork_pays_only_from_its_step_although_the_program_changed(upstream, home, last_run, capfd):
     record_program(plain_loop(), home, {"team": "a"})
     parent = last_run()
     changed = plain_loop("Be kind.", "Sunny in Dallas")
-    assert fork_program(parent, "2", changed, home, {"try": "1"}) == 0
+    assert fork_at(parent, "2", changed, home, {"try": "1"}) == 0
     assert capfd.readouterr().out.endswith("It is sunny in Dallas.\n")
     fork = last_run()
     assert [body["system"] for _, body in upstream.seen[2:]] == ["Be kind."]
     assert [attempt.request.copied for attempt in fork.model_attempts] == [True, False]
     assert (fork.started.parent_run_id, fork.started.tags) == (parent.id, {"team": "a", "try": "1"})
     assert fork.cost_usd == pytest.approx(parent.cost_usd / 2)
-    assert replay_program(fork, changed) == 0
+    assert replay(fork, changed) == 0
     with pytest.raises(SetupError, match=r"no step '7'\. Its steps are 1, 2"):
-        fork_program(parent, "7", changed, home, {})
+        fork_at(parent, "7", changed, home, {})
 
 
 def test_a_program_that_calls_no_model_leaves_no_run(home, capfd):
