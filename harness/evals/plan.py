@@ -213,8 +213,8 @@ def _require_enough_trials(before: list[int], repeat: int, scores: int) -> None:
 
     if is_too_small(before, repeat):
         enough = next(n for n in range(repeat, MAX_TRIALS) if not is_too_small([max(n, each) for each in before], n))
-        again = ", and run the baseline again with it" if is_too_small(before, enough) else ""
+        where = "here and for the baseline" if is_too_small(before, enough) else "here"
         raise SetupError(
-            f"With {count(len(before), 'case')} and {count(repeat, 'trial')} of each, even a fall from all passing to "
-            f"all failing could be chance, so the gate could never fail. Give --repeat {enough}{again}."
+            f"With {count(len(before), 'case')} and so few trials, even a fall from all passing to all failing could "
+            f"be chance, so the gate could never fail. Give --repeat {enough} {where}."
         )

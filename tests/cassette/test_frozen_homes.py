@@ -91,5 +91,5 @@ def test_what_was_shipped_in_parts_is_imported_whole_and_the_sender_finishes_it(
 
 def test_a_kept_baseline_still_pairs_with_its_cases(home):
     shutil.copytree(LATER / "cassettes" / "evals", home.kept / "evals")
-    report = suite(read_cases(LATER / "cases.jsonl")).run(clerk("61"), variant="pr", baseline="main", repeat=3)
+    report = suite(read_cases(LATER / "cases.jsonl")).run(clerk("61"), variant="pr", baseline="main", repeat=12)
     assert sorted((each.score, len(each.worse)) for each in report.comparisons) == [("brief", 0), ("correct", 2)]

@@ -62,8 +62,8 @@ def test_a_run_that_is_continued_meanwhile_stays(home):
     store(home, "a")
     with connect(home) as db:
         plan = prune.plan(db, home, None, {}, ship=False)
-    save(home.cassette("a"), events_of("a") + events_of("a2"))
-    prune.carry_out(plan, home)
+        save(home.cassette("a"), events_of("a") + events_of("a2"))
+        prune.carry_out(db, plan, home)
     assert (plan.runs["a"].spared, remaining(home)) == ("in use", ["a", "a2"])
 
 

@@ -35,7 +35,7 @@ def test_a_gate_that_could_not_fail_is_refused_with_the_repeat_that_it_needs():
     suite = Eval("five", [Case(word, word, expected=word) for word in "vwxyz"], [contains])
     suite.run(parrot(), variant="main")
     agent = wrong()
-    with pytest.raises(SetupError, match=r"Give --repeat 2\.$"):
+    with pytest.raises(SetupError, match=r"Give --repeat 2 here\.$"):
         suite.run(agent, baseline="main")
 
     assert agent.model.requests == []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -72,6 +73,7 @@ class Capture:
     def place(self, request: Request, headers: Mapping[str, str], secrets: list[str]) -> ConversationStep:
         """Raises a HarnessError if the call must not go ahead."""
         tags = _tags(headers.get(TAGS_HEADER, ""))
+        unplaced = copy(request)  # placing a request uses up its prefixes
         step = self._conversations.place(request, scope=frozenset(tags.items()))
         key = self._key(step)
         try:
@@ -82,7 +84,7 @@ class Capture:
             raise
         self._open[key].run.recorder.masker.add_secrets(secrets)
         if key is None and tags != self._first_tags:
-            self._unsent[id(step)] = _Call(request, headers, secrets)
+            self._unsent[id(step)] = _Call(unplaced, headers, secrets)
         return step
 
     def has_run_of(self, sender: Sender | None) -> bool:

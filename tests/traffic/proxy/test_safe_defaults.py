@@ -81,7 +81,8 @@ def test_each_customer_of_one_process_gets_a_bill_and_can_be_pruned(heard, recor
     with recording() as url:
         for customer in ("acme", "globex", "initech", "globex"):
             body = HELLO | {"messages": [{"role": "user", "content": f"For {customer} {len(heard)}"}]}
-            httpx2.post(f"{url}/v1/messages", json=body, headers={"x-harness-tags": f"customer={customer}"})
+            sent = httpx2.post(f"{url}/v1/messages", json=body, headers={"x-harness-tags": f"customer={customer}"})
+            assert sent.status_code == 200, sent.text
 
     with harness.connect() as db:
         bills = dict(db.sql("select key, calls from cost_by('tag:customer')").fetchall())
