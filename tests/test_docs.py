@@ -15,7 +15,12 @@ from markdown_it import MarkdownIt
 import harness
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "traces" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "traces" / "README.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 # One process for a page, so that a Python block sees the names of those before it, and a shell block their exports.
 RUNNER = """
@@ -95,4 +100,4 @@ def test_links_lead_somewhere(page):
 def test_every_public_name_and_page_is_mentioned():
     manual = "".join(page.read_text() for page in PAGES)
     assert [name for name in harness.__all__ if not re.search(rf"[`.]{name}\b|import .*\b{name}\b", manual)] == []
-    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [page.name for page in PAGES[3:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
