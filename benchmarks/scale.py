@@ -25,7 +25,6 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from harness.cassette.changes import LIST_NAME
 from scale_data import fill
 
 from harness.core.home import Home
@@ -89,11 +88,9 @@ def against_a_small_home(large: Home, scratch: Path) -> None:
     def query(home: Home, case: str, turn: int) -> float:
         if case == "one new run":
             shutil.copy(new_runs[turn], home.runs)
-        elif case == "sweep due":
-            (home.runs / LIST_NAME).unlink(missing_ok=True)
         return timed(home, *HARNESS, "sql", QUERY)[1]
 
-    for case in ("one new run", "sweep due", "nothing new"):
+    for case in ("one new run", "nothing new"):
         for home in (small, large):
             query(home, "warm-up", 0)
         pairs = [(query(small, case, turn), query(large, case, turn)) for turn in range(TURNS)]

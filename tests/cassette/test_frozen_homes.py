@@ -1,7 +1,7 @@
 """The files around the cassettes, made with a scripted model. Add to them, and never edit one.
 
 `0762a95` is a home of that release: a conversation whose second turn is yet to be shipped, its spend, its database and
-two of its Parquet tables. `fleet-and-evals` has the kinds of file that came later.
+two of its Parquet tables. `fleet-and-evals` and `sealed-and-pruned` have the kinds of file that came later.
 """
 
 import gzip
@@ -17,11 +17,11 @@ from harness import shipping
 from harness.evals import read_cases
 from harness.runtime import ledger
 from harness.store.database import export_parquet
-from tests.cassette.frozen_programs import clerk, suite
+from tests.cassette.frozen_programs import cashier, clerk, suite
 from tests.store.made import ask, store
 
 HOMES = Path(__file__).parent / "frozen" / "homes"
-RELEASED, LATER = HOMES / "0762a95", HOMES / "fleet-and-evals"
+RELEASED, LATER, SEALED = HOMES / "0762a95", HOMES / "fleet-and-evals", HOMES / "sealed-and-pruned"
 
 
 @pytest.fixture
@@ -34,7 +34,9 @@ def moved_in(home):
     return copy
 
 
-@pytest.mark.parametrize(("frozen", "digest"), [(RELEASED, "bfd566ccfce0"), (LATER, "ba999602b66d")])
+@pytest.mark.parametrize(
+    ("frozen", "digest"), [(RELEASED, "bfd566ccfce0"), (LATER, "ba999602b66d"), (SEALED, "54ee65f15155")]
+)
 def test_it_is_unchanged(frozen, digest):
     files = sorted(path for path in frozen.rglob("*") if path.is_file())
     content = b"".join(str(path.relative_to(frozen)).encode() + path.read_bytes() for path in files)
@@ -93,3 +95,23 @@ def test_a_kept_baseline_still_pairs_with_its_cases(home):
     shutil.copytree(LATER / "cassettes" / "evals", home.kept / "evals")
     report = suite(read_cases(LATER / "cases.jsonl")).run(clerk("61"), variant="pr", baseline="main", repeat=12)
     assert sorted((each.score, len(each.worse)) for each in report.comparisons) == [("brief", 0), ("correct", 2)]
+
+
+def test_sealed_originals_and_settled_calls_still_hold(home, monkeypatch):
+    shutil.copytree(SEALED, home.root, dirs_exist_ok=True)
+    monkeypatch.setenv("HARNESS_SEAL_KEY", "a-key-for-the-frozen-home")
+    [(waiting,)] = ask(home, "SELECT run_id FROM runs WHERE status = 'waiting'")
+    agent = cashier(paid := [])
+
+    with pytest.raises(harness.SetupError, match="already approved"):
+        agent.resume("before-approval", approve={"2.1": True})
+    run = agent.resume(waiting, approve={"2.1": True})
+
+    assert (paid, run.cost_usd) == (["ann@example.com"], 4), "three calls of its own, and the clerk's"
+
+
+def test_pruned_spend_and_a_gates_verdict_still_hold(home):
+    shutil.copytree(SEALED, home.root, dirs_exist_ok=True)
+    assert ask(home, "SELECT cost_usd FROM cost_by('tag:state') WHERE key = '(pruned)'") == [(1,)]
+    report = suite([]).run(clerk("61"), variant="main", baseline="main", repeat=4, gate=["correct"])
+    assert not report.passed, "the baseline is the execution that passed, and not the later one that failed"

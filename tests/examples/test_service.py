@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import httpx2
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
@@ -86,6 +87,17 @@ async def test_a_masked_conversation_goes_on_and_is_approved_by_id(home, monkeyp
 
     assert (done["answer"], told) == ("Done.", [True] * 3)
     assert not any(b"ann@" in path.read_bytes() for path in home.root.rglob("*") if path.is_file())
+
+
+async def test_a_name_is_the_same_in_latin_1_and_in_utf_8():
+    async with serving(["Hello.", "Hello again."]) as client:
+        _, first = await post(client, "/runs", {"X-Customer": "Müller"}, text="Hi")
+        async with httpx2.AsyncClient() as other:
+            url, headers = (
+                str(client.make_url(f"/runs/{first['run']}/turns")),
+                {b"X-Customer": "Müller".encode("latin-1")},
+            )
+            assert (await other.post(url, headers=headers, json={"text": "Hi"})).status_code == 200
 
 
 async def test_a_turn_that_is_refused_at_the_cap_leaves_an_approval_waiting():
