@@ -12,7 +12,7 @@ from harness.cassette.calls import ModelAttempt, RecordedCall, ToolAttempt, know
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import SetupError
-from harness.core.formatting import count, shorten
+from harness.core.formatting import count, dollars, shorten
 from harness.core.jsonio import Json, dumps
 from harness.core.values import Tokens, ToolCall
 from harness.formats import FORMATS
@@ -146,6 +146,9 @@ def describe(event: ev.Event) -> str | None:
         case ev.ApprovalDecided():
             decision = f"{'Approved' if event.approved else 'Denied'} call {event.at}"
             return decision + (f", by {event.who}" if event.who else "") + (f": {event.note}" if event.note else ".")
+        case ev.InnerSpend():
+            cost = "an unknown amount" if event.cost_usd is None else dollars(event.cost_usd)
+            return f"Call {event.at} started run {event.inner_run_id}, which spent {cost} on a model call."
         case ev.ThinkingDropped():
             return f"Earlier thinking was dropped: {event.why}"
         case ev.Warned():

@@ -92,8 +92,11 @@ def _named(name: str, home: Home) -> Recording | None:
 
 
 def _last(home: Home) -> Recording:
+    """A run that a tool started is newer than the run around it, which is the one that the user made."""
     for name in reversed(_ids(home)):
         if run := _named(name, home):
+            while run.started.outer_run_id and (outer := _named(run.started.outer_run_id, home)):
+                run = outer
             return run
     raise CassetteError(f"There are no runs in {home.runs} yet. Try `harness demo` or `harness run`.")
 

@@ -28,7 +28,7 @@ from harness.events import Event, RunStarted, ToolStarted, Transient
 from harness.reports.quality.queries import trial_runs
 from harness.runtime.agent import Agent
 from harness.runtime.run import Run, recording_of
-from harness.runtime.scope import entering
+from harness.runtime.scope import current_scope, entering
 from harness.runtime.task import Prompt
 from harness.store.database import connect
 
@@ -63,7 +63,7 @@ class TrialRunner:
             with entering(sandbox=new_run_id()):
                 done[case.name, number] = trial or await self._fresh(case, number)
 
-        with entering(shared=self.budget):
+        with entering(shared=self.budget, masks=[*current_scope().masks, *masks_of(self.agent)]):
             await in_parallel(jobs, work, concurrency)
         trials = [done[case.name, number] for case, number in jobs]
         await fail_unanswered(trials)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
+from typing import TypedDict
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -19,12 +20,19 @@ class Outcome(StrEnum):
     UNSCORED = "unscored"
 
 
+class Gate(TypedDict, total=False):
+    baseline: str | None
+    gate: list[str]
+    minimum: dict[str, float]
+
+
 class Manifest(msgspec.Struct):
     """It names scorers and cases by hash, so it holds nothing that a mask would hide."""
 
     execution: str
     scorers: dict[str, str] = {}  # by name, the hash of the scorer that gave the stored scores
     trials: dict[str, Outcome] = {}  # by `CASE_HASH/NUMBER`
+    held_to: Gate = msgspec.field(default_factory=Gate)  # a resume keeps it
     passed_gate: bool | None = False  # None where a release without manifests ran it
 
     @classmethod

@@ -17,7 +17,7 @@ from harness.core.ids import new_run_id
 from harness.evals.baselines import import_baseline
 from harness.evals.cases import Case
 from harness.evals.hashing import stable_hash
-from harness.evals.manifest import Manifest
+from harness.evals.manifest import Gate, Manifest
 from harness.reports.quality.paired import PairedCase, has_too_few_trials
 from harness.reports.quality.queries import Execution, execution_scores, executions
 from harness.runtime.agent import Agent, runners
@@ -57,7 +57,7 @@ class Plan:
     rerun: bool
     baseline: Execution | None
     compared: list[str]
-    minimum: Mapping[str, float]
+    held_to: Gate
     keep: bool
 
 
@@ -65,27 +65,33 @@ def make_plan(
     suite: str, cases: Sequence[Case], hashes: Mapping[str, str], scores: list[str], agent: Agent, options: EvalOptions
 ) -> Plan:
     _check(options, agent, scores)
-    variant, baseline_name = options.get("variant") or agent.endpoint.name, options.get("baseline")
+    variant = options.get("variant") or agent.endpoint.name
     only = _among(options.get("only", ()), hashes, f"{suite} has no case")
     chosen = [case for case in cases if case.name in only or not only]
     if not chosen:
         raise SetupError(f"{suite} has no cases.")
-    compared = _among(options.get("gate", ()), scores, "There is no score") or scores
     setup, home, masker = _setup_hash(agent, hashes), Home.find(), Masker(masks_of(agent))
-    execution, repeat, baseline = new_run_id(), options.get("repeat") or 1, None
-    if baseline_name:
-        import_baseline(suite, baseline_name, home)
-    if baseline_name or options.get("resume"):
+
+    def known(db: DuckDBPyConnection) -> list[Execution]:
+        return [each for each in executions(db) if each.suite in (suite, masker.label(suite))]
+
+    execution, repeat, baseline, earlier = new_run_id(), options.get("repeat") or 1, None, Gate()
+    if options.get("resume"):
         with connect(home) as db:
-            known = [each for each in executions(db) if each.suite in (suite, masker.label(suite))]
-            if options.get("resume"):
-                resumed = _to_resume(_of_variant(known, variant, masker), variant, setup)
-                execution, repeat = resumed.id, (resumed.planned or 0) // len(cases)
-                if options.get("repeat") not in (None, repeat):
-                    raise SetupError(f"That execution has {count(repeat, 'trial')} of each case. Leave --repeat out.")
-            if baseline_name:
-                baseline = _baseline([each for each in known if each.id != execution], baseline_name, suite, masker)
-                _require_comparable(db, baseline, compared, {hashes[case.name] for case in chosen}, repeat)
+            resumed = _to_resume(_of_variant(known(db), variant, masker), variant, setup)
+        execution, repeat = resumed.id, (resumed.planned or 0) // len(cases)
+        if options.get("repeat") not in (None, repeat):
+            raise SetupError(f"That execution has {count(repeat, 'trial')} of each case. Leave --repeat out.")
+        earlier = Manifest.load(execution, home).held_to
+    gate = _among(options.get("gate") or earlier.get("gate", ()), scores, "There is no score")
+    compared, minimum = gate or scores, earlier.get("minimum", {}) | dict(options.get("minimum", {}))
+    _among(minimum, scores, "There is no score")
+    if baseline_name := options.get("baseline") or earlier.get("baseline"):
+        import_baseline(suite, baseline_name, home)
+        with connect(home) as db:
+            baseline = _baseline([each for each in known(db) if each.id != execution], baseline_name, suite, masker)
+            _require_comparable(db, baseline, compared, {hashes[case.name] for case in chosen}, repeat)
+    held_to = Gate(baseline=baseline_name and masker.label(baseline_name), gate=gate, minimum=minimum)
     if len(cases) * repeat > MAX_TRIALS:
         raise SetupError(f"An execution may have at most {MAX_TRIALS:,} trials, not {len(cases) * repeat:,}.")
     tags = {
@@ -96,10 +102,9 @@ def make_plan(
         "eval.planned": len(cases) * repeat,
         "eval.setup": setup,
     }
-    minimum, keep = options.get("minimum", {}), options.get("keep", False)
-    resume, rerun = options.get("resume", False), options.get("rerun", False)
+    resume, rerun, keep = options.get("resume", False), options.get("rerun", False), options.get("keep", False)
     return Plan(
-        execution, suite, variant, chosen, hashes, repeat, tags, resume, rerun, baseline, compared, minimum, keep
+        execution, suite, variant, chosen, hashes, repeat, tags, resume, rerun, baseline, compared, held_to, keep
     )
 
 

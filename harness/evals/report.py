@@ -82,7 +82,7 @@ def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str], cleanup
     comparisons = compare(pairings)
     checks = [
         *(_no_worse(pairing, comparisons) for pairing in pairings),
-        *(_minimum(ours[name], least) for name, least in plan.minimum.items()),
+        *(_minimum(ours[name], least) for name, least in plan.held_to["minimum"].items()),
         _all_scored(trials),
     ]
     if cleanup_errors:

@@ -65,6 +65,7 @@ class Eval:
         budget, home = SharedBudget(options.get("budget_usd")), Home.find()
         with as_only_writer(plan.execution, home):
             manifest = Manifest.load(plan.execution, home)
+            manifest.held_to = plan.held_to
             runner = TrialRunner(agent, plan, manifest, self.scorers, self.deps, self.approve, budget)
             trials = await runner.run(options.get("concurrency", CONCURRENCY))
             report = await asyncio.to_thread(build_report, plan, trials, names, runner.cleanup_errors)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -33,13 +32,14 @@ def has_user_masks(run: Recording) -> bool:
 
 
 def masks_for_new_text(run: Recording, given: Sequence[Mask], home: Home, what: str) -> list[Mask]:
-    """The given masks, and the run's own if an agent in this process has them. Refuses a masked run that gets none."""
+    """The given masks, and the run's own if an agent in this process has them. Refuses a run that lacks some."""
     alive = (
         {digest_of(mask, home): mask for agent in masked_agents() for mask in agent.mask} if run.started.masks else {}
     )
     own = [alive[digest] for digest in run.started.masks if digest in alive]
-    has_all_its_own = own and len(own) == len(run.started.masks)
-    if not (given or has_all_its_own or os.environ.get("HARNESS_MASK")) and has_user_masks(run):
+    standing = {digest_of(mask, home) for mask in Masker(own, home=home).masks}  # with those of HARNESS_MASK
+    has_all_its_own = standing and standing.issuperset(run.started.masks)
+    if not (given or has_all_its_own) and has_user_masks(run):
         raise MaskedText(
             f"Run {run.id} is stored through masks, and {what} would be stored without them. "
             "Give them with mask=, with --agent FILE:NAME or with HARNESS_MASK=FILE:NAME."

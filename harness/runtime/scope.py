@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent import futures
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from functools import cache, partial, wraps
+from threading import Thread
 from typing import Any
 
 from harness.agent.limits import Budget
@@ -37,17 +41,50 @@ _current: ContextVar[Scope] = ContextVar("scope", default=_NONE)
 
 
 def current_scope() -> Scope:
-    """A task that a tool left behind still has the tool's context, but no longer its scope."""
-    scope = _current.get()
+    """A task that a tool left behind may go on to serve anyone. So of the tool's scope it keeps only the masks."""
+    scope = innermost = _current.get()
     while scope.is_over:
         scope = scope.outside or _NONE
-    return scope
+    return scope if scope is innermost else replace(scope, masks=[*scope.masks, *innermost.masks])
 
 
 @contextmanager
 def entering(**changes: Any) -> Iterator[Scope]:
+    _follow_into_threads()
     token = _current.set(scope := replace(current_scope(), **changes))
     try:
         yield scope
+    finally:
+        _current.reset(token)
+
+
+@cache
+def _follow_into_threads() -> None:
+    """Python gives a new task its creator's context, but a thread or a pool's job an empty one.
+
+    A tool that fans out with `pool.map(other.run, …)` would lose its masks and budget. Outside a run nothing changes.
+    """
+    start, submit = Thread.start, ThreadPoolExecutor.submit
+    in_other_interpreters = getattr(futures, "InterpreterPoolExecutor", ())
+
+    @wraps(start)
+    def start_in_scope(thread: Thread) -> None:
+        if (scope := _current.get()) is not _NONE:
+            thread.run = partial(_call_in, scope, thread.run)  # type: ignore[method-assign]
+        start(thread)
+
+    @wraps(submit)
+    def submit_in_scope(pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if (scope := _current.get()) is not _NONE and not isinstance(pool, in_other_interpreters):
+            job = partial(_call_in, scope, job)
+        return _call_in(_NONE, submit, pool, job, *args, **kwargs)  # a worker that starts now outlives this job
+
+    Thread.start, ThreadPoolExecutor.submit = start_in_scope, submit_in_scope  # type: ignore[method-assign,assignment]
+
+
+def _call_in(scope: Scope, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    token = _current.set(scope)
+    try:
+        return function(*args, **kwargs)
     finally:
         _current.reset(token)

@@ -19,7 +19,7 @@ from harness.core.errors import CassetteError, MaskedText, SetupError
 from harness.core.history import History
 from harness.core.home import Home
 from harness.core.threads import in_a_thread
-from harness.runtime.live.approval import turns_that_asked
+from harness.runtime.live.approval import Claim, turns_that_asked
 from harness.runtime.protection import ALLOW_MASKED, has_user_masks
 from harness.runtime.recorder import new_cassette
 from harness.runtime.run import Run
@@ -83,11 +83,23 @@ async def _with_waiting_runs(task: Task, agent: AgentConfig, caller: Caller) -> 
             task = await task.continuing(now, agent)  # it was decided meanwhile, and the model has to know
     else:
         _require_up_to_date(task.history, left)
+    if not (caller.under_test or current_scope().sandbox):
+        await in_a_thread(partial(_require_unsettled, left.values(), caller.home))
     siblings = await stored(turns_that_asked(caller.home, task.after.id) if task.after else ())
     waiting = [*left.values(), *(run for run in siblings.values() if run.status != "running")]
     # A trial closes only the turns of its own conversation.
     sandbox = current_scope().sandbox
     return task, [run for run in waiting if run.held_calls and (not sandbox or run.started.sandbox == sandbox)]
+
+
+def _require_unsettled(runs: Iterable[Recording], home: Home) -> None:
+    for run in runs:
+        for held in run.held_calls:
+            if other := Claim.of(run.events, held.at, run.path, home).rivals_cassette():
+                raise SetupError(
+                    f"The call to {held.call.name} at {held.at} of run {run.id} was settled in a copy, and this one "
+                    f"would tell the model that it did not run. Go on from the copy, with after={str(other)!r}."
+                )
 
 
 def _require_up_to_date(history: History, runs: dict[str, Recording]) -> None:

@@ -12,6 +12,7 @@ from harness.core.errors import CassetteError, SetupError
 from harness.core.history import EMPTY
 from harness.core.home import Home
 from harness.events import ApprovalDecided, RunEnded
+from harness.runtime.live.approval import Claim
 from harness.runtime.recorder import Recorder
 from harness.shipping.shipper import ship
 
@@ -42,6 +43,9 @@ def _close(run: Recording, next_run_id: str, writer: Writer, home: Home) -> None
     with closing(Recorder(run.id, Masker(home=home), home=home, writer=writer, earlier=run.events)) as recorder:
         for call in run.held_calls:
             recorder.emit(ApprovalDecided(False, superseded_by=next_run_id, at=call.at))
+            # So that no copy approves it later. Going on from a copy must not close the customer's own call.
+            if writer.path.parent == home.runs and not run.started.parent_run_id:
+                Claim.of(run.events, call.at, writer.path, home).take(has_decision=True)
         history = run.ended.history if run.ended else EMPTY
         recorder.masker.remember(history, history)
         was_masked = any(event.masked for event in run.events)

@@ -185,6 +185,7 @@ async def live_run(
     for member in agent.family():
         await _import_once(member.endpoint)
         masker.add_secrets(member.endpoint.credentials())
+    _require_outside_replay(agent, caller)
     require_prices(agent, limits, prices, home)
     _require_unmasked_tags(agent, started, caller)
     spending, scope = await Spending.of_agent(agent, limits, home, prices, started.tags), current_scope()
@@ -213,6 +214,15 @@ async def live_run(
 def _charge(outer: Scope, call: InnerSpend) -> None:
     assert outer.record
     outer.record(structs.replace(call, at=outer.at, time=0.0))
+
+
+def _require_outside_replay(agent: AgentConfig, caller: Caller) -> None:
+    scope = current_scope()
+    if scope.run_id and not (scope.record or caller.under_test):
+        raise SetupError(
+            f"The tool at {scope.at} starts a run of {agent.name}, and a replay never goes live. "
+            "Leave that tool out of the live tools, or fork the run."
+        )
 
 
 def _require_unmasked_tags(agent: AgentConfig, started: RunStarted, caller: Caller) -> None:

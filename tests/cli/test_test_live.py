@@ -171,3 +171,13 @@ def test_test_and_replay_fail_where_they_lack_a_mask_and_say_how_to_give_it(cli,
         failed = cli(command, "one", "--agent", "app:agent")
         assert (failed.exit_code, "--mask" in failed.stdout + failed.stderr) == (1, True)
         assert cli(command, "one", "--agent", "app:agent", "--mask", "Ann|Bob").exit_code == 0
+
+
+def test_an_imported_runs_steps_are_asked_with_the_prompt_of_the_agent_that_is_given(cli, tmp_path):
+    served = ScriptedModel(lambda body: "No idea.")
+    with served.serve() as url:
+        agent = f"Agent('claude-haiku-4-5', name='mine', system='Be kind.', base_url={url!r})"
+        (tmp_path / "mine.py").write_text(f"from harness import Agent\nagent = {agent}")
+        step_by_step = ["--live-model", "--each-step", "--budget", 1]
+        cli("test", FROZEN / "imported.jsonl", "--agent", f"{tmp_path / 'mine.py'}:agent", *step_by_step)
+    assert ["Be kind." in json.dumps(body) for body in served.requests] == [True, True]

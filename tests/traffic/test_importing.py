@@ -75,3 +75,10 @@ def test_a_stale_copy_is_replaced_and_never_comes_back(home, cli, waiting, tmp_p
     said = [cli("import", source).stderr for source in (second.cassette(run_id), stale)]
     assert "Imported 1 file" in said[0] and "1 already here" in said[1] and "twice" not in "".join(said)
     assert (harness.load(run_id).status, len(list(home.runs.glob("[!.]*")))) == ("completed", 1)
+
+
+def test_a_tag_that_an_import_cannot_give_is_an_error(home, cli, waiting):
+    run_id, second = waiting
+    move_to(home)
+    result = cli("import", second.cassette(run_id), "--tag", "team=a")
+    assert result.exit_code != 0 and "Leave --tag out" in " ".join(result.stderr.split())

@@ -15,7 +15,7 @@ from typing import Annotated
 import typer
 
 from harness.analysis.transcript import Step, steps
-from harness.cassette.mask.masker import Mask
+from harness.cassette.mask.masker import MASKED, Mask
 from harness.cassette.recording import Recording
 from harness.cli.output import err
 from harness.core.errors import SetupError
@@ -89,7 +89,13 @@ def replay_program(
 
 def _require_named(played: Iterable[Step], allowed: list[str] | bool, words: list[str], command: Sequence[str]) -> None:
     """A program that is given a recorded reply runs the tools that it calls, and nothing here can stop it."""
-    names = list(dict.fromkeys(call.name for step in played if step.turn for call in step.turn.calls))
+    calls = [call for step in played if step.turn for call in step.turn.calls]
+    if masked := next((call for call in calls if MASKED in str(call.input)), None):
+        raise SetupError(
+            f"The program would really run {masked.name}, with {MASKED} in its input. Fork at or before that call's "
+            f"step, or replay without the program:\n  {shlex.join(['harness', 'replay', words[1]])}"
+        )
+    names = list(dict.fromkeys(call.name for call in calls))
     if allowed is not True and (unnamed := [name for name in names if name not in (allowed or ())]):
         works = shlex.join(["harness", *words, "--live-tools", ",".join(names), "--", *command])
         raise SetupError(f"The program would really run {', '.join(unnamed)} again. If that is safe:\n  {works}")

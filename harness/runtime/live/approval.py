@@ -97,6 +97,11 @@ class Claim:
         is_ours = holder == self.claimant or (has_decision and holder == self.claimant + _RECORDED)
         return None if is_ours else holder.partition(" ")[0]
 
+    def rivals_cassette(self) -> Path | None:
+        if self.rival(has_decision=True) is None:
+            return None
+        return self.home.root / self.path.read_text(encoding="utf-8").splitlines()[0].partition(" ")[2]
+
     def take(self, *, has_decision: bool) -> str | None:
         self.home.prepare(self.home.approvals)
         create_once(self.path, self.claimant.encode())

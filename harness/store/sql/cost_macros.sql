@@ -27,7 +27,10 @@ FROM model_calls;
 CREATE TABLE internal.pruned_calls AS SELECT *, 0::BIGINT AS number FROM internal.charges LIMIT 0;
 
 CREATE VIEW internal.pruned_charges AS
-SELECT * EXCLUDE (number) FROM internal.pruned_calls WHERE run_id NOT IN (SELECT md5(run_id) FROM runs);
+SELECT pruned.* EXCLUDE (number) FROM internal.pruned_calls AS pruned
+-- A run that is imported again has its first calls back, or all of them.
+LEFT JOIN (SELECT md5(run_id) AS run_id, count(*) AS calls FROM model_calls GROUP BY ALL) AS back USING (run_id)
+WHERE number > coalesce(calls, 0);
 
 -- What each run spent under each key of a grouping. Days are moved by `shift`, to line two periods up.
 CREATE MACRO internal.cost_facts(grouped_by, since, until, time_zone, shift, run_ids) AS TABLE
