@@ -22,7 +22,7 @@ from harness.agent.tally import Tally
 from harness.cassette.mask.masker import Mask, Masker, is_masked
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
-from harness.core.errors import CassetteError, HarnessError, MaskedText
+from harness.core.errors import CassetteError, HarnessError, MaskedText, SetupError
 from harness.core.home import Home
 from harness.core.jsonio import well_formed
 from harness.core.threads import in_a_thread

@@ -112,3 +112,22 @@ def test_reports_and_case_names_take_the_runs_masks(home, tmp_path):
 
     assert "Please charge" in (home.root / "junit.xml").read_text()
     assert [path for path in home.root.rglob("*") if path.is_file() and CARD[:8].encode() in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize("gate", [{"baseline": "main"}, {"minimum": {"contains": 0.5}}])
+def test_a_resume_is_held_to_the_gate_of_its_execution(gate):
+    suite, agent = Eval("trees", CASES, [contains]), wrong()
+    suite.run(parrot(), variant="main", repeat=2)
+    assert not suite.run(agent, variant="main", repeat=2, **gate).passed
+    assert not suite.run(agent, variant="main", resume=True).passed
+    assert not suite.run(agent, variant="main", repeat=2, baseline="main").passed
+
+
+def test_a_simulated_users_runs_take_the_agents_masks(home):
+    user = parrot(lambda prompt: "Thanks.")
+    case = Case(
+        "card", f"I have {CARD}", expected="have", user=lambda trial: user.run(trial.output).output, max_turns=2
+    )
+    Eval("cards", [case], [contains]).run(parrot(mask=[CARD]))
+    assert len(user.model.requests) == 1
+    assert not any(CARD in path.read_text() for path in home.runs.glob("*.jsonl"))

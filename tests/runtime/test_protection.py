@@ -90,3 +90,30 @@ def test_a_sealed_call_is_approved_by_id_and_another_key_opens_nothing(home, mon
 
     assert (agent.resume(run_id, approve={"1.1": True}).output, sent) == ("Done.", [ADDRESS])
     assert files_with(home, ADDRESS) == []
+
+
+def test_a_site_wide_mask_does_not_stand_in_for_a_runs_own(home, tmp_path, monkeypatch):
+    (tmp_path / "site_masks.py").write_text('PHONE = r"555-\\d+"')
+    monkeypatch.setenv("HARNESS_MASK", f"{tmp_path / 'site_masks.py'}:PHONE")
+    plain, own = (scripted("Done.", mask=masks).run(f"{ADDRESS} 555-1").id for masks in ([], [r"ann@e\w+\.com"]))
+    gc.collect()
+
+    harness.score(plain, "polite", True, comment="Call 555-1")
+    with pytest.raises(SetupError, match="stored through masks"):
+        harness.score(own, "polite", True, comment=f"Told {ADDRESS}")
+
+
+@pytest.mark.parametrize("is_approved_first", [True, False])
+def test_a_call_is_not_both_approved_in_a_copy_and_passed_over(is_approved_first):
+    paid = []
+    pay = tool(lambda: paid.append(5) or "Paid.", name="pay", approval=True)
+    agent = scripted(lambda body: call("pay") if len(body["messages"]) == 1 else "Done.", tools=[pay])
+    run = agent.run("Pay")
+    harness.keep(run, "copy")
+    steps = [lambda: agent.resume("copy", approve={"1.1": True}), lambda: agent.run("Well?", after=run.id)]
+    first, second = steps if is_approved_first else reversed(steps)
+
+    first()
+    with pytest.raises(SetupError, match=r"after='.*copy\.jsonl'" if is_approved_first else "1.1"):
+        second()
+    assert paid == [5] * is_approved_first

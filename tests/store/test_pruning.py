@@ -1,5 +1,6 @@
 """Pruning takes all of a customer's text, and neither the only copy of a run nor what it cost."""
 
+import shutil
 import signal
 import subprocess
 import sys
@@ -71,3 +72,16 @@ def test_a_query_sees_an_edit_in_place_at_once():
         file.write(edited)
     with harness.connect() as db:
         assert db.sql("select prompt from runs").fetchall() == [("Anywhere",)]
+
+
+def test_an_older_copy_of_a_pruned_run_hides_none_of_its_spend(cli, tmp_path):
+    pay = tool(lambda: "Paid.", name="pay", approval=True)
+    agent = scripted(Reply(call("pay"), usage=DOLLAR), Reply("Done.", usage=DOLLAR), tools=[pay], price=Price(1, 0))
+    run = agent.run("Pay", tags={"customer": "acme"})
+    older = shutil.copy(run.cassette, tmp_path)
+    agent.resume(run, approve=True)
+
+    for command in (["prune", "--tag", "customer=acme"], ["import", older]):
+        assert cli(*command).exit_code == 0
+        with harness.connect() as db:
+            assert db.sql("select sum(cost_usd) from cost_by('model')").fetchall() == [(2,)]

@@ -97,3 +97,12 @@ def test_the_proxy_stores_nothing_that_a_masked_agent_would_not(heard, recording
 
     assert len(heard) == 1
     assert ["ann@" in path.read_text() for path in home.runs.glob("*.jsonl")] == [False]
+
+
+def test_a_programs_tool_never_runs_on_masked_input(heard, cli, tmp_path, monkeypatch):
+    (tmp_path / "site_masks.py").write_text('NAME = "ann@example.com"')
+    monkeypatch.setenv("HARNESS_MASK", f"{tmp_path / 'site_masks.py'}:NAME")
+    heard.block = {"type": "tool_use", "id": "toolu_1", "name": "refund", "input": {"to": "ann@example.com"}}
+    program = ["--", sys.executable, "-c", PROGRAM, str(ledger := tmp_path / "ledger")]
+    cli("record", *program)
+    assert (cli("replay", "last", "--live-tools", "all", *program).exit_code, ledger.read_text()) == (2, "refund\n")
