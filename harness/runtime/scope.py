@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from functools import cache, partial, wraps
+from functools import cache, partial
 from threading import Thread
 from typing import Any
 
@@ -67,13 +67,11 @@ def _follow_into_threads() -> None:
     start, submit = Thread.start, ThreadPoolExecutor.submit
     in_other_interpreters = getattr(futures, "InterpreterPoolExecutor", ())
 
-    @wraps(start)
     def start_in_scope(thread: Thread) -> None:
         if (scope := _current.get()) is not _NONE:
             thread.run = partial(_call_in, scope, thread.run)  # type: ignore[method-assign]
         start(thread)
 
-    @wraps(submit)
     def submit_in_scope(pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if (scope := _current.get()) is not _NONE and not isinstance(pool, in_other_interpreters):
             job = partial(_call_in, scope, job)
