@@ -19,7 +19,7 @@ from harness.formats import FORMATS
 from harness.formats.base import Part, ServerToolUse, Turn
 from harness.telemetry.spans import MOMENTS
 
-_DECISIONS = frozenset(get_args(MOMENTS))
+_DECISIONS = frozenset([*get_args(MOMENTS), ev.InnerSpend])
 
 
 @dataclass

@@ -173,7 +173,8 @@ def test_test_and_replay_fail_where_they_lack_a_mask_and_say_how_to_give_it(cli,
         assert cli(command, "one", "--agent", "app:agent", "--mask", "Ann|Bob").exit_code == 0
 
 
-def test_an_imported_runs_steps_are_asked_with_the_prompt_of_the_agent_that_is_given(cli, tmp_path):
+def test_an_imported_runs_steps_are_asked_with_the_prompt_of_the_agent_that_is_given(cli, tmp_path, home):
+    home.prices.write_text('["claude-haiku-4-5"]\ninput = 1\noutput = 1')
     served = ScriptedModel(lambda body: "No idea.")
     with served.serve() as url:
         agent = f"Agent('claude-haiku-4-5', name='mine', system='Be kind.', base_url={url!r})"
