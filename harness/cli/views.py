@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len
@@ -42,6 +43,7 @@ def run_body(run: Recording, width: int) -> Text:
             Text(),
             span_tree(run, width),
             Text(),
+            *_inner_runs(run),
             *map(_approval, approvals(run)),
             _labelled("Answer", answer) if answer else None,
             _labelled("Ended", facts.detail) if facts.detail else None,
@@ -132,6 +134,15 @@ def _branches(rows: Sequence[SpanRow]) -> list[str]:
         branches.append(trunk + ("├─ " if continues[-1] else "└─ ") if continues else "")
         continues[-1:] = [True]
     return branches[::-1]
+
+
+def _inner_runs(run: Recording) -> Iterator[Text]:
+    costs = defaultdict[tuple[str, str], list[float | None]](list)
+    for call in run.inner_spend:
+        costs[call.at, call.inner_run_id].append(call.cost_usd)
+    for (at, run_id), each in costs.items():
+        spent = dollars(sum(filter(None, each)) if set(each) != {None} else None, each.count(None))
+        yield text(f"Call {at} started run {run_id}, which spent {spent} on top of this run's own.")
 
 
 def _approval(row: ApprovalRow) -> Text:
