@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from harness.agent.config import AgentConfig
 from harness.cassette.calls import PendingCall
+from harness.cassette.claims import Claim, call_key
 from harness.cassette.locate import by_whole_id
 from harness.cassette.recording import Recording
 from harness.cassette.sealed import KEY_VARIABLE
@@ -14,7 +15,7 @@ from harness.core.formatting import shorten
 from harness.core.home import Home
 from harness.core.jsonio import dumps
 from harness.formats.base import as_text
-from harness.runtime.live.approval import Approvals, Claim, Decision, call_key, turns_that_asked
+from harness.runtime.live.approval import Approvals, Decision, turns_that_asked
 from harness.runtime.recorded.lookups import call_so_far
 from harness.runtime.wiring import Caller
 

@@ -11,6 +11,7 @@ from harness.agent.carry import carried_over
 from harness.agent.config import AgentConfig
 from harness.agent.limits import Budget
 from harness.agent.unapproved import unapproved_calls
+from harness.cassette.claims import Claim
 from harness.cassette.locate import by_whole_id, note_later_run
 from harness.cassette.mask.masker import MASKED
 from harness.cassette.recording import Recording
@@ -19,7 +20,7 @@ from harness.core.errors import CassetteError, MaskedText, SetupError
 from harness.core.history import History
 from harness.core.home import Home
 from harness.core.threads import in_a_thread
-from harness.runtime.live.approval import Claim, turns_that_asked
+from harness.runtime.live.approval import turns_that_asked
 from harness.runtime.protection import ALLOW_MASKED, has_user_masks
 from harness.runtime.recorder import new_cassette
 from harness.runtime.run import Run

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing
 
+from harness.cassette.claims import Claim
 from harness.cassette.locate import by_whole_id
 from harness.cassette.mask.masker import Masker
 from harness.cassette.recording import Recording
@@ -12,7 +13,6 @@ from harness.core.errors import CassetteError, SetupError
 from harness.core.history import EMPTY
 from harness.core.home import Home
 from harness.events import ApprovalDecided, RunEnded
-from harness.runtime.live.approval import Claim
 from harness.runtime.recorder import Recorder
 from harness.shipping.shipper import ship
 

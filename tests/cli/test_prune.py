@@ -3,11 +3,13 @@ import shutil
 import time
 from pathlib import Path
 
+from harness import Agent, tool
 from harness.cassette.locate import note_later_run
 from harness.cassette.writer import Writer, save
 from harness.shipping import outbox
 from harness.store import prune
 from harness.store.database import connect
+from harness.testing import ScriptedModel, call
 from tests.store.made import ask, events_of, store
 
 
@@ -76,4 +78,20 @@ def test_it_never_removes_everything_by_default(cli, home):
 def test_a_waiting_turn_that_the_first_release_passed_over_blocks_nothing(cli, home):
     cli("import", Path(__file__).parents[1] / "cassette" / "frozen" / "0762a95" / "approval-passed-over.jsonl")
     assert ask(home, "SELECT status FROM runs ORDER BY started_at") == [("waiting",), ("completed",)]
+    assert cli("prune", "--older-than", "2200-01-01").stdout == "Removed 2 runs.\n"
+
+
+def test_a_run_waits_until_all_its_calls_are_settled_in_a_fork(cli, home):
+    @tool(approval=True)
+    def pay(amount: int) -> str:
+        """Pay."""
+        return "Paid."
+
+    agent = Agent(ScriptedModel([[call("pay", amount=5), call("pay", amount=7)], "Done."]), tools=[pay])
+    fork = agent.fork(agent.run("Pay."), 2)
+
+    agent.resume(fork.id, approve={"1.1": True})
+    assert cli("prune", "--older-than", "2200-01-01").stdout == "Removed 0 runs.\nSpared 2 runs: waiting.\n"
+
+    agent.resume(fork.id, approve={"1.2": True})
     assert cli("prune", "--older-than", "2200-01-01").stdout == "Removed 2 runs.\n"

@@ -1,33 +1,23 @@
-"""Get the decision on a call that needs approval, or leave the run waiting.
-
-A kept file or a fork can hold a copy of a waiting call. So whoever settles one first creates a file for it in
-`traces/approvals/`, which only one can do. It names that cassette, and gets a second line once the decision is in it.
-"""
+"""Get the decision on a call that needs approval, or leave the run waiting."""
 
 from __future__ import annotations
 
 import asyncio
-import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 from harness.agent.effects import Halt, ToolJob
-from harness.core import address
-from harness.core.files import create_once
+from harness.cassette.claims import Claim
 from harness.core.home import Home
-from harness.core.jsonio import fingerprint
 from harness.core.threads import in_a_thread
 from harness.core.values import ToolCall
-from harness.events import ApprovalAsked, ApprovalDecided, Event, ModelReplied, RunStarted, Warned
+from harness.events import ApprovalAsked, ApprovalDecided, RunStarted, Warned
 from harness.runtime.live.execution import call
 from harness.runtime.recorder import Recorder
 
 Decision = bool | str  # True approves, and False or a reason denies
 Approver = Callable[[ToolCall], Decision | Awaitable[Decision | None] | None]  # None leaves the run waiting
-
-_RECORDED = "recorded\n"
 
 
 @dataclass
@@ -76,46 +66,6 @@ class Approvals:
         if decision is None:
             raise waiting_for(job.call, job.at)
         return decision
-
-
-@dataclass(frozen=True)
-class Claim:
-    """One cassette's claim to settle one call of a model."""
-
-    home: Home
-    path: Path
-    claimant: str
-
-    @classmethod
-    def of(cls, events: Sequence[Event], at: str, cassette: Path | None, home: Home) -> Claim:
-        where = os.path.relpath(cassette, home.root) if cassette else ""
-        return cls(home, home.approvals / call_key(events, at), f"{events[0].run_id} {where}\n")
-
-    def rival(self, *, has_decision: bool = False) -> str | None:
-        """The id of the run that settled the call, unless that is this very cassette."""
-        holder = self.path.read_text(encoding="utf-8") if self.path.is_file() else self.claimant
-        is_ours = holder == self.claimant or (has_decision and holder == self.claimant + _RECORDED)
-        return None if is_ours else holder.partition(" ")[0]
-
-    def rivals_cassette(self) -> Path | None:
-        if self.rival(has_decision=True) is None:
-            return None
-        return self.home.root / self.path.read_text(encoding="utf-8").splitlines()[0].partition(" ")[2]
-
-    def take(self, *, has_decision: bool) -> str | None:
-        self.home.prepare(self.home.approvals)
-        create_once(self.path, self.claimant.encode())
-        return self.rival(has_decision=has_decision)
-
-    def confirm(self) -> None:
-        with self.path.open("a") as file:
-            file.write(_RECORDED)
-
-
-def call_key(events: Sequence[Event], at: str) -> str:
-    """The same for all copies of a call, since a copied reply keeps its id."""
-    replies = (each for each in reversed(events) if isinstance(each, ModelReplied) and each.at == address.parent(at))
-    return fingerprint([next(replies, ModelReplied(None, id=events[0].run_id)).id, at])
 
 
 def turns_that_asked(home: Home, after_run_id: str) -> list[str]:
