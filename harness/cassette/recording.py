@@ -174,6 +174,10 @@ class Recording:
         unstarted = (each for each in self.calls.values() if each.asked and not each.attempts)
         return [each for each in unstarted if each.decided is None or each.decided.approved]
 
+    @property
+    def is_of_first_release(self) -> bool:
+        return any(isinstance(event, ModelRequested) and not event.loop_version for event in self.events)
+
     def was_requested(self, at: str, slot: int = 0) -> bool:
         return any(attempt.request.slot >= slot for attempt in self.attempts_by_step.get(at, ()))
 

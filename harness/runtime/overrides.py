@@ -53,12 +53,12 @@ def without_foreign_settings(agent: A, model_before: str, api_before: Api) -> A:
     return fitted
 
 
-def as_first_released(agent: A, started: RunStarted) -> A:
-    """For a replay. A run that names no rerouting is from before foreign settings were left out, and so sent them."""
-    if started.rerouted or "model" not in agent.rerouted:
+def as_first_released(agent: A) -> A:
+    """For a replay. The first release sent an agent's settings along to a model of another format."""
+    if "model" not in agent.rerouted:
         return agent
     whole: A = vars(agent).get("_with_foreign_settings", agent)
-    return whole.varied(tools=_tools_with(whole, lambda sub_agent: as_first_released(sub_agent, started)))
+    return whole.varied(tools=_tools_with(whole, as_first_released))
 
 
 def as_in_run(agent: A, started: RunStarted) -> A:

@@ -17,7 +17,7 @@ from harness.core.errors import Divergence, SetupError
 from harness.core.jsonio import dumps
 from harness.events import RunStarted
 from harness.runtime.live.execution import OnError
-from harness.runtime.overrides import as_in_run
+from harness.runtime.overrides import as_first_released, as_in_run
 from harness.runtime.recorded.accepting import Accepting
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.cut import step_address
@@ -58,6 +58,8 @@ async def replay(
         agent = stand_in(recording)
     elif today is None:
         agent = as_in_run(agent, started)
+    if recording.is_of_first_release:
+        agent = as_first_released(agent)
     masker, tally = caller.masker(agent), Tally()
     checks, live_tools = Checks(masker, recording, caller.volatile_for(agent)), None
     if mode.live_tools:

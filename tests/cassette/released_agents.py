@@ -240,6 +240,7 @@ def agents(script=()):
         "answer-draft-in-thinking": agent(api="openai", output_type=Triage),
         "answer-after-thinking": agent(api="openai"),
         "nudge-pending-server-tool": agent(search, WEB_SEARCH),
+        "params-sent-to-another-provider": agent(model="openai:m", params={"top_k": 1}),
         "params-temperature": agent(model="claude-sonnet-5", params={"temperature": 0.2}),
         "params-thinking-budget": agent(params=thinking),
         "params-five-cache-markers": agent(search, system=marked),

@@ -98,6 +98,7 @@ CASSETTES = {
     "answer-draft-in-thinking": ("894e3569ae1a", ANSWERED),
     "answer-after-thinking": ("c41522fc85a0", ANSWERED),
     "nudge-pending-server-tool": ("1a7a1c1cb38a", ANSWERED),
+    "params-sent-to-another-provider": ("c256864dbea8", ANSWERED),
     "params-temperature": ("0d66aaf7fff6", ANSWERED),
     "params-thinking-budget": ("77db18b99429", ANSWERED),
     "params-five-cache-markers": ("06f160a869ac", ANSWERED),
@@ -198,6 +199,15 @@ def test_a_waiting_run_can_still_be_approved(name, refunds, tmp_path):
     assert (run.status, run.output) == ("completed", "Done.")
     assert sorted(output for output in outputs if output.startswith("Refunded")) == refunds
     assert agent.replay(copy).output == "Done."
+
+
+def test_a_run_under_another_model_replays_with_the_settings_that_it_sent(cli, tmp_path):
+    (source := tmp_path / "tuned.py").write_text("from harness import Agent\nagent = Agent(params={'top_k': 1})")
+    cassette = path_of("params-sent-to-another-provider")
+
+    result = cli("replay", cassette, "--agent", f"{source}:agent", "--model", "openai:m")
+
+    assert result.exit_code == 0, result.output
 
 
 def test_they_are_imported_and_indexed(cli):

@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 from harness import Agent, Limits, Price, SetupError, tool
-from harness.events import RunStarted
 from harness.runtime.overrides import as_first_released, for_one_run, with_changes
 from harness.testing import Reply, ScriptedModel, call
 from tests.scenes import events, outcome, replays, scripted, turns
@@ -98,9 +97,8 @@ def test_what_was_written_for_one_format_is_not_sent_in_another(source, target):
 def test_a_run_of_the_first_release_is_replayed_with_the_settings_that_it_sent():
     inner = Agent(name="inner", params={"top_k": 2})
     moved = with_changes(Agent(params={"top_k": 1}, tools=[inner.as_tool()]), {"model": "openai:m"})
-    for rerouted, params in (({}, [{"top_k": 1}, {"top_k": 2}]), (moved.rerouted, [{}, {}])):
-        replayed = as_first_released(moved, RunStarted("agent", "Go", rerouted=rerouted))
-        assert [each.params for each in replayed.family()] == params
+    assert [each.params for each in moved.family()] == [{}, {}]
+    assert [each.params for each in as_first_released(moved).family()] == [{"top_k": 1}, {"top_k": 2}]
 
 
 @pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, lambda limits: pickle.loads(pickle.dumps(limits))])
