@@ -18,7 +18,7 @@ from harness.cassette.scores_file import scores_of
 from harness.cli.output import STATUS_STYLES, diff_text, score_text, text
 from harness.core.formatting import count, dollars, duration, shorten
 from harness.core.jsonio import Json, dumps
-from harness.core.values import Tokens
+from harness.core.values import Tokens, sum_known
 from harness.formats import FORMATS
 from harness.formats.base import Part, as_text
 
@@ -141,7 +141,7 @@ def _inner_runs(run: Recording) -> Iterator[Text]:
     for call in run.inner_spend:
         costs[call.at, call.inner_run_id].append(call.cost_usd)
     for (at, run_id), each in costs.items():
-        spent = dollars(sum(filter(None, each)) if set(each) != {None} else None, each.count(None))
+        spent = dollars(sum_known(each), each.count(None))
         yield text(f"Call {at} started run {run_id}, which spent {spent} on top of this run's own.")
 
 
