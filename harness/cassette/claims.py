@@ -40,11 +40,6 @@ class Claim:
         is_ours = holder == self.claimant or (has_decision and holder == self.claimant + _RECORDED)
         return None if is_ours else holder.partition(" ")[0]
 
-    def rivals_cassette(self) -> Path | None:
-        if self.rival(has_decision=True) is None:
-            return None
-        return self.home.root / self.path.read_text(encoding="utf-8").splitlines()[0].partition(" ")[2]
-
     def take(self, *, has_decision: bool) -> str | None:
         self.home.prepare(self.home.approvals)
         create_once(self.path, self.claimant.encode())
@@ -61,7 +56,9 @@ def call_key(events: Sequence[Event], at: str) -> str:
     return fingerprint([next(replies, ModelReplied(None, id=events[0].run_id)).id, at])
 
 
-def is_settled_in_copies(run: Recording, home: Home) -> bool:
-    """Such a run still says that it waits, though nothing is left to decide in it."""
-    claims = [Claim.of(run.events, call.at, run.path, home) for call in run.held_calls]
-    return bool(claims) and all(claim.rivals_cassette() for claim in claims)
+def copy_that_settled(run: Recording, at: str, home: Home) -> Path | None:
+    """The other cassette in which a call of this run was settled."""
+    claim = Claim.of(run.events, at, run.path, home)
+    if claim.rival(has_decision=True) is None:
+        return None
+    return home.root / claim.path.read_text(encoding="utf-8").splitlines()[0].partition(" ")[2]

@@ -11,7 +11,7 @@ from harness.agent.carry import carried_over
 from harness.agent.config import AgentConfig
 from harness.agent.limits import Budget
 from harness.agent.unapproved import unapproved_calls
-from harness.cassette.claims import Claim
+from harness.cassette.claims import copy_that_settled
 from harness.cassette.locate import by_whole_id, note_later_run
 from harness.cassette.mask.masker import MASKED
 from harness.cassette.recording import Recording
@@ -96,7 +96,7 @@ async def _with_waiting_runs(task: Task, agent: AgentConfig, caller: Caller) -> 
 def _require_unsettled(runs: Iterable[Recording], home: Home) -> None:
     for run in runs:
         for held in run.held_calls:
-            if other := Claim.of(run.events, held.at, run.path, home).rivals_cassette():
+            if other := copy_that_settled(run, held.at, home):
                 raise SetupError(
                     f"The call to {held.call.name} at {held.at} of run {run.id} was settled in a copy, and this one "
                     f"would tell the model that it did not run. Go on from the copy, with after={str(other)!r}."

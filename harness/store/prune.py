@@ -11,7 +11,7 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from harness.cassette.claims import is_settled_in_copies
+from harness.cassette.claims import copy_that_settled
 from harness.cassette.locate import by_whole_id
 from harness.cassette.reader import read
 from harness.cassette.scores_file import scores_path
@@ -50,7 +50,8 @@ def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict
     kept, unsent = set(_kept_ids(home)), {scores_path(Path(name)) for name in not_shipped(home, names, send=ship)}
     unshipped = {run_id for name, _, run_ids in files if scores_path(Path(name)) in unsent for run_id in run_ids}
     for run in runs.values():
-        reasons = {"running": run.status == "running", "waiting": _still_waits(run, home), "kept": run.run_id in kept}
+        still_waits = run.is_waiting and not _is_settled_in_copies(run.run_id, home)
+        reasons = {"running": run.status == "running", "waiting": still_waits, "kept": run.run_id in kept}
         reasons["not yet shipped"] = run.run_id in unshipped
         run.spared = next((reason for reason, holds in reasons.items() if holds), None)
     while True:
@@ -107,9 +108,12 @@ def _remove(home: Home, name: str, stamp: int, run_ids: list[str]) -> None:
         outbox.forget(home, [name, scores_path(path).name])
 
 
-def _still_waits(run: Candidate, home: Home) -> bool:
-    recording = by_whole_id(run.run_id, home) if run.is_waiting else None
-    return run.is_waiting and not (recording and is_settled_in_copies(recording, home))
+def _is_settled_in_copies(run_id: str, home: Home) -> bool:
+    """Such a run still says that it waits, though nothing is left to decide in it."""
+    run = by_whole_id(run_id, home)
+    if run is None or not run.held_calls:
+        return False
+    return all(copy_that_settled(run, call.at, home) for call in run.held_calls)
 
 
 def _kept_ids(home: Home) -> Iterator[str]:
