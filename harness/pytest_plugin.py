@@ -92,7 +92,7 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     if not (names := [name for name, _ in facts if name.startswith("harness.")]):
         return
     from harness.core.formatting import count
-    from harness.testing.causes import NO_TOOL_CODE, grouped
+    from harness.regression.causes import NO_TOOL_CODE, grouped
 
     def told(wanted: str) -> list[str]:
         return [str(fact) for name, fact in facts if name == f"harness.{wanted}"]
@@ -172,7 +172,7 @@ def _file_name(text: str) -> str:
 
 def _facts(cassette: CassetteInUse) -> list[tuple[str, object]]:
     from harness.core.errors import Divergence
-    from harness.testing.causes import cause_of
+    from harness.regression.causes import cause_of
 
     facts: dict[str, object] = {
         "harness.cause": isinstance(cassette.error, Divergence) and cause_of(cassette.error),
@@ -192,7 +192,7 @@ def _facts(cassette: CassetteInUse) -> list[tuple[str, object]]:
 def _review_facts(path: Path, changes: Changes) -> list[tuple[str, object]]:
     facts: list[tuple[str, object]] = []
     if changes:
-        from harness.testing.behaviour import behaviour_change
+        from harness.regression.behaviour import behaviour_change
 
         before, after = ([run for run in side if run] for side in zip(*changes, strict=True))
         facts.append(("harness.change", f"{os.path.relpath(path)} was rewritten.\n{behaviour_change(before, after)}"))

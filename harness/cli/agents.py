@@ -77,7 +77,7 @@ def qualified(reference: str) -> str:
 def load_deps(reference: str | None, tags: Mapping[str, str]) -> Any:
     if reference is None:
         return None
-    from harness.testing.deps import DepsFactory  # the package brings the scripted model with it
+    from harness.regression.deps import DepsFactory
 
     return wait_for(DepsFactory(reference).make(tags))
 

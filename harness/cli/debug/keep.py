@@ -12,8 +12,8 @@ from harness.cassette.reader import read
 from harness.cli import agents
 from harness.cli.options import HomeOption, RunArgument, use_home
 from harness.cli.output import err, text
+from harness.regression.written_test import written_test
 from harness.runtime.keep import keep_all
-from harness.testing.written_test import written_test
 
 
 def command(

@@ -15,13 +15,13 @@ from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import diff_text, err, out, print_json, text
 from harness.core.errors import SetupError
 from harness.core.formatting import count
+from harness.regression.causes import NO_TOOL_CODE, grouped
+from harness.regression.deps import DepsFactory
+from harness.regression.junit import write_junit
+from harness.regression.suite import Verdict, check, find_cassettes, shown_path
 from harness.runtime.agent import Agent
 from harness.runtime.replay import ReplayMode
 from harness.runtime.wiring import Caller
-from harness.testing.causes import NO_TOOL_CODE, grouped
-from harness.testing.deps import DepsFactory
-from harness.testing.junit import write_junit
-from harness.testing.suite import Verdict, check, find_cassettes, shown_path
 
 
 def _live_option(*names: str, **settings: Any) -> Any:

@@ -18,13 +18,13 @@ from harness.core.formatting import count, dollars
 from harness.core.values import sum_known
 from harness.evals.kept_tasks import score_turn
 from harness.evals.scoring import Scorer, as_scorers, load_scorer
+from harness.regression.deps import DepsFactory
+from harness.regression.each_step import StepRetried, StepSide, ask_each_step
+from harness.regression.live_model import RunSummary, TaskRetried, try_live
+from harness.regression.suite import agent_for, shown_path
 from harness.runtime.agent import Agent
 from harness.runtime.scope import entering
 from harness.runtime.wiring import Caller
-from harness.testing.deps import DepsFactory
-from harness.testing.each_step import StepRetried, StepSide, ask_each_step
-from harness.testing.live_model import RunSummary, TaskRetried, try_live
-from harness.testing.suite import agent_for, shown_path
 
 
 class LiveTest:

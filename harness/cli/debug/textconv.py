@@ -10,7 +10,7 @@ import typer
 
 from harness.cassette.reader import read
 from harness.core.errors import CassetteError
-from harness.testing.behaviour import behaviour
+from harness.regression.behaviour import behaviour
 
 
 def command(file: Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False)]) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 from harness.core.errors import SetupError
 from harness.core.formatting import printable
 from harness.evals.report import Report
+from harness.regression.junit import JUnitCase, write_junit
 from harness.reports.quality.tables import LEADS, figure, group_table
-from harness.testing.junit import JUnitCase, write_junit
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|&~#@$]|:(?=\S)|(?<=www)\.")
 _MOST_LEADS = 20

@@ -18,12 +18,12 @@ from harness.cli.watching import report
 from harness.core.errors import Divergence, SetupError
 from harness.core.formatting import printable
 from harness.events import Event
+from harness.regression.deps import DepsFactory
 from harness.runtime.recorded.live_tools import not_run
 from harness.runtime.recorded.strict import UNTIL
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.run import recording_of
 from harness.runtime.wiring import Caller
-from harness.testing.deps import DepsFactory
 
 
 def command(

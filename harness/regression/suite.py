@@ -13,15 +13,15 @@ from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError, Divergence, SetupError
 from harness.core.home import Home
+from harness.regression.behaviour import behaviour_change
+from harness.regression.causes import cause_of
+from harness.regression.deps import DepsFactory
+from harness.regression.junit import JUnitCase, JUnitOutcome
 from harness.runtime.keep import kept_path, store
 from harness.runtime.recorded.live_tools import not_run
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.run import recording_of
 from harness.runtime.wiring import Caller
-from harness.testing.behaviour import behaviour_change
-from harness.testing.causes import cause_of
-from harness.testing.deps import DepsFactory
-from harness.testing.junit import JUnitCase, JUnitOutcome
 
 _IN_JUNIT: dict[str, JUnitOutcome] = {"diverged": "failure", "unreadable": "error", "skipped": "skipped"}
 

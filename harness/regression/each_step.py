@@ -18,10 +18,10 @@ from harness.core.ids import new_run_id
 from harness.core.jsonio import canonical, loads
 from harness.events import RunEnded, RunStarted
 from harness.formats.base import Turn
+from harness.regression.step_requests import StepRequests
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorder import release
 from harness.runtime.wiring import Caller, live_run
-from harness.testing.step_requests import StepRequests
 
 # "worded_otherwise": both answer in text, and only a scorer or a reader can say whether they mean the same.
 StepAgreement = Literal["same", "worded_otherwise", "differs", "failed", "not_asked"]

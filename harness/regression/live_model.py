@@ -14,11 +14,11 @@ from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore
 from harness.cassette.scores_file import scores_of
 from harness.core.values import sum_known
+from harness.regression.deps import DepsFactory
+from harness.regression.suite import agent_for, why_skipped
 from harness.runtime.fork import fork
 from harness.runtime.run import Run, recording_of
 from harness.runtime.wiring import Caller
-from harness.testing.deps import DepsFactory
-from harness.testing.suite import agent_for, why_skipped
 
 LiveVerdict = Literal["passed", "regressed", "not_comparable", "unjudged"]
 # Scores a kept turn's conversation, given the agent, its deps, and live runs by the id of their kept turn.

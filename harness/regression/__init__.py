@@ -1,0 +1,1 @@
+"""Regression runs over kept cassettes: what `harness test`, `keep` and the pytest plugin run and report."""
