@@ -80,9 +80,9 @@ class Text(Native):
         stop = "end_turn" if native.stop == "max_tokens" else native.stop  # the action came whole
         if action["action"] == "final_answer":
             answer = action["answer"]
-            return Turn(answer if isinstance(answer, str) else dumps(answer), [], stop, spoken, native.carry)
+            return Turn(answer if isinstance(answer, str) else dumps(answer), [], stop, spoken, native.sticky_params)
         call = ToolCall(f"{_call_id_prefix(request)}_1", action["action"], action.get("args") or {})
-        return Turn("", [call], stop, spoken, native.carry)
+        return Turn("", [call], stop, spoken, native.sticky_params)
 
     def message(self, turn: Turn) -> Json | None:
         actions: list[Json] = [{"action": call.name, "args": call.input or {}} for call in turn.calls]

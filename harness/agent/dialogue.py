@@ -9,11 +9,11 @@ from typing import Literal
 from msgspec import structs
 
 from harness.agent import compaction, summary
-from harness.agent.carry import carry_name
 from harness.agent.config import AgentConfig
 from harness.agent.dialects import dialect_of
 from harness.agent.effects import Effects, Halt, ModelCall, ModelOutcome
 from harness.agent.limits import Budget
+from harness.agent.sticky_params import sticky_params_name
 from harness.core import address
 from harness.core.history import History, Shared
 from harness.core.jsonio import Json
@@ -33,8 +33,8 @@ class Dialogue:
     ) -> None:
         self._agent, self._spec, self._effects, self._budget, self._prompt = agent, spec, effects, budget, prompt
         self._dialect = dialect_of(spec.api, spec.protocol)
-        carried = effects.recall(ValueRecorded, budget.at, carry_name(spec.api))
-        self._params = request_params(agent, spec, carried.value if carried else None)
+        sticky = effects.recall(ValueRecorded, budget.at, sticky_params_name(spec.api))
+        self._params = request_params(agent, spec, sticky.value if sticky else None)
         self._gauge = compaction.Gauge(self._params.value)
         self._slot = 0
         self._calls: list[ToolCall] = []  # of the last turn, until they are responded to
@@ -92,8 +92,8 @@ class Dialogue:
         is_ours = (request.api, request.protocol) == (self._spec.api, self._spec.protocol)  # a fork may switch
         if message := turn.message if is_ours else self._dialect.message(turn):
             self.history = self.history.extend([message])
-        if is_ours and any(self._params.value.get(name) != value for name, value in turn.carry.items()):
-            self._params = Shared(self._params.value | turn.carry)
+        if is_ours and any(self._params.value.get(name) != value for name, value in turn.sticky_params.items()):
+            self._params = Shared(self._params.value | turn.sticky_params)
         self._gauge.note(self.history, result.charges)
         self._calls = turn.calls
         return turn
@@ -167,10 +167,10 @@ class Dialogue:
         return turn.text, fault, outcome.is_live
 
 
-def request_params(agent: AgentConfig, spec: AgentSpec, carried: Json | None = None) -> Shared:
-    """All of a turn's request but its history. `carried` is what an earlier turn asked to have repeated."""
+def request_params(agent: AgentConfig, spec: AgentSpec, sticky: Json | None = None) -> Shared:
+    """All of a turn's request but its history. `sticky` is what an earlier turn asked to have repeated."""
     model, window = agent.endpoint, agent.context_window
-    defaults = (carried or {}) | ({"temperature": 0} if spec.protocol == "text" and model.takes_temperature else {})
+    defaults = (sticky or {}) | ({"temperature": 0} if spec.protocol == "text" and model.takes_temperature else {})
     spec = structs.replace(spec, params=defaults | spec.params)
     max_tokens = min(_MAX_TOKENS, max(1, window // 4)) if window else _MAX_TOKENS
     return _without_unset(dialect_of(spec.api, spec.protocol).params(spec, max_tokens, model.quirks))

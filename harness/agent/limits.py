@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
-from harness.agent.tally import Tally
+from harness.agent.spend import RunSpend
 from harness.core.formatting import count, dollars
 from harness.core.values import Limits
 from harness.events import LimitHit, Sink, Warned
@@ -31,7 +31,7 @@ class Budget:
     """One agent's limits, inside those of the agents above it."""
 
     limits: Limits
-    tally: Tally
+    spend: RunSpend
     at: str = ""
     outer: Budget | None = None  # of the agent above, or of the run whose tool started this one
     deadline: Deadline | None = field(init=False)
@@ -44,7 +44,7 @@ class Budget:
         self.deadline = min(both, key=lambda deadline: deadline.when, default=None)
 
     def within(self, at: str, limits: Limits) -> Budget:
-        return Budget(limits, self.tally, at, self)
+        return Budget(limits, self.spend, at, self)
 
     @property
     def limits_dollars(self) -> bool:
@@ -55,7 +55,7 @@ class Budget:
         """The limits that follow from this agent's own transcript, and so come out the same in a replay."""
         if self.limits.steps is not None and step > self.limits.steps:
             return LimitHit("steps", f"Reached the limit of {count(self.limits.steps, 'step')}.", self.at, True, at=at)
-        return self._tokens(at, self.tally.by_agent[self.at].tokens, rechecked_in_replay=True)
+        return self._tokens(at, self.spend.by_agent[self.at].tokens, rechecked_in_replay=True)
 
     def observe(self, at: str, emit: Sink) -> LimitHit | None:
         """The limits that depend on prices, estimates, the clock, other processes or parallel agents."""
@@ -65,14 +65,14 @@ class Budget:
             return hit
         if self.deadline and time.monotonic() >= self.deadline.when:
             return self.deadline.hit(at)
-        limits, spend = self.limits, self.tally.by_agent[self.at]
-        if hit := self._tokens(at, spend.tokens + spend.estimated_tokens, rechecked_in_replay=False):
+        limits, own = self.limits, self.spend.by_agent[self.at]
+        if hit := self._tokens(at, own.tokens + own.estimated_tokens, rechecked_in_replay=False):
             return hit
-        if spend.unpriced_replies and (limits.cost_usd, limits.daily_usd) != (None, None):
+        if own.unpriced_replies and (limits.cost_usd, limits.daily_usd) != (None, None):
             return LimitHit("unpriced", _UNPRICED, self.at, at=at)
-        if limits.cost_usd is not None and round(spend.cost_usd, 12) >= limits.cost_usd:
-            about = "about " if spend.estimated_tokens else ""
-            detail = f"Spent {about}{dollars(spend.cost_usd)} of a limit of {dollars(limits.cost_usd)}."
+        if limits.cost_usd is not None and round(own.cost_usd, 12) >= limits.cost_usd:
+            about = "about " if own.estimated_tokens else ""
+            detail = f"Spent {about}{dollars(own.cost_usd)} of a limit of {dollars(limits.cost_usd)}."
             return LimitHit("cost_usd", detail, self.at, at=at)
         return None if limits.daily_usd is None else self._daily(at, limits.daily_usd, emit)
 
@@ -82,13 +82,13 @@ class Budget:
         return LimitHit("tokens", f"Used {used:,} tokens of a limit of {limit:,}.", self.at, rechecked_in_replay, at=at)
 
     def _shared(self, at: str) -> LimitHit | None:
-        if not ((shared := self.tally.shared) and shared.is_spent):
+        if not ((shared := self.spend.shared) and shared.is_spent):
             return None
         detail = f"Spent {dollars(shared.spent_usd)} of a shared budget of {dollars(shared.usd)}."
         return LimitHit("budget", _UNPRICED if shared.unpriced_replies else detail, at=at)
 
     def _daily(self, at: str, cap: float, emit: Sink) -> LimitHit | None:
-        if (accounts := self.tally.accounts) is None:
+        if (accounts := self.spend.accounts) is None:
             return None
         per, tags, whose = self.limits.daily_per, {}, ""
         if per:
@@ -98,7 +98,7 @@ class Budget:
         detail = f"Spent {dollars(spent)} today (UTC) of a daily cap of {dollars(cap)}{whose}."
         if spent >= cap:
             return LimitHit("daily_usd", detail, self.at, tags=tags, at=at)
-        if spent >= _DAILY_WARNING * cap and not self.tally.has_warned:
-            self.tally.has_warned = True
+        if spent >= _DAILY_WARNING * cap and not self.spend.has_warned:
+            self.spend.has_warned = True
             emit(Warned("daily_usd", detail, tags, at=at))
         return None

@@ -14,6 +14,7 @@ from harness.core.background import wait_for
 from harness.core.errors import SetupError
 from harness.core.loading import load_object
 from harness.core.values import Limits
+from harness.regression.deps import DepsFactory
 from harness.runtime.agent import Agent
 from harness.runtime.overrides import given, with_changes
 from harness.runtime.wiring import Caller
@@ -77,7 +78,6 @@ def qualified(reference: str) -> str:
 def load_deps(reference: str | None, tags: Mapping[str, str]) -> Any:
     if reference is None:
         return None
-    from harness.regression.deps import DepsFactory
 
     return wait_for(DepsFactory(reference).make(tags))
 

@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.agent.tally import SharedBudget
+from harness.agent.spend import SharedBudget
 from harness.cassette.mask.masker import Masker
 from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of

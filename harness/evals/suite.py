@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Unpack
 
-from harness.agent.tally import SharedBudget
+from harness.agent.spend import SharedBudget
 from harness.cassette.mask.masker import Mask
 from harness.cassette.recording import Recording
 from harness.core.background import wait_for

@@ -26,7 +26,7 @@ class Turn:
     calls: list[ToolCall]
     stop: str  # in Anthropic's words: end_turn, tool_use, max_tokens, refusal and so on
     message: Json | None  # what goes back into the history; None if it is empty
-    carry: Json = field(default_factory=dict)  # parameters that the next request must repeat
+    sticky_params: Json = field(default_factory=dict)  # parameters that the next request must repeat
     format_error: str | None = None  # under the text protocol
     server_tool_pending: bool = False  # the next message may then hold tool results and nothing else
     final_text: str = ""  # where the format marks a part of the text as the answer

@@ -8,10 +8,10 @@ from harness.core.errors import SetupError
 from harness.core.values import Api, Price
 from harness.events import ModelRequested
 from harness.formats.request import Quirks
+from harness.providers.dry_run import DRY_RUN as DRY_RUN
+from harness.providers.dry_run import DryRunModel
 from harness.providers.remote import RemoteModel
 from harness.providers.response import Response
-from harness.providers.trial import TRIAL as TRIAL
-from harness.providers.trial import TrialModel
 
 
 class Model(Protocol):
@@ -35,8 +35,8 @@ class Model(Protocol):
 
 
 def find_model(model: str | Model, base_url: str | None, client: Any, api_key: str | None = None) -> Model:
-    if model == TRIAL:
-        return TrialModel()
+    if model == DRY_RUN:
+        return DryRunModel()
     if isinstance(model, str) and model.strip():
         return RemoteModel(model.strip(), base_url, client, api_key)
     if isinstance(model, str) or not hasattr(model, "send"):

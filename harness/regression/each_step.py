@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from harness.agent.config import AgentConfig
 from harness.agent.effects import ModelCall
-from harness.agent.tally import SharedBudget
+from harness.agent.spend import SharedBudget
 from harness.analysis.transcript import Step, signature, steps
 from harness.cassette.calls import known_cost
 from harness.cassette.recording import Recording

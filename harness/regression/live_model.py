@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from harness.agent.config import AgentConfig
-from harness.agent.tally import SharedBudget
+from harness.agent.spend import SharedBudget
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore

@@ -10,7 +10,7 @@ from harness.cassette.recording import Recording
 from harness.core.values import Limits
 from harness.events import ApprovalDecided, RunResumed
 from harness.formats import FORMATS
-from harness.providers.models import TRIAL
+from harness.providers.models import DRY_RUN
 from harness.runtime.run import Run
 
 _MAX_LITERAL = 2000  # characters; a longer prompt, such as one with an image, is read from the cassette
@@ -38,7 +38,7 @@ def written_test(runs: Sequence[Recording], name: str, import_line: str, agent: 
 
 def _making(run: Recording, reference: str, variables: dict[str, str], agent: AgentConfig | None) -> Iterator[str]:
     started, variable, subject, spec = run.started, variables[run.id], "agent", run.specs.get("")
-    if agent and spec and spec.model != TRIAL and (spec.api, spec.model) != (agent.endpoint.api, agent.endpoint.name):
+    if agent and spec and spec.model != DRY_RUN and (spec.api, spec.model) != (agent.endpoint.api, agent.endpoint.name):
         subject = f"replace(agent, model={('' if spec.api == 'anthropic' else f'{spec.api}:') + spec.model!r})"
     stored = f"harness.load({reference!r}).events[0]"
     given = [repr(started.prompt) if len(repr(started.prompt)) <= _MAX_LITERAL else f"{stored}.prompt"]

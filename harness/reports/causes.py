@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from harness.analysis.departure import departure
 from harness.analysis.diagnosis.facts import grouped
-from harness.analysis.diagnosis.judged import departure_summary
+from harness.analysis.diagnosis.judged import wrong_call_summary
+from harness.analysis.first_wrong_call import first_wrong_call
 from harness.core.files import sql_of
 from harness.core.home import Home
 from harness.reports.trials import ScoredTrial, passing_trials, scored_trials
@@ -32,15 +32,17 @@ class CauseGroup:
 def causes(db: DuckDBPyConnection, home: Home, read_only: Sequence[str] = ()) -> list[CauseGroup]:
     """The commonest first. Each run counts once."""
     cases = grouped(scored_trials(db), lambda trial: trial.case).values()
-    departed = [each for trials in cases for each in _departures(trials, home, read_only)]
-    return [CauseGroup(*row) for row in db.execute(sql_of(__package__, "causes"), {"departed": departed}).fetchall()]
+    wrong_calls = [each for trials in cases for each in _wrong_calls(trials, home, read_only)]
+    return [
+        CauseGroup(*row) for row in db.execute(sql_of(__package__, "causes"), {"wrong_calls": wrong_calls}).fetchall()
+    ]
 
 
-def _departures(trials: list[ScoredTrial], home: Home, read_only: Sequence[str]) -> Iterator[dict[str, str]]:
+def _wrong_calls(trials: list[ScoredTrial], home: Home, read_only: Sequence[str]) -> Iterator[dict[str, str]]:
     """Of one case's failing trials."""
     for failed, failing in grouped((each for each in trials if each.failed), lambda e: frozenset(e.failed)).items():
         passing = [trial.turns(home) for trial in passing_trials(trials, set(failed))]
         for trial in failing if passing else ():
-            if found := departure(trial.turns(home), passing, read_only):
-                summary = departure_summary(found, len(passing))
+            if found := first_wrong_call(trial.turns(home), passing, read_only):
+                summary = wrong_call_summary(found, len(passing))
                 yield {"conversation_id": trial.conversation_id, "tool": found.tool, "summary": summary}

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from harness.analysis.departure import departure
 from harness.analysis.diagnosis import Diagnosis, check, diagnosis_of
 from harness.analysis.diagnosis.commands import Commands
 from harness.analysis.diagnosis.facts import RunFacts
 from harness.analysis.diagnosis.judged import unlike_passing
+from harness.analysis.first_wrong_call import first_wrong_call
 from harness.analysis.loading import load_turns
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
@@ -48,7 +48,7 @@ def explain(
     if against and against.conversation_id == run.conversation_id:
         raise SetupError(f"Run {against.id} is of the same conversation. Compare with another trial, which passed.")
     passing = [load_turns(against, home)] if against else _passing(run, failed, home)
-    if parted := departure(turns, passing, read_only):
+    if parted := first_wrong_call(turns, passing, read_only):
         there = facts[parted.failing.run_id] if parted.failing else last
         others = [_names(trial, home).get(trial[-1].id, trial[-1].id) for trial in passing]
         found.append(unlike_passing(there, parted, others, "error" if failed else "warning"))

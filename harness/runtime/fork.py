@@ -15,15 +15,15 @@ from harness.core.values import Content, Limits, passed_to
 from harness.events import ModelRequested, RunStarted, ToolFinished
 from harness.formats import FORMATS
 from harness.formats.translate import translate
-from harness.providers.models import TRIAL, Model, find_model
+from harness.providers.models import DRY_RUN, Model, find_model
 from harness.providers.table import BY_PREFIX, prefix_for
 from harness.runtime.overrides import given, to_go_on_live, with_changes, with_limits
 from harness.runtime.protection import read_by_the_model
+from harness.runtime.recorded.agent_from_cassette import agent_from_cassette
 from harness.runtime.recorded.continued import Continued
 from harness.runtime.recorded.cut import cut, step_address
 from harness.runtime.recorded.rebuild import rebuild_state, tools_to_rerun
 from harness.runtime.recorded.recorded_results import RecordedResults
-from harness.runtime.recorded.stand_in import stand_in
 from harness.runtime.replay import require_our_loop
 from harness.runtime.run import Run
 from harness.runtime.task import Task
@@ -93,7 +93,7 @@ def agent_for_fork(
     elsewhere = {each.request.provider for each in recording.model_attempts if not _is_reached_by_name(each.request)}
     if elsewhere and not changes.keys() & {"model", "base_url"}:
         raise SetupError(f"Run {recording.id} went to {min(elsewhere)}. Say where to go now: --base-url or --model.")
-    return stand_in(recording, goes_live=True, **changes)
+    return agent_from_cassette(recording, goes_live=True, **changes)
 
 
 def _own_model(parent: RunStarted, agent: AgentConfig) -> str | Model | None:
@@ -106,5 +106,5 @@ def _own_model(parent: RunStarted, agent: AgentConfig) -> str | Model | None:
 def _is_reached_by_name(request: ModelRequested) -> bool:
     """Whether the model's name alone leads to the provider that this request went to."""
     prefix = prefix_for(request.provider, request.api)
-    by_default = request.provider in (TRIAL, BY_PREFIX[prefix].id)
+    by_default = request.provider in (DRY_RUN, BY_PREFIX[prefix].id)
     return by_default or request.provider == find_model(f"{prefix}:{request.model or 'unnamed'}", None, None).provider()

@@ -14,7 +14,7 @@ from harness.core.values import Api, Limits, overridden
 from harness.events import RunStarted
 from harness.formats import FORMATS
 from harness.formats.translate import portable_params
-from harness.providers.models import TRIAL, Model
+from harness.providers.models import DRY_RUN, Model
 from harness.providers.table import ANTHROPIC, BY_PREFIX, Provider
 
 A = TypeVar("A", bound=AgentConfig)
@@ -38,7 +38,7 @@ def for_one_run(agent: A, model: str | Model | None, limits: Limits | None) -> A
 def without_foreign_settings(agent: A, model_before: str, api_before: Api) -> A:
     """Server tools and most parameters belong to the format that they were written for."""
     source, target = FORMATS[api_before], FORMATS[agent.endpoint.api]
-    if source is target or TRIAL in (model_before, agent.model):
+    if source is target or DRY_RUN in (model_before, agent.model):
         return agent
     portable = portable_params(source, target)
     offered = source.settings({"tools": agent.server_tools}).tools

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from harness.agent.config import AgentConfig
 from harness.agent.limits import Budget
-from harness.agent.tally import Tally
+from harness.agent.spend import RunSpend
 from harness.cassette.mask.masker import MASKED
 from harness.cassette.recording import Recording
 from harness.core.errors import Divergence, SetupError
@@ -19,10 +19,10 @@ from harness.events import RunStarted
 from harness.runtime.live.execution import OnError
 from harness.runtime.overrides import as_first_released, as_in_run
 from harness.runtime.recorded.accepting import Accepting
+from harness.runtime.recorded.agent_from_cassette import agent_from_cassette
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.cut import step_address
 from harness.runtime.recorded.live_tools import LiveTools, known_names
-from harness.runtime.recorded.stand_in import stand_in
 from harness.runtime.recorded.strict import Replayed
 from harness.runtime.run import Run
 from harness.runtime.wiring import Caller, drive
@@ -55,12 +55,12 @@ async def replay(
         raise SetupError("A cassette holds no tool code. To run tools live, name the agent with --agent.")
     caller, started = caller or Caller(), recording.started
     if agent is None:
-        agent = stand_in(recording)
+        agent = agent_from_cassette(recording)
     elif today is None:
         agent = as_in_run(agent, started)
     if recording.is_of_first_release:
         agent = as_first_released(agent)
-    masker, tally = caller.masker(agent), Tally()
+    masker, spend = caller.masker(agent), RunSpend()
     checks, live_tools = Checks(masker, recording, caller.volatile_for(agent)), None
     if mode.live_tools:
         names = None if isinstance(mode.live_tools, bool) else known_names(mode.live_tools, agent, recording)
@@ -79,10 +79,10 @@ async def replay(
     if mode.accept:
         started = structs.replace(started, untried=True)
     until = None if mode.until is None else step_address(mode.until, "until")
-    effects = (Accepting if mode.accept else Replayed)(recording, checks, tally, caller.on_event, live_tools, until)
+    effects = (Accepting if mode.accept else Replayed)(recording, checks, spend, caller.on_event, live_tools, until)
     effects.play([started])
     try:
-        outcome = await drive(agent, effects, started, Budget(recording.resumed_limits or agent.limits, tally), caller)
+        outcome = await drive(agent, effects, started, Budget(recording.resumed_limits or agent.limits, spend), caller)
     finally:
         if live_tools:
             await live_tools.calls.connections.close()

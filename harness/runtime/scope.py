@@ -13,7 +13,7 @@ from threading import Thread
 from typing import Any
 
 from harness.agent.limits import Budget
-from harness.agent.tally import SharedBudget
+from harness.agent.spend import SharedBudget
 from harness.cassette.mask.masker import Mask
 from harness.events import Sink
 

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 from msgspec.structs import replace
 
 from harness.agent.config import AgentConfig
-from harness.agent.tally import Estimate
+from harness.agent.spend import Estimate
 from harness.cassette.identity import identity, require_identifying
 from harness.core.errors import SetupError
 from harness.core.home import Home

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from harness.agent.carry import carried_over
 from harness.agent.config import AgentConfig
 from harness.agent.limits import Budget
+from harness.agent.sticky_params import inherited_sticky_params
 from harness.agent.unapproved import unapproved_calls
 from harness.cassette.claims import copy_that_settled
 from harness.cassette.locate import by_whole_id, note_later_run
@@ -42,8 +42,8 @@ async def start(agent: AgentConfig, task: Task, caller: Caller) -> Run:
         await run.live.recorder.emit_text(started)
         if task.after:
             run.live.note_what_was_sent(task.after, {"": agent})
-        if task.after and (carried := carried_over(task.after, agent)):
-            run.live.emit(carried)
+        if task.after and (sticky := inherited_sticky_params(task.after, agent)):
+            run.live.emit(sticky)
         if task.is_masked:
             run.live.note_masked([""])
         return await run.finish(started)

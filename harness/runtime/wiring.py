@@ -18,7 +18,7 @@ from harness.agent.endings import ending_of
 from harness.agent.limits import Budget
 from harness.agent.loop import Loop
 from harness.agent.schemas import Invalid, Typed
-from harness.agent.tally import Tally
+from harness.agent.spend import RunSpend
 from harness.cassette.mask.masker import Mask, Masker, is_masked
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
@@ -189,8 +189,8 @@ async def live_run(
     require_prices(agent, limits, prices, home)
     _require_unmasked_tags(agent, started, caller)
     spending, scope = await Spending.of_agent(agent, limits, home, prices, started.tags), current_scope()
-    tally = Tally(earlier, spending, scope.shared, partial(_charge, scope) if scope.record else None)
-    budget, listeners = Budget(limits, tally, outer=scope.budget), [tally.add, caller.on_event, scope.listener]
+    spend = RunSpend(earlier, spending, scope.shared, partial(_charge, scope) if scope.record else None)
+    budget, listeners = Budget(limits, spend, outer=scope.budget), [spend.add, caller.on_event, scope.listener]
     recorder = Recorder(started.run_id, masker, home=home, listeners=listeners, earlier=earlier, spending=spending)
     tools = ToolCalls(recorder, approvals or caller.approvals(), already_run=caller.already_run)
     live = Live(recorder, prices, tools)

@@ -69,7 +69,7 @@ def cassette_proxy(
             raise proxy.stopped_by
     if handle.failed:
         return
-    if proxy.capture and (warning := proxy.left_out.warning()):
+    if proxy.capture and (warning := proxy.unrecorded_requests.warning()):
         warnings.warn(warning.message, stacklevel=1)
     if not runs:
         if not playback:

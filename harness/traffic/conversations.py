@@ -9,7 +9,7 @@ from itertools import takewhile
 from harness.core.history import History
 from harness.events import ModelFailed, ModelFinished, ModelReplied, ModelRequested, ToolStarted
 from harness.formats import FORMATS
-from harness.traffic.gist import Gist
+from harness.traffic.reply_signature import ReplySignature
 from harness.traffic.requests import Request
 
 
@@ -29,7 +29,7 @@ class ConversationStep:
     attempt: int = 1
     event: ModelRequested | None = None  # of the latest attempt, as are the result and the reply
     result: ModelFinished | None = None
-    reply: Gist = field(default_factory=lambda: Gist("", []))
+    reply: ReplySignature = field(default_factory=lambda: ReplySignature("", []))
     unanswered: list[ToolStarted] = field(default_factory=list)
     is_continued: bool = False
     is_duplicate: bool = False  # its sender has recorded it, and its tool calls, in the same home
@@ -66,7 +66,7 @@ class Conversations:
         self._index(step, ("id", reply_id))
 
     def finish(self, step: ConversationStep, result: ModelFinished) -> None:
-        step.result, step.reply = result, Gist.of(step.request.api, [result.message])
+        step.result, step.reply = result, ReplySignature.of(step.request.api, [result.message])
         if isinstance(result, ModelReplied) and step.reply:
             self._index(step, ("reply", step.reply.key))
 
@@ -99,7 +99,7 @@ class Conversations:
         """Of the steps that sent the first `length` messages, the one whose reply comes next."""
         added = request.history.messages(skip=length)
         reply = list(takewhile(request.is_reply, added))
-        quoted = Gist.of(request.api, reply)
+        quoted = ReplySignature.of(request.api, reply)
         repeated = [step for step in steps if step.reply.is_repeated_by(quoted) or _was_cut_at(step, quoted)]
         if not self._needs_proof:
             return _first_open(repeated or [step for step in steps if step.reply.resembles(quoted)])
@@ -112,7 +112,7 @@ class Conversations:
     def _quoted_by(self, request: Request, scope: Hashable) -> tuple[ConversationStep, int] | None:
         """Where the start of the history was cut or rewritten, only its last reply can tell."""
         before, reply = request.last_reply()
-        quoted = Gist.of(request.api, reply)
+        quoted = ReplySignature.of(request.api, reply)
         steps = [step for step in self._find(scope, ("reply", quoted.key)) if not step.is_continued]
         repeated = [step for step in steps if step.reply.is_repeated_by(quoted)]
         proven = [step for step in repeated if step.reply.has_call_ids or _ends_alike(step.request, request, before)]
@@ -132,7 +132,7 @@ def _first_open(steps: list[ConversationStep]) -> ConversationStep | None:
     return min(steps, key=lambda step: step.is_continued, default=None)
 
 
-def _was_cut_at(step: ConversationStep, quoted: Gist) -> bool:
+def _was_cut_at(step: ConversationStep, quoted: ReplySignature) -> bool:
     """A client that closed a stream goes on with as much of the reply as it had read."""
     return isinstance(step.result, ModelFailed) and not quoted.calls and step.reply.letters.startswith(quoted.letters)
 

@@ -20,7 +20,7 @@ from harness.core.home import Home
 from harness.core.jsonio import check_values, well_formed
 from harness.events import RunStarted
 from harness.providers.prices import Prices
-from harness.traffic.left_out import LeftOut
+from harness.traffic.unrecorded_requests import UnrecordedRequests
 from harness.traffic.vcrpy import document
 from harness.traffic.vcrpy.file import MARK_LENGTH, VcrpyFile
 from harness.traffic.vcrpy.reading import NotACassette
@@ -39,7 +39,7 @@ class Imported:
     run_ids: list[str] = field(default_factory=list)  # empty if it holds no model call
     is_new: bool = False
     model_calls: int = 0
-    left_out: LeftOut = field(default_factory=LeftOut)
+    unrecorded_requests: UnrecordedRequests = field(default_factory=UnrecordedRequests)
     scores: int = 0  # that are new here
     warnings: list[str] = field(default_factory=list)
 
@@ -85,7 +85,7 @@ class Importer:
         if source.suffix == ".jsonl":  # such as the logs in another home folder
             raise NotACassette("its first line is not the header of a harness cassette")
         file = VcrpyFile(data, source)
-        imported = Imported(source, [], False, len(file.model_calls), file.left_out)
+        imported = Imported(source, [], False, len(file.model_calls), file.unrecorded_requests)
         if file.model_calls:
             if (mark := file.mark) not in self._by_mark:
                 events = file.events(self._home, self._prices, self._tags)

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from aiohttp import web
 
-from harness.analysis.departure import departure
 from harness.analysis.diff import diff_runs, diff_turns, measures, verdict
+from harness.analysis.first_wrong_call import first_wrong_call
 from harness.analysis.loading import load_turns
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore
 from harness.cassette.scores_file import scores_of
 from harness.ui.loading import load, names_of
-from harness.ui.visit import Visit
+from harness.ui.page_request import PageRequest
 
 
 @dataclass(frozen=True)
@@ -23,26 +23,26 @@ class Side:
     failed: bool
 
 
-def compare(visit: Visit) -> web.Response:
-    typed = [name.strip() for name in visit.url.query.getall("run", []) if name.strip()]
+def compare(request: PageRequest) -> web.Response:
+    typed = [name.strip() for name in request.url.query.getall("run", []) if name.strip()]
     if len(typed) != 2:
-        return visit.render("compare", typed=typed, diff=None)
-    whole, runs = bool(visit.get("whole")), [load(visit.home, name) for name in typed]
-    a, b = (load_turns(run, visit.home) if whole else [run] for run in runs)
+        return request.render("compare", typed=typed, diff=None)
+    whole, runs = bool(request.get("whole")), [load(request.home, name) for name in typed]
+    a, b = (load_turns(run, request.home) if whole else [run] for run in runs)
     diff = diff_turns(a, b) if a[1:] or b[1:] else diff_runs(*runs)
-    sides = _side(a, b, visit.get("score")), _side(b, a, visit.get("score"))
+    sides = _side(a, b, request.get("score")), _side(b, a, request.get("score"))
     # Where just one of them failed, the first call that they disagree on says more than their first difference.
     failing, passing = (a, b) if sides[0].failed else (b, a)
-    parted = departure(failing, [passing]) if sides[0].failed != sides[1].failed else None
+    parted = first_wrong_call(failing, [passing]) if sides[0].failed != sides[1].failed else None
     from_passing = parted.arguments if parted else []
     from_a = [replace(each, a=each.b, b=each.a) if failing is a else each for each in from_passing]
-    return visit.render(
+    return request.render(
         "compare",
-        names=names_of(a, visit.home, typed[0]) | names_of(b, visit.home, typed[1]),
+        names=names_of(a, request.home, typed[0]) | names_of(b, request.home, typed[1]),
         whole=whole,
         diff=diff,
         sides=sides,
-        departure=parted,
+        first_wrong_call=parted,
         arguments=from_a,
         verdict=verdict(diff),
         measures=measures(diff),

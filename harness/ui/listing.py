@@ -16,8 +16,8 @@ from harness.store.database import connect
 from harness.store.filters import RunFilter
 from harness.store.folder import change_token
 from harness.store.queries import Order, list_conversations, list_runs, problems
+from harness.ui.page_request import PageRequest
 from harness.ui.rendering import sql
-from harness.ui.visit import Visit
 
 PAGE_SIZE = 50
 
@@ -57,19 +57,19 @@ class RowNotes:
     asking_for: str | None  # the tool whose approval it is asking for at a terminal
 
 
-def runs(visit: Visit) -> web.Response:
-    choice, token = ListChoice.parse(visit.given), change_token(visit.home)
+def runs(request: PageRequest) -> web.Response:
+    choice, token = ListChoice.parse(request.given), change_token(request.home)
     find = list_conversations if choice.whole else list_runs
-    with connect(visit.home) as db:
-        offset = (visit.page_number() - 1) * PAGE_SIZE
+    with connect(request.home) as db:
+        offset = (request.page_number() - 1) * PAGE_SIZE
         listing = find(db, choice.where, choice.order, PAGE_SIZE, offset)
-        pager = visit.pager(listing.total, PAGE_SIZE)
+        pager = request.pager(listing.total, PAGE_SIZE)
         if pager.offset != offset:  # the page lies beyond the last
             listing = find(db, choice.where, choice.order, PAGE_SIZE, pager.offset)
         of_page = {"run_ids": [row["run_id"] for row in listing.rows], "whole": choice.whole}
         notes = {run_id: RowNotes(*rest) for run_id, *rest in db.execute(sql("row_notes"), of_page).fetchall()}
         choices, unreadable = _choices(db), problems(db)
-    return visit.render(
+    return request.render(
         "runs",
         rows=listing.rows,
         notes=notes,
@@ -82,10 +82,10 @@ def runs(visit: Visit) -> web.Response:
     )
 
 
-def version(visit: Visit) -> web.Response:
+def version(request: PageRequest) -> web.Response:
     """An open list asks for this, and is brought up to date when it changes."""
-    ticks = f" {time.time() // 3}" if visit.get("running") else ""  # the token misses a run's death
-    return web.Response(text=change_token(visit.home) + ticks)
+    ticks = f" {time.time() // 3}" if request.get("running") else ""  # the token misses a run's death
+    return web.Response(text=change_token(request.home) + ticks)
 
 
 def _choices(db: DuckDBPyConnection) -> dict[str, dict[str, str]]:

@@ -18,7 +18,7 @@ from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_path
 from harness.core.errors import CassetteError
 from harness.core.home import Home
-from harness.ui.visit import Page, Visit
+from harness.ui.page_request import Page, PageRequest
 
 _NAME = re.compile(r"[\w-]{1,200}(#[0-9]{1,9})?")  # an id, or a kept name with a run's number; never a path
 
@@ -39,23 +39,23 @@ def names_of(turns: list[Recording], home: Home, typed: str) -> dict[str, str]:
     return names
 
 
-def of_run(page: Callable[[Visit, Recording], web.Response]) -> Page:
+def of_run(page: Callable[[PageRequest, Recording], web.Response]) -> Page:
     """`last` and parts of ids lead on to the run's own address, so that an open page never turns into another run's."""
 
-    def loading(visit: Visit) -> web.Response:
-        run = load(visit.home, visit.get("run"))
-        name = reference_to(run, visit.home, visit.get("run"))
-        if name != visit.get("run"):
-            _, section, _, *rest = visit.url.parts
-            raise web.HTTPFound(visit.url.with_path("/".join(["", section, name, *rest]), keep_query=True))
-        return page(visit, run)
+    def loading(request: PageRequest) -> web.Response:
+        run = load(request.home, request.get("run"))
+        name = reference_to(run, request.home, request.get("run"))
+        if name != request.get("run"):
+            _, section, _, *rest = request.url.parts
+            raise web.HTTPFound(request.url.with_path("/".join(["", section, name, *rest]), keep_query=True))
+        return page(request, run)
 
     return loading
 
 
-def version(visit: Visit) -> web.Response:
+def version(request: PageRequest) -> web.Response:
     """An open page asks for this, and is brought up to date when it changes."""
-    return web.Response(text=_version_of_file(_cassette_of(visit.home, visit.get("run"))))
+    return web.Response(text=_version_of_file(_cassette_of(request.home, request.get("run"))))
 
 
 def version_shown(run: Recording) -> str:

@@ -17,8 +17,8 @@ from harness.reports.quality.queries import TrialScore, score_names, suite_names
 from harness.reports.quality.report import QualityReport, quality
 from harness.store.database import connect
 from harness.store.filters import RunFilter
+from harness.ui.page_request import PageRequest
 from harness.ui.rendering import sql
-from harness.ui.visit import Visit
 
 CASES_PER_PAGE = 50
 _GROUPINGS = ("variant", "agent", "model", "release", "day")
@@ -42,24 +42,24 @@ class CaseRow:
     cells: list[CaseCell | None]  # for each group
 
 
-def page(visit: Visit) -> web.Response:
-    with connect(visit.home) as db:
+def page(request: PageRequest) -> web.Response:
+    with connect(request.home) as db:
         scores, suites = score_names(db), suite_names(db)
         if not scores:
-            return visit.render("quality", report=None)
-        suite, score = _suite_and_score(visit, db)
-        report = _report(visit, db, suite, score or scores[0])
+            return request.render("quality", report=None)
+        suite, score = _suite_and_score(request, db)
+        report = _report(request, db, suite, score or scores[0])
     trials: TrialsByGroup = {group.name: [] for group in report.groups}
     for trial in report.trials:
         trials[trial.group].append(trial)
-    baseline = visit.get("baseline") or next((group.name for group in report.groups if group.cases), None)
+    baseline = request.get("baseline") or next((group.name for group in report.groups if group.cases), None)
     rows = _case_rows(trials, baseline)
-    pager = visit.pager(len(rows), CASES_PER_PAGE)
-    return visit.render(
+    pager = request.pager(len(rows), CASES_PER_PAGE)
+    return request.render(
         "quality",
         report=report,
         choices={"score": scores, "suite": suites, "by": _GROUPINGS, "baseline": list(trials)},
-        chosen={"score": report.score, "suite": suite, "by": report.by, "baseline": visit.get("baseline")},
+        chosen={"score": report.score, "suite": suite, "by": report.by, "baseline": request.get("baseline")},
         baseline=baseline,
         table=tables.group_table(report.groups, report.by),
         against_cost=_against_cost(report, trials),
@@ -70,20 +70,20 @@ def page(visit: Visit) -> web.Response:
     )
 
 
-def _suite_and_score(visit: Visit, db: DuckDBPyConnection) -> tuple[str, str]:
+def _suite_and_score(request: PageRequest, db: DuckDBPyConnection) -> tuple[str, str]:
     """What the address leaves open is filled in so that the two go together. The suite "" is all runs."""
-    suite, score = visit.get("suite"), visit.get("score")
+    suite, score = request.get("suite"), request.get("score")
     for known_suite, known_score in db.execute(sql("suite_scores")).fetchall():
         if suite in ("", known_suite) and score in ("", known_score):
-            return suite if "suite" in visit.given else known_suite, known_score
+            return suite if "suite" in request.given else known_suite, known_score
     return suite, score
 
 
-def _report(visit: Visit, db: DuckDBPyConnection, suite: str, score: str) -> QualityReport:
+def _report(request: PageRequest, db: DuckDBPyConnection, suite: str, score: str) -> QualityReport:
     where = RunFilter(tags={"eval.suite": suite} if suite else {})
     [(has_variants,)] = db.execute(sql("has_variants"), {"score": score, "suite": suite}).fetchall()
-    by = visit.get("by") or ("variant" if has_variants else "agent")  # feedback from production has none
-    return quality(db, score, by, where, visit.get("baseline") or None)
+    by = request.get("by") or ("variant" if has_variants else "agent")  # feedback from production has none
+    return quality(db, score, by, where, request.get("baseline") or None)
 
 
 def _case_rows(trials: TrialsByGroup, baseline: str | None) -> list[CaseRow]:

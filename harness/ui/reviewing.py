@@ -15,34 +15,36 @@ from harness.store.database import connect
 from harness.store.queries import find_runs
 from harness.ui.listing import ListChoice
 from harness.ui.loading import load
+from harness.ui.page_request import PageRequest
 from harness.ui.rendering import conversation_link, run_link, sql
-from harness.ui.visit import Visit
 
 SCORE_NAME = "review"
 
 
-def save(visit: Visit) -> web.Response:
-    if visit.read_only:
-        return visit.render("problem", code=403, problem="This viewer runs with --read-only, so it takes no scores.")
-    if visit.get("verdict") not in ("good", "bad"):
+def save(request: PageRequest) -> web.Response:
+    if request.read_only:
+        return request.render("problem", code=403, problem="This viewer runs with --read-only, so it takes no scores.")
+    if request.get("verdict") not in ("good", "bad"):
         raise SetupError("Choose good or bad, and then save.")
-    passed = visit.get("verdict") == "good"
-    record = ScoreRecord(name=SCORE_NAME, value=float(passed), passed=passed, comment=visit.get("comment"), who=_user())
-    add_score(load(visit.home, visit.get("run")), record, visit.home)
-    if "next" in visit.given:
-        query = {field: visit.get(field) for field in ("list", "whole")}
-        raise web.HTTPSeeOther(URL(f"{run_link(visit.get('run'))}/next").with_query(query))
-    raise web.HTTPSeeOther((conversation_link if visit.get("whole") else run_link)(visit.get("run")))
+    passed = request.get("verdict") == "good"
+    record = ScoreRecord(
+        name=SCORE_NAME, value=float(passed), passed=passed, comment=request.get("comment"), who=_user()
+    )
+    add_score(load(request.home, request.get("run")), record, request.home)
+    if "next" in request.given:
+        query = {field: request.get(field) for field in ("list", "whole")}
+        raise web.HTTPSeeOther(URL(f"{run_link(request.get('run'))}/next").with_query(query))
+    raise web.HTTPSeeOther((conversation_link if request.get("whole") else run_link)(request.get("run")))
 
 
-def next_unscored(visit: Visit) -> web.Response:
+def next_unscored(request: PageRequest) -> web.Response:
     """The next in the reader's list, which `list` gives as a query string. After its end comes its start."""
-    listed = URL(f"/?{visit.get('list').removeprefix('?')}")
-    choice, whole = ListChoice.parse(listed.query), bool(visit.get("whole"))
-    run = load(visit.home, visit.get("run"))
+    listed = URL(f"/?{request.get('list').removeprefix('?')}")
+    choice, whole = ListChoice.parse(listed.query), bool(request.get("whole"))
+    run = load(request.home, request.get("run"))
     # In a list of, say, what a judge failed, every run has a score. There it is the reader's own that is missing.
     name = SCORE_NAME if choice.where.scores else None
-    with connect(visit.home) as db:
+    with connect(request.home) as db:
         unscored = dict(db.execute(sql("unscored"), {"whole": whole, "name": name}).fetchall())
         ordered = find_runs(db, replace(choice.where, scores=()), choice.order)  # a score may take a run off the list
         matching = set(find_runs(db, choice.where) if name else ordered)
@@ -50,7 +52,7 @@ def next_unscored(visit: Visit) -> web.Response:
     for run_id in ordered[here:] + ordered[:here]:
         if run_id in matching and unscored.get(run_id) not in (None, run.conversation_id if whole else run.id):
             raise web.HTTPFound((conversation_link if whole else run_link)(unscored[run_id]))
-    return visit.render("reviewed", listed=listed)
+    return request.render("reviewed", listed=listed)
 
 
 def _user() -> str | None:

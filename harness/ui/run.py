@@ -26,8 +26,8 @@ from harness.reports.dashboards.panels import Panel, PanelData
 from harness.reports.explain import explain
 from harness.traffic.requests import Request
 from harness.ui.loading import names_of, of_run, version_shown
+from harness.ui.page_request import PageRequest
 from harness.ui.rendering import run_link
-from harness.ui.visit import Visit
 
 STEPS_PER_PAGE = 50
 ITEMS_PER_PAGE = 25
@@ -35,47 +35,51 @@ MAX_BARS = 100
 
 
 @of_run
-def trace(visit: Visit, run: Recording) -> web.Response:
-    frame, known = _frame(visit, run), steps(run)
+def trace(page_request: PageRequest, run: Recording) -> web.Response:
+    frame, known = _frame(page_request, run), steps(run)
     findings = (each for each in frame["diagnosis"].findings if each.severity != "note" and each.run_id == run.id)
     blamed = (each.step for each in findings if each.step in known)
-    at = visit.get("step") or next(blamed, next(iter(known), ""))
-    inspected = _inspection(visit, run, _step_for(run, at)) if at else {"step": None}
-    return visit.render("trace", **frame | inspected, spans=timeline(run))
+    at = page_request.get("step") or next(blamed, next(iter(known), ""))
+    inspected = _inspection(page_request, run, _step_for(run, at)) if at else {"step": None}
+    return page_request.render("trace", **frame | inspected, spans=timeline(run))
 
 
 @of_run
-def inspector(visit: Visit, run: Recording) -> web.Response:
+def inspector(page_request: PageRequest, run: Recording) -> web.Response:
     """The part of the trace page that changes from step to step."""
-    return visit.render("inspector", recording=run, **_inspection(visit, run, _step_for(run, visit.get("step"))))
+    return page_request.render(
+        "inspector", recording=run, **_inspection(page_request, run, _step_for(run, page_request.get("step")))
+    )
 
 
 @of_run
-def request_body(visit: Visit, run: Recording) -> web.Response:
-    step = _step_for(run, visit.get("step"))
+def request_body(page_request: PageRequest, run: Recording) -> web.Response:
+    step = _step_for(run, page_request.get("step"))
     return web.json_response(text=printable(dumps(Request.of(step.attempt.request).body(), indent=2), as_json=True))
 
 
 @of_run
-def transcript(visit: Visit, run: Recording) -> web.Response:
+def transcript(page_request: PageRequest, run: Recording) -> web.Response:
     known = steps(run)
-    wanted = _step_for(run, visit.get("step")).at if visit.get("step") else None
-    pager = visit.pager(len(known), STEPS_PER_PAGE, holding=list(known).index(wanted) if wanted else 0)
+    wanted = _step_for(run, page_request.get("step")).at if page_request.get("step") else None
+    pager = page_request.pager(len(known), STEPS_PER_PAGE, holding=list(known).index(wanted) if wanted else 0)
     shown = pager.of(list(known.values()))
     systems = {step.at: _settings(step).system_text for step in shown if not step.previous}
-    return visit.render("transcript", **_frame(visit, run), steps=shown, wanted=wanted, systems=systems, pager=pager)
+    return page_request.render(
+        "transcript", **_frame(page_request, run), steps=shown, wanted=wanted, systems=systems, pager=pager
+    )
 
 
 @of_run
-def cost(visit: Visit, run: Recording) -> web.Response:
-    analysis = run_cost(run, turn_before(run, visit.home))
-    pager = visit.pager(len(analysis.items), ITEMS_PER_PAGE)
-    return visit.render(
+def cost(page_request: PageRequest, run: Recording) -> web.Response:
+    analysis = run_cost(run, turn_before(run, page_request.home))
+    pager = page_request.pager(len(analysis.items), ITEMS_PER_PAGE)
+    return page_request.render(
         "cost",
-        **_frame(visit, run),
+        **_frame(page_request, run),
         by_step=_by_step([step for step in steps(run).values() if not step.copied]),
         items=pager.of(analysis.items),
-        link_to_step=lambda _, row, index: None if index else run_link(visit.get("run"), row[0]),
+        link_to_step=lambda _, row, index: None if index else run_link(page_request.get("run"), row[0]),
         misses=analysis.cache_misses,
         pager=pager,
     )
@@ -115,28 +119,28 @@ def _settings(step: Step) -> Settings:
     return FORMATS[step.attempt.request.api].settings(step.attempt.request.params.value)
 
 
-def _frame(visit: Visit, run: Recording) -> dict[str, Any]:
+def _frame(page_request: PageRequest, run: Recording) -> dict[str, Any]:
     """What every page of a run shows at its top."""
-    turns = load_turns(run, visit.home)
+    turns = load_turns(run, page_request.home)
     return {
-        "name": visit.get("run"),
+        "name": page_request.get("run"),
         "run": overview(run),
         "recording": run,
-        "diagnosis": explain(run, visit.home, name=visit.get("run"), turns=turns),
+        "diagnosis": explain(run, page_request.home, name=page_request.get("run"), turns=turns),
         "turns": turns,
         "turn": turn_number(run, turns),
-        "names": names_of(turns, visit.home, visit.get("run")),
+        "names": names_of(turns, page_request.home, page_request.get("run")),
         "version": version_shown(run),
     }
 
 
-def _inspection(visit: Visit, run: Recording, step: Step) -> dict[str, Any]:
+def _inspection(page_request: PageRequest, run: Recording, step: Step) -> dict[str, Any]:
     request, order = step.attempt.request, list(steps(run))
-    view = visit.get("view") if visit.get("view") in ("sent", "changes") else "step"
+    view = page_request.get("view") if page_request.get("view") in ("sent", "changes") else "step"
     before = step.previous.attempt.request if step.previous and view != "sent" else None
-    position, commands = order.index(step.at), Commands.of(run, visit.home, visit.get("run"))
+    position, commands = order.index(step.at), Commands.of(run, page_request.home, page_request.get("run"))
     return {
-        "name": visit.get("run"),
+        "name": page_request.get("run"),
         "step": step,
         "view": view,
         "earlier": order[position - 1] if position else None,

@@ -1,4 +1,4 @@
-"""The viewer's routes. Each page is a plain function of a Visit, and runs on a thread."""
+"""The viewer's routes. Each page is a plain function of a PageRequest, and runs on a thread."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from harness.core.errors import CassetteError, HarnessError, SetupError
 from harness.core.home import Home
 from harness.reports.dashboards.page import TEMPLATES
 from harness.ui import comparing, conversation, guard, listing, loading, quality, queries, reviewing, run
-from harness.ui.visit import Page, Visit
+from harness.ui.page_request import Page, PageRequest
 
 HOST = "127.0.0.1"
 _MAX_ADDRESS_BYTES = 2**18  # the console's address holds its query
@@ -77,19 +77,19 @@ def _application(home: Home, tokens: guard.Tokens, read_only: bool) -> web.Appli
 
 async def _answer(home: Home, read_only: bool, page: Page, request: web.Request) -> web.Response:
     form = {name: value for name, value in (await request.post()).items() if isinstance(value, str)}
-    visit = Visit(
+    page_request = PageRequest(
         home, request.rel_url, {**request.query, **form, **request.match_info}, read_only, guard.is_by_the_user(request)
     )
     try:
-        return await asyncio.to_thread(page, visit)
+        return await asyncio.to_thread(page, page_request)
     except HarnessError as error:
         code = 404 if isinstance(error, CassetteError) else 400 if isinstance(error, SetupError) else 503
-        return visit.render("problem", code=code, problem=str(error))
+        return page_request.render("problem", code=code, problem=str(error))
 
 
 async def _chart_styles(_: web.Request) -> web.FileResponse:
     return web.FileResponse(TEMPLATES / "charts.css")
 
 
-def _not_found(visit: Visit) -> web.Response:
-    return visit.render("problem", code=404, problem="There is no such page.")
+def _not_found(page_request: PageRequest) -> web.Response:
+    return page_request.render("problem", code=404, problem="There is no such page.")

@@ -20,7 +20,7 @@ from harness.testing.rendering import render
 from harness.traffic.importing import Importer
 from harness.traffic.vcrpy.writing import write_vcr
 from harness.ui import conversation, listing, queries, run
-from harness.ui.visit import Visit
+from harness.ui.page_request import PageRequest
 from tests.scenes import echo, scripted
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 12))
@@ -33,8 +33,8 @@ PAGES = [(run.trace, {}), (run.transcript, {}), (run.cost, {}), (conversation.co
 PAGES += [(run.trace, {"step": "2", "view": view}) for view in ("sent", "changes")]
 
 
-def visit(home, given):
-    return Visit(home, URL("/"), given, read_only=False, by_the_user=True)
+def page_request(home, given):
+    return PageRequest(home, URL("/"), given, read_only=False, by_the_user=True)
 
 
 def places(value):
@@ -91,13 +91,13 @@ def use(cli, home, tmp_path, caplog):
             write_vcr(read(home.cassette(run_id)).runs, tmp_path / "exported.json")
         for page, given in PAGES:
             with suppress(HarnessError):
-                page(visit(home, {"run": run_id, **given}))
+                page(page_request(home, {"run": run_id, **given}))
 
     yield use_run
     with harness.connect() as db:
         assert db.sql("SELECT count(*) FROM runs").fetchall()[0][0] + len(problems(db)) > ROUNDS / 6
     for page, given in [(listing.runs, {}), *((queries.dashboard, {"name": n}) for n in ("spend", "cache", "tools"))]:
-        assert page(visit(home, given)).status == 200
+        assert page(page_request(home, given)).status == 200
     assert [record.message for record in caplog.get_records("teardown") if "indexed without" in record.message] == []
 
 
@@ -159,4 +159,4 @@ def test_the_importer(api, home, use, tmp_path):
 def test_a_cost_too_large_for_an_axis_is_left_out_of_the_chart(home):
     path = scripted("Done.", price=Price(1, 5)).run("Go").cassette
     path.write_text(re.sub(r'"cost_usd":[-+.e\d]+', '"cost_usd":1e308', path.read_text()))
-    assert run.cost(visit(home, {"run": path.stem})).status == 200
+    assert run.cost(page_request(home, {"run": path.stem})).status == 200

@@ -5,7 +5,7 @@ import pytest
 
 import harness
 from harness import Limits, Price
-from harness.agent.tally import SharedBudget
+from harness.agent.spend import SharedBudget
 from harness.runtime import ledger
 from harness.runtime.scope import entering
 from harness.testing import Reply, call

@@ -103,9 +103,9 @@ def unexplained(facts: RunFacts) -> Finding:
     """For an end that no check knows more about."""
     run, at = facts.run, facts.last_step
     summary = f"The run ended as {run.status} ({shorten(run.reason, 60)})"
-    gist = shorten(run.detail.rstrip().rpartition("\n")[2], 160)  # the last line, since it may be a traceback
-    summary += f": {gist}" if gist else "."
-    evidence = [run.detail if run.detail != gist else None]
+    last_line = shorten(run.detail.rstrip().rpartition("\n")[2], 160)  # it may be a traceback
+    summary += f": {last_line}" if last_line else "."
+    evidence = [run.detail if run.detail != last_line else None]
     again = facts.commands.resume("Try the summary again") if run.reason == "summary_failed" else None
     suggestions = [facts.commands.show(at), again or facts.commands.fork(at, "Go live from the last step")]
     return facts.finding("other", "error", [at], summary, evidence, suggestions, run.reason)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from harness.analysis.departure import Departure, PlacedCall
 from harness.analysis.diagnosis.commands import Suggestion
 from harness.analysis.diagnosis.facts import Finding, RunFacts, Severity, listed
+from harness.analysis.first_wrong_call import PlacedCall, WrongCall
 from harness.analysis.transcript import signature
 from harness.cassette.scores import RunScore
 from harness.core import address
@@ -40,7 +40,7 @@ def failed_scores(facts: RunFacts) -> Iterator[Finding]:
         yield facts.finding("failed_score", "error", [at], summary, [*evidence, answer], suggestions, score.name)
 
 
-def unlike_passing(facts: RunFacts, found: Departure, passing: Sequence[str], severity: Severity) -> Finding:
+def unlike_passing(facts: RunFacts, found: WrongCall, passing: Sequence[str], severity: Severity) -> Finding:
     """`facts` are those of the turn where the trials part. `passing` names each passing trial in a command."""
     mine, theirs = found.failing, found.passing
     evidence = [
@@ -61,11 +61,11 @@ def unlike_passing(facts: RunFacts, found: Departure, passing: Sequence[str], se
         facts.commands.diff(passing[0], "Compare it with a passing trial"),
         facts.commands.fork(at, "Go live from there, once it is fixed"),
     ]
-    summary = departure_summary(found, len(passing))
+    summary = wrong_call_summary(found, len(passing))
     return facts.finding("unlike_passing", severity, [at], summary, evidence, suggestions, found.tool)
 
 
-def departure_summary(found: Departure, passing_trials: int) -> str:
+def wrong_call_summary(found: WrongCall, passing_trials: int) -> str:
     tool = shorten(found.tool, 60)
     trials = "the passing trial" if passing_trials == 1 else f"the {passing_trials:,} passing trials"
     if found.kind == "missing":

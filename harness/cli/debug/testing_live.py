@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness.agent.tally import SharedBudget
+from harness.agent.spend import SharedBudget
 from harness.cassette.reader import read
 from harness.cli.output import err, out, print_json, print_rows, text
 from harness.core.errors import SetupError

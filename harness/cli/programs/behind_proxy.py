@@ -24,13 +24,13 @@ from harness.core.home import Home
 from harness.events import RunStarted, ValueRecorded
 from harness.providers.table import PROVIDERS
 from harness.traffic.endings import Ending
-from harness.traffic.left_out import LeftOut
 from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.playback import Fork, Playback
 from harness.traffic.proxy.program import program_name, run_program, shell_status
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.proxy.startup import sitecustomize
 from harness.traffic.proxy.upstreams import URL_VARIABLES, Upstreams
+from harness.traffic.unrecorded_requests import UnrecordedRequests
 
 NameOption = Annotated[str | None, typer.Option("--name", help="The agent's name in the recorded runs.")]
 
@@ -108,8 +108,8 @@ def announce(run: Recording) -> None:
     _say(f"Recorded {run.id}: {run.status} ({run.reason}), {facts}")
 
 
-def report(left_out: LeftOut) -> None:
-    for line in left_out.lines():
+def report(unrecorded_requests: UnrecordedRequests) -> None:
+    for line in unrecorded_requests.lines():
         _say(line)
 
 
@@ -132,18 +132,18 @@ def _run_live(command: Sequence[str], home: Home, started: RunStarted, playback:
     for run in runs:
         announce(run)
         refresh(home)
-    report(proxy.left_out)
+    report(proxy.unrecorded_requests)
     if proxy.stopped_by:
         raise proxy.stopped_by
     if playback and runs and not proxy.live_calls:
         err().print("No call went live: the recording answered them all. Fork at an earlier step.", style="yellow")
     if not runs:
-        _say(f"Nothing was recorded: {_why_nothing(proxy.left_out)}")
+        _say(f"Nothing was recorded: {_why_nothing(proxy.unrecorded_requests)}")
     return shell_status(status)
 
 
-def _why_nothing(left_out: LeftOut) -> str:
-    if left_out.model_calls:
+def _why_nothing(unrecorded_requests: UnrecordedRequests) -> str:
+    if unrecorded_requests.model_calls:
         return "no model call was in a format that harness reads."
     return (
         f"the proxy saw no model call. The program must take its base URL from one of {', '.join(URL_VARIABLES)}. "

@@ -18,7 +18,7 @@ from harness.store.database import refresh
 from harness.store.fetch import fetch
 from harness.store.filters import parse_time
 from harness.traffic.importing import Imported, Importer, UnknownFormat, files_under
-from harness.traffic.left_out import LeftOut
+from harness.traffic.unrecorded_requests import UnrecordedRequests
 
 _COLUMNS = ("run_id", "new", "model_calls", "other_requests", "source", "unread_calls")
 
@@ -93,13 +93,20 @@ def _report(imported: list[Imported], failed: int, style: str) -> None:
     }
     summary = f"Imported {count(len(new), 'file')} with {count(sum(each.model_calls for each in new), 'model call')}"
     err().print("; ".join([summary, *(f"{number:,} {what}" for what, number in left.items() if number)]) + ".")
-    for line in sum((each.left_out for each in imported), LeftOut()).lines():
+    for line in sum((each.unrecorded_requests for each in imported), UnrecordedRequests()).lines():
         err().print(text(line))
 
 
 def _row(file: Imported) -> tuple[object, ...]:
-    run_id, left_out = next(iter(file.run_ids), None), file.left_out
-    return run_id, file.is_new, file.model_calls, left_out.total(), str(file.source), left_out.model_calls.total()
+    run_id, unrecorded_requests = next(iter(file.run_ids), None), file.unrecorded_requests
+    return (
+        run_id,
+        file.is_new,
+        file.model_calls,
+        unrecorded_requests.total(),
+        str(file.source),
+        unrecorded_requests.model_calls.total(),
+    )
 
 
 def _add_notes(new_scores: int, warnings: list[str]) -> None:

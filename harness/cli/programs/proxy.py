@@ -52,11 +52,11 @@ def command(
         print(url, flush=True)
         endpoints = 0
         while not stop.wait(SIGNAL_SECONDS):
-            if len(proxy.left_out.model_calls) > endpoints:  # each is told once, and its total at the end
-                endpoints = len(proxy.left_out.model_calls)
-                report(proxy.left_out)
+            if len(proxy.unrecorded_requests.model_calls) > endpoints:  # each is told once, and its total at the end
+                endpoints = len(proxy.unrecorded_requests.model_calls)
+                report(proxy.unrecorded_requests)
     capture.close()
-    report(proxy.left_out)
+    report(proxy.unrecorded_requests)
 
 
 def _allow_open_files() -> None:

@@ -28,9 +28,9 @@ def turn_of(message: Json, envelope: Json, stop: str) -> Turn:
     # The API sends blank text blocks, but refuses to take them back.
     kept = [block for block in blocks if block.get("type") != "text" or str(block.get("text", "")).strip()]
     container = as_object(envelope.get("container")).get("id")
-    carry = {"container": container} if container else {}
+    sticky_params = {"container": container} if container else {}
     back = {"role": "assistant", "content": kept} if kept else None
-    return Turn(text, calls, stop, back, carry, server_tool_pending=_has_pending_server_tool(blocks))
+    return Turn(text, calls, stop, back, sticky_params, server_tool_pending=_has_pending_server_tool(blocks))
 
 
 def charges_of(envelope: Json) -> list[Charge]:

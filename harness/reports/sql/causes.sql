@@ -1,7 +1,7 @@
 -- Runs that went wrong, grouped by their likeliest cause.
 WITH departed AS (
     -- The failing conversations that are unlike their passing trials, which only their cassettes can tell.
-    SELECT unnest($departed::STRUCT(conversation_id VARCHAR, tool VARCHAR, summary VARCHAR)[], recursive := true)
+    SELECT unnest($wrong_calls::STRUCT(conversation_id VARCHAR, tool VARCHAR, summary VARCHAR)[], recursive := true)
 ), ended_with_a_pass AS (
     SELECT conversation_id
     FROM runs LEFT JOIN (SELECT run_id, bool_and(passed) AS passed FROM run_scores GROUP BY run_id) USING (run_id)

@@ -16,7 +16,7 @@ from harness.core.errors import Divergence
 from harness.core.history import History
 from harness.core.jsonio import Json, canonical
 from harness.events import AgentConfigured, RunStarted
-from harness.providers.models import TRIAL
+from harness.providers.models import DRY_RUN
 from harness.runtime.recorded.difference import ABSENT, Difference, differences, explain
 
 _OF_A_TOOL = ("description", "strict", "approval", "agent")
@@ -58,7 +58,7 @@ class Checks:
         changed, self._opening = self._opening, {}
         if recorded.setup.encoded != actual.setup.encoded:
             before, now = _comparable(recorded, self._masker), _comparable(actual, self._masker)
-            if before["model"] == TRIAL:  # it stood in for whatever model the agent has
+            if before["model"] == DRY_RUN:  # it stood in for whatever model the agent has
                 now |= {"model": before["model"], "api": before["api"]}
             for field in (field for field in before if field in now):
                 changed[field] = [*self._differences(field, before[field], now[field])]

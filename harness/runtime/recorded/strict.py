@@ -10,7 +10,7 @@ from msgspec import structs
 from harness import events as ev
 from harness.agent.config import AgentConfig
 from harness.agent.effects import Halt, ModelCall, ModelOutcome, ToolJob
-from harness.agent.tally import Tally
+from harness.agent.spend import RunSpend
 from harness.agent.tools import Toolset
 from harness.cassette.calls import ModelAttempt
 from harness.cassette.recording import Recording
@@ -35,14 +35,14 @@ class Replayed:
         self,
         recording: Recording,
         checks: Checks,
-        tally: Tally,
+        spend: RunSpend,
         on_event: ev.Sink | None = None,
         live_tools: LiveTools | None = None,
         until: str | None = None,
     ) -> None:
         self.recording, self._events_by_call = recording, events_by_call(recording)
         self.events: list[ev.Event] = []
-        self._listeners, self._streams = Listeners(recording.id, tally.add, on_event), on_event is not None
+        self._listeners, self._streams = Listeners(recording.id, spend.add, on_event), on_event is not None
         self._checks, self._live_tools, self._until = checks, live_tools, until
         self._played: set[int] = set()
         self._rewritten: set[str] = set()  # steps before which the history was rewritten

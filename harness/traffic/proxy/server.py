@@ -20,7 +20,6 @@ from harness.providers.response import Response
 from harness.providers.table import MASKED_HEADER, VERTEX, is_on_loopback
 from harness.traffic.background import Poll
 from harness.traffic.credentials import credentials
-from harness.traffic.left_out import LeftOut, is_unread_model_call
 from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.forwarding import Forwarding, as_response, break_off, new_client, own_error
 from harness.traffic.proxy.lookups import is_about_a_conversation, is_lookup, lookup_event, lookup_name
@@ -29,6 +28,7 @@ from harness.traffic.proxy.sender import Sender
 from harness.traffic.proxy.upstreams import Upstreams, may_look_up_vertex_project, pointing_at
 from harness.traffic.requests import RequestReader
 from harness.traffic.responses import Served, serve
+from harness.traffic.unrecorded_requests import UnrecordedRequests, is_unread_model_call
 
 MAX_REQUEST_BYTES = 100 * 2**20  # below the limit on a cassette's line
 
@@ -40,7 +40,7 @@ class Proxy:
     capture: Capture | None = None  # needed with upstreams
     stopped_by: HarnessError | None = field(default=None, init=False)  # the first divergence or failure to record
     live_calls: int = field(default=0, init=False)  # the model calls that were recorded from an upstream
-    left_out: LeftOut = field(default_factory=LeftOut, init=False)
+    unrecorded_requests: UnrecordedRequests = field(default_factory=UnrecordedRequests, init=False)
     _reader: RequestReader = field(default_factory=RequestReader, init=False)
 
     @contextmanager
@@ -65,7 +65,7 @@ class Proxy:
         finally:
             loop.call_soon_threadsafe(stop.set)
             thread.join()
-            if self.capture and (warning := self.left_out.warning()):
+            if self.capture and (warning := self.unrecorded_requests.warning()):
                 self.capture.note(warning)
 
     def variables(self, url: str) -> dict[str, str]:
@@ -74,7 +74,7 @@ class Proxy:
         variables = pointing_at(url, offline=not self.upstreams, keys_for=recorded)
         if VERTEX not in recorded and may_look_up_vertex_project():
             del variables[VERTEX.url_variable]
-            self.left_out.misses_vertex = True
+            self.unrecorded_requests.misses_vertex = True
         return variables
 
     async def _serve(self, listener: socket.socket, stop: asyncio.Event, grace: float) -> None:
@@ -120,7 +120,7 @@ class Proxy:
             raise self.playback.unexpected(asked, f"The recording holds no answer to {asked}.")
         is_kept = is_lookup(method, path)
         if not is_kept or is_unread_model_call(method, incoming.rel_url.raw_path):
-            self.left_out.add(method, url)
+            self.unrecorded_requests.add(method, url)
         if is_kept:
             body = await incoming.read()
             return await live.whole(body, partial(self._keep_lookup, lookup_name(method, path, body), url, incoming))
@@ -135,7 +135,7 @@ class Proxy:
         if live and MASKED_HEADER in incoming.headers:  # its Agent records it, through masks that we lack
             if self.playback:
                 raise SetupError("An Agent with mask= cannot be forked as a program. Fork its own run, with --agent.")
-            self.left_out.masked_calls += 1
+            self.unrecorded_requests.masked_calls += 1
             return await live.unread()
         body, secrets = await incoming.read(), credentials(url, incoming.headers)
         request = self._reader.read(found.api, body, url)

@@ -25,9 +25,9 @@ from harness.providers.table import ATTEMPT_HEADER, provider_at
 from harness.runtime.recorder import Recorder
 from harness.traffic.conversations import Conversations
 from harness.traffic.credentials import credentials, without_credentials
-from harness.traffic.left_out import LeftOut
 from harness.traffic.requests import RequestReader
 from harness.traffic.run import ForeignRun
+from harness.traffic.unrecorded_requests import UnrecordedRequests
 from harness.traffic.vcrpy import document
 from harness.traffic.vcrpy.reading import Exchange, exchanges
 
@@ -43,10 +43,10 @@ class VcrpyFile:
         """Raises ValueError, or NotACassette."""
         self._source, self._traffic = source, list(exchanges(document.parse(data)))
         self.model_calls = [each for each in self._traffic if each.api]
-        self.left_out = LeftOut()
+        self.unrecorded_requests = UnrecordedRequests()
         for each in self._traffic:
             if not (each.api or (each.poll and each.poll.reply_id in self._reply_ids)):
-                self.left_out.add(each.method, each.url)
+                self.unrecorded_requests.add(each.method, each.url)
         self._attempt_ids = _attempt_ids(self.model_calls, source)
 
     @property
@@ -72,7 +72,7 @@ class VcrpyFile:
             elif each.poll:
                 run.polled(each.poll.reply_id, self._results[each], time=end)
         ended = max(event.time for event in recorder.events)
-        if warning := self.left_out.warning():
+        if warning := self.unrecorded_requests.warning():
             recorder.emit(structs.replace(warning, time=ended))
         run.end(time=max(ended, *(times[call][1] for call in self.model_calls)))
         return recorder.events

@@ -70,7 +70,7 @@ def test_vertex_is_left_alone_where_its_project_may_come_from_default_credential
     monkeypatch.setenv(variable, str(tmp_path))
     proxy = Proxy(upstreams=Upstreams.from_environment())
     assert "GOOGLE_VERTEX_BASE_URL" not in proxy.variables("http://127.0.0.1:1")
-    assert "went unread" in proxy.left_out.lines()[0]
+    assert "went unread" in proxy.unrecorded_requests.lines()[0]
     monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "p")
     assert "GOOGLE_VERTEX_BASE_URL" in proxy.variables("http://127.0.0.1:1")
 

@@ -78,6 +78,6 @@ def test_it_imports_as_the_same_run(api, dialect, home, tmp_path):
     assert (tool.start.call.input, tool.finish.result.output) == ({"city": "Zürich"}, "Sunny")
     assert (run.tokens.input, run.tokens.cache_read, run.tokens.output) == (150, 100, 35)
     assert (run.cost_usd, run.unpriced_calls) == (COSTS[api], 0)
-    assert (imported.left_out.model_calls.total(), imported.left_out.total()) == (1, 1)
+    assert (imported.unrecorded_requests.model_calls.total(), imported.unrecorded_requests.total()) == (1, 1)
     assert [warning.kind for warning in run.all(Warned)] == ["unread_calls"]
     assert "a-secret" not in run.path.read_text()

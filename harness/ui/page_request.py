@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     home: Home
     url: URL
     given: Mapping[str, str]  # from the path, the query and the form
@@ -39,10 +39,10 @@ class Visit:
         return Pager(min(self.page_number(holding // size + 1), last), last, size, total)
 
     def render(self, template: str, *, code: int = 200, **values: Any) -> web.Response:
-        return web.Response(text=render(template, visit=self, **values), status=code, content_type="text/html")
+        return web.Response(text=render(template, page_request=self, **values), status=code, content_type="text/html")
 
 
-Page = Callable[[Visit], web.Response]
+Page = Callable[[PageRequest], web.Response]
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ class SharedBudget:
         return self.usd is not None and (round(self.spent_usd, 12) >= self.usd or self.unpriced_replies > 0)
 
 
-class Tally:
+class RunSpend:
     """What each agent has spent, with its sub-agents. It listens to the run's events. A replay has no `accounts`."""
 
     def __init__(

@@ -23,7 +23,7 @@ _NAMED_ENDPOINTS = 5
 
 
 @dataclass
-class LeftOut:
+class UnrecordedRequests:
     """Requests by host and path."""
 
     model_calls: Counter[str] = field(default_factory=Counter)
@@ -37,8 +37,8 @@ class LeftOut:
         host = parts.netloc.rpartition("@")[2]
         counts[host + parts.path if host + parts.path in counts or len(counts) < _MAX_ENDPOINTS else host] += 1
 
-    def __add__(self, other: LeftOut) -> LeftOut:
-        return LeftOut(self.model_calls + other.model_calls, self.other_requests + other.other_requests)
+    def __add__(self, other: UnrecordedRequests) -> UnrecordedRequests:
+        return UnrecordedRequests(self.model_calls + other.model_calls, self.other_requests + other.other_requests)
 
     def total(self) -> int:
         return self.model_calls.total() + self.other_requests.total()

@@ -12,19 +12,19 @@ from harness.agent.tools import Tool
 from harness.cassette.recording import Recording
 from harness.core.errors import SetupError
 from harness.core.values import AgentSpec, ToolSpec
-from harness.providers.models import TRIAL
+from harness.providers.models import DRY_RUN
 from harness.providers.table import prefix_for
 
 
-def stand_in(recording: Recording, at: str = "", *, goes_live: bool = False, **changes: Any) -> AgentConfig:
+def agent_from_cassette(recording: Recording, at: str = "", *, goes_live: bool = False, **changes: Any) -> AgentConfig:
     """`changes` apply to the run's own agent. Its model and base URL reach its sub-agents too."""
-    spec = recording.specs.get(at) or AgentSpec(TRIAL, "anthropic")  # killed before it was set up
+    spec = recording.specs.get(at) or AgentSpec(DRY_RUN, "anthropic")  # killed before it was set up
     providers = (each.request.provider for each in recording.model_attempts if each.request.model == spec.model)
     prefix = prefix_for(next(providers, ""), spec.api)
     routing: dict[str, Any] = {name: changes[name] for name in ("model", "base_url") if name in changes}
     routing["goes_live"] = goes_live
     settings: dict[str, Any] = {
-        "model": TRIAL if spec.model == TRIAL else f"{prefix}:{spec.model or 'unnamed'}",
+        "model": DRY_RUN if spec.model == DRY_RUN else f"{prefix}:{spec.model or 'unnamed'}",
         "name": recording.agents[at].agent,
         "system": spec.system,
         "tools": [*(_Described(tool, recording, routing) for tool in spec.tools), *spec.server_tools],
@@ -76,4 +76,4 @@ class _Described(Tool):
             return None
         calls = [each.start.at for each in self.recording.tool_attempts if each.start.call.name == self.name]
         known = [call for call in calls if call in self.recording.agents]
-        return stand_in(self.recording, at if at in known else known[0], **self._routing) if known else None
+        return agent_from_cassette(self.recording, at if at in known else known[0], **self._routing) if known else None

@@ -35,7 +35,7 @@ class PlacedCall:
 
 
 @dataclass(frozen=True)
-class Departure:
+class WrongCall:
     """An `unexpected` call is one that no passing trial made. A `missing` one is one that they all made."""
 
     kind: Literal["unexpected", "missing"]
@@ -46,7 +46,7 @@ class Departure:
     includes_reads: bool  # no tool is known to be read-only, so look-ups were compared too
 
 
-def departure(failing: Turns, passing: Sequence[Turns], read_only: Sequence[str] = ()) -> Departure | None:
+def first_wrong_call(failing: Turns, passing: Sequence[Turns], read_only: Sequence[str] = ()) -> WrongCall | None:
     """`read_only` holds patterns such as `get_*`, for tools that the recordings do not mark."""
     specs = (spec for turns in (failing, *passing) for turn in turns for spec in turn.specs.values())
     tools = [tool for spec in specs for tool in spec.tools]
@@ -63,12 +63,12 @@ def departure(failing: Turns, passing: Sequence[Turns], read_only: Sequence[str]
     others = [[each for each in writes(turns) if not each.failed] for turns in passing]
     if unexpected := _first_in_all([_beyond(own, other) for other in others]):
         instead = _nearest(unexpected, [each for other in others for each in _beyond(other, own)])
-        return Departure(
+        return WrongCall(
             "unexpected", unexpected.call.name, unexpected, instead, _changes(instead, unexpected), includes_reads
         )
     if missing := _missing([_beyond(other, own) for other in others]):
         attempt = _nearest(missing, [each for each in tried if each.failed])
-        return Departure("missing", missing.call.name, attempt, missing, _changes(missing, attempt), includes_reads)
+        return WrongCall("missing", missing.call.name, attempt, missing, _changes(missing, attempt), includes_reads)
     return None
 
 

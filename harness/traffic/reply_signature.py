@@ -14,12 +14,12 @@ from harness.formats.thinking import split_thinking
 
 
 @dataclass
-class Gist:
+class ReplySignature:
     text: str
     calls: list[ToolCall]
 
     @classmethod
-    def of(cls, api: Api, messages: Iterable[Json]) -> Gist:
+    def of(cls, api: Api, messages: Iterable[Json]) -> ReplySignature:
         parts = [part for message in messages for part in FORMATS[api].parts(message)]
         text = "".join(part.text for part in parts if part.kind == "text")
         return cls(split_thinking(text)[1], [part.call for part in parts if part.call])
@@ -40,12 +40,12 @@ class Gist:
     def has_call_ids(self) -> bool:
         return any(call.id for call in self.calls)
 
-    def is_repeated_by(self, quoted: Gist) -> bool:
+    def is_repeated_by(self, quoted: ReplySignature) -> bool:
         """A client may add to the id of a call, or give one to a call that had none."""
         pairs = zip(self.calls, quoted.calls, strict=True)
         return self.key == quoted.key and all(call.id in again.id for call, again in pairs)
 
-    def resembles(self, quoted: Gist) -> bool:
+    def resembles(self, quoted: ReplySignature) -> bool:
         """As after a program has renamed its calls, cut or reformatted its text, or left the reply out."""
         if self.calls and quoted.calls:
             return bool({call.name for call in self.calls} & {call.name for call in quoted.calls})

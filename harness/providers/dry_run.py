@@ -13,7 +13,7 @@ from harness.formats.base import as_text
 from harness.formats.request import NO_QUIRKS
 from harness.providers.response import Response
 
-TRIAL = "test"
+DRY_RUN = "test"
 
 _FORMATS = {
     "date": "2026-01-01",
@@ -29,8 +29,8 @@ _LISTED_TOOL = re.compile(r"^- ([\w-]+): .*?^  args: ([^\n]+)$", re.MULTILINE | 
 _ANSWER_SCHEMA = re.compile(r"fits this schema, and nothing else:\n(.+)")
 
 
-class TrialModel:
-    name = TRIAL
+class DryRunModel:
+    name = DRY_RUN
     api: Api = "anthropic"
     price: Price | None = Price(0.0, 0.0)
     is_real = False
@@ -38,7 +38,7 @@ class TrialModel:
     quirks = NO_QUIRKS
 
     def provider(self) -> str:
-        return TRIAL
+        return DRY_RUN
 
     def credentials(self) -> list[str]:
         return []
@@ -48,7 +48,7 @@ class TrialModel:
         stop = "tool_use" if message["content"][-1]["type"] == "tool_use" else "end_turn"
         usage = {"input_tokens": 0, "output_tokens": 0}
         response.begin(200, {"content-type": "text/event-stream"})
-        for frame in FORMATS[self.api].frames(message | {"model": TRIAL, "stop_reason": stop, "usage": usage}):
+        for frame in FORMATS[self.api].frames(message | {"model": DRY_RUN, "stop_reason": stop, "usage": usage}):
             response.feed(frame)
 
 
