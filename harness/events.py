@@ -55,6 +55,9 @@ class Event(Struct, kw_only=True, omit_defaults=True, repr_omit_defaults=True, t
 
 Sink = Callable[[Event], None]
 
+# The kinds of tool error with which a call ends before the tool's code has run.
+NEVER_RAN = frozenset({"denied", "unknown_tool", "invalid_input", "masked_input", "cut_off"})
+
 LOOP_VERSION = 1  # see ModelRequested.loop_version
 
 

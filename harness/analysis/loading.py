@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from harness.cassette.locate import locate, turn_before
+from harness.cassette.locate import locate, turns_up_to
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.repricing import priced
@@ -25,10 +25,8 @@ def load_turns(run: RunLike | Recording, home: Home) -> list[Recording]:
     filed = read(chosen.path).runs if chosen.path and chosen.path.is_file() else []
     turns = {turn.id: turn for turn in filed if turn.conversation_id == chosen.conversation_id}
     turns[chosen.id] = turns.get(chosen.id, chosen) if isinstance(run, Run) else chosen
-    first, leading = next(iter(turns.values())), dict[str, Recording]()
-    while (before := turn_before(first, home)) and before.id not in turns and before.id not in leading:
-        first = leading[before.id] = before
-    return [priced(turn, prices) for turn in (*reversed(leading.values()), *turns.values())]
+    leading = [turn for turn in turns_up_to(next(iter(turns.values())), home) if turn.id not in turns]
+    return [priced(turn, prices) for turn in (*leading, *turns.values())]
 
 
 def turn_number(run: Recording, turns: list[Recording]) -> int:

@@ -64,6 +64,14 @@ def turn_before(run: Recording, home: Home) -> Recording | None:
     return run.earlier or by_whole_id(run.started.after_run_id or "", home)
 
 
+def turns_up_to(run: Recording, home: Home) -> list[Recording]:
+    """A run and the turns that led to it, oldest first."""
+    turns = {run.id: run}
+    while (earlier := turn_before(run, home)) and earlier.id not in turns:
+        run = turns[earlier.id] = earlier
+    return list(reversed(turns.values()))
+
+
 def note_later_run(home: Home, run_id: str, cassette: Path) -> None:
     with suppress(OSError):
         (home.runs / f"{run_id}.ref").write_text(cassette.name)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.cassette.locate import turn_before
+from harness.cassette.locate import turns_up_to
 from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
@@ -31,7 +31,7 @@ def keep_all(recordings: Sequence[Recording], name: str, masks: Sequence[Mask], 
         raise SetupError(f"{path} exists. Choose another name, or replace it with --force.")
     if running := [recording.id for recording in recordings if recording.status == "running"]:
         raise SetupError(f"Run {running[0]} is still running. Keep it once it has ended.")
-    store(path, [*_turns_before(recordings[0], home), *recordings], masks)
+    store(path, [*turns_up_to(recordings[0], home)[:-1], *recordings], masks)
     return path
 
 
@@ -40,13 +40,6 @@ def store(path: Path, recordings: Sequence[Recording], masks: Sequence[Mask] = (
     maskers = {recording.conversation_id: Masker(masks) for recording in recordings}
     save(path, (maskers[each.conversation_id].event(event) for each in recordings for event in each.events))
     copy_scores(recordings, path, Masker(masks))
-
-
-def _turns_before(run: Recording, home: Home) -> list[Recording]:
-    turns = {run.id: run}
-    while (earlier := turn_before(run, home)) and earlier.id not in turns:
-        run = turns[earlier.id] = earlier
-    return list(turns.values())[:0:-1]
 
 
 def holds_good_runs(path: Path) -> bool:

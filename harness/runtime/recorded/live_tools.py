@@ -11,7 +11,7 @@ from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence, SetupError
 from harness.core.values import ToolResult
-from harness.events import ApprovalDecided, Warned
+from harness.events import NEVER_RAN, ApprovalDecided, Warned
 from harness.runtime.live.effects import window_of
 from harness.runtime.live.execution import OnError
 from harness.runtime.live.tool_calls import AlreadyRun, CallSoFar, ToolCalls, key_of
@@ -19,7 +19,8 @@ from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.lookups import call_so_far
 from harness.runtime.recorder import Recorder
 
-_NEVER_RAN = ("denied", "unknown_outcome", "masked_input", "unknown_tool", "cut_off")
+# Today's code may take an input that was invalid, so that call is tried again.
+_NOTHING_TO_COMPARE = NEVER_RAN - {"invalid_input"} | {"unknown_outcome"}
 _NOT_RUN = "live_tool_not_run"
 
 
@@ -53,7 +54,12 @@ class LiveTools:
         """Raises a Divergence if the result differs. Returns a warning if the call could not be made."""
         name, recorded = job.call.name, recording.final_result(job.at)
         is_named = self._names is None or name in self._names
-        if not (is_named and recorded) or job.delegate or recorded.edited or recorded.result.error in _NEVER_RAN:
+        if (
+            not (is_named and recorded)
+            or job.delegate
+            or recorded.edited
+            or recorded.result.error in _NOTHING_TO_COMPARE
+        ):
             return None
         approved = CallSoFar(masked=call_so_far(recording, job.at).masked, decided=ApprovalDecided(True))
         now = await self.calls.call(job, window_of(job.agent), approved)

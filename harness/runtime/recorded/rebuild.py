@@ -8,7 +8,7 @@ from harness.agent.config import AgentConfig
 from harness.agent.context import Context
 from harness.agent.effects import ToolJob
 from harness.agent.tools import Tool, Toolset
-from harness.cassette.locate import turn_before
+from harness.cassette.locate import turns_up_to
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import Divergence, SetupError
@@ -41,10 +41,7 @@ async def rebuild_state(
     parent: Recording, copied: Recording, names: set[str], agent: AgentConfig, caller: Caller, live: Live
 ) -> None:
     """The conversation's earlier turns come first. The model still sees the recorded results."""
-    turns, turn = [copied], turn_before(parent, caller.home)
-    while turn:
-        turns.insert(0, turn)
-        turn = turn_before(turn, caller.home)
+    turns = [*turns_up_to(parent, caller.home)[:-1], copied]
     masker = live.recorder.masker
     tools = LiveTools(names, masker, Checks(masker, parent, caller.volatile_for(agent)))
     tools.calls.connections = live.tools.connections  # an MCP server may keep the state itself
