@@ -58,8 +58,6 @@ Sink = Callable[[Event], None]
 # The kinds of tool error with which a call ends before the tool's code has run.
 NEVER_RAN = frozenset({"denied", "unknown_tool", "invalid_input", "masked_input", "cut_off"})
 
-LOOP_VERSION = 1  # see ModelRequested.loop_version
-
 
 # Runs and agents
 
@@ -143,7 +141,7 @@ class ModelRequested(Event):
     cache_marks: list[tuple[list[int], Any]] = []  # lifted out of a foreign history: message and block numbers, value
     thread: Json | None = None  # of foreign traffic: what was "sent", and the "messages" and "params" the server held
     span_id: str = ""
-    loop_version: int = 0  # which rules the loop read the reply by, so that a later fix does not change a replay
+    loop_version: int = 0  # see cassette/loop_versions.py
     quirks: Quirks | None = None  # of the provider, to which our own requests are fitted on their way out
 
     @property

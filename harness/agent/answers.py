@@ -12,6 +12,7 @@ from harness.agent.config import AgentConfig
 from harness.agent.effects import Effects
 from harness.agent.schemas import Invalid
 from harness.agent.set_up import resolved
+from harness.cassette.loop_versions import rules_of
 from harness.core.errors import SetupError
 from harness.core.jsonio import Json, dumps, loads, well_formed
 from harness.events import AnswerJudged
@@ -33,7 +34,8 @@ async def judge(agent: AgentConfig, effects: Effects, at: str, turn: Turn) -> tu
     """The verdict, the answer as JSON, and the answer as its type if that had to be worked out."""
     output: Any = turn.text
     if agent.output:
-        candidates = _candidates(turn.text, agent.output.schema) if turn.loop_version else _anywhere(turn.text)
+        takes_last = rules_of(turn.loop_version).takes_last_json
+        candidates = _candidates(turn.text, agent.output.schema) if takes_last else _anywhere(turn.text)
         output = _first_json(candidates, turn.text.strip())
     if verdict := effects.recall(AnswerJudged, at):
         return verdict, output, None

@@ -11,6 +11,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from harness.agent import answers
+from harness.cassette.loop_versions import rules_of
 from harness.core.jsonio import MAX_DEPTH, Json, check_depth, dumps, well_formed
 from harness.core.values import AgentSpec, Api, Content, ToolCall
 from harness.events import ModelFinished, ModelRequested
@@ -39,8 +40,8 @@ class Native:
         return self.format.params(spec, max_tokens, quirks)
 
     def turn(self, request: ModelRequested, reply: ModelFinished) -> Turn:
-        """Its text is the answer alone, and its arguments are unwrapped. Old recordings took both as they came."""
-        if request.loop_version == 0:
+        """Its text is the answer alone, and its arguments are unwrapped."""
+        if not rules_of(request.loop_version).cleans_replies:
             return self.format.turn(reply.message, reply.envelope, _call_id_prefix(request))
         turn = self.format.turn(
             self.format.with_plain_arguments(reply.message), reply.envelope, _call_id_prefix(request)

@@ -14,6 +14,7 @@ from harness.agent.dialects import dialect_of
 from harness.agent.effects import Effects, Halt, ModelCall, ModelOutcome
 from harness.agent.limits import Budget
 from harness.agent.sticky_params import sticky_params_name
+from harness.cassette.loop_versions import rules_of
 from harness.core import address
 from harness.core.history import History, Shared
 from harness.core.jsonio import Json
@@ -161,7 +162,7 @@ class Dialogue:
             if isinstance(outcome.result, ModelFailed):
                 raise self._provider_error(outcome.result)
             turn = dialect_of(outcome.request.api, "native").turn(outcome.request, outcome.result)
-            fault = summary.fault_of(turn) if outcome.request.loop_version >= 1 else None  # old recordings took any
+            fault = summary.fault_of(turn) if rules_of(outcome.request.loop_version).checks_summaries else None
             if not fault:
                 break
         return turn.text, fault, outcome.is_live

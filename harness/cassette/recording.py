@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from msgspec import structs
 
 from harness.cassette.calls import ModelAttempt, PendingCall, RecordedCall, ToolAttempt, known_cost
+from harness.cassette.loop_versions import LOOP_VERSION, LoopRules, rules_of
 from harness.cassette.mask.places import fits
 from harness.core import address
 from harness.core.jsonio import Json
@@ -175,8 +176,9 @@ class Recording:
         return [each for each in unstarted if each.decided is None or each.decided.approved]
 
     @property
-    def is_of_first_release(self) -> bool:
-        return any(isinstance(event, ModelRequested) and not event.loop_version for event in self.events)
+    def rules(self) -> LoopRules:
+        """Of the loop that began it. A later release may have resumed it."""
+        return rules_of(min((each.request.loop_version for each in self.model_attempts), default=LOOP_VERSION))
 
     def was_requested(self, at: str, slot: int = 0) -> bool:
         return any(attempt.request.slot >= slot for attempt in self.attempts_by_step.get(at, ()))

@@ -16,7 +16,7 @@ from harness.core.home import Home
 from harness.core.jsonio import dumps
 from harness.formats.base import as_text
 from harness.runtime.live.approval import Approvals, Decision, turns_that_asked
-from harness.runtime.recorded.lookups import call_so_far
+from harness.runtime.live.tool_calls import CallSoFar
 from harness.runtime.wiring import Caller
 
 Decisions = Mapping[str, Decision] | Decision | None  # by address. A bare one is only for a Run object.
@@ -87,7 +87,7 @@ def _obstacle(recording: Recording, call: PendingCall, agent: AgentConfig) -> st
     owners = (member for member in agent.family() if member.name == recording.agent_name(call.at))
     tool = next((tool for owner in owners for tool in owner.own_tools if tool.name == call.name), None)
     refusal = f"The call to {call.name} at {call.at} cannot be approved, and run {recording.id} still waits:"
-    if call_so_far(recording, call.at).masked and not (tool and tool.agent):
+    if CallSoFar.of(recording, call.at).masked and not (tool and tool.agent):
         return (
             f"{refusal} a mask hid part of its input, so the cassette lacks what it would run with. Deny it. "
             f"To approve such calls by id, run with {KEY_VARIABLE} set."

@@ -6,13 +6,15 @@ from collections.abc import Collection, Mapping
 from functools import partial
 from typing import Any
 
+from msgspec import structs
+
 from harness.agent.config import AgentConfig
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import SetupError
 from harness.core.threads import in_a_thread
 from harness.core.values import Content, Limits, passed_to
-from harness.events import ModelRequested, RunStarted, ToolFinished
+from harness.events import Event, ModelRequested, RunStarted, SpanRecorded, ToolFinished, Unknown
 from harness.formats import FORMATS
 from harness.formats.translate import translate
 from harness.providers.models import DRY_RUN, Model, find_model
@@ -20,10 +22,11 @@ from harness.providers.table import BY_PREFIX, prefix_for
 from harness.runtime.overrides import given, to_go_on_live, with_changes, with_limits
 from harness.runtime.protection import read_by_the_model
 from harness.runtime.recorded.agent_from_cassette import agent_from_cassette
-from harness.runtime.recorded.continued import Continued
 from harness.runtime.recorded.cut import cut, step_address
+from harness.runtime.recorded.playback import Playback
 from harness.runtime.recorded.rebuild import rebuild_state, tools_to_rerun
 from harness.runtime.recorded.recorded_results import RecordedResults
+from harness.runtime.recorder import Recorder
 from harness.runtime.replay import require_our_loop
 from harness.runtime.run import Run
 from harness.runtime.task import Task
@@ -71,13 +74,16 @@ async def fork(
                 run.live.stale[address.agent_of(call)] = "a tool result was edited"
         if rerun:
             await rebuild_state(recording, copied, rerun, agent, caller, run.live)
-        answers = (
-            RecordedResults(recording, at, run.live.recorder.masker, caller.volatile_for(agent))
-            if recorded_tools
-            else None
-        )
-        effects = Continued(copied, run.live, copy=True, forced_step=at, results=answers)
-        return await run.finish(started, effects)
+        playback = Playback(copied, partial(_copy, run.live.recorder), live=run.live, live_from=at)
+        if recorded_tools:
+            playback.results = RecordedResults(recording, at, run.live.recorder.masker, caller.volatile_for(agent))
+        return await run.finish(started, playback)
+
+
+def _copy(recorder: Recorder, event: Event) -> None:
+    if not isinstance(event, SpanRecorded | Unknown):
+        new_span = {"span_id": ""} if hasattr(event, "span_id") else {}
+        recorder.emit(structs.replace(event, copied=True, time=0.0, **new_span))
 
 
 def agent_for_fork(

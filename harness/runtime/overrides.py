@@ -53,12 +53,12 @@ def without_foreign_settings(agent: A, model_before: str, api_before: Api) -> A:
     return fitted
 
 
-def as_first_released(agent: A) -> A:
-    """For a replay. The first release sent an agent's settings along to a model of another format."""
+def with_foreign_settings(agent: A) -> A:
+    """Undoes `without_foreign_settings`, to replay a run that sent them along."""
     if "model" not in agent.rerouted:
         return agent
     whole: A = vars(agent).get("_with_foreign_settings", agent)
-    return whole.varied(tools=_tools_with(whole, as_first_released))
+    return whole.varied(tools=_tools_with(whole, with_foreign_settings))
 
 
 def as_in_run(agent: A, started: RunStarted) -> A:
@@ -67,7 +67,7 @@ def as_in_run(agent: A, started: RunStarted) -> A:
 
 
 def to_go_on_live(agent: A, started: RunStarted, model_object: Model | None = None) -> A:
-    """Like `as_in_run`. `model_object` is the one that the run was given, where the caller still has it."""
+    """With the run's own model and limits. `model_object` is the one that it was given, if the caller has it."""
     if started.had_model_object and "model" not in agent.rerouted:
         agent = for_one_run(agent, model_object, None)
         if _other_model(agent, started):

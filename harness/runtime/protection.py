@@ -24,9 +24,9 @@ ALLOW_MASKED = f"To let it read {MASKED}, pass allow_masked=True or --allow-mask
 
 
 def has_user_masks(run: Recording) -> bool:
-    """The first release did not note which mask hid a text, so there it may have been a user's."""
+    """Where the run does not say which mask hid a text, it may have been a user's."""
     names = {name for entry in run.hidden for name in entry.partition(":")[2].split(",")}
-    by_unknown_masks = run.is_of_first_release and not names and any(event.masked for event in run.events)
+    by_unknown_masks = not (run.rules.notes_masks or names) and any(event.masked for event in run.events)
     return bool(run.started.masks or names - {KEY, CUT} or by_unknown_masks)
 
 

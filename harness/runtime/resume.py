@@ -20,7 +20,7 @@ from harness.core.values import Limits, overridden
 from harness.runtime.decisions import Decisions, approvals_for, by_address
 from harness.runtime.overrides import to_go_on_live, with_limits
 from harness.runtime.protection import read_by_the_model
-from harness.runtime.recorded.continued import Continued
+from harness.runtime.recorded.playback import Playback
 from harness.runtime.replay import require_our_loop
 from harness.runtime.run import Run
 from harness.runtime.supersede import SUPERSEDED
@@ -47,8 +47,7 @@ async def resume(
             await run.live.recorder.mask_ahead(recording.events)
             run.live.emit(ev.RunResumed(limits))
             run.live.go_on_from(recording, agent)
-            effects = Continued(recording, run.live, copy=False, forced_step=_forced_step(recording))
-            return await run.finish(started, effects)
+            return await run.finish(started, Playback(recording, live=run.live, live_from=_forced_step(recording)))
 
 
 def _lock(recording: Recording, decisions: Decisions) -> Writer:

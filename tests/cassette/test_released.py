@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import harness
+from harness.cassette.loop_versions import RULES
 from harness.events import Unknown
 from tests.cassette.released_agents import ENVIRONMENT, agents
 
@@ -218,3 +219,18 @@ def test_they_are_imported_and_indexed(cli):
 
     recorded = [(harness.load(reference).id, *ending) for name in CASSETTES for reference, _, ending in runs_in(name)]
     assert sorted(indexed) == sorted(recorded)
+
+
+@pytest.mark.parametrize(
+    ("rule", "name"),
+    [
+        ("cleans_replies", "answer-after-thinking"),
+        ("takes_last_json", "answer-draft-in-thinking"),
+        ("checks_summaries", "summary-empty"),
+    ],
+)
+def test_an_old_rule_is_needed_by_a_cassette(rule, name, monkeypatch):
+    monkeypatch.setitem(RULES, 0, RULES[0]._replace(**{rule: True}))
+
+    with pytest.raises((harness.Divergence, AssertionError)):
+        test_it_replays_with_the_agent_that_made_it(name, None)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from harness import Agent, Limits, Price, SetupError, tool
-from harness.runtime.overrides import as_first_released, for_one_run, with_changes
+from harness.runtime.overrides import for_one_run, with_changes, with_foreign_settings
 from harness.testing import Reply, ScriptedModel, call
 from tests.scenes import events, outcome, replays, scripted, turns
 
@@ -98,7 +98,7 @@ def test_a_run_of_the_first_release_is_replayed_with_the_settings_that_it_sent()
     inner = Agent(name="inner", params={"top_k": 2})
     moved = with_changes(Agent(params={"top_k": 1}, tools=[inner.as_tool()]), {"model": "openai:m"})
     assert [each.params for each in moved.family()] == [{}, {}]
-    assert [each.params for each in as_first_released(moved).family()] == [{"top_k": 1}, {"top_k": 2}]
+    assert [each.params for each in with_foreign_settings(moved).family()] == [{"top_k": 1}, {"top_k": 2}]
 
 
 @pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy, lambda limits: pickle.loads(pickle.dumps(limits))])

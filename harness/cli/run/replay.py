@@ -20,7 +20,7 @@ from harness.core.formatting import printable
 from harness.events import Event
 from harness.regression.deps import DepsFactory
 from harness.runtime.recorded.live_tools import not_run
-from harness.runtime.recorded.strict import UNTIL
+from harness.runtime.recorded.playback import UNTIL
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.run import recording_of
 from harness.runtime.wiring import Caller

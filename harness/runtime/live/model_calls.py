@@ -15,12 +15,12 @@ from msgspec import structs
 
 from harness.agent.config import AgentConfig
 from harness.agent.effects import ModelCall, ModelOutcome
+from harness.cassette.loop_versions import LOOP_VERSION
 from harness.cassette.mask.masker import allowed_headers
 from harness.core.history import Shared
 from harness.core.ids import new_id
 from harness.core.values import Failure
 from harness.events import (
-    LOOP_VERSION,
     ModelFailed,
     ModelFinished,
     ModelRequested,

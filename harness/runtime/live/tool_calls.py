@@ -16,6 +16,8 @@ from harness.agent.effects import Halt, ToolJob
 from harness.agent.schemas import Invalid
 from harness.agent.tools import Tool
 from harness.cassette.mask.masker import MASKED
+from harness.cassette.recording import Recording
+from harness.core import address
 from harness.core.ids import new_id
 from harness.core.jsonio import canonical, encode
 from harness.core.values import ToolResult
@@ -46,6 +48,22 @@ class CallSoFar:
     masked: bool = False
     was_asked: bool = False
     decided: ApprovalDecided | None = None
+
+    @classmethod
+    def of(cls, recording: Recording, at: str) -> CallSoFar:
+        if (call := recording.calls.get(at)) is None:
+            # Until a call has started, all that we know is whether anything in its reply was masked.
+            replies = [each.reply for each in recording.attempts_by_step.get(address.parent(at), ()) if each.reply]
+            return cls(masked=bool(replies and replies[-1].masked))
+        start = call.attempts[-1].start if call.attempts else None
+        source = start or call.asked
+        return cls(
+            attempts=start.attempt if start else 0,
+            may_have_run=call.may_have_run,
+            masked=bool(source and source.masked),
+            was_asked=call.asked is not None,
+            decided=call.decided,
+        )
 
 
 class ToolCalls:

@@ -15,6 +15,7 @@ from harness.core import address
 from harness.core.errors import Divergence
 from harness.core.history import History
 from harness.core.jsonio import Json, canonical
+from harness.core.values import AgentSpec
 from harness.events import AgentConfigured, RunStarted
 from harness.providers.models import DRY_RUN
 from harness.runtime.recorded.difference import ABSENT, Difference, differences, explain
@@ -65,6 +66,11 @@ class Checks:
             if changed["tools"]:  # told as one list, since a tool that was added moves all the later ones
                 changed["tools"] = [Difference("tools", before["tools"], now["tools"])]
         _raise_for(address.child(actual.at, 1), changed)
+
+    def replies_still_fit(self, step: str, recorded: AgentSpec, actual: AgentSpec) -> None:
+        """The changes that cannot be accepted, since the recorded replies would be read in another way."""
+        self.same(step, "api", [recorded.api, recorded.protocol], [actual.api, actual.protocol])
+        self.same(step, "output_type", recorded.output_schema is not None, actual.output_schema is not None)
 
     def messages(self, step: str, recorded: History, actual: History) -> None:
         """Only those after the last that both share, so that a long run takes linear time."""

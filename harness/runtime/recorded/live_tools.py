@@ -16,7 +16,6 @@ from harness.runtime.live.effects import window_of
 from harness.runtime.live.execution import OnError
 from harness.runtime.live.tool_calls import AlreadyRun, CallSoFar, ToolCalls, key_of
 from harness.runtime.recorded.checks import Checks
-from harness.runtime.recorded.lookups import call_so_far
 from harness.runtime.recorder import Recorder
 
 # Today's code may take an input that was invalid, so that call is tried again.
@@ -61,7 +60,7 @@ class LiveTools:
             or recorded.result.error in _NOTHING_TO_COMPARE
         ):
             return None
-        approved = CallSoFar(masked=call_so_far(recording, job.at).masked, decided=ApprovalDecided(True))
+        approved = CallSoFar(masked=CallSoFar.of(recording, job.at).masked, decided=ApprovalDecided(True))
         now = await self.calls.call(job, window_of(job.agent), approved)
         if now.error == "masked_input":
             said = f"{name} was not run at {job.at}: its input is masked."
