@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, Literal
 
-from msgspec import Struct, StructMeta, structs
+from msgspec import UNSET, Struct, structs
 
 from harness.core.errors import SetupError
 from harness.core.jsonio import Json
@@ -28,35 +28,39 @@ def _require_amounts(value: Struct, but: str = "") -> None:
             raise SetupError(f"{type(value).__name__}.{name} must be a number of 0 or more, not {amount!r}.")
 
 
-class _RemembersKeywords(StructMeta):
-    """Lets `Limits(steps=10)` be told from `Limits()`, although 10 is the default."""
-
-    def __call__(cls, *args: Any, **keywords: Any) -> Any:
-        made = super().__call__(*args, **keywords)
-        vars(made)["_keywords"] = frozenset(keywords)
-        return made
+_DEFAULT_LIMITS = {"steps": 10, "tool_errors": 3, "repeats": 3}  # the others are off
+_NOT_PASSED: Any = UNSET  # tells `Limits()` from `Limits(steps=10)`, until `__post_init__` fills in the default
 
 
-class Limits(Struct, metaclass=_RemembersKeywords, frozen=True, kw_only=True, dict=True):
+class Limits(Struct, frozen=True, kw_only=True, dict=True):
     """When a run stops. None turns a limit off. Dollars, tokens and seconds cover sub-agents too."""
 
-    steps: int | None = 10
-    cost_usd: float | None = None
-    tokens: int | None = None
-    seconds: float | None = None
-    daily_usd: float | None = None  # across all processes of one home folder, by UTC day
-    tool_errors: int | None = 3  # steps in a row with the same tool error
-    repeats: int | None = 3  # times the same call gives the same result; the model is nudged the time before
-    daily_per: str | None = None  # a tag's name: daily_usd is then a cap for each of its values
+    steps: int | None = _NOT_PASSED
+    cost_usd: float | None = _NOT_PASSED
+    tokens: int | None = _NOT_PASSED
+    seconds: float | None = _NOT_PASSED
+    daily_usd: float | None = _NOT_PASSED  # across all processes of one home folder, by UTC day
+    tool_errors: int | None = _NOT_PASSED  # steps in a row with the same tool error
+    repeats: int | None = _NOT_PASSED  # times the same call gives the same result; the model is nudged the time before
+    daily_per: str | None = _NOT_PASSED  # a tag's name: daily_usd is then a cap for each of its values
 
     def __post_init__(self) -> None:
+        passed = vars(self)["_passed"] = {}
+        for name, value in structs.asdict(self).items():
+            if value is _NOT_PASSED:
+                structs.force_setattr(self, name, _DEFAULT_LIMITS.get(name))
+            else:
+                passed[name] = value
         _require_amounts(self, but="daily_per")
         if self.daily_per is not None and not (isinstance(self.daily_per, str) and self.daily_per):
             raise SetupError(f"Limits.daily_per must be the name of a tag, not {self.daily_per!r}.")
 
+    # msgspec would rebuild a copy from all its fields, and so turn off each limit that was left out.
     def __reduce__(self) -> tuple[Any, ...]:
-        """Rebuilt from all its fields, a pickled copy would turn off each limit that was left out."""
         return partial(Limits, **passed_to(self)), ()
+
+    def __replace__(self, **changes: Any) -> Limits:
+        return Limits(**passed_to(self) | changes)
 
     def __copy__(self) -> Limits:
         return self
@@ -64,15 +68,12 @@ class Limits(Struct, metaclass=_RemembersKeywords, frozen=True, kw_only=True, di
 
 def passed_to(limits: Limits | None) -> Json:
     """The fields that were passed, by name."""
-    if limits is None:
-        return {}
-    keywords, default = vars(limits).get("_keywords", ()), Limits()
-    return {k: v for k, v in structs.asdict(limits).items() if k in keywords or v != getattr(default, k)}
+    return dict(vars(limits)["_passed"]) if limits else {}
 
 
 def overridden(limits: Limits, changes: Limits | None) -> Limits:
     """`limits` with the fields that were passed to `changes`."""
-    return structs.replace(limits, **passed_to(changes))
+    return limits.__replace__(**passed_to(changes))
 
 
 class Price(Value, frozen=True):
