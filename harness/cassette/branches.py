@@ -6,7 +6,6 @@ were paid for, so both stay, the later arrival as `NAME~2.jsonl`. The run's id t
 
 from __future__ import annotations
 
-import fcntl
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from harness.cassette.writer import save
 from harness.core.errors import CassetteError
 from harness.core.files import write_whole
 from harness.core.home import Home
+from harness.core.locks import lock
 from harness.events import Event, Warned
 
 
@@ -121,7 +121,7 @@ def _unless_changed(path: Path, arriving: set[tuple[object, ...]]) -> Iterator[N
         return
     with path.open("rb") as file:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock(file, patience=0)
             if not _keys(read(path).runs) <= arriving:
                 raise BlockingIOError
         except BlockingIOError:

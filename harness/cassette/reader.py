@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import codecs
-import fcntl
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import BinaryIO
@@ -15,6 +15,7 @@ from harness.cassette.codec import FORMAT, MAX_LINE_BYTES, Codec, FromALaterRele
 from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError
 from harness.core.jsonio import MAX_VALUES, check_values
+from harness.core.locks import is_locked
 from harness.events import Event, RunStarted, Unknown
 
 
@@ -72,15 +73,17 @@ def read(path: Path, known: Callable[[BinaryIO], Cassette | None] = lambda file:
     try:
         with path.open("rb", buffering=2**18) as file:
             # Asked first, so that a run which ends meanwhile is never taken for killed.
-            being_written = _is_locked(file)
+            being_written = is_locked(file)
             return parse(file, path, known(file)).hand_out(being_written=being_written)
     except OSError as error:
         raise CassetteError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def is_being_written(path: Path) -> bool:
-    with path.open("rb") as file:
-        return _is_locked(file)
+    """False for a file that is gone or cannot be read."""
+    with suppress(OSError), path.open("rb") as file:
+        return is_locked(file)
+    return False
 
 
 def parse(file: BinaryIO, path: Path, known: Cassette | None = None) -> Cassette:
@@ -152,12 +155,3 @@ def _looks_torn(line: bytes, error: ValueError) -> bool:
     """An editor may have put a line ending after the tear."""
     is_bad_json = isinstance(error, msgspec.DecodeError) and not isinstance(error, msgspec.ValidationError)
     return is_bad_json and line.startswith(b"{") and not (line.endswith(b"\n") and line.rstrip().endswith(b"}"))
-
-
-def _is_locked(file: BinaryIO) -> bool:
-    try:
-        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    fcntl.flock(file, fcntl.LOCK_UN)
-    return False

@@ -6,7 +6,6 @@ The file is only appended to, under a lock. Each line stands alone, so two copie
 from __future__ import annotations
 
 import codecs
-import fcntl
 import logging
 import os
 import re
@@ -26,6 +25,7 @@ from harness.core.errors import CassetteError
 from harness.core.files import write_whole
 from harness.core.formatting import count, printable
 from harness.core.jsonio import encode
+from harness.core.locks import locked
 
 SUFFIX = ".scores"
 
@@ -131,13 +131,9 @@ def replace(cassette: Path, records: Sequence[ScoreRecord]) -> None:
 def _appending(cassette: Path) -> Iterator[BinaryIO]:
     path = scores_path(cassette)
     try:
-        with path.open("a+b") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            try:
-                yield file
-                file.flush()
-            finally:
-                fcntl.flock(file, fcntl.LOCK_UN)  # a forked child may share the descriptor
+        with path.open("a+b") as file, locked(file):
+            yield file
+            file.flush()
     except OSError as error:
         raise CassetteError(f"Cannot write {path}: {error.strerror}.") from None
 

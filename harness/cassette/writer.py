@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import threading
-import time
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -18,6 +15,7 @@ from harness.cassette.codec import HEADER
 from harness.cassette.reader import parse
 from harness.core.errors import CassetteError
 from harness.core.files import replacing, sync
+from harness.core.locks import lock, unlock
 from harness.events import Event
 
 _LOCK_PATIENCE = 0.25  # seconds; a reader holds the lock for an instant, to see whether anyone writes
@@ -80,7 +78,7 @@ class Writer:
             if self._fd >= 0:
                 if self._remembers and not self._broken:
                     recent.keep(self.before.hand_out(), self._fd)
-                fcntl.flock(self._fd, fcntl.LOCK_UN)  # a child that is about to exec may share the descriptor
+                unlock(self._fd)
                 self._drop_descriptor()
 
     def __del__(self) -> None:
@@ -99,12 +97,10 @@ class Writer:
         self.close()
 
     def _lock(self) -> None:
-        give_up = time.monotonic() + _LOCK_PATIENCE
-        while time.monotonic() < give_up:
-            with suppress(BlockingIOError):
-                return fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            time.sleep(0.005)
-        raise CassetteBusy(f"Another run is writing {self.path}. Wait for it to end.")
+        try:
+            lock(self._fd, _LOCK_PATIENCE)
+        except BlockingIOError:
+            raise CassetteBusy(f"Another run is writing {self.path}. Wait for it to end.") from None
 
     def _catch_up(self) -> None:
         with os.fdopen(self._fd, "rb", closefd=False) as file:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import random
 import shutil
@@ -94,10 +93,11 @@ class Folder:
         shutil.rmtree(self.root / prefix, ignore_errors=True)
 
     def merge(self, key: str, merge: Merge) -> bool:
+        from filelock import FileLock  # slow to import, and every run imports this module
+
         with self._explaining():
             self._create()
-            with (self.root / ".lock").open("a") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with FileLock(self.root / ".lock", preserve_lock_file=True):  # other machines lock the same inode
                 if data := merge(self.get(key)):
                     self.put(key, data)
                 return bool(data)

@@ -6,7 +6,6 @@ it gets them as a part, and the whole file once more at a flush or when the file
 
 from __future__ import annotations
 
-import fcntl
 import math
 import os
 import time
@@ -20,6 +19,7 @@ import msgspec
 from harness.cassette.reader import is_being_written
 from harness.core.home import Home
 from harness.core.ids import new_id
+from harness.core.locks import locked
 from harness.shipping.destination import Destination, DestinationError, Folder
 from harness.shipping.uploads import parts_prefix
 
@@ -48,7 +48,7 @@ def unsent(home: Home) -> dict[str, list[Path]]:
     marks: dict[str, list[Path]] = {}
     for mark in sorted(_folder(home).glob("*.unsent")):
         name, kind, _ = mark.name.rsplit(".", 2)
-        if not (kind.startswith(_OPEN) and _is_live(home.runs / name)):
+        if not (kind.startswith(_OPEN) and is_being_written(home.runs / name)):
             marks.setdefault(name, []).append(mark)
     return marks
 
@@ -134,15 +134,12 @@ class _Sender:
 @contextmanager
 def _only_sender(home: Home) -> Iterator[str]:
     """Yields the home's own prefix, so that two homes which continue one conversation overwrite nothing."""
-    with (home.prepare(_folder(home)) / "sender").open("a+") as sender:
-        fcntl.flock(sender, fcntl.LOCK_EX)  # or an older copy could land after a newer one
-        try:
-            sender.seek(0)
-            if not (prefix := sender.read().strip()):
-                print(prefix := new_id(), file=sender, flush=True)
-            yield prefix
-        finally:
-            fcntl.flock(sender, fcntl.LOCK_UN)  # a forked child may share the descriptor
+    # Without the lock, an older copy of a file could land after a newer one.
+    with (home.prepare(_folder(home)) / "sender").open("a+") as sender, locked(sender):
+        sender.seek(0)
+        if not (prefix := sender.read().strip()):
+            print(prefix := new_id(), file=sender, flush=True)
+        yield prefix
 
 
 def _arrived(home: Home, name: str, url: str, inode: int) -> int:
@@ -150,12 +147,6 @@ def _arrived(home: Home, name: str, url: str, inode: int) -> int:
         progress = msgspec.json.decode((_folder(home) / "progress" / name).read_bytes(), type=_Progress)
         return progress.length if (progress.url, progress.inode) == (url, inode) else 0
     return 0
-
-
-def _is_live(path: Path) -> bool:
-    with suppress(OSError):
-        return is_being_written(path)
-    return False
 
 
 def _lines_from(file: BinaryIO, start: int) -> bytes:

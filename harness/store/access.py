@@ -9,7 +9,6 @@ In DuckDB a writer locks out everyone and a reader locks out writers. So:
 
 from __future__ import annotations
 
-import fcntl
 import logging
 import shutil
 import tempfile
@@ -23,6 +22,7 @@ from typing import TextIO, TypeVar
 import duckdb
 from duckdb import DuckDBPyConnection
 
+from harness.core import locks
 from harness.core.errors import HarnessError
 from harness.store import schema
 from harness.store.indexer import Indexer
@@ -168,19 +168,14 @@ def _naming_the_holder(path: Path) -> Iterator[None]:
 
 
 def _take_turn(lock: TextIO, wait: bool) -> None:
-    def take() -> None:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise DatabaseBusy(f"Another process is indexing, and holds {lock.name}.") from None
-
     try:
-        _retry(take, PATIENCE)
-    except DatabaseBusy as busy:
+        locks.lock(lock, PATIENCE)
+    except BlockingIOError:
+        busy = f"Another process is indexing, and holds {lock.name}."
         if not wait:
-            raise
+            raise DatabaseBusy(busy) from None
         log.warning(f"{busy} Waiting for it.")
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        locks.lock(lock)
 
 
 def _retry(attempt: Callable[[], T], seconds: float) -> T:

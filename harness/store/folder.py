@@ -6,10 +6,9 @@ import logging
 import os
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from harness.cassette import scores_file
-from harness.cassette.reader import is_being_written, read
+from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError
 from harness.core.home import Home
@@ -91,12 +90,6 @@ def in_groups(home: Home, names: list[str], group_bytes: int) -> list[list[str]]
         with suppress(OSError):
             room -= (home.runs / name).stat().st_size
     return groups
-
-
-def is_live(path: Path) -> bool:
-    with suppress(OSError):
-        return is_being_written(path)
-    return False
 
 
 def _stamp(status: os.stat_result) -> int:

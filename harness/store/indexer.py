@@ -13,6 +13,7 @@ from importlib.metadata import version
 import duckdb
 from duckdb import DuckDBPyConnection
 
+from harness.cassette.reader import is_being_written
 from harness.core.home import Home
 from harness.core.jsonio import fingerprint
 from harness.providers.prices import Prices
@@ -53,7 +54,7 @@ class Indexer:
         on_disk, known = folder.stamps(self.home), db.execute("SELECT name, stamp FROM internal.files").fetchall()
         names = {name for name, stamp in known if on_disk.pop(name, None) != stamp} | on_disk.keys()
         live = db.execute("SELECT name FROM internal.files WHERE live").fetchall()
-        names.update(name for (name,) in live if not folder.is_live(self.home.runs / name))
+        names.update(name for (name,) in live if not is_being_written(self.home.runs / name))
         repriced = db.execute("SELECT name FROM internal.files WHERE priced_with <> ?", [self._reader.price_list])
         return sorted(names.union(name for (name,) in repriced.fetchall()))
 

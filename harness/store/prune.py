@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from harness.cassette.reader import read
 from harness.cassette.scores_file import scores_path
 from harness.core.errors import CassetteError
 from harness.core.home import Home
+from harness.core.locks import locked
 from harness.shipping import outbox
 from harness.shipping.shipper import not_shipped
 from harness.store import folder, pruned_spend, schema
@@ -94,8 +94,7 @@ def _remove_all(doomed: PrunePlan, home: Home) -> None:
 def _remove(home: Home, name: str, stamp: int, run_ids: list[str]) -> None:
     """The cassette goes last, so that pruning again finishes what was interrupted."""
     path = home.runs / name
-    with path.open("rb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    with path.open("rb") as file, locked(file, patience=0):
         if (now := folder.look_at(home, name)) and now.stamp != stamp:
             raise BlockingIOError
         for run_id in run_ids:
