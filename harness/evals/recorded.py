@@ -8,7 +8,7 @@ from typing import Any
 from harness.agent.config import AgentConfig
 from harness.agent.schemas import Typed
 from harness.analysis.transcript import steps
-from harness.cassette.locate import turn_before
+from harness.cassette.locate import turns_up_to
 from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
@@ -47,13 +47,8 @@ def matching_runs(where: RunFilter) -> list[str]:
 
 def conversations(runs: Iterable[RunLike]) -> list[list[Recording]]:
     """Each run, after the turns that led to it."""
-    home, found = Home.find(), []
-    for run in runs:
-        turns = {(turn := recording_of(run)).id: turn}
-        while (earlier := turn_before(turn, home)) and earlier.id not in turns:
-            turns[earlier.id] = turn = earlier
-        found.append(list(reversed(turns.values())))
-    return found
+    home = Home.find()
+    return [turns_up_to(recording_of(run), home) for run in runs]
 
 
 def typed_run(turn: Recording, agent: AgentConfig) -> Run:

@@ -18,8 +18,8 @@ from harness.core.jsonio import dumps, loads, to_json
 from harness.core.values import ToolCall
 from harness.evals.scoring import Scorer
 from harness.evals.trial import Score, Trial
+from harness.events import NEVER_RAN
 
-_NEVER_RAN = ("denied", "unknown_tool", "invalid_input", "cut_off")  # kinds of tool error
 _MINUS = r"(?<![0-9a-z%)-])-"  # and not a hyphen, as in 10-12
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?")  # 007 is a code, and no number
 _DECIMAL_COMMA = re.compile(r"-?([0-9]+|[0-9]{1,3}(\.[0-9]{3})+),[0-9]+")
@@ -74,7 +74,7 @@ def calls(expected: Any = None, *, ignore: Collection[str] = (), name: str = "ca
                 instead = _shown(planned) if planned else "no further call"
                 said = f"Call {recorded.at} of turn {turn} was {_shown(recorded.call)}. Expected {instead}."
                 return _miss(said, recorded.call.input, at)
-            if (error := recorded.final and recorded.final.result.error) in _NEVER_RAN:
+            if (error := recorded.final and recorded.final.result.error) in NEVER_RAN:
                 return Score(
                     False, f"Call {recorded.at} of turn {turn}, to {planned.name}, never ran ({error}).", at=at
                 )
