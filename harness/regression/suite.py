@@ -13,6 +13,7 @@ from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError, Divergence, SetupError
 from harness.core.home import Home
+from harness.events import RunStarted
 from harness.regression.behaviour import behaviour_change
 from harness.regression.causes import cause_of
 from harness.regression.deps import DepsFactory
@@ -20,7 +21,7 @@ from harness.regression.junit import JUnitCase, JUnitOutcome
 from harness.runtime.keep import kept_path, store
 from harness.runtime.recorded.live_tools import not_run
 from harness.runtime.replay import ReplayMode, replay
-from harness.runtime.run import recording_of
+from harness.runtime.run import Run, recording_of
 from harness.runtime.wiring import Caller
 
 _IN_JUNIT: dict[str, JUnitOutcome] = {"diverged": "failure", "unreadable": "error", "skipped": "skipped"}
@@ -79,6 +80,19 @@ def why_skipped(recording: Recording, agents: Sequence[AgentConfig]) -> str | No
     return None
 
 
+async def replay_or_accept(
+    recording: Recording, agent: AgentConfig | None, caller: Caller, mode: ReplayMode, today: RunStarted | None = None
+) -> tuple[Run, Divergence | None]:
+    """The run, and the divergence that `mode.accept` took in. A strict try comes first, to spare what still matches."""
+    mode = mode.among(recording)
+    try:
+        return await replay(recording, agent, caller, replace(mode, accept=False), today), None
+    except Divergence as divergence:
+        if not mode.accept:
+            raise
+        return await replay(recording, agent, caller, mode, today), divergence
+
+
 async def check(
     path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, mode: ReplayMode, caller: Caller
 ) -> Verdict:
@@ -107,19 +121,17 @@ async def _check(
     for position, recording in enumerate(runs):
         if skips[position]:
             continue
-        agent, own = agent_for(recording, agents), mode.among(recording)
         caller = replace(caller, deps=deps_by_conversation[recording.conversation_id], already_run={})
         try:
-            replayed = recording_of(await replay(recording, agent, caller, replace(own, accept=False)))
+            run, accepted = await replay_or_accept(recording, agent_for(recording, agents), caller, mode)
         except Divergence as divergence:
             if len(runs) > 1:
                 divergence.explanation += f"\nThis is run {position + 1} of {len(runs)} in the cassette."
-            if not mode.accept:
-                raise
-            runs[position] = recording_of(await replay(recording, agent, caller, own))
-            verdict.outcome, verdict.cause = "accepted", cause_of(divergence)
-        else:
-            verdict.not_run += not_run(replayed)
+            raise
+        verdict.not_run += not_run(recording_of(run))
+        if accepted:
+            runs[position] = recording_of(run)
+            verdict.outcome, verdict.cause = "accepted", cause_of(accepted)
     if verdict.outcome == "accepted":
         before = read(path).runs
         store(path, runs, caller.masks)

@@ -19,6 +19,7 @@ from harness.core.errors import CassetteError, Divergence, HarnessError, SetupEr
 from harness.core.formatting import count, shorten
 from harness.core.values import Limits
 from harness.formats.base import as_text
+from harness.regression.suite import replay_or_accept
 from harness.runtime.agent import Runner, runners
 from harness.runtime.decisions import Decisions, by_address
 from harness.runtime.fork import fork
@@ -182,30 +183,21 @@ class CassetteInUse:
             if not (whole and recording):
                 raise self._nothing_to_replay(agent)
             today = task.start(agent, caller) if task else None
-            run = await self._replay_or_accept(recording, agent, caller, today)
+            mode = ReplayMode(self.live_tools, accept=self.accept)
+            run, accepted = await replay_or_accept(recording, agent, caller, mode, today)
         except HarnessError as error:
             if isinstance(error, Divergence):
                 what, option = ("it again", "all") if resumes else ("from here on", "diverged")
                 error.explanation += f"\nTo record {what}: {self.how_to_record} --harness-record={option}"
             raise self._fail(error) if remember else error from None
         self.not_run += [each for each in not_run(recording_of(run)) if each not in self.not_run]
-        if recording_of(run).started is not recording.started:  # changes were accepted, which the next resume builds on
-            recording = recording_of(run)
+        if accepted:  # the next resume builds on the change
+            recording, self._has_changed = recording_of(run), True
             whole = replace(
                 whole, started=recording.started, events=recording.events + whole.events[len(recording.events) :]
             )
         self._replayed[whole.id], self._after[whole.id] = (whole, resumes), recording
         return run
-
-    async def _replay_or_accept(self, recording: Recording, agent: AgentConfig, caller: Caller, today: Any) -> Run:
-        mode = ReplayMode(self.live_tools).among(recording)
-        try:
-            return await replay(recording, agent, caller, mode, today)
-        except Divergence:
-            if not self.accept:
-                raise
-        self._has_changed = True
-        return await replay(recording, agent, caller, replace(mode, accept=True), today)
 
     async def _go_live(
         self, recording: Recording | None, at: str, agent: AgentConfig, caller: Caller, task: Task
