@@ -8,18 +8,19 @@ from typing import Literal
 
 from msgspec import structs
 
-from harness.agent import compaction, summary
+from harness.agent import compaction
 from harness.agent.config import AgentConfig
 from harness.agent.dialects import dialect_of
 from harness.agent.effects import Effects, Halt, ModelCall, ModelOutcome
 from harness.agent.limits import Budget
-from harness.agent.sticky_params import sticky_params_name
 from harness.cassette.loop_versions import rules_of
+from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.history import History, Shared
 from harness.core.jsonio import Json
-from harness.core.values import AgentSpec, Content, ToolCall, ToolResult
+from harness.core.values import AgentSpec, Api, Content, ToolCall, ToolResult
 from harness.events import Compacted, ModelFailed, ThinkingDropped, ValueRecorded, Warned
+from harness.formats import FORMATS
 from harness.formats.base import Turn
 from harness.formats.translate import translate
 
@@ -133,7 +134,7 @@ class Dialogue:
                     allowed = not is_live  # a resume finds the failed tries on record, and makes new ones
                     continue
                 task = self._prompt if plan.keep < address.step_number(at) else ""  # else it is among the kept turns
-                old = [self._dialect.format.user(summary.recap(task, text))]
+                old = [self._dialect.format.user(compaction.recap(task, text))]
             self._rewrite(old + kept)
             return True
         if fault:
@@ -153,16 +154,16 @@ class Dialogue:
     async def _summarise(self, at: str, old: list[Json], plan: Compacted) -> tuple[str, str | None, bool]:
         """The summary, what is wrong with it after two tries, and whether the last try was live."""
         wire_format, quirks = self._dialect.format, self._agent.endpoint.quirks
-        request = summary.summary_request(old, plan.tokens_before, wire_format)
+        request = compaction.summary_request(old, plan.tokens_before, wire_format)
         history = History.of([wire_format.user(request)])
-        for max_tokens in (None, summary.SECOND_TRY_TOKENS):
-            spec = summary.summary_spec(self._spec, wire_format, max_tokens)
-            params = _without_unset(wire_format.params(spec, summary.summary_tokens(plan.tokens_before), quirks))
+        for max_tokens in (None, compaction.SECOND_TRY_TOKENS):
+            spec = compaction.summary_spec(self._spec, wire_format, max_tokens)
+            params = _without_unset(wire_format.params(spec, compaction.summary_tokens(plan.tokens_before), quirks))
             outcome = await self._call(at, params, history, "summary")
             if isinstance(outcome.result, ModelFailed):
                 raise self._provider_error(outcome.result)
             turn = dialect_of(outcome.request.api, "native").turn(outcome.request, outcome.result)
-            fault = summary.fault_of(turn) if rules_of(outcome.request.loop_version).checks_summaries else None
+            fault = compaction.fault_of(turn) if rules_of(outcome.request.loop_version).checks_summaries else None
             if not fault:
                 break
         return turn.text, fault, outcome.is_live
@@ -180,3 +181,22 @@ def request_params(agent: AgentConfig, spec: AgentSpec, sticky: Json | None = No
 def _without_unset(params: Json) -> Shared:
     """None in params= takes a default away."""
     return Shared({name: value for name, value in params.items() if value is not None})
+
+
+def sticky_params_name(api: Api) -> str:
+    """Sticky parameters are those that later requests must repeat, such as the id of the container that code ran in."""
+    return f"$carried:{api}"
+
+
+def inherited_sticky_params(earlier: Recording, agent: AgentConfig) -> ValueRecorded | None:
+    """None if there are none. A turn without a reply passes none on, since they may be why it failed."""
+    model, spec = agent.endpoint, earlier.specs.get("")
+    if not (spec and agent.server_tools and spec.api == model.api):
+        return None
+    turns = [each for each in earlier.model_attempts if "." not in each.request.at and each.request.purpose == "turn"]
+    replies = [each.reply for each in turns if each.reply and each.request.provider == model.provider()]
+    inherited = earlier.find(ValueRecorded, "", sticky_params_name(model.api))
+    params = dict(inherited.value) if inherited and replies else {}
+    for reply in replies:
+        params |= FORMATS[model.api].turn(reply.message, reply.envelope).sticky_params
+    return ValueRecorded(sticky_params_name(model.api), params) if params else None

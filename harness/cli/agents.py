@@ -76,10 +76,7 @@ def qualified(reference: str) -> str:
 
 
 def load_deps(reference: str | None, tags: Mapping[str, str]) -> Any:
-    if reference is None:
-        return None
-
-    return wait_for(DepsFactory(reference).make(tags))
+    return None if reference is None else wait_for(DepsFactory(reference).make(tags))
 
 
 def limits_given(**options: Any) -> Limits | None:

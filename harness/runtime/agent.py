@@ -1,21 +1,26 @@
-"""The ways to run an agent. Each is async once, with a thin sync twin."""
+"""The ways to run an agent, and their options. Each is async once, with a thin sync twin."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Unpack
+from os import PathLike
+from typing import Any, TypedDict, Unpack
 
 from harness.agent.config import AgentConfig
+from harness.cassette.mask.masker import Mask
 from harness.cassette.recording import Recording
 from harness.core.background import wait_for
+from harness.core.errors import SetupError
+from harness.core.jsonio import Json, well_formed
 from harness.core.threads import in_a_thread
-from harness.core.values import passed_to
+from harness.core.values import Content, Limits, passed_to
+from harness.events import Sink
 from harness.providers.models import Model
 from harness.runtime.decisions import Decisions
 from harness.runtime.fork import fork
-from harness.runtime.options import ForkOptions, ReplayOptions, ResumeOptions, RunOptions, caller_of
+from harness.runtime.live.approval import Approver
 from harness.runtime.overrides import for_one_run
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.resume import resume
@@ -23,6 +28,81 @@ from harness.runtime.run import Run, RunLike, recording_of
 from harness.runtime.start import start
 from harness.runtime.stream import RunStream
 from harness.runtime.task import Prompt, Task
+from harness.runtime.wiring import Caller
+
+
+class RunOptions(TypedDict, total=False):
+    deps: Any  # reaches tools and a callable system prompt, through Context
+    tags: Mapping[str, object] | None
+    after: RunLike | None  # the run that this one continues
+    history: list[Json] | None  # or the messages that it continues
+    limits: Limits | None  # its fields replace the agent's, for this run only
+    model: str | Model | None  # likewise
+    approve: Approver | None
+    on_event: Sink | None  # is called on the event loop; its first event has the run's id
+    allow_masked: bool  # let the model read «masked» where the originals are gone
+
+
+class ReplayOptions(TypedDict, total=False):
+    live_tools: Collection[str] | bool  # run today's code of these tools, or of all
+    until: int | str | None
+    mask: Sequence[Mask]  # beside the agent's; likewise `volatile`
+    volatile: Sequence[Mask]
+    deps: Any
+    on_event: Sink | None
+
+
+class ResumeOptions(TypedDict, total=False):
+    limits: Limits | None
+    approve: Approver | Decisions  # True, False or a reason, by each waiting call's address
+    who: object  # whose decisions they are, recorded as text
+    tags: Mapping[str, object] | None  # the run's own, where a mask hid them from its cassette
+    deps: Any
+    on_event: Sink | None
+    allow_masked: bool
+
+
+class ForkOptions(TypedDict, total=False):
+    model: str | None
+    base_url: str | None
+    system: Content | None
+    results: Mapping[str, Content] | None  # edited tool results, by address such as "2.1"
+    recorded_tools: bool
+    live_tools: Collection[str] | bool  # run these again on the copied calls, to rebuild the state that they made
+    limits: Limits | None
+    deps: Any
+    tags: Mapping[str, object] | None
+    approve: Approver | None
+    on_event: Sink | None
+    mask: Sequence[Mask]  # for a masked run that is forked without its agent
+    allow_masked: bool
+
+
+_KINDS: dict[str, tuple[Any, str]] = {
+    "after": (Run | str | PathLike, "a Run, an id or a path"),
+    "approve": (Callable, "a function of a ToolCall"),
+    "limits": (Limits, "a harness.Limits"),
+    "mask": (list | tuple, "a list"),
+    "volatile": (list | tuple, "a list"),
+    "on_event": (Callable, "a function of an event"),
+    "tags": (Mapping, "a dict"),
+}
+
+
+def caller_of(options: Mapping[str, Any], allowed: type, earlier: RunLike | None = None) -> Caller:
+    if unknown := options.keys() - allowed.__annotations__:
+        raise TypeError(f"There is no option {min(unknown)!r}. The options are: {', '.join(allowed.__annotations__)}.")
+    for name, (kind, described) in _KINDS.items():
+        if options.get(name) is not None and not isinstance(options[name], kind):
+            raise SetupError(f"{name}= takes {described}, not {options[name]!r:.200}.")
+    who = None if options.get("who") is None else well_formed(str(options["who"]))
+    return Caller(
+        **{name: options[name] for name in ("deps", "approve", "on_event", "tags", "allow_masked") if name in options},
+        masks=options.get("mask") or (),
+        volatile=options.get("volatile") or (),
+        earlier=earlier if isinstance(earlier, Run) else None,
+        who=who,
+    )
 
 
 @dataclass(frozen=True)
@@ -73,11 +153,9 @@ class Agent(AgentConfig):
         decisions: Decisions = None
         if isinstance(approve := options.get("approve"), Mapping | bool | str):
             decisions, options["approve"] = approve, None
-        caller, recording = caller_of(options, ResumeOptions, run), await _load(run)
         if isinstance(decisions, bool | str) and isinstance(run, Run) and run.pending:
             decisions = {call.at: decisions for call in run.pending}  # those that this object shows, and no later ones
-        resumed = await runners[-1].resume(recording, self, caller, options.get("limits"), decisions)
-        return _remembering(resumed, _model_of(run))
+        return await resume_run(run, self, decisions, options)
 
     def stream_resume(self, run: RunLike, **options: Unpack[ResumeOptions]) -> RunStream:
         """Like `stream`, from RunResumed to RunEnded."""
@@ -100,6 +178,13 @@ def replay_run(run: RunLike, agent: Agent | None = None, **options: Unpack[Repla
 def fork_run(run: RunLike, at: int | str, agent: Agent | None = None, **options: Unpack[ForkOptions]) -> Run:
     """Without an agent there is no tool code, so tool results come from the recording."""
     return wait_for(_fork(run, at, agent, options))
+
+
+async def resume_run(run: RunLike, agent: Agent, decisions: Decisions, options: ResumeOptions) -> Run:
+    """`decisions` are for the calls that wait now, and the approver in `options` is for later ones."""
+    caller = caller_of(options, ResumeOptions, run)
+    resumed = await runners[-1].resume(await _load(run), agent, caller, options.get("limits"), decisions)
+    return _remembering(resumed, _model_of(run))
 
 
 def _remembering(run: Run, model: str | Model | None) -> Run:
@@ -132,5 +217,6 @@ async def _fork(run: RunLike, at: int | str, agent: Agent | None, options: ForkO
         results=options.get("results"),
         recorded_tools=options.get("recorded_tools", False),
         live_tools=options.get("live_tools", ()),
+        limits=options.get("limits"),
     )
     return _remembering(made, options.get("model") or _model_of(run))

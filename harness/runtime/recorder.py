@@ -26,7 +26,6 @@ from harness.core.ids import new_id, new_trace_id
 from harness.core.threads import in_a_thread
 from harness.events import Event, RunStarted, Sink, ToolStarted, Transient
 from harness.providers.prices import Prices
-from harness.runtime.listeners import Listeners
 from harness.runtime.spending import Spending
 
 if TYPE_CHECKING:
@@ -206,3 +205,20 @@ def _observer(home: Home, run_id: str, earlier: Sequence[Event]) -> Observer:
 
 def _warn(message: str) -> None:
     logging.getLogger("harness").warning(message)
+
+
+class Listeners:
+    """One that raises is dropped, since observing never breaks a run."""
+
+    def __init__(self, run_id: str, *listeners: Sink | None) -> None:
+        self._run_id, self._listeners = run_id, [listener for listener in listeners if listener]
+
+    def __call__(self, event: Event) -> None:
+        for listener in self._listeners:
+            try:
+                listener(event)
+            except Exception as error:
+                self._listeners = [other for other in self._listeners if other is not listener]
+                logging.getLogger("harness").warning(
+                    f"Run {self._run_id} goes on without a listener that raised {error!r}."
+                )

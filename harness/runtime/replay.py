@@ -18,7 +18,6 @@ from harness.core import address
 from harness.core.errors import Divergence, SetupError
 from harness.core.jsonio import dumps
 from harness.formats import FORMATS
-from harness.runtime.listeners import Listeners
 from harness.runtime.live.execution import OnError
 from harness.runtime.overrides import as_in_run, with_foreign_settings
 from harness.runtime.recorded.agent_from_cassette import agent_from_cassette
@@ -26,6 +25,7 @@ from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.cut import step_address
 from harness.runtime.recorded.live_tools import LiveTools, known_names
 from harness.runtime.recorded.playback import UNTIL, Playback
+from harness.runtime.recorder import Listeners
 from harness.runtime.run import Run
 from harness.runtime.wiring import Caller, LoopResult, drive
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from functools import partial
 
 from harness.agent.config import AgentConfig
+from harness.agent.dialogue import inherited_sticky_params
 from harness.agent.limits import Budget
-from harness.agent.sticky_params import inherited_sticky_params
 from harness.agent.unapproved import unapproved_calls
 from harness.cassette.claims import copy_that_settled
 from harness.cassette.locate import by_whole_id, note_later_run

@@ -12,12 +12,11 @@ from harness.cli import agents
 from harness.cli.options import FormatOption, HomeOption, ProgramArgument, RunArgument, TagOption, parse_pairs, use_home
 from harness.cli.output import err, text
 from harness.cli.watching import Watcher, finish
-from harness.core.background import wait_for
 from harness.core.errors import SetupError
-from harness.runtime.fork import fork
+from harness.runtime.agent import ForkOptions, fork_run
 from harness.runtime.protection import masks_for_new_text
 from harness.runtime.recorded.cut import step_address
-from harness.runtime.wiring import Caller
+from harness.runtime.run import Run
 
 
 def command(
@@ -60,18 +59,20 @@ def command(
     loaded, watcher = agents.load_agent(agent) if agent else None, Watcher(style)
     if recording.tool_names and not (agent or recorded_tools):
         err().print(text("Without --agent there is no tool code, so tool results come from the recording.", "dim"))
-    made_deps = agents.load_deps(deps, recording.started.tags | tags)
-    forking = partial(
-        fork,
-        recording,
-        step_address(at, "--at"),
-        loaded,
-        Caller(made_deps, watcher.ask, watcher, tags, masks=mask or (), allow_masked=allow_masked),
-        changes={"model": model, "base_url": base_url, "system": system},
+    options = ForkOptions(
+        model=model,
+        base_url=base_url,
+        system=system,
         results=parse_pairs(result, "--result"),
         recorded_tools=recorded_tools,
         live_tools=agents.live_tool_names(live_tools),
         limits=agents.limits_given(steps=steps, cost_usd=cost_usd),
+        deps=agents.load_deps(deps, recording.started.tags | tags),
+        tags=tags,
+        approve=watcher.ask,
+        on_event=watcher,
+        mask=mask or (),
+        allow_masked=allow_masked,
     )
-    made = watcher.follow(lambda: wait_for(forking()))
+    made = watcher.follow(partial(fork_run, Run(recording), step_address(at, "--at"), loaded, **options))
     finish(made, folder, agent, model=model, base_url=base_url, deps=deps)

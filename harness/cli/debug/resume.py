@@ -12,9 +12,8 @@ from harness.cli.options import FormatOption, HomeOption, RunArgument, parse_pai
 from harness.cli.watching import Watcher, finish
 from harness.core.background import wait_for
 from harness.core.errors import SetupError
-from harness.core.jsonio import well_formed
-from harness.runtime.resume import resume
-from harness.runtime.wiring import Caller
+from harness.runtime.agent import ResumeOptions, resume_run
+from harness.runtime.run import Run
 
 
 def command(
@@ -49,17 +48,17 @@ def command(
     folder = use_home(home)
     recording = locate(run, folder)
     loaded = agents.load_agent(agent, model, base_url)
-    limits = agents.limits_given(steps=steps, cost_usd=cost_usd, tokens=tokens, seconds=seconds, daily_usd=daily_usd)
     decision = True if approve else (note or False) if deny else None
     decisions = dict.fromkeys(calls, decision) if calls and decision is not None else decision
-    watcher = Watcher(style)
-    caller = Caller(
-        agents.load_deps(deps, recording.started.tags | parse_pairs(tag)),
-        watcher.ask,
-        watcher,
-        parse_pairs(tag),
+    watcher, tags = Watcher(style), parse_pairs(tag)
+    options = ResumeOptions(
+        limits=agents.limits_given(steps=steps, cost_usd=cost_usd, tokens=tokens, seconds=seconds, daily_usd=daily_usd),
+        deps=agents.load_deps(deps, recording.started.tags | tags),
+        tags=tags,
+        approve=watcher.ask,
+        on_event=watcher,
+        who=who,
         allow_masked=allow_masked,
-        who=well_formed(who),
     )
-    resumed = watcher.follow(lambda: wait_for(resume(recording, loaded, caller, limits, decisions)))
+    resumed = watcher.follow(lambda: wait_for(resume_run(Run(recording), loaded, decisions, options)))
     finish(resumed, folder, agent, model=model, base_url=base_url, deps=deps)

@@ -8,12 +8,13 @@ from typing import Annotated
 
 import typer
 
+from harness.analysis.transcript import steps
 from harness.cassette.locate import locate_all
 from harness.cassette.recording import Recording
 from harness.cli import agents
 from harness.cli.options import FormatOption, HomeOption, ProgramArgument, RunArgument, use_home
-from harness.cli.output import err, print_json, text
-from harness.cli.run.stepper import step_through
+from harness.cli.output import err, out, print_json, text
+from harness.cli.views import step_view
 from harness.cli.watching import report
 from harness.core.errors import Divergence, SetupError
 from harness.core.formatting import printable
@@ -24,6 +25,8 @@ from harness.runtime.recorded.playback import UNTIL
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.run import recording_of
 from harness.runtime.wiring import Caller
+
+_KEYS = "Enter or n: next · b: back · c: the whole context · a number: go to that step · q: quit"
 
 
 def command(
@@ -108,3 +111,30 @@ def _debug(error: BaseException) -> None:
 
     err().print(text(f"{type(error).__name__}: {error}", "red"))
     pdb.post_mortem(error.__traceback__)
+
+
+def step_through(recording: Recording, *, interactive: bool = True) -> None:
+    """Unless `interactive`, it shows the last step only."""
+    taken = steps(recording)
+    order = list(taken)
+    position, whole = 0 if interactive else len(order) - 1, False
+    while 0 <= position < len(order):
+        out().print(step_view(taken[order[position]], whole=whole), end="\n\n")
+        key = _ask(f"[{position + 1}/{len(order)}] ", order) if interactive else "q"
+        whole = key == "c"
+        if key == "q":
+            return
+        position = order.index(key) if key in order else max(0, position + {"n": 1, "b": -1, "c": 0}[key])
+
+
+def _ask(label: str, steps: list[str]) -> str:
+    try:
+        while True:
+            typed = err().input(text(f"{label}{_KEYS}\n> ", "cyan")).strip().lower() or "n"
+            if typed in steps:
+                return typed
+            if word := next((word for word in ("next", "back", "context", "quit") if word.startswith(typed)), None):
+                return word[0]
+    except (EOFError, KeyboardInterrupt):
+        err().print()
+        return "q"

@@ -14,16 +14,16 @@ from msgspec import structs
 from harness.agent.cutting import cut, length
 from harness.agent.effects import Halt, ToolJob
 from harness.agent.schemas import Invalid
-from harness.agent.tools import Tool
+from harness.agent.tools import Tool, Toolset
 from harness.cassette.mask.masker import MASKED
 from harness.cassette.recording import Recording
 from harness.core import address
+from harness.core.errors import HarnessError, SetupError
 from harness.core.ids import new_id
 from harness.core.jsonio import canonical, encode
 from harness.core.values import ToolResult
 from harness.events import ApprovalDecided, ToolFinished, ToolStarted
 from harness.runtime.live.approval import Approvals
-from harness.runtime.live.connections import Connections
 from harness.runtime.live.execution import OnError, execute
 from harness.runtime.live.guards import out_of_time, seconds_left, stop_if_unrecorded
 from harness.runtime.live.model_calls import backoff
@@ -178,3 +178,39 @@ class ToolCalls:
 
 def key_of(job: ToolJob) -> bytes:
     return canonical([job.at, job.call.name, job.call.input])
+
+
+class Connections:
+    """A run's connections to its toolsets. Each opens when first needed, and lasts until the run ends."""
+
+    def __init__(self) -> None:
+        self._opened: dict[int, asyncio.Future[dict[str, Tool]]] = {}
+        self._holders: list[asyncio.Task[None]] = []
+        self._closing = asyncio.Event()
+
+    async def tools_of(self, toolset: Toolset) -> dict[str, Tool]:
+        if id(toolset) not in self._opened:
+            opened = self._opened[id(toolset)] = asyncio.get_running_loop().create_future()
+            self._holders.append(asyncio.create_task(self._hold(toolset, opened)))
+        return await asyncio.shield(self._opened[id(toolset)])
+
+    async def close(self) -> None:
+        self._closing.set()
+        for holder, opened in zip(self._holders, self._opened.values(), strict=True):
+            if not opened.done():
+                holder.cancel()
+        await asyncio.gather(*self._holders, return_exceptions=True)
+
+    async def _hold(self, toolset: Toolset, opened: asyncio.Future[dict[str, Tool]]) -> None:
+        """In a task of its own, since a connection must be closed by the task that opened it."""
+        try:
+            async with toolset.connect() as tools:
+                opened.set_result({tool.name: tool for tool in tools})
+                await self._closing.wait()
+        except Exception as error:
+            cause: BaseException = error
+            while isinstance(cause, BaseExceptionGroup):
+                cause = cause.exceptions[0]
+            if not opened.done():
+                told = SetupError(f"Cannot connect to the tools of {toolset.name}: {str(cause) or repr(cause)}")
+                opened.set_exception(cause if isinstance(cause, HarnessError) else told)
