@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness.cassette.loop_versions import RULES
+from harness import Agent
+from harness.cassette.loop_versions import RULES, LoopRules
 from harness.events import Unknown
+from harness.runtime.overrides import with_changes
 from tests.cassette.released_agents import ENVIRONMENT, agents
 
 RELEASED = Path(__file__).parent / "frozen" / "0762a95"
@@ -221,16 +223,33 @@ def test_they_are_imported_and_indexed(cli):
     assert sorted(indexed) == sorted(recorded)
 
 
-@pytest.mark.parametrize(
-    ("rule", "name"),
-    [
-        ("cleans_replies", "answer-after-thinking"),
-        ("takes_last_json", "answer-draft-in-thinking"),
-        ("checks_summaries", "summary-empty"),
-    ],
-)
-def test_an_old_rule_is_needed_by_a_cassette(rule, name, monkeypatch):
-    monkeypatch.setitem(RULES, 0, RULES[0]._replace(**{rule: True}))
+def replays_under_another_model(name):
+    with_changes(Agent(params={"top_k": 1}), {"model": "openai:m"}).replay(path_of(name))
 
-    with pytest.raises((harness.Divergence, AssertionError)):
-        test_it_replays_with_the_agent_that_made_it(name, None)
+
+def is_not_continued_with_masked_text(name):
+    with pytest.raises(harness.SetupError, match="mask"):
+        Agent("test").run("And then?", after=path_of(name))
+
+
+def replays_with_its_agent(name):
+    test_it_replays_with_the_agent_that_made_it(name, None)
+
+
+NEEDED_BY = {
+    "cleans_replies": (replays_with_its_agent, "answer-after-thinking"),
+    "takes_last_json": (replays_with_its_agent, "answer-draft-in-thinking"),
+    "checks_summaries": (replays_with_its_agent, "summary-empty"),
+    "drops_foreign_settings": (replays_under_another_model, "params-sent-to-another-provider"),
+    "notes_masks": (is_not_continued_with_masked_text, "mask-prompt"),
+}
+
+
+@pytest.mark.parametrize("rule", LoopRules._fields)
+def test_each_old_rule_is_needed_by_a_cassette_of_that_release(rule, monkeypatch):
+    check, name = NEEDED_BY[rule]
+    check(name)
+
+    monkeypatch.setitem(RULES, 0, RULES[0]._replace(**{rule: True}))
+    with pytest.raises((harness.Divergence, AssertionError, pytest.fail.Exception)):
+        check(name)

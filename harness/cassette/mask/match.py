@@ -21,7 +21,7 @@ class TextMatch:
 
     def matches(self, recorded: str, actual: str) -> bool:
         hidden = self._masker.text(actual)
-        if recorded in (hidden, self._masker.as_first_released(actual)):
+        if recorded in (hidden, self._masker.without_decoding(actual)):
             return True
         if self.comparable(recorded) == self.comparable(actual):
             return True

@@ -60,8 +60,8 @@ class TextMasker:
             return self.text(text)
         return text if (hidden := self._secrets.hide(text)) == text else hidden
 
-    def as_first_released(self, text: str) -> str:
-        """Through the user's masks with no decoding, which is how older cassettes were masked."""
+    def without_decoding(self, text: str) -> str:
+        """Through the user's masks alone, as `loop_version` 0 masked it. Later turns repeat such text."""
         for mask in self._user_masks:
             text = mask.hide_as_it_stands(text)
         return text

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 import harness
-from harness import Agent, Price, SetupError, fork_run, tool
+from harness import Agent, Limits, Price, SetupError, fork_run, tool
 from harness.testing import Reply, ScriptedModel, call
 from tests.scenes import echo, events, outcome, replays, requests, results, scripted
 
@@ -125,3 +125,12 @@ def test_a_fork_from_nowhere_is_refused(parent, agent_with, at, edits, message, 
     with pytest.raises(SetupError, match=message):
         agent_with().fork(parent, at, results=edits)
     assert len(list(home.runs.glob("*.jsonl"))) == 1
+
+
+def test_a_fork_takes_limits_of_its_own(parent, agent_with):
+    agent = agent_with(paid(call("look", at="c")), paid("New."))
+
+    fork = agent.fork(parent, 2, limits=Limits(steps=2))
+
+    assert (fork.status, fork.reason, fork.steps) == ("stopped", "steps", 2)
+    replays(agent, fork)
