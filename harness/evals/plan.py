@@ -7,7 +7,7 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from harness.cassette.mask.masker import Masker
 from harness.core.errors import SetupError
@@ -21,6 +21,7 @@ from harness.evals.manifest import Gate, Manifest
 from harness.reports.quality.paired import PairedCase, has_too_few_trials
 from harness.reports.quality.queries import Execution, execution_scores, executions
 from harness.runtime.agent import Agent, runners
+from harness.runtime.wiring import Caller
 from harness.store.database import connect
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def make_plan(
     chosen = [case for case in cases if case.name in only or not only]
     if not chosen:
         raise SetupError(f"{suite} has no cases.")
-    setup, home, masker = _setup_hash(agent, hashes), Home.find(), Masker(masks_of(agent))
+    setup, home, masker = _setup_hash(agent, hashes), Home.find(), Masker(Caller().masks_for(agent))
 
     def known(db: DuckDBPyConnection) -> list[Execution]:
         return [each for each in executions(db) if each.suite in (suite, masker.label(suite))]
@@ -108,10 +109,6 @@ def make_plan(
     )
 
 
-def masks_of(agent: Agent) -> list[Any]:
-    return [mask for member in agent.family() for mask in member.mask]
-
-
 def _check(options: EvalOptions, agent: object, scores: list[str]) -> None:
     if unknown := options.keys() - EvalOptions.__annotations__:
         raise TypeError(
@@ -121,7 +118,7 @@ def _check(options: EvalOptions, agent: object, scores: list[str]) -> None:
         raise SetupError(f"An eval runs a harness.Agent, not {agent!r:.80}.")
     if len(runners) > 1:
         raise SetupError("An eval's trials are live runs, so its test takes no cassette marker.")
-    if hidden := [name for name in scores if Masker(masks_of(agent)).identifier(name) != name]:
+    if hidden := [name for name in scores if Masker(Caller().masks_for(agent)).identifier(name) != name]:
         raise SetupError(f"A mask would hide the name of the score {hidden[0]!r}. Give the scorer another name.")
     repeat, budget, minimum = options.get("repeat"), options.get("budget_usd"), options.get("minimum", {})
     if not (repeat is None or (isinstance(repeat, int) and repeat > 0)):

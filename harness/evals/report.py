@@ -66,7 +66,7 @@ class Report:
         raise GateFailed(printable("\n".join([f"The eval {self.suite} of {self.variant} failed.", *lines])))
 
 
-def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str], cleanup_errors: Sequence[str]) -> Report:
+def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str]) -> Report:
     baseline = plan.baseline
     before = baseline.variant if baseline else None
     before = f"{before} before" if before == plan.variant else before
@@ -85,8 +85,8 @@ def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str], cleanup
         *(_minimum(ours[name], least) for name, least in plan.held_to["minimum"].items()),
         _all_scored(trials),
     ]
-    if cleanup_errors:
-        told = f"deps= failed to clean up after {count(len(cleanup_errors), 'trial')}, such as {cleanup_errors[0]}"
+    if untidy := [f"{trial.name}: {trial.cleanup_error}" for trial in trials if trial.cleanup_error]:
+        told = f"deps= failed to clean up after {count(len(untidy), 'trial')}, such as {untidy[0]}"
         checks.append(Check("deps cleaned up", False, shorten(told, 400)))
     notes = [
         *unpaired_notes(comparisons),

@@ -6,6 +6,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from harness.cassette.scores import ScoreRecord, value_and_verdict
@@ -14,8 +15,8 @@ from harness.core.errors import HarnessError, RunError, SetupError
 from harness.core.home import Home
 from harness.core.loading import load_object
 from harness.evals.cases import Case
-from harness.evals.tasks import call
 from harness.evals.trial import NotRecorded, Score, Trial, noting_outages
+from harness.runtime.live.execution import call
 from harness.runtime.run import recording_of
 from harness.runtime.scope import entering
 from harness.runtime.score import MAX_COMMENT_CHARS, add_score
@@ -23,7 +24,6 @@ from harness.runtime.score import MAX_COMMENT_CHARS, add_score
 SCORED_BY = "eval"  # the query for executions knows it too
 
 _CUT_OFF = "Cut off: "
-_SCORER_FAILED = "The scorer failed: "
 
 Scorers = Sequence[Callable[..., Any]] | Mapping[str, Callable[..., Any]]
 
@@ -85,19 +85,14 @@ async def apply_scorers(trial: Trial, scorers: Scorers) -> list[str]:
             lacking.append(scorer.name)
         except Exception as error:
             cause = str(error) if isinstance(error, HarnessError) else f"{type(error).__name__}: {error}"
-            await _store(trial, scorer.name, _SCORER_FAILED + cause)
+            trial.broken_scorers.add(scorer.name)
+            await _store(trial, scorer.name, f"The scorer failed: {cause}")
     return lacking
 
 
 async def cut_off(trial: Trial, scorers: Scorers, reason: str) -> None:
     for scorer in as_scorers(scorers):
         await _store(trial, scorer.name, _CUT_OFF + reason)
-
-
-async def withdraw(trial: Trial, name: str) -> None:
-    """Takes a stored score back, since its scorer has changed."""
-    record = ScoreRecord(name=name, comment="Its scorer has changed since.", who=SCORED_BY)
-    await asyncio.to_thread(add_score, recording_of(trial.run), record, Home.find(), trial.masks)
 
 
 def ran_to_its_end(trial: Trial, case: Case | None) -> bool:
@@ -113,7 +108,7 @@ async def fail_unanswered(trials: Sequence[Trial]) -> None:
     """A scorer may raise for lack of an answer. If other trials show that it gives a pass or a fail, that is a fail."""
     verdicts = {name for trial in trials for name, score in trial.scores.items() if score.passed is not None}
     for trial in trials:
-        names = [name for name in verdicts if trial.unscored.get(name, "").startswith(_SCORER_FAILED)]
+        names = verdicts & trial.broken_scorers
         if names and (failure := trial.why_failed()):
             for name in names:
                 await _store(trial, name, Score(0.0, failure, passed=False))
@@ -125,7 +120,7 @@ async def _score(trial: Trial, scorer: Scorer) -> Score:
         return Score(0.0, failure, passed=False)
     # A judge's run holds the trial's text, so it takes its masks and is pruned with it.
     with noting_outages() as outages, entering(masks=trial.masks, tags={"eval.judged": trial.run.id}):
-        given = await call(scorer.function, trial)
+        given = await call(partial(scorer.function, trial))
     if outages:
         raise RunError(f"A run that it started was cut off. {outages[0]}")
     score = given if isinstance(given, Score) else Score(given)
@@ -136,7 +131,7 @@ async def _score(trial: Trial, scorer: Scorer) -> Score:
 
 
 async def _store(trial: Trial, name: str, result: Score | str) -> None:
-    """`result` is a score, or why there is none. The latter spoils neither a score nor a finished execution."""
+    """`result` is a score, or why there is none. A reason is not stored over a score, nor in a finished execution."""
     if isinstance(result, str):
         result = trial.hide(result)
         record = ScoreRecord(name=name, comment=result[:MAX_COMMENT_CHARS], who=SCORED_BY)
@@ -150,11 +145,8 @@ async def _store(trial: Trial, name: str, result: Score | str) -> None:
             who=SCORED_BY,
             judge_run_id=result.judge_run_id,
         )
-    if (
-        trial.runs
-        and trial.is_stored
-        and not (record.value is None and (trial.is_rescored or name in trial.run.scores))
-    ):
+    is_spared = record.value is None and trial.runs and (trial.is_rescored or name in trial.run.scores)
+    if trial.runs and trial.is_stored and not is_spared:
         await asyncio.to_thread(add_score, recording_of(trial.run), record, Home.find(), trial.masks)
     if isinstance(result, str):
         trial.unscored[name] = result

@@ -15,19 +15,22 @@ from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.evals.case_files import read_cases
 from harness.evals.cases import Case, content_hashes
-from harness.evals.execution import TrialRunner
-from harness.evals.manifest import Manifest, as_only_writer
-from harness.evals.plan import EvalOptions, make_plan
+from harness.evals.conversation import FromPrompt
+from harness.evals.hashing import hash_with_helpers
+from harness.evals.manifest import Manifest, Outcome, as_only_writer
+from harness.evals.plan import EvalOptions, Plan, make_plan
 from harness.evals.recorded import case_of, conversations
 from harness.evals.report import ALL_SCORED, Report, build_report
+from harness.evals.resume import FromCassette, begun_trials, withdraw_scores
+from harness.evals.runner import Start, in_parallel, run_trials
 from harness.evals.scoring import Scorers, apply_scorers, as_scorers, fail_unanswered, ran_to_its_end
-from harness.evals.tasks import in_parallel
 from harness.evals.trial import GONE, Trial
 from harness.runtime.agent import Agent
 from harness.runtime.live.approval import Approver
 from harness.runtime.protection import masks_for_new_text
 from harness.runtime.run import Run, RunLike
 from harness.runtime.scope import entering
+from harness.runtime.wiring import Caller
 
 CONCURRENCY = 4
 
@@ -65,13 +68,33 @@ class Eval:
         budget, home = SharedBudget(options.get("budget_usd")), Home.find()
         with as_only_writer(plan.execution, home):
             manifest = Manifest.load(plan.execution, home)
-            manifest.held_to = plan.held_to
-            runner = TrialRunner(agent, plan, manifest, self.scorers, self.deps, self.approve, budget)
-            trials = await runner.run(options.get("concurrency", CONCURRENCY))
-            report = await asyncio.to_thread(build_report, plan, trials, names, runner.cleanup_errors)
+            starts = await asyncio.to_thread(self._begin, agent, plan, manifest)
+            trials = await run_trials(starts, self.scorers, budget, options.get("concurrency", CONCURRENCY))
+            report = await asyncio.to_thread(build_report, plan, trials, names)
+            for trial in trials:
+                key = f"{plan.hashes[trial.case.name]}/{trial.number}"
+                manifest.trials[key] = Outcome.UNSCORED if trial.unscored else Outcome.SCORED
             manifest.passed_gate = all(check.passed for check in report.checks if check.name != ALL_SCORED)
             manifest.save(home)
         return report
+
+    def _begin(self, agent: Agent, plan: Plan, manifest: Manifest) -> list[Start]:
+        """Every case runs once before any runs twice, so that a budget which runs out has covered the most."""
+        caller, begun = Caller(approve=self.approve), begun_trials(plan.execution) if plan.is_resumed else {}
+        scorers = {scorer.name: hash_with_helpers(scorer.function) for scorer in self.scorers}
+        changed = {name for name in scorers if manifest.scorers.get(name) != scorers[name]}
+        # Before the manifest names the new scorers, so that a kill leaves no old score standing.
+        withdraw_scores(changed, begun.values(), caller.masks_for(agent))
+        manifest.scorers |= scorers
+        manifest.held_to, manifest.passed_gate = plan.held_to, False
+        manifest.save(caller.home)
+
+        def start(case: Case, number: int) -> Start:
+            if turns := begun.get((plan.hashes[case.name], str(number))):
+                return FromCassette(case, agent, caller, number, plan, self.deps, turns, self.scorers)
+            return FromPrompt(case, agent, caller, number, plan, self.deps)
+
+        return [start(case, number) for number in range(1, plan.repeat + 1) for case in plan.cases]
 
     def score(
         self,

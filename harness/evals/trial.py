@@ -63,6 +63,8 @@ class Trial:
         self.outages: list[str] = []  # of all the runs that it has started
         self.is_rescored = False  # an eval made it earlier
         self.is_stored = True  # its scores go beside its cassette
+        self.broken_scorers: set[str] = set()  # the names of those that raised
+        self.cleanup_error: str | None = None
         self._deps = deps
         # Unmasked where the trial has just run, so that a mask changes no score.
         self.turns = [recording_of(run) for run in runs]
@@ -92,6 +94,10 @@ class Trial:
             raise NotRecorded("It needs the trial's deps, which are not recorded.")
         return self._deps
 
+    @deps.setter
+    def deps(self, deps: Any) -> None:
+        self._deps = deps
+
     @property
     def tool_calls(self) -> list[ToolCall]:
         """Of all turns, in order."""
@@ -101,9 +107,9 @@ class Trial:
     def failed_scores(self) -> list[str]:
         return [name for name, score in self.scores.items() if score.passed is False]
 
-    def add_turn(self, run: Run, unmasked: Recording) -> None:
+    def add_turn(self, run: Run, unmasked: Recording | None = None) -> None:
         self.runs.append(run)
-        self.turns.append(unmasked)
+        self.turns.append(unmasked or recording_of(run))
 
     @property
     def is_masked(self) -> bool:

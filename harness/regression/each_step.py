@@ -2,25 +2,32 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any, Literal
 
 from harness.agent.config import AgentConfig
 from harness.agent.effects import ModelCall
-from harness.agent.spend import SharedBudget
 from harness.analysis.transcript import Step, signature, steps
 from harness.cassette.calls import known_cost
 from harness.cassette.recording import Recording
+from harness.core.errors import SetupError
 from harness.core.formatting import shorten
 from harness.core.ids import new_run_id
 from harness.core.jsonio import canonical, loads
+from harness.evals.recorded import case_of
+from harness.evals.runner import Start, run_trials
+from harness.evals.trial import Trial
 from harness.events import RunEnded, RunStarted
 from harness.formats.base import Turn
+from harness.regression.live_model import LiveTest
 from harness.regression.step_requests import StepRequests
+from harness.regression.suite import agent_for
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorder import release
+from harness.runtime.run import Run
 from harness.runtime.wiring import Caller, live_run
 
 # "worded_otherwise": both answer in text, and only a scorer or a reader can say whether they mean the same.
@@ -45,29 +52,62 @@ class StepRetried:
     live_step: str | None = None
 
 
-async def ask_each_step(
-    kept: Recording, agent: AgentConfig, caller: Caller, budget: SharedBudget, *, as_recorded: bool
-) -> list[StepRetried]:
-    """`as_recorded` keeps the recorded system prompt, tools and parameters, and takes only the model from `agent`."""
-    answered = [step for step in steps(kept).values() if step.turn]
-    if budget.is_spent or not answered:
-        return [StepRetried(kept.id, step.at, "not_asked", _side(step)) for step in answered]
-    requests, started = StepRequests(kept, agent, caller.deps, as_recorded), _start(kept, caller)
-    async with live_run(agent, caller, started, agent.limits) as run:
-        recorder, ending = run.live.recorder, RunEnded("interrupted", "cancelled", abrupt=True)
-        recorder.emit(started)
-        try:
-            for number, step in enumerate(answered, 1):
-                if budget.is_spent:
-                    ending = RunEnded("stopped", "budget", "The budget ran out before every step was asked again.")
-                    break
-                await run.live.ask(ModelCall(str(number), 0, *await requests.of(step), None))
-            else:
-                ending = RunEnded("completed", "answered")
-        finally:
-            recorder.emit(ending)
-    checks, asked = Checks(recorder.masker, kept), steps(recorder.recording()).values()
-    return [_compared(before, after, checks) for before, after in zip_longest(answered, asked)]
+@dataclass
+class FromEachStep(Start):
+    """One live run that holds a new request and reply for each answered step of a kept one."""
+
+    kept: Recording
+    test: LiveTest
+    as_recorded: bool  # with the recorded system prompt, tools and parameters, and only the agent's model
+
+    @property
+    def answered(self) -> list[Step]:
+        return [step for step in steps(self.kept).values() if step.turn]
+
+    async def play(self, trial: Trial, cleanup: AsyncExitStack) -> bool:
+        deps = None if self.as_recorded else await self.test.deps.make(self.kept.started.tags)
+        requests, started = StepRequests(self.kept, self.agent, deps, self.as_recorded), _start(self.kept, self.caller)
+        async with live_run(self.agent, replace(self.caller, deps=deps), started, self.agent.limits) as run:
+            recorder, ending = run.live.recorder, RunEnded("interrupted", "cancelled", abrupt=True)
+            recorder.emit(started)
+            try:
+                for number, step in enumerate(self.answered, 1):
+                    if self.test.budget.is_spent:
+                        ending = RunEnded("stopped", "budget", "The budget ran out before every step was asked again.")
+                        break
+                    await run.live.ask(ModelCall(str(number), 0, *await requests.of(step), None))
+                else:
+                    ending = RunEnded("completed", "answered")
+            finally:
+                recorder.emit(ending)
+        trial.add_turn(Run(recorder.recording()))
+        return False
+
+    def compared(self, trial: Trial) -> list[StepRetried]:
+        checks = Checks(self.caller.masker(self.agent), self.kept)
+        asked = (step for turn in trial.turns for step in steps(turn).values())
+        return [_compared(before, after, checks) for before, after in zip_longest(self.answered, asked)]
+
+
+async def retry_steps(
+    test: LiveTest, runs: Mapping[str, Recording], bare_model: AgentConfig | None
+) -> list[tuple[str, StepRetried]]:
+    """Each step with the name of its run. A run that none of the agents made is asked of `bare_model`, as recorded."""
+    starts: list[tuple[str, FromEachStep]] = []
+    for name, kept in runs.items():
+        today = todays_agent(kept, test.agents)
+        if (agent := today or bare_model) and any(step.turn for step in steps(kept).values()):
+            for number in range(1, test.repeat + 1):
+                starts.append((name, FromEachStep(case_of([kept]), agent, test.caller, number, kept, test, not today)))
+    if not starts:
+        raise SetupError("These cassettes have no answered step that can be asked again.")
+    trials = await run_trials([start for _, start in starts], [], test.budget)
+    return [(name, step) for (name, start), trial in zip(starts, trials, strict=True) for step in start.compared(trial)]
+
+
+def todays_agent(kept: Recording, agents: Sequence[AgentConfig]) -> AgentConfig | None:
+    """The one that has the run's name. Another program's run goes to the only agent, whatever its name."""
+    return agents[0] if kept.started.foreign and len(agents) == 1 else agent_for(kept, agents)
 
 
 def _start(kept: Recording, caller: Caller) -> RunStarted:

@@ -99,6 +99,16 @@ def test_a_call_that_the_recording_lacks_is_no_regression_and_no_pass(live):
     assert "1 not comparable" in refused.stderr and "regressed" not in refused.stdout + refused.stderr
 
 
+def test_a_run_that_was_cut_off_is_unjudged_even_if_the_kept_one_was_too(live):
+    outage = live(shop(Fault(401)))
+    spent = live(shop(Reply(call("look", thing="a"), **DIME)), budget=0.05)
+    harness.keep(shop(Fault(401)).run("Go"), "down")
+    again = live(shop(Fault(401)), "down")
+
+    for result in (outage, spent, again):
+        assert (result.exit_code, "1 unjudged" in result.stderr) == (1, True)
+
+
 @pytest.mark.parametrize(("recorded", "asked"), [*pairwise([*APIS, APIS[0]]), ("anthropic", "anthropic")])
 def test_each_step_of_a_conversation_is_asked_again_with_its_history_and_todays_prompt(cli, app, recorded, asked):
     before = shop(

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from harness.agent.spend import SharedBudget
 from harness.cli import agents
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import diff_text, err, out, print_json, text
@@ -70,12 +71,15 @@ def command(
     if (accept or live_model or names) and not (loaded or each_step):
         raise SetupError("--accept, --live-tools and --live-model need --agent.")
     if live_model:
-        from harness.cli.debug.testing_live import LiveTest  # a replay needs none of what this imports
+        from harness.cli.debug.testing_live import report_steps, report_tasks  # a replay needs none of their imports
+        from harness.regression.live_model import LiveTest
 
         if accept or names or junit or not (budget and budget > 0):
             raise SetupError("--live-model needs a --budget above 0, and takes no --accept, --live-tools or --junit.")
-        test = LiveTest(cassettes, loaded, factory, repeat, budget, style)
-        raise typer.Exit(test.each_step(model, base_url) if each_step else test.tasks(scorer or [], allow_unrecorded))
+        test = LiveTest(loaded, Caller(under_test=True), factory, repeat, SharedBudget(budget))
+        if each_step:
+            raise typer.Exit(report_steps(test, cassettes, Agent(model, base_url=base_url) if model else None, style))
+        raise typer.Exit(report_tasks(test, cassettes, scorer or [], allow_unrecorded, style))
     _require_tools(names, loaded)
     caller = Caller(masks=mask or (), volatile=volatile or (), under_test=True)
     verdicts = asyncio.run(_check_all(cassettes, loaded, factory, ReplayMode(names, accept=accept), caller))

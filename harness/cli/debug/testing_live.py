@@ -1,4 +1,4 @@
-"""harness test --live-model"""
+"""harness test --live-model. Each way of testing prints its report, and returns the exit status."""
 
 from __future__ import annotations
 
@@ -6,106 +6,68 @@ import asyncio
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness.agent.spend import SharedBudget
 from harness.cassette.reader import read
+from harness.cassette.recording import Recording
 from harness.cli.output import err, out, print_json, print_rows, text
-from harness.core.errors import SetupError
 from harness.core.formatting import count, dollars
 from harness.core.values import sum_known
-from harness.evals.kept_tasks import score_turn
-from harness.evals.scoring import Scorer, as_scorers, load_scorer
-from harness.regression.deps import DepsFactory
-from harness.regression.each_step import StepRetried, StepSide, ask_each_step
-from harness.regression.live_model import RunSummary, TaskRetried, try_live
-from harness.regression.suite import agent_for, shown_path
+from harness.evals.scoring import as_scorers, load_scorer
+from harness.regression.each_step import StepRetried, StepSide, retry_steps, todays_agent
+from harness.regression.live_model import LiveTest, RunSummary, TaskRetried, retry_tasks
+from harness.regression.suite import shown_path
 from harness.runtime.agent import Agent
-from harness.runtime.scope import entering
-from harness.runtime.wiring import Caller
 
 
-class LiveTest:
-    """Each way of testing prints its report, and returns the exit status."""
+def report_tasks(test: LiveTest, paths: list[Path], scorer_names: list[str], allow_unrecorded: bool, style: str) -> int:
+    scorers = as_scorers([load_scorer(reference) for reference in scorer_names])
+    tasks = asyncio.run(retry_tasks(test, paths, scorers))
+    if style == "json":
+        print_json(tasks)
+    else:
+        _print_tasks(tasks)
+    after = [run for task in tasks for run in task.after]
+    completed, verdicts = sum(run.status == "completed" for run in after), Counter(run.verdict for run in after)
+    _say(f"{completed} of {count(len(after), 'live run')} completed, for {_total_cost(after)}.", "bold")
+    _say(_tally(verdicts), "bold")
+    if verdicts["not_comparable"] and not allow_unrecorded:
+        _say("A call that the recording lacks is no regression. --allow-unrecorded lets it pass.", "yellow")
+    if scorers:
+        _say(f"With the scorers' own calls, about {dollars(test.budget.spent_usd)} of the budget is used.", "dim")
+    else:
+        _say("The answers were not judged. --scorer does that.", "dim")
+    if not_run := test.repeat * len(tasks) - len(after):
+        _say(f"The budget ran out with {count(not_run, 'run')} to go.", "yellow")
+    if not_judged := bool(after) and verdicts.keys() == {"not_comparable"}:
+        _say("No run could be compared, so nothing was tested. --live-tools lets the tools run.", "yellow")
+    allowed = {"passed", "not_comparable"} if allow_unrecorded else {"passed"}
+    return int(bool(not_run or not_judged or verdicts.keys() - allowed))
 
-    def __init__(
-        self, paths: list[Path], agents: Sequence[Agent], deps: DepsFactory, repeat: int, usd: float, style: str
-    ) -> None:
-        self._paths, self._agents, self._deps, self._repeat, self._style = paths, agents, deps, repeat, style
-        self._budget = SharedBudget(usd)
 
-    def tasks(self, scorer_references: list[str], allow_unrecorded: bool) -> int:
-        scorers = as_scorers([load_scorer(reference) for reference in scorer_references])
-        with entering(shared=self._budget):
-            tasks = asyncio.run(self._retry_tasks(scorers))
-        if self._style == "json":
-            print_json(tasks)
-        else:
-            _print_tasks(tasks)
-        after = [run for task in tasks for run in task.after]
-        completed, verdicts = sum(run.status == "completed" for run in after), Counter(run.verdict for run in after)
-        _say(f"{completed} of {count(len(after), 'live run')} completed, for {_total_cost(after)}.", "bold")
-        _say(_tally(verdicts), "bold")
-        if verdicts["not_comparable"] and not allow_unrecorded:
-            _say("A call that the recording lacks is no regression. --allow-unrecorded lets it pass.", "yellow")
-        if scorers:
-            _say(f"With the scorers' own calls, about {dollars(self._budget.spent_usd)} of the budget is used.", "dim")
-        else:
-            _say("The answers were not judged. --scorer does that.", "dim")
-        if not_run := self._repeat * len(tasks) - len(after):
-            _say(f"The budget ran out with {count(not_run, 'run')} to go.", "yellow")
-        if not_judged := bool(after) and verdicts.keys() == {"not_comparable"}:
-            _say("No run could be compared, so nothing was tested. --live-tools lets the tools run.", "yellow")
-        allowed = {"passed", "not_comparable"} if allow_unrecorded else {"passed"}
-        return int(bool(not_run or not_judged or verdicts.keys() - allowed))
-
-    def each_step(self, model: str | None, base_url: str | None) -> int:
-        with entering(shared=self._budget):
-            steps = asyncio.run(self._retry_steps(Agent(model, base_url=base_url) if model else None))
-        if self._style == "json":
-            print_json([{"cassette": cassette} | asdict(step) for cassette, step in steps])
-        else:
-            _print_steps(steps)
-        asked = [(step.before, step.after) for _, step in steps if step.after]
-        agreements = Counter(step.agreement for _, step in steps)
-        _say(f"{count(len(steps), 'step')}: {_tally(agreements)}", "bold")
-        if asked:
-            before, after = map(_total_cost, zip(*asked, strict=True))
-            _say(f"Cost of the steps that were asked again. Recorded: {before}. Now: {after}.", "bold")
-        if agreements["not_asked"]:
-            _say(f"The budget ran out with {count(agreements['not_asked'], 'step')} to go.", "yellow")
-        return int(bool(agreements.keys() - {"same", "worded_otherwise"}))
-
-    async def _retry_tasks(self, scorers: list[Scorer]) -> list[TaskRetried]:
-        tasks, score = [], partial(score_turn, scorers)
-        async for task in try_live(self._paths, self._agents, self._deps, self._repeat, self._budget, score):
-            _say(f"{shown_path(task.cassette)}: {count(len(task.after), 'live run')}", "dim")
-            tasks.append(task)
-        if not tasks:
-            names = " or ".join(each.name for each in self._agents)
-            raise SetupError(f"No cassette was recorded from an agent called {names}.")
-        return tasks
-
-    async def _retry_steps(self, bare_model: Agent | None) -> list[tuple[str, StepRetried]]:
-        steps, cassettes = [], {path: read(path).runs for path in self._paths}  # a damaged one shows before any spend
-        for path, runs in cassettes.items():
-            for number, kept in enumerate(runs, 1):
-                name = shown_path(path) + (f"#{number}" if len(runs) > 1 else "")
-                only = self._agents[0] if kept.started.foreign and len(self._agents) == 1 else None
-                today = agent_for(kept, self._agents) or only
-                if not (agent := today or bare_model):
-                    _say(f"{name}: skipped. No --agent made it, and there is no --model to ask.", "yellow")
-                    continue
-                _say(f"{name}: {count(len(kept.attempts_by_step), 'step')}", "dim")
-                caller = Caller(await self._deps.make(kept.started.tags) if today else None, under_test=True)
-                for _ in range(self._repeat):
-                    retried = await ask_each_step(kept, agent, caller, self._budget, as_recorded=not today)
-                    steps += [(name, step) for step in retried]
-        if not steps:
-            raise SetupError("These cassettes have no answered step that can be asked again.")
-        return steps
+def report_steps(test: LiveTest, paths: list[Path], bare_model: Agent | None, style: str) -> int:
+    runs: dict[str, Recording] = {}
+    for path in paths:
+        kept = read(path).runs
+        runs |= {shown_path(path) + (f"#{n}" if len(kept) > 1 else ""): run for n, run in enumerate(kept, 1)}
+    for name, run in runs.items():
+        if not (bare_model or todays_agent(run, test.agents)):
+            _say(f"{name}: skipped. No --agent made it, and there is no --model to ask.", "yellow")
+    steps = asyncio.run(retry_steps(test, runs, bare_model))
+    if style == "json":
+        print_json([{"cassette": cassette} | asdict(step) for cassette, step in steps])
+    else:
+        _print_steps(steps)
+    asked = [(step.before, step.after) for _, step in steps if step.after]
+    agreements = Counter(step.agreement for _, step in steps)
+    _say(f"{count(len(steps), 'step')}: {_tally(agreements)}", "bold")
+    if asked:
+        before, after = map(_total_cost, zip(*asked, strict=True))
+        _say(f"Cost of the steps that were asked again. Recorded: {before}. Now: {after}.", "bold")
+    if agreements["not_asked"]:
+        _say(f"The budget ran out with {count(agreements['not_asked'], 'step')} to go.", "yellow")
+    return int(bool(agreements.keys() - {"same", "worded_otherwise"}))
 
 
 def _print_tasks(tasks: list[TaskRetried]) -> None:
