@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from urllib.parse import urlsplit
+
 from harness.core.jsonio import Json
 from harness.core.values import Api
 from harness.formats.anthropic.format import AnthropicFormat
-from harness.formats.fields import FieldKind
 from harness.formats.gemini.format import GeminiFormat
-from harness.formats.interface import Format
+from harness.formats.interface import FieldKind, Format, Reader
 from harness.formats.openai.format import OpenAIFormat
 from harness.formats.responses.format import ResponsesFormat
 
-__all__ = ["FORMATS", "Format", "field_kind", "format_of_call", "is_media"]
+__all__ = ["FORMATS", "Format", "Reader", "field_kind", "format_of_call", "is_media"]
 
 FORMATS: dict[Api, Format] = {
     each.api: each for each in (AnthropicFormat(), OpenAIFormat(), ResponsesFormat(), GeminiFormat())
@@ -23,7 +24,10 @@ _RULES_BY_KEY = {key: [rule for rule in _RULES if key in rule.keys] for rule in 
 
 def format_of_call(method: str, url: str) -> Format | None:
     """None for a request that is no model call in a format that we read."""
-    return next((each for each in FORMATS.values() if each.is_call(method, url)), None)
+    if method.upper() != "POST":
+        return None
+    path = urlsplit(url).path
+    return next((each for each in FORMATS.values() if each.call_paths.search(path)), None)
 
 
 def field_kind(holder: Json, key: str) -> FieldKind | None:

@@ -6,7 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from harness.core.jsonio import Json, dumps, loads, well_formed
@@ -94,13 +94,14 @@ class Receipt:
 
     id: str = ""
     model: str = ""
+    stop_reason: str | None = None  # in the provider's own words
     created: int | None = None  # Unix seconds
     thinking_tokens: int | None = None  # among the output tokens
     pending: bool = False  # the work goes on in the background, and a later poll brings its result
 
 
 class StreamDecoder(ABC):
-    def __init__(self, on_delta: OnDelta | None) -> None:
+    def __init__(self, on_delta: OnDelta | None = None) -> None:
         self.body: Json = {}  # so far, and shaped like a response that was not streamed once `finish` has run
         self.error: Json | None = None
         self.complete = False  # the reply is whole
@@ -113,6 +114,53 @@ class StreamDecoder(ABC):
 
     @abstractmethod
     def finish(self) -> None: ...
+
+
+def readable(parts: list[Part]) -> list[Part]:
+    """A server tool's call and result become one part, fragments one text, and tagged thinking a part of its own."""
+    joined: list[Part] = []
+    unanswered: dict[str, ServerToolUse] = {}
+    for part in parts:
+        use = part.server
+        if use and use.input is None and (call := unanswered.pop(use.id, None)):
+            call.output, call.sources, call.failed = use.output, use.sources, use.failed
+        elif use and use.output is None:
+            unanswered[use.id] = replace(use)
+            joined.append(replace(part, server=unanswered[use.id]))
+        elif joined and (joined[-1].kind, part.kind, part.role) == ("text", "text", "assistant"):
+            before = joined[-1]
+            citations = before.citations + _moved(part.citations, len(before.text))
+            joined[-1] = _text(part, before.text + part.text, citations)
+        else:
+            joined.append(part)
+    return [piece for part in joined for piece in _with_thinking_apart(part) if piece.kind != "text" or piece.text]
+
+
+def _with_thinking_apart(part: Part) -> list[Part]:
+    if (part.kind, part.role) != ("text", "assistant"):
+        return [part]
+    thinking, answer = split_thinking(part.text)
+    rest = _text(part, answer, _moved(part.citations, len(answer) - len(part.text)))
+    return [Part(part.role, "thinking", thinking), rest] if thinking else [rest]
+
+
+def _text(like: Part, text: str, citations: list[Citation]) -> Part:
+    return Part(like.role, "text", text, {"type": "text", "text": text}, citations=citations)
+
+
+def _moved(citations: list[Citation], by: int) -> list[Citation]:
+    return [Citation(citation.source, max(0, citation.end + by)) for citation in citations]
+
+
+def media_part(role: Role, kind: str, url: Any) -> Part:
+    """An image or a document. Between formats these travel as blocks in Anthropic's shape."""
+    media_type, inline, data = str(url).removeprefix("data:").partition(";base64,")
+    source = {"type": "base64", "media_type": media_type, "data": data} if inline else {"type": "url", "url": url}
+    return Part(role, "media", f"[{kind}]", {"type": kind, "source": source})
+
+
+def url_of(source: Json) -> str:
+    return str(source.get("url") or f"data:{source.get('media_type')};base64,{source.get('data')}")
 
 
 def parse_call(call_id: str, name: str, arguments: str) -> ToolCall:

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 from harness.core.history import EMPTY, History
 from harness.core.jsonio import Json, fingerprint
 from harness.formats import caching
+from harness.formats.base import without
 from harness.formats.request import Quirks
 
 Fit = Callable[[Json, "Outgoing"], list[Json]]
@@ -61,6 +62,20 @@ class Outgoing:
 
     def keep_for(self, history: History) -> None:
         _LATEST[history] = self
+
+    def with_marker_placed(self, params: Json, reserved: Iterable[str]) -> tuple[Json, History]:
+        """The marker on a whole request gives way to the user's own, and some providers want it on a block."""
+        sent, marker = self.sent, params.get(caching.MARKER)
+        if not marker:
+            return params, sent
+        others = [*caching.markers(*map(params.get, reserved)), *self.markers]
+        # A marker may not outlive one that comes before it.
+        if len(others) >= caching.MAX_MARKERS or any(caching.lifetime(m) < caching.lifetime(marker) for m in others):
+            return without(params, caching.MARKER), sent
+        if self.quirks.cache_markers == "block" and sent.parent is not None:
+            marked = caching.with_last_block_marked(sent.message, marker)
+            return without(params, caching.MARKER), History(sent.parent, marked)
+        return params, sent
 
 
 _LATEST: WeakKeyDictionary[History, Outgoing] = WeakKeyDictionary()

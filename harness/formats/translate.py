@@ -11,10 +11,10 @@ from harness.core.jsonio import Json
 from harness.core.values import ToolCall
 from harness.formats import FORMATS
 from harness.formats.base import Part, as_blocks
-from harness.formats.interface import Format
+from harness.formats.interface import Format, Reader
 
 
-def translate(history: History, source: Format, target: Format, *, moved: bool = False) -> History:
+def translate(history: History, source: Reader, target: Format, *, moved: bool = False) -> History:
     """Text, media, calls and results carry over. Thinking, signatures and server tools belong to their provider.
 
     `moved` says that the provider changes, though the format may not.

@@ -88,18 +88,19 @@ class Response:
             self._read_a_mislabelled_stream()
         body = self._finish_stream(self._decoder) if self._decoder else self._finish_body()
         message, envelope = self.format.split(well_formed(without(body, *self._dropped)))
+        receipt = self.format.receipt(envelope)
         common: Json = {
             "id": request_id,
             "message": message,
             "envelope": envelope,
-            "model": self.format.receipt(envelope).model,
+            "model": receipt.model,
             "charges": self.format.charges(envelope),
             "streamed": self._decoder is not None,
             "ttft_ms": self._ttft_ms,
         }
         if self.failure:
             return ModelFailed(self.failure, **common)
-        return ModelReplied(self.format.stop_reason(envelope), **common)
+        return ModelReplied(receipt.stop_reason, **common)
 
     def _read_a_mislabelled_stream(self) -> None:
         if _EVENT_STREAM.match(raw := b"".join(self._unread)):

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 from harness.cassette.recording import Recording
 from harness.core.values import Api
 from harness.events import ModelFinished, ModelReplied, ValueRecorded
-from harness.formats import FORMATS
+from harness.formats.responses.reader import ResponsesReader, polled_reply
 
 _FIRST_ANSWER = "background"
 
@@ -22,13 +22,12 @@ class Poll:
 
     @classmethod
     def of(cls, method: str, url: str) -> Poll | None:
-        for each in FORMATS.values():
-            if reply_id := each.polled_reply(method, url):
-                query = dict(parse_qsl(urlsplit(url).query))
-                last_seen = query.get("starting_after", "")[:9]
-                seen = int(last_seen) + 1 if last_seen.isdecimal() else 0
-                return cls(each.api, reply_id, query.get("stream", "").lower() == "true", seen)
-        return None
+        if not (reply_id := polled_reply(method, url)):
+            return None
+        query = dict(parse_qsl(urlsplit(url).query))
+        last_seen = query.get("starting_after", "")[:9]
+        seen = int(last_seen) + 1 if last_seen.isdecimal() else 0
+        return cls(ResponsesReader.api, reply_id, query.get("stream", "").lower() == "true", seen)
 
 
 def first_answer_event(answer: ModelReplied) -> ValueRecorded:

@@ -8,6 +8,7 @@ from harness.core.jsonio import Json, encode
 from harness.core.values import Api
 from harness.events import ModelFailed, ModelFinished
 from harness.formats import FORMATS
+from harness.formats.base import without
 from harness.providers.table import ATTEMPT_HEADER
 
 JSON = "application/json"
@@ -46,7 +47,8 @@ def serve(api: Api, result: ModelFinished, *, stream: bool, events_seen: int = 0
 def _serve_failure(api: Api, result: ModelFailed, body: Json) -> Served:
     failure = result.failure
     if result.streamed:
-        frames = FORMATS[api].frames_of_failure(body)
+        error = {"type": "error", "error": body["error"]} if body.get("error") else None
+        frames = FORMATS[api].frames(without(body, "error"), complete=False, error=error)
         return Served(200, {"content-type": EVENT_STREAM}, b"".join(frames), failure.kind == "connection")
     if failure.status is None:
         return error_response(api, 502, failure.kind, failure.message, retry=True)

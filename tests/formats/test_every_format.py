@@ -8,11 +8,12 @@ import pytest
 
 from harness.core.history import History
 from harness.core.values import Tokens
-from harness.formats import FORMATS, field_kind, format_of_call
+from harness.formats import FORMATS, Format, field_kind, format_of_call
 from harness.formats.base import Citation, Source
 from harness.formats.request import NO_QUIRKS, parse_raw
 from harness.formats.translate import adopt, translate
 from harness.testing.doubles import DOUBLES
+from harness.traffic.responses import serve
 from tests.formats.reading import read, turn_of
 from tests.formats.samples import anthropic, gemini, openai, responses
 
@@ -102,8 +103,8 @@ def test_a_call_that_was_cut_off_has_no_input(api):
 
 
 def test_an_error_in_a_stream_keeps_what_came_and_is_served_again(api):
-    wire, first = FORMATS[api], read(api, SAMPLES[api].ERROR_IN_STREAM)
-    again = read(api, b"".join(wire.frames_of_failure(wire.join(first.message, first.envelope))))
+    first = read(api, SAMPLES[api].ERROR_IN_STREAM)
+    again = read(api, serve(api, first, stream=True).body)
     for result in (first, again):
         assert (result.failure.message, result.failure.retryable, turn_of(api, result).text) == ("Busy.", True, "Zür")
 
@@ -146,6 +147,21 @@ def test_a_history_moves_to_any_provider_with_nothing_that_was_the_last_ones_own
     assert list(DOUBLES[target]().refusals(body)) == []
     if target != api:
         assert adopt(source.unfold(split(api)[1]), wire) == history
+
+
+def test_the_reading_half_alone_reads_a_call_and_carries_its_history_to_a_provider(api):
+    sample, reader = SAMPLES[api], type(FORMATS[api]).__base__()
+    assert not isinstance(reader, Format)
+
+    request = reader.split_request(json.dumps(sample.REQUEST).encode(), sample.URL)
+    assert reader.settings(request.params).system_text == "Be brief."
+    history = translate(History.of(map(parse_raw, request.messages)), reader, FORMATS["openai"])
+    assert said("openai", history.messages()) == ["Where is this?", "aW1hZ2U/", ("weather", {"city": "Oslo"}), "Cold."]
+
+    message, envelope = reader.split(sample.WHOLE)
+    result = read(api, sample.WHOLE)
+    assert (reader.turn(message, envelope), reader.charges(envelope)) == (turn_of(api, result), result.charges)
+    assert reader.readable_parts(message, envelope) == FORMATS[api].readable_parts(message, envelope)
 
 
 def test_a_history_of_plain_text_is_adopted(api):

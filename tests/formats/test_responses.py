@@ -5,6 +5,7 @@ import pytest
 from harness.core.values import AgentSpec
 from harness.formats import FORMATS
 from harness.formats.request import ThreadLink, parse_raw
+from harness.formats.responses.reader import polled_reply
 from harness.providers.response import Response
 from tests.formats.reading import events, read, turn_of
 from tests.formats.samples.responses import CUT_OFF, HEAD, URL, WHOLE, call, event, message, reasoning
@@ -42,7 +43,7 @@ def test_a_background_response_is_pending_until_a_poll_or_a_resumed_stream_ends_
     assert (queued.stop_reason, queued.charges, FORMAT.receipt(queued.envelope).pending) == ("queued", [], True)
     assert (resumed.message, FORMAT.receipt(resumed.envelope).pending) == (read(API, WHOLE).message, False)
     asked = [("GET", "/r1?stream=true"), ("POST", "/r1/cancel"), ("DELETE", "/r1"), ("GET", "/r1/input_items")]
-    assert [FORMAT.polled_reply(method, URL + path) for method, path in asked] == ["r1", "r1", None, None]
+    assert [polled_reply(method, URL + path) for method, path in asked] == ["r1", "r1", None, None]
 
 
 def test_what_a_response_repeats_of_its_request_can_be_left_out():

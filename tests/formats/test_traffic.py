@@ -53,7 +53,7 @@ def test_every_call_decodes_to_its_expected_values(all_rows):
         turn, tokens = wire_of(row).turn(result.message, result.envelope), result.tokens
         found = {
             "model": result.model or None,
-            "stop_reason": wire_of(row).stop_reason(result.envelope),
+            "stop_reason": wire_of(row).receipt(result.envelope).stop_reason,
             "tool_calls": [{"name": call.name, "input": call.input} for call in turn.calls],
             "text_sha256": hashlib.sha256(turn.text.encode()).hexdigest() if row["status"] == 200 else None,
             "input_tokens": tokens.input,

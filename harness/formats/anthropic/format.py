@@ -1,81 +1,41 @@
-"""Anthropic's Messages API."""
+"""Write requests to Anthropic's Messages API."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from harness.core.jsonio import Json
-from harness.core.values import AgentSpec, Charge, Content, ToolCall
-from harness.formats.anthropic import reply, request
-from harness.formats.anthropic.blocks import THINKING, part_of
+from harness.core.values import AgentSpec, Content, ToolCall, ToolSpec
+from harness.formats import caching, schemas
+from harness.formats.anthropic.reader import RESERVED, THINKING, AnthropicReader
 from harness.formats.anthropic.stream import AnthropicDecoder, stream_frames
-from harness.formats.base import (
-    Answered,
-    OnDelta,
-    Part,
-    Receipt,
-    Role,
-    Turn,
-    as_blocks,
-    as_object,
-    as_string,
-    as_text,
-    without,
-)
-from harness.formats.fields import FieldRule, of_type
+from harness.formats.base import Answered, as_blocks, as_count, as_object, as_string, as_text
 from harness.formats.interface import Format
 from harness.formats.outgoing import Outgoing
-from harness.formats.request import NO_QUIRKS, Quirks, Settings, SplitRequest, ThreadLink
-from harness.formats.usage import thinking_tokens
+from harness.formats.request import NO_QUIRKS, Quirks
 
-_OWN_BLOCKS = ("tool_use", "tool_result", *THINKING, "server_tool_use", "image", "document")
+_STRICT = schemas.StrictDialect(("default",), all_required=False, recursion=False)
+_MAX_THINKING_TOKENS = 23_000  # with a reply's, this stays within what every model that thinks can write
 _NO_DETAILS = "The tool failed, and gave no reason."
 
 
-class AnthropicFormat(Format):
-    api = "anthropic"
+class AnthropicFormat(AnthropicReader, Format):
     path = "/v1/messages"
     call_paths = re.compile(
         r"(/v1/messages"
         r"|/publishers/anthropic/models/(?!count-tokens)[^/]+:(streamR|r)awPredict"  # Vertex
         r"|/model/[^/]*anthropic[^/]*/invoke)/?\Z"  # Bedrock
     )
-    history_key = "messages"
-    reserved = request.RESERVED
-    answer_params = request.ANSWER_PARAMS
+    reserved = RESERVED
+    answer_params = (
+        "max_tokens", "tool_choice", "thinking", "output_config", "output_format", "stop_sequences", "container",
+        "mcp_servers", "context_management",
+    )  # fmt: skip
     shared_params = ("top_k", "stop_sequences")
     call_ids = r"[a-zA-Z0-9_-]+"
-    fields = (
-        FieldRule("name", ("type", "role", "id", "tool_use_id", "name", "model", "media_type", "stop_reason")),
-        FieldRule("opaque", ("signature", "encrypted_content", "encrypted_index", "encrypted_stdout")),
-        FieldRule("opaque", ("data",), of_type("base64", "redacted_thinking")),
-        FieldRule("data", ("input",), lambda holder: as_string(holder.get("type")).endswith("tool_use")),
-        FieldRule("data", ("metadata",)),
-    )
-
-    def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
-        return request.params_of(spec, max_tokens, quirks)
-
-    def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
-        if not isinstance(message.get("content"), list):
-            return [message]
-        return [message | {"content": [_fit_block(block, outgoing) for block in as_blocks(message["content"])]}]
-
-    def split_request(self, body: bytes, url: str) -> SplitRequest:
-        split = super().split_request(body, url)
-        if as_object(split.params.get("thread")):
-            split.thread = split.params.pop("thread")
-        return split
-
-    def settings(self, params: Json) -> Settings:
-        return request.settings_of(params)
-
-    def thread_link(self, thread: Json) -> ThreadLink:
-        return ThreadLink(as_string(thread.get("previous_message_id")) or None, inherited=("system", "tools"))
-
-    def thread_params(self, thread: Json) -> Json:
-        return {"thread": thread}
+    decoder = AnthropicDecoder
+    frames = staticmethod(stream_frames)
 
     def user(self, content: Content) -> Json:
         return {"role": "user", "content": content}
@@ -92,44 +52,6 @@ class AnthropicFormat(Format):
         ]
         return [self.user(blocks + as_blocks(note))]
 
-    def split(self, body: Json) -> tuple[Json, Json]:
-        if not isinstance(body.get("content"), list):
-            return {}, body
-        return {"role": "assistant", "content": body["content"]}, without(body, "role", "content")
-
-    def join(self, message: Json, envelope: Json) -> Json:
-        return envelope | message
-
-    def is_reply(self, body: Json) -> bool:
-        return isinstance(body.get("content"), list)
-
-    def receipt(self, envelope: Json) -> Receipt:
-        thinking = thinking_tokens(as_object(envelope.get("usage")))
-        return Receipt(as_string(envelope.get("id")), as_string(envelope.get("model")), thinking_tokens=thinking)
-
-    def stop_reason(self, envelope: Json) -> str | None:
-        return str(envelope["stop_reason"]) if envelope.get("stop_reason") else None
-
-    def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
-        return reply.turn_of(message, envelope, self.stop_reason(envelope) or "end_turn")
-
-    def charges(self, envelope: Json) -> list[Charge]:
-        return reply.charges_of(envelope)
-
-    def role(self, message: Json) -> Role:
-        role = message.get("role")
-        return "user" if role == "user" else "system" if role in ("system", "developer") else "assistant"
-
-    def parts(self, message: Json) -> list[Part]:
-        role = self.role(message)
-        return [part_of(role, block) for block in as_blocks(message.get("content"))]
-
-    def is_own(self, message: Json) -> bool:
-        return any(block.get("type") in _OWN_BLOCKS for block in as_blocks(message.get("content")))
-
-    def is_media(self, block: Json) -> bool:
-        return block.get("type") == "base64"
-
     def without_thinking(self, message: Json) -> Json | None:
         blocks = as_blocks(message.get("content"))
         kept = [block for block in blocks if block.get("type") not in THINKING]
@@ -142,11 +64,46 @@ class AnthropicFormat(Format):
         edited = [b | {"content": edit(b.get("content", ""))} if b.get("type") == "tool_result" else b for b in blocks]
         return message if edited == blocks else message | {"content": edited}
 
-    def decoder(self, on_delta: OnDelta | None = None) -> AnthropicDecoder:
-        return AnthropicDecoder(on_delta)
+    def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
+        params: Json = {"model": spec.model, "max_tokens": max_tokens, "stream": True}
+        if spec.system:
+            params["system"] = spec.system
+        tools = [_tool(tool) for tool in spec.tools]
+        if tools or spec.server_tools:
+            params["tools"] = tools + spec.server_tools
+        params["max_tokens"] += _room_for_thinking(spec.params, max_tokens, quirks)
+        return params | caching.marker_for(spec) | spec.params
 
-    def frames(self, body: Json, *, complete: bool = True, error: Json | None = None) -> Iterator[bytes]:
-        return stream_frames(body, complete, error)
+    def thread_params(self, thread: Json) -> Json:
+        return {"thread": thread}
+
+    def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
+        if not isinstance(message.get("content"), list):
+            return [message]
+        return [message | {"content": [_fit_block(block, outgoing) for block in as_blocks(message["content"])]}]
+
+    def is_reply(self, body: Json) -> bool:
+        return isinstance(body.get("content"), list)
+
+    def join(self, message: Json, envelope: Json) -> Json:
+        return envelope | message
+
+
+def _room_for_thinking(params: Json, max_tokens: int, quirks: Quirks) -> int:
+    """Thinking counts against max_tokens, which must exceed its budget. Without a budget, it gets a generous share."""
+    thinking = as_object((params | as_object(params.get("extra_body"))).get("thinking"))
+    thinks = thinking.get("type") != "disabled" if thinking else quirks.thinks
+    return as_count(thinking.get("budget_tokens")) or (min(3 * max_tokens, _MAX_THINKING_TOKENS) if thinks else 0)
+
+
+def _tool(tool: ToolSpec) -> Json:
+    enforced = schemas.strict(tool.schema, _STRICT) if tool.strict else None
+    described = {
+        "name": tool.name,
+        "description": tool.description,
+        "input_schema": enforced or schemas.portable(tool.schema),
+    }
+    return described | ({"strict": True} if enforced else {})
 
 
 def _fit_block(block: Json, outgoing: Outgoing) -> Json:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from harness.core.jsonio import Json, dumps, encode, loads
-from harness.formats.base import OnDelta, StreamDecoder, as_blocks, as_object, parse_call, pieces
+from harness.formats.base import OnDelta, StreamDecoder, as_blocks, as_object, parse_call, pieces, without
 
 CUT_OFF = "$cut_off"  # our key in a response: the raw arguments of unfinished tool calls, by block index
 
@@ -16,7 +16,7 @@ _DELTA_FIELDS = ("stop_reason", "stop_sequence", "stop_details", "container")
 
 
 class AnthropicDecoder(StreamDecoder):
-    def __init__(self, on_delta: OnDelta | None) -> None:
+    def __init__(self, on_delta: OnDelta | None = None) -> None:
         super().__init__(on_delta)
         self._blocks: dict[int, Json] = {}
         self._fragments: dict[tuple[int, str], list[str]] = defaultdict(list)
@@ -33,7 +33,7 @@ class AnthropicDecoder(StreamDecoder):
                 self._blocks[event["index"]] = dict(event["content_block"])
             case "message_delta":
                 counted = {key: value for key, value in as_object(event.get("usage")).items() if value is not None}
-                beside = {key: value for key, value in event.items() if key not in ("type", "delta", "usage")}
+                beside = without(event, "type", "delta", "usage")
                 self.body |= as_object(event.get("delta")) | beside
                 if counted:
                     self.body["usage"] = as_object(self.body.get("usage")) | counted
@@ -71,7 +71,7 @@ class AnthropicDecoder(StreamDecoder):
             self.body["content"] = list(self._blocks.values())
 
 
-def stream_frames(body: Json, complete: bool, error: Json | None) -> Iterator[bytes]:
+def stream_frames(body: Json, *, complete: bool = True, error: Json | None = None) -> Iterator[bytes]:
     for event in _events(body, complete) if body else ():
         yield b"event: %b\ndata: %b\n\n" % (event["type"].encode(), encode(event))
     if error:
@@ -80,7 +80,7 @@ def stream_frames(body: Json, complete: bool, error: Json | None) -> Iterator[by
 
 def _events(body: Json, complete: bool) -> Iterator[Json]:
     late = {field: body[field] for field in _DELTA_FIELDS if field in body}
-    start = {key: value for key, value in body.items() if key != CUT_OFF} | dict.fromkeys(late)
+    start = without(body, CUT_OFF) | dict.fromkeys(late)
     yield {"type": "message_start", "message": {**start, "content": []}}
     for index, block in enumerate(as_blocks(body.get("content"))):
         cut_off = as_object(body.get(CUT_OFF)).get(str(index))

@@ -1,23 +1,31 @@
-"""Gemini's contents, to parts and from them. The API takes each key in camel case or in snake case."""
+"""Gemini's contents as parts. The API takes each key in camel case or in snake case."""
 
 from __future__ import annotations
 
-import mimetypes
 import re
 from functools import lru_cache
 from typing import Any
-from urllib.parse import urlsplit
 
 from harness.core.jsonio import Json, dumps
 from harness.core.values import ToolCall, ToolResult
-from harness.formats.base import Part, Role, ServerToolUse, as_object, as_string
-from harness.formats.media import media_part
+from harness.formats.base import (
+    Citation,
+    Part,
+    Role,
+    ServerToolUse,
+    Source,
+    as_blocks,
+    as_count,
+    as_object,
+    as_string,
+    media_part,
+)
 
 SIGNATURE = "thoughtSignature"
 UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for a call that no Gemini model made
 
 _SERVER_TOOLS = {"GOOGLE_SEARCH_WEB": "web_search"}
-_DEFAULT_TYPES = {"image": "image/jpeg", "document": "application/pdf"}
+_SEARCHES = ("web_search", "file_search", "google_maps")
 
 
 def camel(value: Any) -> Json:
@@ -51,19 +59,6 @@ def result_of(response: Any) -> ToolResult:
     return ToolResult(
         value if isinstance(value, str) else dumps(value), "tool_error" if given.keys() == {"error"} else None
     )
-
-
-def to_part(block: Json) -> Json:
-    """A block in Anthropic's shape becomes a part. One without a type is taken to be a part already."""
-    kind, source = block.get("type"), as_object(block.get("source"))
-    if kind == "text" or source.get("type") == "text":
-        return {"text": block.get("text", source.get("data"))}
-    if source.get("type") == "base64":
-        return {"inlineData": {"mimeType": source.get("media_type"), "data": source.get("data")}}
-    if url := as_string(source.get("url")):
-        media_type = mimetypes.guess_type(urlsplit(url).path)[0] or _DEFAULT_TYPES.get(str(kind))
-        return {"fileData": {"mimeType": media_type, "fileUri": url}}
-    return block if kind is None else {"text": dumps(block)}
 
 
 def parts_of(role: Role, part: Json) -> list[Part]:
@@ -118,3 +113,60 @@ def _server_tool_use(kind: str, use: Json) -> ServerToolUse | None:
             said = "" if name == "web_search" or not use.get("response") else dumps(use["response"])
             return ServerToolUse(name, use_id, output=said)
     return None
+
+
+def with_grounding(parts: list[Part], candidate: Json) -> list[Part]:
+    """Gemini reports its searches, their sources and its citations beside a reply, and not in it."""
+    grounding = as_object(candidate.get("groundingMetadata"))
+    chunks = as_blocks(grounding.get("groundingChunks"))
+    sources = [_source(as_object(next(iter(chunk.values()), None))) for chunk in chunks]
+    texts = [part for part in parts if part.kind == "text"]
+    for support in as_blocks(grounding.get("groundingSupports")):
+        numbers = support.get("groundingChunkIndices")
+        cited = [source for n, source in enumerate(sources) if isinstance(numbers, list) and n in numbers]
+        _cite(texts, as_object(support.get("segment")), cited)
+    recited = as_object(candidate.get("citationMetadata"))
+    for citation in as_blocks(recited.get("citationSources") or recited.get("citations")):
+        _cite(texts, citation, [_source(citation)])
+
+    uses = [_fetch(page) for page in as_blocks(as_object(candidate.get("urlContextMetadata")).get("urlMetadata"))]
+    queries = web_queries(candidate) or _strings(grounding.get("retrievalQueries"))
+    if searches := [part.server for part in parts if part.server and part.server.name in _SEARCHES]:
+        searches[-1].sources = sources
+    elif queries or (sources and not uses):
+        name = "file_search" if any("retrievedContext" in chunk for chunk in chunks) else "web_search"
+        uses.insert(0, ServerToolUse(name, "", {"queries": queries} if queries else {}, "", sources))
+    answer = parts.index(texts[0]) if texts else len(parts)
+    return [
+        *parts[:answer],
+        *(Part("assistant", "other", f"[{use.name}]", server=use) for use in uses),
+        *parts[answer:],
+    ]
+
+
+def web_queries(candidate: Json) -> list[str]:
+    return _strings(as_object(candidate.get("groundingMetadata")).get("webSearchQueries"))
+
+
+def _cite(texts: list[Part], segment: Json, sources: list[Source]) -> None:
+    """Offsets are in bytes of parts that a stream has since joined, so the passage's own text is the surer guide."""
+    passage, end_byte = as_string(segment.get("text")), as_count(segment.get("endIndex"))
+    if not (part := next((part for part in texts if passage and passage in part.text), texts[-1] if texts else None)):
+        return
+    before = part.text.encode()[:end_byte].decode(errors="ignore")
+    is_off = passage in part.text and not before.endswith(passage)
+    end = part.text.index(passage) + len(passage) if is_off else len(before)
+    part.citations += [Citation(source, end) for source in sources]
+
+
+def _fetch(page: Json) -> ServerToolUse:
+    url, failed = as_string(page.get("retrievedUrl")), not as_string(page.get("urlRetrievalStatus")).endswith("SUCCESS")
+    return ServerToolUse("url_context", "", {"url": url}, "", [] if failed else [Source(url=url)], failed)
+
+
+def _source(found: Json) -> Source:
+    return Source(as_string(found.get("title")), as_string(found.get("uri")), as_string(found.get("text")))
+
+
+def _strings(value: object) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(as_string, value)))) if isinstance(value, list) else []

@@ -13,7 +13,7 @@ _PATH_STEP = re.compile(r"\.([^.\[]+)|\['([^']*)'\]|\[(\d+)\]")
 
 
 class GeminiDecoder(StreamDecoder):
-    def __init__(self, on_delta: OnDelta | None) -> None:
+    def __init__(self, on_delta: OnDelta | None = None) -> None:
         super().__init__(on_delta)
         self._candidates: dict[int, Json] = {}
 

@@ -1,77 +1,49 @@
-"""OpenAI's Chat Completions API, as its many compatible servers speak it."""
+"""Write requests to OpenAI's Chat Completions API."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from harness.core.jsonio import Json
-from harness.core.values import AgentSpec, Charge, Content, ToolCall
-from harness.formats.base import (
-    Answered,
-    OnDelta,
-    Part,
-    Receipt,
-    Role,
-    Turn,
-    as_blocks,
-    as_count,
-    as_object,
-    as_string,
-    as_text,
-    unwrapped,
-    with_own_ids,
-    without,
-)
-from harness.formats.fields import FieldRule, of_type
+from harness.core.values import AgentSpec, Content, ToolCall, ToolSpec
+from harness.formats import caching, schemas
+from harness.formats.base import Answered, as_blocks, as_object, as_string, as_text, unwrapped, url_of, without
 from harness.formats.interface import Format
-from harness.formats.openai import request
-from harness.formats.openai.messages import call_of, fit_message, from_block, parts_of, raw_calls, role_of, tool_call
+from harness.formats.openai.reader import RESERVED, OpenAIReader, raw_calls, tool_call
 from harness.formats.openai.stream import OpenAIDecoder, stream_frames
 from harness.formats.outgoing import Outgoing
-from harness.formats.request import NO_QUIRKS, Quirks, Settings
-from harness.formats.usage import charge_of, thinking_tokens
+from harness.formats.request import NO_QUIRKS, Quirks
 
-_STOPS = {
-    "stop": "end_turn",
-    "eos": "end_turn",
-    "tool_calls": "tool_use",
-    "function_call": "tool_use",
-    "length": "max_tokens",
-    "content_filter": "refusal",
-}
-_NOT_SENT_BACK = ("annotations", "refusal", "tool_calls", "function_call")
+IN_BOTH_OPENAI_FORMATS = (
+    "max_completion_tokens", "reasoning_effort", "parallel_tool_calls", "service_tier", "store", "metadata", "user",
+    "safety_identifier", "prompt_cache_key", "prompt_cache_retention",
+)  # fmt: skip
+_STRICT = schemas.StrictDialect(
+    ("pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf", "minItems", "maxItems"),
+    all_required=True,
+    recursion=True,
+)
+_LIMITS = ("max_completion_tokens", "max_tokens")
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
-class OpenAIFormat(Format):
-    api = "openai"
+class OpenAIFormat(OpenAIReader, Format):
     path = "/chat/completions"
     call_paths = re.compile(r"/chat/completions/?\Z")
-    history_key = "messages"
-    reserved = request.RESERVED
-    answer_params = request.ANSWER_PARAMS
-    shared_params = (*request.IN_BOTH_OPENAI_FORMATS, "seed")
+    reserved = RESERVED
+    answer_params = (
+        *_LIMITS, "tool_choice", "parallel_tool_calls", "response_format", "stop", "n", "prediction",
+        "web_search_options", "modalities", "audio",
+    )  # fmt: skip
+    shared_params = (*IN_BOTH_OPENAI_FORMATS, "seed")
     call_ids = r".{1,40}"
     unique_call_ids = False
-    fields = (
-        FieldRule("name", ("type", "role", "id", "tool_call_id", "name", "model", "finish_reason")),
-        FieldRule("opaque", ("signature", "thought_signature")),
-        FieldRule("opaque", ("data",), of_type("reasoning.encrypted")),
-        FieldRule("opaque", ("data",), lambda holder: "format" in holder or "transcript" in holder),  # audio
-        FieldRule("data", ("arguments", "metadata")),
-    )
-
-    def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
-        return request.params_of(spec, quirks)
-
-    def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
-        return [fit_message(message, outgoing)]
-
-    def settings(self, params: Json) -> Settings:
-        return request.settings_of(params)
+    decoder = OpenAIDecoder
+    frames = staticmethod(stream_frames)
 
     def user(self, content: Content) -> Json:
-        return {"role": "user", "content": content if isinstance(content, str) else [from_block(b) for b in content]}
+        return {"role": "user", "content": content if isinstance(content, str) else [_from_block(b) for b in content]}
 
     def assistant(self, text: str, calls: Sequence[ToolCall]) -> Json:
         message: Json = {"role": "assistant", "content": text}
@@ -87,11 +59,50 @@ class OpenAIFormat(Format):
         after = media + as_blocks(note) if media else note
         return messages + ([self.user(after)] if after else [])
 
-    def split(self, body: Json) -> tuple[Json, Json]:
-        first, *others = as_blocks(body.get("choices")) or [{}]
-        if not as_object(first.get("message")):
-            return {}, body
-        return first["message"], body | {"choices": [without(first, "message"), *others]}
+    def without_thinking(self, message: Json) -> Json | None:
+        # reasoning_content is unsigned, and DeepSeek requires it beside tool calls.
+        return without(message, "reasoning_details")
+
+    def edit_results(self, message: Json, edit: Callable[[Content], Content]) -> Json:
+        return message | {"content": edit(message.get("content") or "")} if message.get("role") == "tool" else message
+
+    def with_plain_arguments(self, message: Json) -> Json:
+        calls = [(raw, as_object(raw.get("function"))) for raw in raw_calls(message)]
+        plain = [raw | {"function": f | {"arguments": unwrapped(f.get("arguments"))}} if f else raw for raw, f in calls]
+        return message | {"tool_calls": plain} if plain else message
+
+    def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
+        # No default for max_tokens: servers disagree on its name, and all can do without.
+        params: Json = {"model": spec.model, "stream": True}
+        if spec.params.get("stream", True) and quirks.stream_usage:
+            params["stream_options"] = {"include_usage": True}
+        if spec.system:
+            params["messages"] = [{"role": "system", "content": spec.system}]
+        functions = [function_of(tool) for tool in spec.tools]
+        if functions or spec.server_tools:
+            params["tools"] = [{"type": "function", "function": each} for each in functions] + spec.server_tools
+        if quirks.cache_markers:
+            params |= caching.marker_for(spec)
+        limit = quirks.max_tokens_param
+        return params | {limit if limit and name in _LIMITS else name: value for name, value in spec.params.items()}
+
+    def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
+        quirks = outgoing.quirks
+        if "tool_call_id" in message:
+            return [message | {"tool_call_id": outgoing.ids.of_result(as_string(message["tool_call_id"]))}]
+        if self.role(message) != "assistant":
+            return [message]
+        fitted = without(message, "channel", *quirks.refused_fields)  # Groq sends a channel that no server takes
+        if calls := as_blocks(message.get("tool_calls")):
+            fitted["tool_calls"] = [call | {"id": outgoing.ids.of_call(as_string(call.get("id")))} for call in calls]
+            if quirks.reasoning_with_calls:
+                fitted.setdefault("reasoning_content", "")
+            if quirks.signed_calls:
+                fitted["tool_calls"][0].setdefault("extra_content", _UNSIGNED)
+        return [fitted]
+
+    def is_reply(self, body: Json) -> bool:
+        return bool(body.get("choices"))
 
     def join(self, message: Json, envelope: Json) -> Json:
         if not message:
@@ -99,75 +110,22 @@ class OpenAIFormat(Format):
         first, *others = as_blocks(envelope.get("choices")) or [{}]
         return envelope | {"choices": [first | {"message": message}, *others]}
 
-    def is_reply(self, body: Json) -> bool:
-        return bool(body.get("choices"))
 
-    def receipt(self, envelope: Json) -> Receipt:
-        return Receipt(
-            as_string(envelope.get("id")),
-            as_string(envelope.get("model")),
-            as_count(envelope.get("created")),
-            thinking_tokens(_usage(envelope)),
-        )
-
-    def stop_reason(self, envelope: Json) -> str | None:
-        reason = (as_blocks(envelope.get("choices")) or [{}])[0].get("finish_reason")
-        return str(reason) if reason else None
-
-    def with_plain_arguments(self, message: Json) -> Json:
-        calls = [(raw, as_object(raw.get("function"))) for raw in raw_calls(message)]
-        plain = [raw | {"function": f | {"arguments": unwrapped(f.get("arguments"))}} if f else raw for raw, f in calls]
-        return message | {"tool_calls": plain} if plain else message
-
-    def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
-        reason = self.stop_reason(envelope) or "stop"
-        stop = "refusal" if message.get("refusal") else _STOPS.get(reason, reason)
-        asked = raw_calls(message)
-        last = asked[-1] if asked and stop == "max_tokens" else None
-        calls = with_own_ids(
-            [call_of(raw, str(raw.get("id") or ""), cut_off=raw is last) for raw in asked], call_id_prefix
-        )
-        text = "".join(str(b.get("text", "")) for b in as_blocks(message.get("content")) if b.get("type") == "text")
-        if not (calls or text.strip()):
-            return Turn(text, calls, stop, None)
-        back = {key: value for key, value in message.items() if value is not None and key not in _NOT_SENT_BACK}
-        back = {"role": "assistant", "content": None} | back
-        if calls:
-            back["tool_calls"] = [tool_call(raw, call) for raw, call in zip(asked, calls, strict=True)]
-        return Turn(text, calls, stop, back)
-
-    def charges(self, envelope: Json) -> list[Charge]:
-        usage = _usage(envelope)
-        return [charge_of(usage, envelope.get("service_tier"))] if usage else []
-
-    def role(self, message: Json) -> Role:
-        return role_of(message)
-
-    def parts(self, message: Json) -> list[Part]:
-        return parts_of(message)
-
-    def is_own(self, message: Json) -> bool:
-        has_own_fields = message.keys() & {"tool_calls", "tool_call_id", "function_call", "reasoning_content"}
-        return bool(has_own_fields) or any(map(self.is_media, as_blocks(message.get("content"))))
-
-    def is_media(self, block: Json) -> bool:
-        return block.get("type") in ("image_url", "file")
-
-    def without_thinking(self, message: Json) -> Json | None:
-        # reasoning_content is unsigned, and DeepSeek requires it beside tool calls.
-        return {key: value for key, value in message.items() if key != "reasoning_details"}
-
-    def edit_results(self, message: Json, edit: Callable[[Content], Content]) -> Json:
-        return message | {"content": edit(message.get("content") or "")} if message.get("role") == "tool" else message
-
-    def decoder(self, on_delta: OnDelta | None = None) -> OpenAIDecoder:
-        return OpenAIDecoder(on_delta)
-
-    def frames(self, body: Json, *, complete: bool = True, error: Json | None = None) -> Iterator[bytes]:
-        return stream_frames(body, complete, error)
+def function_of(tool: ToolSpec) -> Json:
+    enforced = schemas.strict(tool.schema, _STRICT) if tool.strict else None
+    parameters = enforced or schemas.portable(tool.schema)
+    parameters.setdefault("properties", {})
+    function = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return function | ({"strict": True} if enforced else {})
 
 
-def _usage(envelope: Json) -> Json:
-    """In a stream, Groq puts it in a field of its own, and Moonshot in the choice."""
-    holders = (envelope, as_object(envelope.get("x_groq")), *as_blocks(envelope.get("choices")))
-    return next((usage for holder in holders if (usage := as_object(holder.get("usage")))), {})
+def _from_block(block: Json) -> Json:
+    """An image or document in Anthropic's shape becomes OpenAI's. Anything else is taken to be that already."""
+    source = as_object(block.get("source"))
+    if source.get("type") == "text":
+        return {"type": "text", "text": source.get("data")}
+    if block.get("type") == "image":
+        return {"type": "image_url", "image_url": {"url": url_of(source)}}
+    if block.get("type") == "document":
+        return {"type": "file", "file": {"filename": block.get("title", "document.pdf"), "file_data": url_of(source)}}
+    return block

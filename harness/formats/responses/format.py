@@ -1,140 +1,50 @@
-"""OpenAI's Responses API, whose history is a list of items."""
+"""Write requests to OpenAI's Responses API."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from urllib.parse import urlsplit
+from collections.abc import Callable, Sequence
 
-import msgspec
-
-from harness.core.jsonio import Json
-from harness.core.values import AgentSpec, Charge, Content, ToolCall
-from harness.formats.base import (
-    Answered,
-    OnDelta,
-    Part,
-    Receipt,
-    Role,
-    Turn,
-    as_blocks,
-    as_count,
-    as_object,
-    as_string,
-    unwrapped,
-    without,
-)
-from harness.formats.fields import FieldRule, of_type
-from harness.formats.interface import Format
-from harness.formats.openai.request import IN_BOTH_OPENAI_FORMATS
+from harness.core.jsonio import Json, dumps
+from harness.core.values import AgentSpec, Content, ToolCall, ToolResult
+from harness.formats import caching
+from harness.formats.base import Answered, as_blocks, as_object, as_string, as_text, unwrapped, url_of, without
+from harness.formats.interface import Format, of_type
+from harness.formats.openai.format import IN_BOTH_OPENAI_FORMATS, function_of
 from harness.formats.outgoing import Outgoing
-from harness.formats.request import NO_QUIRKS, Quirks, Settings, SplitRequest, ThreadLink
-from harness.formats.responses import reply, request
-from harness.formats.responses.items import (
-    ITEMS,
-    folded,
-    is_client_call,
-    items_of,
-    output_of,
-    parts_of,
-    result_item,
-    role_of,
-    spans,
-    to_content,
-)
+from harness.formats.request import NO_QUIRKS, Quirks
+from harness.formats.responses.items import ITEMS, folded, function_call, is_client_call, items_of, output_of
+from harness.formats.responses.reader import AS_TEXT, BILLED_CALLS, RESERVED, ResponsesReader
 from harness.formats.responses.stream import ResponsesDecoder, stream_frames
-from harness.formats.usage import thinking_tokens
 
-_OWN_CONTENT = ("input_text", "input_image", "input_file", "output_text")
-_POLL = re.compile(r"/responses/(?!input_tokens|compact)([^/]+)(/cancel)?\Z")
+_ENCRYPTED = "reasoning.encrypted_content"
+_MIN_OUTPUT_TOKENS = 16
 
 
-class ResponsesFormat(Format):
-    api = "openai-responses"
+class ResponsesFormat(ResponsesReader, Format):
     path = "/responses"
     call_paths = re.compile(r"/responses(/compact)?/?\Z")
-    history_key = "input"
-    reserved = (*request.RESERVED, "previous_response_id", "conversation", "background")
-    answer_params = request.ANSWER_PARAMS
+    reserved = (*RESERVED, "previous_response_id", "conversation", "background")
+    answer_params = (
+        "max_tokens", "max_completion_tokens", "max_output_tokens", "tool_choice", "parallel_tool_calls", "text",
+        "max_tool_calls", "context_management",
+    )  # fmt: skip
     shared_params = (*IN_BOTH_OPENAI_FORMATS, "max_output_tokens")
     echoed = ("instructions", "tools")
     call_ids = r".{1,64}"
-    fields = (
-        FieldRule("name", ("call_id", "status", "phase", "previous_response_id", "container_id", "file_id")),
-        FieldRule("opaque", ("encrypted_content",)),
-        FieldRule("opaque", ("fingerprint",), of_type("program")),
-        FieldRule("opaque", ("result",), of_type("image_generation_call")),
-        FieldRule("opaque", ("file_data",), lambda holder: holder.get("type") == "input_file" or "filename" in holder),
-    )
-
-    def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
-        return request.params_of(spec, quirks)
-
-    def body(self, params: Json, messages: list[Json], quirks: Quirks | None = None) -> Json:
-        is_bare_text = params.get(request.AS_TEXT) and len(messages) == 1
-        return super().body(params, messages, quirks) | ({"input": messages[0].get("content")} if is_bare_text else {})
-
-    def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
-        return [_fit(item, outgoing) for item in items_of(message)]
-
-    def polled_reply(self, method: str, url: str) -> str | None:
-        found = _POLL.search(urlsplit(url).path)
-        return found[1] if found and method.upper() == ("POST" if found[2] else "GET") else None
-
-    def split_request(self, body: bytes, url: str) -> SplitRequest:
-        split = super().split_request(body, url)
-        links = [name for name in ("previous_response_id", "conversation") if split.params.get(name)]
-        split.thread = {name: split.params.pop(name) for name in links} or None
-        return split
-
-    def _split_history(self, history: bytes | msgspec.Raw) -> SplitRequest:
-        return request.split_input(history)
-
-    def settings(self, params: Json) -> Settings:
-        return request.settings_of(params)
-
-    def thread_link(self, thread: Json) -> ThreadLink:
-        conversation = as_object(thread.get("conversation")).get("id", thread.get("conversation"))
-        return ThreadLink(as_string(thread.get("previous_response_id")) or None, as_string(conversation) or None)
+    decoder = ResponsesDecoder
+    frames = staticmethod(stream_frames)
 
     def user(self, content: Content) -> Json:
-        return {"role": "user", "content": to_content(content)}
+        return {"role": "user", "content": _to_content(content)}
 
     def assistant(self, text: str, calls: Sequence[ToolCall]) -> Json:
         content = [{"type": "output_text", "text": text, "annotations": []}]
         said = [{"type": "message", "role": "assistant", "content": content}] if text else []
-        return folded(said + [reply.function_call({}, call) for call in calls])
+        return folded(said + [function_call({}, call) for call in calls])
 
     def results(self, answered: Answered, note: str | None = None) -> list[Json]:
-        return [result_item(call, result) for call, result in answered] + ([self.user(note)] if note else [])
-
-    def role(self, message: Json) -> Role:
-        return role_of(message)
-
-    def parts(self, message: Json) -> list[Part]:
-        return [part for item in items_of(message) for part in parts_of(role_of(message), item)]
-
-    def comparable(self, message: Json) -> Json:
-        """Clients send items back with or without their ids and statuses, and text as a string or as parts."""
-        pieces = [part.call or part.result or part.block.get("source", part.text) for part in self.parts(message)]
-        return {"role": self.role(message), ITEMS: pieces}
-
-    def is_own(self, message: Json) -> bool:
-        is_item = "type" in message and "role" not in message
-        return ITEMS in message or is_item or any(map(of_type(*_OWN_CONTENT), as_blocks(message.get("content"))))
-
-    def takes_as_it_is(self, message: Json) -> bool:
-        return isinstance(message.get("content"), str)
-
-    def is_media(self, block: Json) -> bool:
-        return block.get("type") in ("input_image", "input_file", "computer_screenshot", "image_generation_call")
-
-    def fold(self, items: list[Json]) -> list[Json]:
-        items = self.unfold(items)
-        return [folded(items[span]) if is_reply else items[span.start] for span, is_reply in spans(items)]
-
-    def unfold(self, messages: list[Json]) -> list[Json]:
-        return [item for message in messages for item in items_of(message)]
+        return [_result_item(call, result) for call, result in answered] + ([self.user(note)] if note else [])
 
     def without_thinking(self, message: Json) -> Json | None:
         items = items_of(message)
@@ -149,48 +59,74 @@ class ResponsesFormat(Format):
         if message.get("type") not in ("function_call_output", "custom_tool_call_output"):
             return message
         edited = edit(output := output_of(message))
-        return message if edited == output else message | {"output": to_content(edited)}
-
-    def split(self, body: Json) -> tuple[Json, Json]:
-        if not isinstance(body.get("output"), list):
-            return {}, body
-        return folded(body["output"]), without(body, "output") | reply.billed_calls(as_blocks(body["output"]))
-
-    def join(self, message: Json, envelope: Json) -> Json:
-        return without(envelope, reply.BILLED_CALLS) | ({"output": message.get(ITEMS)} if message else {})
-
-    def is_reply(self, body: Json) -> bool:
-        return isinstance(body.get("output"), list) or body.get("object") == "response"
-
-    def receipt(self, envelope: Json) -> Receipt:
-        return Receipt(
-            as_string(envelope.get("id")),
-            as_string(envelope.get("model")),
-            as_count(envelope.get("created_at")),
-            thinking_tokens(as_object(envelope.get("usage"))),
-            pending=envelope.get("status") in ("queued", "in_progress") and bool(envelope.get("background")),
-        )
-
-    def stop_reason(self, envelope: Json) -> str | None:
-        reason = as_object(envelope.get("incomplete_details")).get("reason")
-        return as_string(reason or envelope.get("status")) or None
+        return message if edited == output else message | {"output": _to_content(edited)}
 
     def with_plain_arguments(self, message: Json) -> Json:
         items = as_blocks(message.get(ITEMS))
         is_call = of_type("function_call")
         return folded([i | {"arguments": unwrapped(i.get("arguments"))} if is_call(i) else i for i in items])
 
-    def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
-        return reply.turn_of(as_blocks(message.get(ITEMS)), self.stop_reason(envelope) or "completed", call_id_prefix)
+    def takes_as_it_is(self, message: Json) -> bool:
+        return isinstance(message.get("content"), str)
 
-    def charges(self, envelope: Json) -> list[Charge]:
-        return reply.charges_of(envelope)
+    def unfold(self, messages: list[Json]) -> list[Json]:
+        return [item for message in messages for item in items_of(message)]
 
-    def decoder(self, on_delta: OnDelta | None = None) -> ResponsesDecoder:
-        return ResponsesDecoder(on_delta)
+    def params(self, spec: AgentSpec, max_tokens: int, quirks: Quirks = NO_QUIRKS) -> Json:
+        """The whole history is sent each time, so nothing need be stored, and reasoning has to come back encrypted."""
+        params: Json = {"model": spec.model, "stream": True, "store": False}
+        if spec.system:
+            params["instructions"] = as_text(spec.system)
+        # Left unsaid, strict is on.
+        functions = [{"type": "function", "strict": False} | function_of(tool) for tool in spec.tools]
+        if functions or spec.server_tools:
+            params["tools"] = functions + spec.server_tools
+        if quirks.cache_markers:
+            params |= caching.marker_for(spec)
+        params |= without(spec.params, "max_tokens", "max_completion_tokens", "reasoning_effort")
+        if limit := spec.params.get("max_tokens") or spec.params.get("max_completion_tokens"):
+            params["max_output_tokens"] = max(limit, _MIN_OUTPUT_TOKENS)
+        if effort := spec.params.get("reasoning_effort"):
+            params["reasoning"] = {"effort": effort} | as_object(params.get("reasoning"))
+        if quirks.encrypted_reasoning and (included := params.get("include", [])) is not None:
+            params["include"] = list(dict.fromkeys([*included, _ENCRYPTED]))
+        return params
 
-    def frames(self, body: Json, *, complete: bool = True, error: Json | None = None) -> Iterator[bytes]:
-        return stream_frames(body, complete, error)
+    def body(self, params: Json, messages: list[Json], quirks: Quirks | None = None) -> Json:
+        is_bare_text = params.get(AS_TEXT) and len(messages) == 1
+        return super().body(params, messages, quirks) | ({"input": messages[0].get("content")} if is_bare_text else {})
+
+    def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
+        return [_fit(item, outgoing) for item in items_of(message)]
+
+    def is_reply(self, body: Json) -> bool:
+        return isinstance(body.get("output"), list) or body.get("object") == "response"
+
+    def join(self, message: Json, envelope: Json) -> Json:
+        return without(envelope, BILLED_CALLS) | ({"output": message.get(ITEMS)} if message else {})
+
+
+def _result_item(call: ToolCall, result: ToolResult) -> Json:
+    output = f"Error: {as_text(result.output)}" if result.error else _to_content(result.output)
+    return {"type": "function_call_output", "call_id": call.id, "output": output}
+
+
+def _to_content(content: Content) -> Content:
+    return content if isinstance(content, str) else [_from_block(block) for block in content]
+
+
+def _from_block(block: Json) -> Json:
+    """A block in Anthropic's shape becomes a content part. Anything else is taken to be one already."""
+    kind, source = block.get("type"), as_object(block.get("source"))
+    if kind == "text" or source.get("type") == "text":
+        return {"type": "input_text", "text": block.get("text", source.get("data"))}
+    if kind == "image":
+        return {"type": "input_image", "image_url": url_of(source), "detail": "auto"}
+    if kind == "document" and source.get("url"):
+        return {"type": "input_file", "file_url": source["url"]}
+    if kind == "document":
+        return {"type": "input_file", "filename": block.get("title", "document.pdf"), "file_data": url_of(source)}
+    return {"type": "input_text", "text": dumps(block)} if kind == "search_result" else block
 
 
 def _fit(item: Json, outgoing: Outgoing) -> Json:

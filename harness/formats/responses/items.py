@@ -16,11 +16,11 @@ from harness.formats.base import (
     as_object,
     as_string,
     as_text,
+    media_part,
     parse_call,
     without,
 )
-from harness.formats.media import media_part, url_of
-from harness.formats.openai.messages import citation_of
+from harness.formats.openai.reader import citation_of
 
 ITEMS = "items"  # our key for a reply's output
 
@@ -80,27 +80,13 @@ def call_of(item: Json) -> ToolCall:
     return ToolCall(call_id, name, without(item, *_BOOKKEEPING))
 
 
-def result_item(call: ToolCall, result: ToolResult) -> Json:
-    output = f"Error: {as_text(result.output)}" if result.error else to_content(result.output)
-    return {"type": "function_call_output", "call_id": call.id, "output": output}
-
-
-def to_content(content: Content) -> Content:
-    return content if isinstance(content, str) else [_from_block(block) for block in content]
-
-
-def _from_block(block: Json) -> Json:
-    """A block in Anthropic's shape becomes a content part. Anything else is taken to be one already."""
-    kind, source = block.get("type"), as_object(block.get("source"))
-    if kind == "text" or source.get("type") == "text":
-        return {"type": "input_text", "text": block.get("text", source.get("data"))}
-    if kind == "image":
-        return {"type": "input_image", "image_url": url_of(source), "detail": "auto"}
-    if kind == "document" and source.get("url"):
-        return {"type": "input_file", "file_url": source["url"]}
-    if kind == "document":
-        return {"type": "input_file", "filename": block.get("title", "document.pdf"), "file_data": url_of(source)}
-    return {"type": "input_text", "text": dumps(block)} if kind == "search_result" else block
+def function_call(item: Json, call: ToolCall) -> Json:
+    """A call to send back. Servers parse the history, so arguments that are not JSON go back as none."""
+    if item and item.get("type") != "function_call":
+        return item
+    given = item.get("arguments")
+    arguments = given if call.input is not None and given and isinstance(given, str) else dumps(call.input or {})
+    return item | {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments}
 
 
 def output_of(item: Json) -> Content:

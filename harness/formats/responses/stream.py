@@ -26,7 +26,7 @@ _PART_EVENTS = {"content": "content_part", "summary": "reasoning_summary_part"}
 class ResponsesDecoder(StreamDecoder):
     """The last event repeats the whole response, so the deltas matter only for a stream that breaks off."""
 
-    def __init__(self, on_delta: OnDelta | None) -> None:
+    def __init__(self, on_delta: OnDelta | None = None) -> None:
         super().__init__(on_delta)
         self._items: dict[object, Json] = {}
         self._deltas: dict[object, list[Json]] = defaultdict(list)  # of the items that are not done
@@ -77,7 +77,7 @@ def _fill(item: Json, deltas: list[Json]) -> None:
         holder[field] = as_string(holder.get(field)) + event["delta"]
 
 
-def stream_frames(body: Json, complete: bool, error: Json | None) -> Iterator[bytes]:
+def stream_frames(body: Json, *, complete: bool = True, error: Json | None = None) -> Iterator[bytes]:
     events = list(_events(body, complete)) if body else []
     if error and body.get("status") == "failed":
         events.append({"type": "response.failed", "response": body | {"error": error["error"]}})

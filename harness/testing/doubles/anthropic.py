@@ -10,7 +10,7 @@ from typing import Any
 from harness.core.jsonio import Json, canonical
 from harness.core.values import ToolCall
 from harness.formats import caching
-from harness.formats.anthropic.blocks import THINKING
+from harness.formats.anthropic.reader import THINKING
 from harness.formats.anthropic.stream import CUT_OFF
 from harness.formats.base import as_blocks, as_object
 from harness.testing.doubles.base import PlannedReply, schema_refusals, unpaired
