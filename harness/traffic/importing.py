@@ -21,9 +21,8 @@ from harness.core.jsonio import check_values, well_formed
 from harness.events import RunStarted
 from harness.providers.prices import Prices
 from harness.traffic.unrecorded_requests import UnrecordedRequests
-from harness.traffic.vcrpy import document
 from harness.traffic.vcrpy.file import MARK_LENGTH, VcrpyFile
-from harness.traffic.vcrpy.reading import NotACassette
+from harness.traffic.vcrpy.reading import MAX_BYTES, NotACassette, decompress
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
 _OUR_HEADER = re.compile(rb'\W*"(type": ?"cassette"|format": ?\d+, ?"type": ?"cassette")')
@@ -71,7 +70,7 @@ class Importer:
         source = path.absolute()
         try:
             with source.open("rb") as file:
-                data = document.decompress(file.read(document.MAX_BYTES + 1))
+                data = decompress(file.read(MAX_BYTES + 1))
             if source.suffix == scores_file.SUFFIX:
                 return Imported(source, scores=receive_scores(self._home, scores_file.parse(data, source)))
             return self._add_ours(data, source) if _OUR_HEADER.match(data) else self._add_vcrpy(data, source)

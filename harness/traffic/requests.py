@@ -1,9 +1,15 @@
-"""A model request as another program sent it, taken apart so that a long conversation is stored once."""
+"""A model request as another program sent it, taken apart so that a long conversation is stored once.
+
+Its credentials are forwarded, and never stored.
+"""
 
 from __future__ import annotations
 
 import hashlib
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from harness.core.history import EMPTY, History, Shared
 from harness.core.jsonio import Json, canonical, fingerprint
@@ -14,6 +20,7 @@ from harness.formats.caching import CacheMark, lift_marks, with_marks
 from harness.formats.request import Quirks, Settings, ThreadLink, parse_raw
 
 _MAX_REMEMBERED_BYTES = 128 * 2**20
+_CREDENTIAL = re.compile(r"auth|key|token|secret|password|sig|credential|cookie|^code\Z", re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -106,3 +113,17 @@ class RequestReader:
         self._size += len(key[1])
         self._seen[key] = _KnownMessage(History(before.history, message), prefix, marks)
         return self._seen[key]
+
+
+def without_credentials(url: str) -> str:
+    parts = urlsplit(url)
+    query = "&".join(pair for pair in parts.query.split("&") if not _CREDENTIAL.search(unquote(pair.partition("=")[0])))
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query=query).geturl()
+
+
+def credentials(url: str, headers: Mapping[str, str]) -> list[str]:
+    """The secrets in a URL and headers, to be masked should a transcript or an error quote them."""
+    parts = urlsplit(url)
+    named = (*headers.items(), *parse_qsl(parts.query), ("password", unquote(parts.password or "")))
+    secret = (value for name, value in named if _CREDENTIAL.search(name) and "idempotency" not in name.lower())
+    return [value.rpartition(" ")[2] for value in secret if value]

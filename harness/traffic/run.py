@@ -7,6 +7,7 @@ The first conversation is the run's own agent. Each further one is a sub-agent t
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from time import time as now
 
 from msgspec import structs, to_builtins
@@ -17,21 +18,27 @@ from harness.core import address
 from harness.core.history import EMPTY, History, Shared
 from harness.core.ids import new_id
 from harness.core.jsonio import Json
-from harness.core.values import AgentSpec, Content, Limits, ToolCall, ToolSpec
+from harness.core.values import AgentSpec, Content, Limits, Status, ToolCall, ToolSpec
 from harness.formats import FORMATS
-from harness.formats.base import Part, Receipt, as_text
+from harness.formats.base import Part, Receipt, Turn, as_text
 from harness.providers.prices import Prices
 from harness.runtime.recorder import Recorder
 from harness.traffic.background import first_answer_event
 from harness.traffic.conversations import Conversation, Conversations, ConversationStep
-from harness.traffic.credentials import without_credentials
-from harness.traffic.endings import Ending, answer_of, ending_of, turn_of
-from harness.traffic.requests import Request
+from harness.traffic.requests import Request, without_credentials
 
+_SHORT_OF_AN_ANSWER = ("max_tokens", "refusal", "model_context_window_exceeded")
 _PAIRINGS: tuple[Callable[[ToolCall, Part], bool], ...] = (
     lambda call, result: call.id == result.call_id,
     lambda call, result: call.name == result.call_name,
 )
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: Status
+    reason: str
+    detail: str = ""
 
 
 class ForeignRun:
@@ -114,10 +121,10 @@ class ForeignRun:
             self._conversations.forget(conversation)
             if at:
                 last = conversation.steps[-1]
-                how, when = ending_of(last), last.result.time if last.result else time
-                self.recorder.emit(ev.AgentEnded(how.status, how.reason, how.detail, answer_of(last), at=at, time=when))
-        how, own = outcome or ending_of(self._latest), next(iter(self._addresses))
-        self.recorder.emit(ev.RunEnded(how.status, how.reason, how.detail, answer_of(own.steps[-1]), time=time))
+                how, when = _ending(last), last.result.time if last.result else time
+                self.recorder.emit(ev.AgentEnded(how.status, how.reason, how.detail, _answer(last), at=at, time=when))
+        how, own = outcome or _ending(self._latest), next(iter(self._addresses))
+        self.recorder.emit(ev.RunEnded(how.status, how.reason, how.detail, _answer(own.steps[-1]), time=time))
         self.recorder.close()
 
     def _begin(self, step: ConversationStep, time: float) -> None:
@@ -136,7 +143,7 @@ class ForeignRun:
         result = structs.replace(self._prices.bill(sent, result), at=sent.at, copied=sent.copied or result.copied)
         self.recorder.emit(result)
         self._conversations.finish(step, result)
-        turn = turn_of(step)
+        turn = _turn(step)
         for position, call in enumerate(turn.calls if turn else (), 1):
             at = address.child(sent.at, position)
             step.unanswered.append(ev.ToolStarted(call, new_id(), at=at, time=result.time, copied=step.is_duplicate))
@@ -206,3 +213,29 @@ def _spec(request: Request) -> AgentSpec:
         server_tools=[tool.definition for tool in settings.tools if tool.schema is None],
         limits=Limits(steps=None, tool_errors=None, repeats=None),
     )
+
+
+def _ending(last: ConversationStep) -> Ending:
+    """How a conversation ended, as far as its last call shows."""
+    if last.result and _receipt(last, last.result).pending:
+        return Ending(
+            "interrupted", "cancelled", "The last call went on in the background. No poll brought its result."
+        )
+    if isinstance(last.result, ev.ModelFailed):
+        failure = last.result.failure
+        if failure.kind == "interrupted":
+            return Ending("interrupted", "cancelled", failure.message)
+        return Ending("failed", "context_overflow" if failure.overflow else "provider_error", failure.message)
+    if not (turn := _turn(last)):
+        return Ending("interrupted", "cancelled", "The last call got no reply.")
+    return Ending("stopped" if turn.stop in _SHORT_OF_AN_ANSWER else "completed", turn.stop)
+
+
+def _turn(step: ConversationStep) -> Turn | None:
+    if not isinstance(reply := step.result, ev.ModelReplied):
+        return None
+    return FORMATS[step.request.api].turn(reply.message, reply.envelope, f"call_{reply.at.replace('.', '_')}")
+
+
+def _answer(step: ConversationStep) -> str | None:
+    return turn.answer if (turn := _turn(step)) else None

@@ -23,13 +23,13 @@ from harness.core.formatting import count, dollars, printable
 from harness.core.home import Home
 from harness.events import RunStarted, ValueRecorded
 from harness.providers.table import PROVIDERS
-from harness.traffic.endings import Ending
 from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.playback import Fork, Playback
 from harness.traffic.proxy.program import program_name, run_program, shell_status
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.proxy.startup import sitecustomize
 from harness.traffic.proxy.upstreams import URL_VARIABLES, Upstreams
+from harness.traffic.run import Ending
 from harness.traffic.unrecorded_requests import UnrecordedRequests
 
 NameOption = Annotated[str | None, typer.Option("--name", help="The agent's name in the recorded runs.")]

@@ -17,10 +17,10 @@ from harness.cli.programs.behind_proxy import NameOption, announce, report
 from harness.core.background import SIGNAL_SECONDS
 from harness.core.errors import SetupError
 from harness.events import RunStarted
-from harness.traffic.credentials import without_credentials
 from harness.traffic.proxy.capture import StandingCapture
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.proxy.upstreams import Upstream, Upstreams
+from harness.traffic.requests import without_credentials
 
 _GRACE = 10.0  # seconds for the calls in flight at a stop
 _OPEN_FILES = 8192  # a call in flight takes four

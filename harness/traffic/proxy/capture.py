@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
@@ -21,17 +22,34 @@ from harness.core.ids import new_id, new_run_id
 from harness.core.jsonio import well_formed
 from harness.events import Event, ModelFinished, RunStarted
 from harness.providers.prices import Prices
+from harness.providers.table import ATTEMPT_HEADER
 from harness.runtime.recorder import Recorder, new_cassette, refuse_or_carry_on, release
 from harness.shipping.shipper import ship
 from harness.traffic.conversations import Conversation, Conversations, ConversationStep
-from harness.traffic.endings import Ending
 from harness.traffic.proxy.playback import RecordedExchange
-from harness.traffic.proxy.sender import Sender
 from harness.traffic.requests import Request
-from harness.traffic.run import ForeignRun
+from harness.traffic.run import Ending, ForeignRun
 
 TAGS_HEADER = "x-harness-tags"
 MAX_RESTING_RUNS = 256  # each holds two files open
+
+_SENDER = re.compile(r"([\w-]{1,64})/([\w-]{1,64})", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    """Who has recorded a call already: our own loop, or another proxy of ours."""
+
+    run_id: str
+    attempt_id: str
+
+    @classmethod
+    def of(cls, headers: Mapping[str, str]) -> Sender | None:
+        found = _SENDER.fullmatch(headers.get(ATTEMPT_HEADER, ""))
+        return cls(found[1], found[2]) if found else None
+
+    def __str__(self) -> str:
+        return f"{self.run_id}/{self.attempt_id}"
 
 
 @dataclass

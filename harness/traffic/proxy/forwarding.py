@@ -17,8 +17,8 @@ from harness.events import ModelFinished
 from harness.formats import format_of_call
 from harness.providers.response import Response
 from harness.providers.table import ATTEMPT_HEADER
-from harness.traffic.credentials import without_credentials
 from harness.traffic.proxy.upstreams import Upstream
+from harness.traffic.requests import without_credentials
 from harness.traffic.responses import EVENT_STREAM, Served, error_response
 
 CONNECTION_ERRORS = (aiohttp.ClientError, OSError, ValueError)

@@ -12,7 +12,7 @@ from contextlib import suppress
 from harness.cassette.mask.places import fits
 from harness.core.jsonio import encode, fingerprint, loads, well_formed
 from harness.events import ValueRecorded
-from harness.traffic.credentials import without_credentials
+from harness.traffic.requests import without_credentials
 from harness.traffic.responses import JSON, Served
 
 _PATHS = re.compile(r"/(count_tokens|embeddings|moderations|models(/[^/]+)?|responses/[^/]+(/input_items)?)\Z")

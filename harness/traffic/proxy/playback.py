@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
+from typing import Any
 
 from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.recording import Recording
@@ -13,13 +14,13 @@ from harness.core import address
 from harness.core.errors import Divergence, SetupError
 from harness.core.formatting import count, shorten
 from harness.core.jsonio import Json
+from harness.core.values import Api
 from harness.events import ModelFinished, ModelRequested, ValueRecorded
 from harness.formats import FORMATS
 from harness.providers.table import PROVIDERS, Provider, default_provider
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.difference import resembles
 from harness.traffic.background import first_answers
-from harness.traffic.proxy.call_ids import call_ids, with_recorded_ids
 from harness.traffic.proxy.lookups import RecordedLookups
 from harness.traffic.requests import Request
 
@@ -111,11 +112,11 @@ class Playback:
         return next((call for call in alike if self._checks.matches(*self._bodies(call, request))), None)
 
     def _bodies(self, recorded: RecordedExchange, request: Request) -> tuple[Json, Json]:
-        return recorded.request.body(), with_recorded_ids(request, recorded.request, self._ids_from_the_model)
+        return recorded.request.body(), _with_recorded_ids(request, recorded.request, self._ids_from_the_model)
 
     @cached_property
     def _ids_from_the_model(self) -> set[str]:
-        return {each for call in self.calls for each in call_ids(call.event.api, [call.result.message])}
+        return {each for call in self.calls for each in _call_ids(call.event.api, [call.result.message])}
 
     def _with_history(self, request: Request) -> list[RecordedExchange]:
         return [call for call in self._by_history.get(request.history.digest, ()) if call in self.unused]
@@ -170,3 +171,26 @@ def _likeness(recorded: Request, actual: Request) -> tuple[bool, bool, int, bool
         shared + is_as_long,
         recorded.params == actual.params,
     )
+
+
+def _with_recorded_ids(actual: Request, recorded: Request, from_the_model: Set[str]) -> Any:
+    """Today's body, with each id that the program made up replaced by the one that it made up in the recording.
+
+    Where a model gives its tool calls no ids, as Gemini may, frameworks make up random ones. Those are no divergence.
+    """
+    now, before = (_call_ids(each.api, each.history.messages()) for each in (actual, recorded))
+    names = {new: old for new, old in zip(now, before, strict=False) if new not in before and old not in from_the_model}
+    return _renamed(actual.body(), names) if names else actual.body()
+
+
+def _call_ids(api: Api, messages: Iterable[Json]) -> list[str]:
+    parts = (part for message in messages for part in FORMATS[api].parts(message))
+    return list(dict.fromkeys(part.call.id for part in parts if part.call and part.call.id))
+
+
+def _renamed(value: Any, names: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _renamed(item, names) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_renamed(item, names) for item in value]
+    return names.get(value, value) if isinstance(value, str) else value

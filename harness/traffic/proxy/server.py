@@ -19,14 +19,12 @@ from harness.formats import FORMATS, Format, format_of_call
 from harness.providers.response import Response
 from harness.providers.table import MASKED_HEADER, VERTEX, is_on_loopback
 from harness.traffic.background import Poll
-from harness.traffic.credentials import credentials
-from harness.traffic.proxy.capture import Capture
+from harness.traffic.proxy.capture import Capture, Sender
 from harness.traffic.proxy.forwarding import Forwarding, as_response, break_off, new_client, own_error
 from harness.traffic.proxy.lookups import is_about_a_conversation, is_lookup, lookup_event, lookup_name
 from harness.traffic.proxy.playback import Playback
-from harness.traffic.proxy.sender import Sender
 from harness.traffic.proxy.upstreams import Upstreams, may_look_up_vertex_project, pointing_at
-from harness.traffic.requests import RequestReader
+from harness.traffic.requests import RequestReader, credentials
 from harness.traffic.responses import Served, serve
 from harness.traffic.unrecorded_requests import UnrecordedRequests, is_unread_model_call
 

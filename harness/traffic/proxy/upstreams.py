@@ -26,7 +26,7 @@ from harness.providers.table import (
     is_on_loopback,
     provider_at,
 )
-from harness.traffic.credentials import without_credentials
+from harness.traffic.requests import without_credentials
 
 # Where on the proxy each provider's variable points. Google's SDK reads a Vertex project from the environment only
 # if the base URL ends as Google's own do.

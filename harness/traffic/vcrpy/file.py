@@ -24,11 +24,9 @@ from harness.providers.response import Response
 from harness.providers.table import ATTEMPT_HEADER, provider_at
 from harness.runtime.recorder import Recorder
 from harness.traffic.conversations import Conversations
-from harness.traffic.credentials import credentials, without_credentials
-from harness.traffic.requests import RequestReader
+from harness.traffic.requests import RequestReader, credentials, without_credentials
 from harness.traffic.run import ForeignRun
 from harness.traffic.unrecorded_requests import UnrecordedRequests
-from harness.traffic.vcrpy import document
 from harness.traffic.vcrpy.reading import Exchange, exchanges
 
 MARK_LENGTH = 16
@@ -41,7 +39,7 @@ _LATEST = 2**32
 class VcrpyFile:
     def __init__(self, data: bytes, source: Path) -> None:
         """Raises ValueError, or NotACassette."""
-        self._source, self._traffic = source, list(exchanges(document.parse(data)))
+        self._source, self._traffic = source, list(exchanges(data))
         self.model_calls = [each for each in self._traffic if each.api]
         self.unrecorded_requests = UnrecordedRequests()
         for each in self._traffic:

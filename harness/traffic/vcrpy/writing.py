@@ -26,8 +26,7 @@ from harness.formats import FORMATS
 from harness.providers.gemini_client import versioned_url
 from harness.providers.table import GEMINI, default_provider
 from harness.traffic.background import first_answers
-from harness.traffic.credentials import without_credentials
-from harness.traffic.requests import Request
+from harness.traffic.requests import Request, without_credentials
 from harness.traffic.responses import JSON, serve
 
 

@@ -23,7 +23,7 @@ from harness.core.home import Home
 from harness.formats import FORMATS
 from harness.store.database import connect
 from harness.traffic.importing import Importer
-from harness.traffic.vcrpy import document
+from harness.traffic.vcrpy.reading import decompress
 
 try:
     from compression import zstd
@@ -207,7 +207,7 @@ def test_bad_input_gets_one_clear_error(add, home, data, complaint):
 )
 def test_decompression_stops_at_its_limit(encoding, compress):
     with pytest.raises(ValueError, match="once decompressed"):
-        document.decompress(compress(bytes(2**21)), encoding, limit=2**20)
+        decompress(compress(bytes(2**21)), encoding, limit=2**20)
 
 
 def test_a_bad_file_is_named_and_the_rest_go_on(cli, interaction, tmp_path):
