@@ -20,7 +20,7 @@ from harness.events import RunStarted
 from harness.providers.table import ANTHROPIC, GEMINI, OPENAI
 from harness.runtime.keep import holds_good_runs, readable_runs, store
 from harness.traffic.proxy.capture import Capture
-from harness.traffic.proxy.playback import Playback
+from harness.traffic.proxy.playback import ProxyPlayback
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.proxy.startup.sitecustomize import rerouting
 from harness.traffic.proxy.upstreams import Upstreams
@@ -51,7 +51,7 @@ def cassette_proxy(
     home, runs = Home.find(), list[Recording]()
     if not (record or path.exists()):
         raise CassetteError(f"There is no cassette at {path}. Record it with `pytest --harness-record=missing`.")
-    playback = Playback(locate(path, home), masks, volatile) if path.exists() and record != "all" else None
+    playback = ProxyPlayback(locate(path, home), masks, volatile) if path.exists() and record != "all" else None
     proxy = Proxy(playback)
     if not playback or record == "diverged":
         proxy.upstreams = Upstreams.from_environment()

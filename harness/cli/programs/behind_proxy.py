@@ -24,7 +24,7 @@ from harness.core.home import Home
 from harness.events import RunStarted, ValueRecorded
 from harness.providers.table import PROVIDERS
 from harness.traffic.proxy.capture import Capture
-from harness.traffic.proxy.playback import Fork, Playback
+from harness.traffic.proxy.playback import ProxyFork, ProxyPlayback
 from harness.traffic.proxy.program import program_name, run_program, shell_status
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.proxy.startup import sitecustomize
@@ -53,7 +53,7 @@ def fork_program(
     started = RunStarted(
         parent.agent, "", tags=parent.tags | tags, origin="proxy", parent_run_id=recording.id, forked_at=at
     )
-    fork = Fork(recording, at)
+    fork = ProxyFork(recording, at)
     copied = takewhile(lambda step: step.at != at, steps(recording).values())
     _require_named(copied, live_tools, ["fork", recording.id, "--at", at], command)
     if any(call.request.thread_link.conversation_id for call in fork.calls):
@@ -73,7 +73,7 @@ def replay_program(
 ) -> int:
     """Raises Divergence. The status is 0 if the program also ends as it did when it was recorded."""
     _require_named(steps(recording).values(), live_tools, ["replay", str(recording.path or recording.id)], command)
-    playback = Playback(recording, masks, volatile)
+    playback = ProxyPlayback(recording, masks, volatile)
     proxy = Proxy(playback)
     status = _run_behind(proxy, command)
     if proxy.stopped_by:
@@ -118,7 +118,7 @@ def _say(line: str) -> None:
         print(printable(line), file=sys.stderr)
 
 
-def _run_live(command: Sequence[str], home: Home, started: RunStarted, playback: Playback | None = None) -> int:
+def _run_live(command: Sequence[str], home: Home, started: RunStarted, playback: ProxyPlayback | None = None) -> int:
     from harness.store.database import refresh  # no replay needs DuckDB
 
     runs: list[Recording] = []

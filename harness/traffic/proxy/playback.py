@@ -37,7 +37,7 @@ class RecordedExchange:
         return FORMATS[self.event.api].receipt(self.result.envelope).id
 
 
-class Playback:
+class ProxyPlayback:
     def __init__(self, recording: Recording, masks: Sequence[Mask] = (), volatile: Sequence[Mask] = ()) -> None:
         self.masker = Masker(masks)
         self._checks = Checks(self.masker, recording, volatile)
@@ -122,7 +122,7 @@ class Playback:
         return [call for call in self._by_history.get(request.history.digest, ()) if call in self.unused]
 
 
-class Fork(Playback):
+class ProxyFork(ProxyPlayback):
     """Answers the calls that were sent before step `at`, even if the program has changed what it asks in them."""
 
     def __init__(self, recording: Recording, at: str) -> None:

@@ -22,7 +22,7 @@ from harness.traffic.background import Poll
 from harness.traffic.proxy.capture import Capture, Sender
 from harness.traffic.proxy.forwarding import Forwarding, as_response, break_off, new_client, own_error
 from harness.traffic.proxy.lookups import is_about_a_conversation, is_lookup, lookup_event, lookup_name
-from harness.traffic.proxy.playback import Playback
+from harness.traffic.proxy.playback import ProxyPlayback
 from harness.traffic.proxy.upstreams import Upstreams, may_look_up_vertex_project, pointing_at
 from harness.traffic.requests import RequestReader, credentials
 from harness.traffic.responses import Served, serve
@@ -33,7 +33,7 @@ MAX_REQUEST_BYTES = 100 * 2**20  # below the limit on a cassette's line
 
 @dataclass
 class Proxy:
-    playback: Playback | None = None  # answers first
+    playback: ProxyPlayback | None = None  # answers first
     upstreams: Upstreams | None = None  # answer the rest; without them, the rest is a divergence
     capture: Capture | None = None  # needed with upstreams
     stopped_by: HarnessError | None = field(default=None, init=False)  # the first divergence or failure to record

@@ -9,7 +9,7 @@ import vcr
 from harness.cassette.locate import locate
 from harness.core.home import Home
 from harness.traffic.importing import Importer
-from harness.traffic.proxy.playback import Fork, Playback
+from harness.traffic.proxy.playback import ProxyFork, ProxyPlayback
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.vcrpy.writing import write_vcr
 
@@ -52,13 +52,13 @@ def test_a_call_counts_once_with_the_usage_that_its_poll_brings(ask, recording, 
     assert (run.cost_usd, run.unpriced_calls) == (2 * CALL, 0)
     assert [tool.finish.result.output for tool in run.tool_attempts] == ["Sunny in Oslo"]
 
-    with recording(playback=Fork(run, "2")) as url:
+    with recording(playback=ProxyFork(run, "2")) as url:
         assert converse(f"{url}/v1", ask) == "It is sunny in Oslo."
     assert (last_run().steps, last_run().cost_usd) == (2, CALL)
 
     upstream.stop()
     for recorded in (run, last_run()):
-        with Proxy(playback := Playback(recorded)).serving() as url:
+        with Proxy(playback := ProxyPlayback(recorded)).serving() as url:
             assert converse(f"{url}/v1", ask) == "It is sunny in Oslo."
         playback.require_all_used()
 

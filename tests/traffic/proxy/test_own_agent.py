@@ -9,7 +9,7 @@ from harness.core.home import Home
 from harness.runtime.ledger import spent_today
 from harness.store.database import connect
 from harness.traffic.importing import Importer
-from harness.traffic.proxy.playback import Fork, Playback
+from harness.traffic.proxy.playback import ProxyFork, ProxyPlayback
 from harness.traffic.proxy.server import Proxy
 
 CALL = 0.00045
@@ -40,10 +40,10 @@ def test_under_record_its_own_run_has_the_spend_and_a_replay_or_fork_adds_only_w
     with connect(home) as db:
         assert db.sql("SELECT agent, tool FROM tool_calls").fetchall() == [("own", "get_weather")]
 
-    with Proxy(playback := Playback(proxied)).serving() as url:
+    with Proxy(playback := ProxyPlayback(proxied)).serving() as url:
         assert ask(url).output == "It is sunny in Oslo."
     playback.require_all_used()
-    with recording(playback=Fork(proxied, "2")) as url:
+    with recording(playback=ProxyFork(proxied, "2")) as url:
         ask(url)
     assert (spend(home), spent_today(home)) == ([("own", 3, 3 * CALL)], pytest.approx(3 * CALL))
 
@@ -51,7 +51,7 @@ def test_under_record_its_own_run_has_the_spend_and_a_replay_or_fork_adds_only_w
 def test_its_limits_decide_in_a_replay_as_they_did(recording, last_run):
     with recording() as url:
         assert ask(url, limits=Limits(tokens=50)).status == "stopped"
-    with Proxy(Playback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run())).serving() as url:
         assert ask(url, limits=Limits(tokens=50)).status == "stopped"
 
 

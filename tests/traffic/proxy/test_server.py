@@ -15,7 +15,7 @@ from harness.core.errors import Divergence, SetupError
 from harness.events import RunStarted
 from harness.formats import FORMATS
 from harness.traffic.proxy.capture import Capture
-from harness.traffic.proxy.playback import Fork, Playback
+from harness.traffic.proxy.playback import ProxyFork, ProxyPlayback
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.proxy.upstreams import Upstreams
 from harness.traffic.requests import Request
@@ -56,7 +56,7 @@ def test_interleaved_conversations_are_told_apart_and_replay_in_any_order(record
     for tool in run.tool_attempts:
         assert tool.finish.result.output == f"Sunny in {tool.start.call.input['city']}"
     upstream.stop()
-    with Proxy(playback := Playback(run)).serving() as url:
+    with Proxy(playback := ProxyPlayback(run)).serving() as url:
         assert interleave(url, cities[::-1]) == [f"It is sunny in {city}." for city in cities[::-1]]
     playback.require_all_used()
 
@@ -148,7 +148,7 @@ def test_a_stream_that_breaks_upstream_breaks_for_the_program_and_again_in_repla
     with recording() as url:
         read_stream(url)
     assert last_run().model_attempts[0].failed.failure.kind == "connection"
-    with Proxy(Playback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run())).serving() as url:
         read_stream(url)
 
 
@@ -173,7 +173,7 @@ def test_errors_and_rate_limits_pass_through_and_a_retry_is_an_attempt(recording
     assert [(a.request.at, a.request.attempt, a.cost_usd) for a in run.spent] == [("1", 1, 0), ("1", 2, 0.00045)]
     assert "private" not in run.path.read_text()
     assert "cookie" not in upstream.seen[1][0].headers
-    with Proxy(Playback(run)).serving() as url:
+    with Proxy(ProxyPlayback(run)).serving() as url:
         call_twice(url)
 
 
@@ -196,7 +196,7 @@ def test_credentials_are_forwarded_and_never_stored_and_their_masks_replay(recor
     assert upstream.seen[0][0].query["api_key"] == "in-the-query"
     written = b"".join(path.read_bytes() for path in home.root.rglob("*") if path.is_file())
     assert key.encode() not in written and b"in-the-query" not in written
-    with Proxy(Playback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run())).serving() as url:
         assert ask(url) == "It is sunny in Oslo with «masked»."
 
 
@@ -222,7 +222,7 @@ def test_a_masked_place_matches_only_what_the_replays_own_masks_hide(recording, 
         return web.json_response(upstream.message("Hello."))
 
     def replay(system, *masks):
-        with Proxy(Playback(last_run(), masks)).serving() as url:
+        with Proxy(ProxyPlayback(last_run(), masks)).serving() as url:
             return "content" in frozen_programs.say(url, frozen_programs.user("Hi"), system=system)
 
     upstream.handler, mask = greet, frozen_programs.DATE_MASK
@@ -242,7 +242,7 @@ def test_a_gemini_stream_without_server_sent_events_is_a_json_array_in_the_repla
 
     with recording() as url:
         assert ask(url) == "It is sunny in Oslo."
-    with Proxy(Playback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run())).serving() as url:
         assert ask(url) == last_run().output == "It is sunny in Oslo."
 
 
@@ -264,7 +264,7 @@ def test_only_call_ids_that_the_program_made_up_may_differ(given, recorded, now,
     upstream.handler = call_a_tool
     with recording() as url:
         program(url, *recorded)
-    with Proxy(Playback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run())).serving() as url:
         assert ("content" in program(url, *now)) == passes
 
 
@@ -279,16 +279,16 @@ def test_equal_lookups_replay_in_order_and_a_fork_that_is_live_reads_conversatio
 
     with recording() as url:
         assert program(url) == ["conv_1", "conv_2", "conv_3"]
-    with Proxy(Playback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run())).serving() as url:
         assert program(url) == ["conv_1", "conv_2", "conv_3"]
-    with recording(playback=Fork(last_run(), "1")) as url:
+    with recording(playback=ProxyFork(last_run(), "1")) as url:
         assert program(url) == ["conv_1", "conv_2", "conv_4"]
 
 
 def test_a_divergence_is_not_retried(recording, last_run):
     with recording() as url:
         client(url).messages.create(**HELLO)
-    proxy, sent = Proxy(Playback(last_run())), []
+    proxy, sent = Proxy(ProxyPlayback(last_run())), []
     with proxy.serving() as url, pytest.raises(anthropic.BadRequestError, match="step 1 in max_tokens"):
         counting = anthropic.DefaultHttpxClient(event_hooks={"request": [sent.append]})
         client(url, http_client=counting).messages.create(**HELLO | {"max_tokens": 99})
@@ -308,7 +308,7 @@ def test_other_endpoints_pass_through_and_only_lookups_replay(recording, upstrea
         answer = httpx2.put(f"{url}/openai/files/a%2Fb?x=%20", content=b"\x00\xff" * 2**20)
     assert (answer.status_code, answer.headers["x-path"]) == (307, "/v1/files/a%2Fb?x=%20")
     assert answer.content == b"\xff\x00" * 2**20
-    with Proxy(Playback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run())).serving() as url:
         assert client(url).messages.count_tokens(model="m", messages=HELLO["messages"]).input_tokens == 7
         assert "no answer to GET /v1/files" in httpx2.get(f"{url}/v1/files").text
 
@@ -363,7 +363,7 @@ def test_a_fork_of_interleaved_conversations_goes_live_in_the_recorded_order(rec
         interleave(url, cities)
     parent, capture = last_run(), Capture(home, RunStarted("fork", ""), id)
     first_second_step = parent.model_attempts[3].request.at
-    with Proxy(Fork(parent, first_second_step), Upstreams.from_environment(), capture).serving() as url:
+    with Proxy(ProxyFork(parent, first_second_step), Upstreams.from_environment(), capture).serving() as url:
         assert [converse(client(url), city) for city in cities[::-1]] == [f"It is sunny in {c}." for c in cities[::-1]]
     capture.close()
     assert [attempt.request.copied for attempt in last_run().model_attempts] == [True, False] * 3
@@ -379,14 +379,14 @@ def test_a_fork_sends_a_call_that_was_added_live_and_still_answers_the_loop(reco
     with recording() as url:
         ask(url, "Weather in Oslo?", tools=tools)
     capture = Capture(home, RunStarted("fork", ""), id)
-    with Proxy(Fork(last_run(), "2"), Upstreams.from_environment(), capture).serving() as url:
+    with Proxy(ProxyFork(last_run(), "2"), Upstreams.from_environment(), capture).serving() as url:
         ask(url, "Is this safe?")
         ask(url, "Weather in Oslo?", tools=tools)
     capture.close()
 
     assert [attempt.request.copied for attempt in last_run().model_attempts] == [False, True]
     with pytest.raises(SetupError, match=r"no step '2'\. Its steps are 1, 0\.2\.1"):
-        Fork(last_run(), "2")
+        ProxyFork(last_run(), "2")
 
 
 @pytest.mark.parametrize(("tokens", "chunks"), [(["Hi", "!"], ["Hi", "!"]), (["H", "bytes:\\x69"], ["Hi!"])])
