@@ -84,7 +84,7 @@ class FromEachStep(Start):
         return False
 
     def compared(self, trial: Trial) -> list[StepRetried]:
-        checks = Checks(self.caller.masker(self.agent), self.kept)
+        checks = Checks(self.caller.masker(self.agent), self.kept, self.caller.volatile_for(self.agent))
         asked = (step for turn in trial.turns for step in steps(turn).values())
         return [_compared(before, after, checks) for before, after in zip_longest(self.answered, asked)]
 

@@ -192,3 +192,13 @@ def test_an_imported_runs_steps_are_asked_with_the_prompt_of_the_agent_that_is_g
         step_by_step = ["--live-model", "--each-step", "--budget", 1]
         cli("test", FROZEN / "imported.jsonl", "--agent", f"{tmp_path / 'mine.py'}:agent", *step_by_step)
     assert ["Be kind." in json.dumps(body) for body in served.requests] == [True, True]
+
+
+@pytest.mark.parametrize("way", [(), ("--each-step",)])
+def test_live_runs_take_the_masks_and_volatile_values_that_are_given(live, home, way):
+    agent = shop(call("look", thing="b"), "It has shipped.", system="For Ann.")
+
+    result = live(agent, "--mask", "Ann", "--volatile", "^[ab]$", *way)
+
+    assert (result.exit_code, "For Ann." in json.dumps(agent.model.requests)) == (0, True)
+    assert [path for path in home.runs.glob("*.jsonl") if "For Ann." in path.read_text()] == []

@@ -70,18 +70,18 @@ def command(
         raise SetupError("--each-step needs --agent or --model. It makes no whole run, so it takes no --scorer.")
     if (accept or live_model or names) and not (loaded or each_step):
         raise SetupError("--accept, --live-tools and --live-model need --agent.")
+    caller = Caller(masks=mask or (), volatile=volatile or (), under_test=True)
     if live_model:
         from harness.cli.debug.testing_live import report_steps, report_tasks  # a replay needs none of their imports
         from harness.regression.live_model import LiveTest
 
         if accept or names or junit or not (budget and budget > 0):
             raise SetupError("--live-model needs a --budget above 0, and takes no --accept, --live-tools or --junit.")
-        test = LiveTest(loaded, Caller(under_test=True), factory, repeat, SharedBudget(budget))
+        test = LiveTest(loaded, caller, factory, repeat, SharedBudget(budget))
         if each_step:
             raise typer.Exit(report_steps(test, cassettes, Agent(model, base_url=base_url) if model else None, style))
         raise typer.Exit(report_tasks(test, cassettes, scorer or [], allow_unrecorded, style))
     _require_tools(names, loaded)
-    caller = Caller(masks=mask or (), volatile=volatile or (), under_test=True)
     verdicts = asyncio.run(_check_all(cassettes, loaded, factory, ReplayMode(names, accept=accept), caller))
     if junit:
         write_junit(junit, "harness", [verdict.for_junit() for verdict in verdicts])
