@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import shlex
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypedDict
@@ -14,12 +12,11 @@ from harness.core.errors import SetupError
 from harness.core.formatting import count, shorten
 from harness.core.home import Home
 from harness.core.ids import new_run_id
-from harness.evals.baselines import import_baseline
+from harness.evals.baselines import choose_baseline, import_baseline, of_variant, require_comparable
 from harness.evals.cases import Case
 from harness.evals.hashing import stable_hash
 from harness.evals.manifest import Gate, Manifest
-from harness.reports.quality.paired import PairedCase, has_too_few_trials
-from harness.reports.quality.queries import Execution, execution_scores, executions
+from harness.reports.quality.queries import Execution, executions
 from harness.runtime.agent import Agent, runners
 from harness.runtime.wiring import Caller
 from harness.store.database import connect
@@ -79,7 +76,7 @@ def make_plan(
     execution, repeat, baseline, earlier = new_run_id(), options.get("repeat") or 1, None, Gate()
     if options.get("resume"):
         with connect(home) as db:
-            resumed = _to_resume(_of_variant(known(db), variant, masker), variant, setup)
+            resumed = _to_resume(of_variant(known(db), variant, masker), variant, setup)
         execution, repeat = resumed.id, (resumed.planned or 0) // len(cases)
         if options.get("repeat") not in (None, repeat):
             raise SetupError(f"That execution has {count(repeat, 'trial')} of each case. Leave --repeat out.")
@@ -90,8 +87,10 @@ def make_plan(
     if baseline_name := options.get("baseline") or earlier.get("baseline"):
         import_baseline(suite, baseline_name, home)
         with connect(home) as db:
-            baseline = _baseline([each for each in known(db) if each.id != execution], baseline_name, suite, masker)
-            _require_comparable(db, baseline, compared, {hashes[case.name] for case in chosen}, repeat)
+            baseline = choose_baseline(
+                [each for each in known(db) if each.id != execution], baseline_name, suite, masker
+            )
+            require_comparable(db, baseline, compared, {hashes[case.name] for case in chosen}, repeat)
     held_to = Gate(baseline=baseline_name and masker.label(baseline_name), gate=gate, minimum=minimum)
     if len(cases) * repeat > MAX_TRIALS:
         raise SetupError(f"An execution may have at most {MAX_TRIALS:,} trials, not {len(cases) * repeat:,}.")
@@ -148,10 +147,6 @@ def _setup_hash(agent: Agent, hashes: Mapping[str, str]) -> str:
     return stable_hash([agent.family(), sorted(hashes.values())])
 
 
-def _of_variant(known: Sequence[Execution], variant: str, masker: Masker) -> list[Execution]:
-    return [each for each in known if each.variant in (variant, masker.label(variant))]
-
-
 def _to_resume(candidates: Sequence[Execution], variant: str, setup: str) -> Execution:
     if not candidates:
         raise SetupError(f"There is no execution of the variant {variant!r} to resume. Leave --resume out.")
@@ -161,62 +156,3 @@ def _to_resume(candidates: Sequence[Execution], variant: str, setup: str) -> Exe
             "began, so its trials would not be alike. Leave --resume out."
         )
     return candidates[-1]
-
-
-def _baseline(known: Sequence[Execution], name: str, suite: str, masker: Masker) -> Execution:
-    candidates = _of_variant(known, name, masker)
-    complete = [each for each in candidates if each.is_complete]
-    for each in reversed(complete):
-        if Manifest.load(each.id, Home.find()).passed_gate is not False:
-            return each
-    if complete:
-        raise SetupError(
-            f"No execution of {name!r} has passed its gate, so none is a baseline. "
-            f"To take today's results as the baseline, run with --variant {shlex.quote(name)} and no gate."
-        )
-    if candidates:
-        raise SetupError(f"The baseline {name!r} has no complete execution. Finish it with `harness eval --resume`.")
-    others = ", ".join(dict.fromkeys(str(each.variant) for each in known))
-    raise SetupError(
-        f"{suite} has no variant {name!r} to serve as the baseline{f', only: {others}' if others else ''}. "
-        f"Run it with --variant {name}. For CI, add --keep and commit cassettes/evals/."
-    )
-
-
-def _require_comparable(
-    db: DuckDBPyConnection, baseline: Execution, compared: list[str], hashes: set[str], repeat: int
-) -> None:
-    for name in compared:
-        trials = [trial for trial in execution_scores(db, baseline.id, name) if not trial.is_superseded]
-        common = [trial for trial in trials if trial.case_key.rpartition("/")[2] in hashes]
-        if all(trial.value is None for trial in trials):
-            raise SetupError(
-                f"The baseline {baseline.variant!r} has no score called {name!r}. "
-                "Run it again, add the score with `harness rescore`, or choose the other scores with --gate."
-            )
-        if not common:
-            raise SetupError(
-                f"The baseline {baseline.variant!r} has no case in common with these, and an edited case is a new one. "
-                "Run the baseline again on today's cases."
-            )
-        if unscored := [trial for trial in common if trial.value is None]:
-            raise SetupError(
-                f"The baseline {baseline.variant!r} lacks {name!r} for {count(len(unscored), 'trial')}, such as "
-                f"{unscored[0].run_id}. Finish it with `harness eval --resume`, or run it again."
-            )
-        _require_enough_trials(list(Counter(trial.case_key for trial in common).values()), repeat, len(compared))
-
-
-def _require_enough_trials(before: list[int], repeat: int, scores: int) -> None:
-    """A gate must be able to fail. `before` has the baseline's number of trials of each case."""
-
-    def is_too_small(baseline: list[int], trials: int) -> bool:
-        return has_too_few_trials([PairedCase([1] * each, [0] * trials) for each in baseline], scores)
-
-    if is_too_small(before, repeat):
-        enough = next(n for n in range(repeat, MAX_TRIALS) if not is_too_small([max(n, each) for each in before], n))
-        where = "here and for the baseline" if is_too_small(before, enough) else "here"
-        raise SetupError(
-            f"With {count(len(before), 'case')} and so few trials, even a fall from all passing to all failing could "
-            f"be chance, so the gate could never fail. Give --repeat {enough} {where}."
-        )

@@ -14,6 +14,7 @@ from harness.cli.options import HomeOption, RunArgument, use_home
 from harness.cli.output import err, text
 from harness.regression.written_test import written_test
 from harness.runtime.keep import keep_all
+from harness.runtime.wiring import Caller
 
 
 def command(
@@ -27,8 +28,7 @@ def command(
     """Keep a run and its earlier turns as a cassette, and print a test of them. With --agent, its masks apply too."""
     recordings = locate_all(run, use_home(home))
     loaded = agents.load_agent(agent) if agent else None
-    own_masks = [each for member in loaded.family() for each in member.mask] if loaded else []
-    path = keep_all(recordings, name, [*(mask or ()), *own_masks], force)
+    path = keep_all(recordings, name, Caller(masks=mask or ()).masks_for(loaded), force)
     err().print(text(f"Kept as {path}.", "green"))
     warning = "It holds the whole transcript: prompts, tool results and answers. Read it before you commit it."
     err().print(text(warning, "yellow"))

@@ -72,7 +72,7 @@ def command(
         raise SetupError("--accept, --live-tools and --live-model need --agent.")
     caller = Caller(masks=mask or (), volatile=volatile or (), under_test=True)
     if live_model:
-        from harness.cli.debug.testing_live import report_steps, report_tasks  # a replay needs none of their imports
+        from harness.cli.debug.live_reports import report_steps, report_tasks  # a replay needs none of their imports
         from harness.regression.live_model import LiveTest
 
         if accept or names or junit or not (budget and budget > 0):

@@ -9,19 +9,35 @@ import typer
 
 from harness.cli import agents, options
 from harness.cli.judge import quality_views as views
-from harness.cli.judge.eval_options import BudgetOption, ConcurrencyOption, ScorerOption, SuiteArgument, load_suite
 from harness.cli.judge.eval_summaries import append_markdown, as_json, write_junit_of
 from harness.cli.output import err, out, print_json, text
 from harness.core.errors import SetupError
 from harness.core.formatting import shorten
-from harness.evals import Report
+from harness.core.loading import load_object
+from harness.evals import Eval, Report
+from harness.evals.case_files import is_case_file
+from harness.evals.scoring import load_scorer
 from harness.evals.suite import CONCURRENCY
 
 _GATE = "The gate"
+SUITE_HELP = "file.py:name or module:name of an Eval, or a .jsonl or .csv file of cases."
+
+ScorerOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--scorer",
+        metavar="SCORER",
+        help="equals, contains, calls or file.py:name, in place of the suite's. May be repeated.",
+    ),
+]
+ConcurrencyOption = Annotated[int, typer.Option("--concurrency", min=1, metavar="N", help="Trials at a time.")]
+BudgetOption = Annotated[
+    float | None, typer.Option("--budget", metavar="USD", help="For all that this command spends, judges too.")
+]
 
 
 def command(
-    suite: SuiteArgument,
+    suite: Annotated[str, typer.Argument(metavar="SUITE", help=SUITE_HELP)],
     agent: Annotated[str, typer.Option(metavar="AGENT", help="file.py:name, module:name, or a shipped example.")],
     variant: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the model's name.")] = None,
     model: agents.ModelOption = None,
@@ -59,9 +75,14 @@ def command(
 ) -> None:
     """Run an agent on a suite of cases, score the runs, and compare them with a baseline's."""
     options.use_home(home)
-    chosen: dict[str, Any] = {"variant": variant, "only": case or (), "repeat": repeat, "resume": resume, "keep": keep}
-    chosen["rerun"] = rerun
-    held_to: dict[str, Any] = {"baseline": baseline, "gate": gate or (), "minimum": _minimums(minimum)}
+    chosen: dict[str, Any] = {
+        "variant": variant,
+        "only": case or (),
+        "repeat": repeat,
+        "resume": resume,
+        "rerun": rerun,
+    }
+    held_to: dict[str, Any] = {"baseline": baseline, "gate": gate or (), "minimum": _minimums(minimum), "keep": keep}
     tags = options.parse_pairs(tag) | {"eval.source": suite}
     loaded, tried = load_suite(suite, scorer), agents.load_agent(agent, model, base_url)
     try:
@@ -78,6 +99,18 @@ def command(
     if markdown:
         append_markdown(report, markdown)
     raise typer.Exit(0 if report.passed else 1)
+
+
+def load_suite(reference: str, scorer_references: list[str] | None) -> Eval:
+    scorers = [load_scorer(each) for each in scorer_references or ()]
+    if is_case_file(path := Path(reference)):
+        if not scorers:
+            raise SetupError("A file of cases needs --scorer: equals, contains, calls or file.py:name.")
+        return Eval(path.stem, path, scorers)
+    suite = load_object(reference)
+    if not isinstance(suite, Eval):
+        raise SetupError(f"{reference} is a {type(suite).__name__}, not a harness.evals.Eval.")
+    return Eval(suite.name, suite.cases, scorers, deps=suite.deps, approve=suite.approve) if scorers else suite
 
 
 def _minimums(pairs: list[str] | None) -> dict[str, float]:

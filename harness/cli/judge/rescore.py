@@ -9,7 +9,7 @@ import typer
 
 from harness.cli import options
 from harness.cli.agents import MaskOption, masks_given
-from harness.cli.judge.eval_options import SUITE_HELP, BudgetOption, ConcurrencyOption, ScorerOption, load_suite
+from harness.cli.judge.eval import SUITE_HELP, BudgetOption, ConcurrencyOption, ScorerOption, load_suite
 from harness.cli.output import err, print_rows, text
 from harness.core.errors import SetupError
 from harness.evals import Eval
