@@ -7,13 +7,12 @@ import socket
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import TYPE_CHECKING, Any
 
 from harness.agent.cutting import whole_words
 from harness.agent.tools import Tool
 from harness.core.errors import SetupError, ToolError
-from harness.toolbox.addresses import is_public
 from harness.toolbox.extras import import_extra
 
 if TYPE_CHECKING:
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 _HTML = ("text/html", "application/xhtml+xml")
 _HEADERS = {"User-Agent": "replay-harness", "Accept": "text/html, text/*;q=0.9, */*;q=0.5"}
 _MAX_REDIRECTS = 10
+_NAT64 = ip_network("64:ff9b::/96")
+_GLOBAL_UNICAST = ip_network("2000::/3")
 
 
 def fetch_tool(
@@ -122,6 +123,16 @@ def _text_of(response: ClientResponse, body: bytes, trafilatura: Any) -> str:
     if _media_type(response) in _HTML:
         return str(trafilatura.extract(text or body, include_comments=False) or "")
     return (text or body.decode("utf-8-sig", "replace")).strip()
+
+
+def is_public(address: IPv4Address | IPv6Address) -> bool:
+    """Whether a model may send a request there. An IPv6 address that stands for an IPv4 one is judged as that one."""
+    if isinstance(address, IPv6Address):
+        translated = ip_address(address.packed[-4:]) if address in _NAT64 else None
+        if inner := address.ipv4_mapped or address.sixtofour or translated:
+            return is_public(inner)
+        return address.is_global and address in _GLOBAL_UNICAST
+    return address.is_global and not address.is_multicast
 
 
 fetch = fetch_tool()

@@ -11,14 +11,17 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from harness.agent.attachments import IMAGE_TYPES, media_block, media_type_of_base64
 from harness.agent.config import require_unique
 from harness.agent.tools import Tool
 from harness.core.errors import SetupError, ToolError
+from harness.core.jsonio import Json, dumps
+from harness.core.values import Content
 from harness.toolbox.extras import import_extra
-from harness.toolbox.mcp_results import content_of
 
 if TYPE_CHECKING:
     import mcp
+    from mcp.types import CallToolResult
 
 _MAX_PAGES = 1000
 
@@ -89,7 +92,7 @@ class MCP:
 
         async def call(**arguments: Any) -> Any:
             try:
-                return content_of(await client.call_tool(listed.name, arguments))
+                return _content_of(await client.call_tool(listed.name, arguments))
             except RequestTimeoutError:
                 raise ToolError(f"{listed.name} gave no result in {self.timeout:g} seconds.", kind="timeout") from None
             except ConnectionClosedError:
@@ -117,3 +120,29 @@ async def _list_tools(client: mcp.Client) -> list[mcp.Tool]:
         if not (cursor := page.next_cursor):
             return tools
     raise ValueError(f"its list of tools has no end after {_MAX_PAGES:,} pages")
+
+
+def _content_of(result: CallToolResult) -> Content:
+    """The result as content for a model. Raises a ToolError if the server marked it as an error."""
+    pieces = [_piece(block) for block in result.content]
+    if not pieces and result.structured_content is not None:
+        pieces = [dumps(result.structured_content)]
+    text = "\n".join(piece for piece in pieces if isinstance(piece, str))
+    if result.is_error:
+        raise ToolError(text or "The tool failed, and the server did not say why.")
+    if all(isinstance(piece, str) for piece in pieces):
+        return text
+    return [{"type": "text", "text": piece} if isinstance(piece, str) else piece for piece in pieces if piece]
+
+
+def _piece(block: Any) -> str | Json:
+    if block.type == "resource_link":
+        return f"{block.name}: {block.uri}"
+    held = block.resource if block.type == "resource" else block
+    if hasattr(held, "text"):
+        return str(held.text)
+    data = held.blob if block.type == "resource" else held.data
+    media_type = media_type_of_base64(data) or held.mime_type
+    if media_type not in (*IMAGE_TYPES, "application/pdf"):
+        return f"[{media_type or 'binary'} content was left out]"
+    return media_block(media_type, data)

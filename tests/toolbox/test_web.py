@@ -14,7 +14,7 @@ from aiohttp.test_utils import RawTestServer
 from harness import SetupError, ToolError
 from harness.testing import call
 from harness.toolbox import MCP, fetch, fetch_tool, search_tool
-from harness.toolbox.addresses import is_public
+from harness.toolbox.fetching import is_public
 from tests.scenes import outcome, replays, results, scripted
 
 PROSE = "Tides follow the moon, and rise twice a day along most of the coasts of the world. " * 4

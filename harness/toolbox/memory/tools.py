@@ -19,8 +19,7 @@ from harness.core.errors import SetupError, ToolError
 from harness.core.jsonio import canonical, well_formed
 from harness.runtime.scope import current_scope
 from harness.toolbox.memory.embedding import Embed, embed_with_onnx, off_the_loop
-from harness.toolbox.memory.sandbox import SandboxNotes
-from harness.toolbox.memory.store import Note, NoteStore
+from harness.toolbox.memory.store import Note, NoteStore, SandboxNotes
 
 MAX_CHARS = 2000  # of a note or a query: about as much as the default model reads
 MAX_RESULTS = 100
