@@ -10,8 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
-from harness.analysis.cost.calls import Call, Node
-from harness.analysis.cost.pieces import Kind
+from harness.analysis.cost.calls import Call, Kind, Node
 from harness.core import address
 from harness.core.values import Charge, sum_known
 

@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.analysis.cost.cache import CacheMiss, Policy, cache_misses, policy_savings
-from harness.analysis.cost.calls import Call
+from harness.analysis.cost.cache import CacheMiss, Policy, cache_misses, policy_savings, reuses
 from harness.analysis.cost.items import CostItem, cost_items
-from harness.analysis.cost.reuse import reuses
-from harness.analysis.cost.sizes import size_pieces
 from harness.analysis.cost.tree import trace_calls
 from harness.analysis.timeline import overview
 from harness.analysis.transcript import is_incomplete, is_stated
@@ -88,7 +85,7 @@ def conversation_cost(turns: Sequence[Recording]) -> ConversationCost:
 
 def analyse_cost(run: Recording, earlier: Recording | None = None) -> CostAnalysis:
     """What the index holds of a run."""
-    calls = _sized_calls([run], earlier)
+    calls = trace_calls([run], earlier)
     reused, policies = reuses(calls), []
     if cost := run.cost_usd:
         for policy, saving in policy_savings(reused).items():
@@ -99,15 +96,9 @@ def analyse_cost(run: Recording, earlier: Recording | None = None) -> CostAnalys
 def _breakdown(
     turns: Sequence[Recording], earlier: Recording | None
 ) -> tuple[list[CostItem], list[CallCost], list[CacheMiss]]:
-    calls = _sized_calls(turns, earlier)
+    calls = trace_calls(turns, earlier)
     items = sorted(cost_items(calls), key=lambda item: (-(item.cost_usd or 0), -item.tokens * max(item.calls, 1)))
     return items, list(_call_costs(turns)), list(cache_misses(reuses(calls)))
-
-
-def _sized_calls(turns: Sequence[Recording], earlier: Recording | None) -> list[Call]:
-    calls = trace_calls(turns, earlier)
-    size_pieces(calls)
-    return calls
 
 
 def _call_costs(turns: Sequence[Recording]) -> Iterator[CallCost]:

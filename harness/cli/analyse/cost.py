@@ -9,7 +9,6 @@ import typer
 from harness import cost
 from harness.analysis.loading import load_run, load_turns
 from harness.cli.analyse import cost_views as views
-from harness.cli.analyse.cost_of_run import show_run
 from harness.cli.conversation import WholeOption, other_turns
 from harness.cli.options import (
     AgentFilterOption,
@@ -84,7 +83,7 @@ def command(
     elif compare:
         views.show_comparison(cost.compare(by or "total", **chosen), style)
     elif run is not None:
-        show_run(cost.of_run(run, whole=whole), style)
+        views.show_run(cost.of_run(run, whole=whole), style)
     else:
         views.show_spend(cost.spend(by or "day", **chosen), style)
     if run is not None and not whole and style == "table":

@@ -1,21 +1,18 @@
-"""Cost analyses as tables, CSV and JSON."""
+"""What `harness cost` prints: its analyses as tables, CSV and JSON."""
 
 from __future__ import annotations
 
-from dataclasses import astuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import astuple, fields
+from heapq import nlargest
+from typing import Any
 
-from harness.cli.analyse.cost_tables import (
-    MOST_ROWS,
-    export,
-    hint_at_prices,
-    paid_cells,
-    print_table,
-    say,
-    share,
-    thousands,
-)
-from harness.cli.output import err
+from harness.analysis.cost.cache import CacheMiss
+from harness.analysis.cost.items import CostItem
+from harness.analysis.cost.run import CallCost, ConversationCost, RunCost, TurnCost
+from harness.cli.output import err, out, print_json, print_rows, table, text
 from harness.core.formatting import count, dollars
+from harness.core.values import sum_known
 from harness.reports.cost.periods import Spend, SpendChange, SpendComparison, SpendRow
 from harness.reports.cost.savings import Advice, MissGroup, Saving, WhatIf
 
@@ -28,6 +25,8 @@ _FACTORS = {
     "fees_usd": "search fees",
 }
 _NO_KEY = {"tag": "(untagged)", "tool": "(not a tool's)", "release": "(no release)", "total": "all"}
+
+MOST_ROWS = 30  # of one run's items, calls or misses
 
 
 def show_spend(spend: Spend, style: str) -> None:
@@ -140,3 +139,112 @@ def _key(by: str, key: str | None) -> str:
 
 def _signed(amount: float) -> str:
     return ("+" if amount > 0 else "") + dollars(amount)
+
+
+def show_run(run: RunCost, style: str) -> None:
+    if style != "table":
+        export(run, CostItem, run.items, style)
+        return hint_at_prices(run.unpriced_calls)
+    turns = run.turns if isinstance(run, ConversationCost) else []
+    numbers = {turn.run_id: number for number, turn in enumerate(turns, 1)}
+
+    def place(of: CostItem | CallCost | CacheMiss) -> str:
+        return "earlier" if of.at is None else f"{of.at} of turn {numbers[of.run_id]}" if turns else of.at
+
+    what = f"Conversation {run.conversation_id}" if isinstance(run, ConversationCost) else f"Run {run.run_id}"
+    say(f"{what}: {dollars(run.cost_usd, run.unpriced_calls)}\n", "bold")
+    if turns:
+        _show_turns(turns)
+    _show_items(run, place)
+    _show_growth(run, place)
+    if misses := sorted(run.cache_misses, key=lambda miss: -(miss.cost_usd or 0))[:MOST_ROWS]:
+        say(f"\nCache misses: {len(run.cache_misses):,}", "bold")
+        for miss in misses:
+            say(f"step {place(miss)}, {count(miss.tokens, 'token')}, {dollars(miss.cost_usd)}: {miss.detail}")
+    return hint_at_prices(run.unpriced_calls)
+
+
+def _show_turns(turns: list[TurnCost]) -> None:
+    dearest = nlargest(MOST_ROWS, range(len(turns)), key=lambda n: turns[n].cost_usd or 0)
+    rows = [[n + 1, turns[n].run_id, dollars(turns[n].cost_usd, turns[n].unpriced_calls)] for n in sorted(dearest)]
+    print_table(["turn", "run", "cost"], rows, labels=2)
+    say(f"The {len(rows)} dearest of {len(turns):,} turns.\n" if len(turns) > len(rows) else "", "dim")
+
+
+def _show_items(run: RunCost, place: Callable[[CostItem], str]) -> None:
+    shown, rest = run.items[:MOST_ROWS], run.items[MOST_ROWS:]
+    rows = [
+        [i.kind, i.name, place(i), "~" * i.estimated + thousands(i.tokens), i.calls, *paid_cells(i, run.cost_usd)[:2]]
+        for i in shown
+    ]
+    if rest:
+        left = sum_known(item.cost_usd for item in rest)
+        rows.append([f"{len(rest):,} more", "", "", "", "", dollars(left), share(left, run.cost_usd)])
+    print_table(["item", "name", "step", "tokens", "times sent", "lifetime cost", "share"], rows, labels=3)
+    say("~ marks an estimate.\n" if any(item.estimated for item in shown) else "", "dim")
+
+
+def _show_growth(run: RunCost, place: Callable[[CallCost], str]) -> None:
+    """Of a long run, the first call, the last, and those whose input changed the most."""
+    ranked = sorted(range(len(run.calls)), key=lambda n: (0 < n < len(run.calls) - 1, -abs(run.calls[n].growth or 0)))
+    peak = max((call.tokens.all_input for call in run.calls), default=0) or 1
+    rows = [
+        [
+            *(place(call), call.model, "█" * round(12 * call.tokens.all_input / peak)),
+            thousands(None if call.tokens.input is None else call.tokens.all_input),
+            "" if call.growth is None else f"{call.growth:+,}",
+            *(
+                thousands(call.tokens.cache_read),
+                thousands(call.tokens.output),
+                dollars(call.cost_usd) + "+" * call.usage_incomplete,
+            ),
+        ]
+        for call in (run.calls[n] for n in sorted(ranked[:MOST_ROWS]))
+    ]
+    print_table(["step", "model", "", "input", "growth", "cached", "output", "cost"], rows, labels=3)
+    if stated := sum(call.stated for call in run.calls):
+        say(f"The cost of {count(stated, 'call')} is the provider's own figure.", "dim")
+    if len(run.calls) > len(rows):
+        say(f"The {len(rows)} of {len(run.calls):,} calls that grew the most. --format json has all.", "dim")
+
+
+def export(whole: object, kind: type[Any], rows: Iterable[Any], style: str, key: str = "key") -> None:
+    """JSON is the whole answer, and CSV its main rows."""
+    if style == "json":
+        print_json(whole)
+    else:
+        names = [field.name for field in fields(kind) if field.name != "commands"]
+        cells = ([getattr(row, name) for name in names] for row in rows)
+        print_rows([key if name == "key" else name for name in names], cells, style)
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], labels: int = 1) -> None:
+    grid = table(columns, rows)
+    for column in grid.columns[labels:]:
+        column.justify = "right"
+    out().print(grid, soft_wrap=False)
+
+
+def say(line: str, style: str = "") -> None:
+    out().print(text(line, style))
+
+
+def hint_at_prices(unpriced_calls: int) -> None:
+    if unpriced_calls:
+        left_out = count(unpriced_calls, "call")
+        advice = 'For a missing price, add ["MODEL"] with input = and output = to prices.toml.'
+        err().print(
+            f"Left out, wholly or in part: {left_out} with no known price or no final usage. {advice}", style="yellow"
+        )
+
+
+def paid_cells(row: SpendRow | CostItem, total: float | None) -> list[str]:
+    return [dollars(row.cost_usd), share(row.cost_usd, total), thousands(row.unpriced_calls)]
+
+
+def thousands(amount: int | None) -> str:
+    return "" if amount is None else f"{amount:,}"
+
+
+def share(part: float | None, whole: float | None) -> str:
+    return f"{part / whole:.0%}" if part is not None and whole else ""
