@@ -18,9 +18,8 @@ from harness.core.home import Home
 from harness.core.jsonio import fingerprint
 from harness.providers.prices import Prices
 from harness.store import folder, pruned_spend, schema
-from harness.store.batch import Batch, BatchReader
+from harness.store.batch import Batch, BatchReader, read_ahead
 from harness.store.progress import counted
-from harness.store.workers import read_ahead
 
 BATCH_BYTES = 8 * 2**20
 

@@ -1,15 +1,20 @@
-"""Whose OpenTelemetry providers to use: the host application's if it has set any, else our own."""
+"""Whose OpenTelemetry providers to use: the host application's if it has set any, else our own.
+
+Our own providers get the exporters that the standard OTEL_ variables ask for.
+"""
 
 from __future__ import annotations
 
 import atexit
+import logging
 import os
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from importlib import import_module
+from typing import Any, Literal
 
 from opentelemetry import logs, metrics, trace
 from opentelemetry.sdk.resources import Resource
@@ -17,13 +22,27 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
+from harness.core.errors import SetupError
 from harness.telemetry import tool_spans
-from harness.telemetry.exporters import exporters, settings
 
 FLUSH_SECONDS = 3.0  # the longest that a dead collector delays the end of a process
 
 _shutdowns: list[Callable[[], object]] = []
 _lock = threading.Lock()
+
+Signal = Literal["TRACES", "METRICS", "LOGS"]
+
+_OTLP_PACKAGES = {"http/protobuf": "http", "grpc": "grpc"}  # by protocol
+_OTLP = {
+    "TRACES": ("trace_exporter", "OTLPSpanExporter"),
+    "METRICS": ("metric_exporter", "OTLPMetricExporter"),
+    "LOGS": ("log_exporter", "OTLPLogExporter"),
+}
+_CONSOLE = {
+    "TRACES": ("opentelemetry.sdk.trace.export", "ConsoleSpanExporter"),
+    "METRICS": ("opentelemetry.sdk.metrics.export", "ConsoleMetricExporter"),
+    "LOGS": ("opentelemetry.sdk.logs.export", "ConsoleLogRecordExporter"),
+}
 
 
 def tracer_provider() -> trace.TracerProvider | None:
@@ -31,7 +50,7 @@ def tracer_provider() -> trace.TracerProvider | None:
     host = trace.get_tracer_provider()
     with _lock:
         if isinstance(host, trace.ProxyTracerProvider):
-            wanted = settings("TRACES")
+            wanted = _settings("TRACES")
             return _own_tracer_provider(wanted) if any(wanted) else None
         if isinstance(host, TracerProvider):
             tool_spans.listen_to(host)
@@ -43,7 +62,7 @@ def provide_for(tool_code: Callable[..., Any]) -> None:
     if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider) and tool_spans.uses_tracing(tool_code):
         with _lock:
             if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-                trace.set_tracer_provider(_own_tracer_provider(settings("TRACES")))
+                trace.set_tracer_provider(_own_tracer_provider(_settings("TRACES")))
 
 
 def meter_provider() -> metrics.MeterProvider | None:
@@ -51,7 +70,7 @@ def meter_provider() -> metrics.MeterProvider | None:
     if not _is_placeholder(host):
         return host
     with _lock:
-        return _own_meter_provider(settings("METRICS"))
+        return _own_meter_provider(_settings("METRICS"))
 
 
 def logger_provider() -> logs.LoggerProvider | None:
@@ -59,7 +78,7 @@ def logger_provider() -> logs.LoggerProvider | None:
     if not _is_placeholder(host):
         return host
     with _lock:
-        return _own_logger_provider(settings("LOGS"))
+        return _own_logger_provider(_settings("LOGS"))
 
 
 def resource() -> Resource:
@@ -68,10 +87,10 @@ def resource() -> Resource:
 
 
 @cache
-def _own_tracer_provider(*_settings: object) -> TracerProvider:
+def _own_tracer_provider(*_key: object) -> TracerProvider:
     provider = TracerProvider(resource=resource(), shutdown_on_exit=False)
     provider.sampler = _AlwaysRecord(provider.sampler)
-    for exporter in exporters("TRACES"):
+    for exporter in _exporters("TRACES"):
         provider.add_span_processor(processor := BatchSpanProcessor(exporter))
         _shut_down_at_exit(processor.shutdown)
     tool_spans.listen_to(provider)
@@ -79,8 +98,8 @@ def _own_tracer_provider(*_settings: object) -> TracerProvider:
 
 
 @cache
-def _own_meter_provider(*_settings: object) -> metrics.MeterProvider | None:
-    if not (wanted := exporters("METRICS")):
+def _own_meter_provider(*_key: object) -> metrics.MeterProvider | None:
+    if not (wanted := _exporters("METRICS")):
         return None
     from opentelemetry.sdk.metrics import MeterProvider
     from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
@@ -91,8 +110,8 @@ def _own_meter_provider(*_settings: object) -> metrics.MeterProvider | None:
 
 
 @cache
-def _own_logger_provider(*_settings: object) -> logs.LoggerProvider | None:
-    if not (wanted := exporters("LOGS")):
+def _own_logger_provider(*_key: object) -> logs.LoggerProvider | None:
+    if not (wanted := _exporters("LOGS")):
         return None
     from opentelemetry.sdk.logs import LoggerProvider
     from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
@@ -139,3 +158,43 @@ class _AlwaysRecord(Sampler):
 
     def get_description(self) -> str:
         return f"AlwaysRecord{{{self._sampler.get_description()}}}"
+
+
+def _exporters(signal: Signal) -> list[Any]:
+    """An OTLP endpoint alone turns export on. An exporter that cannot be had costs a warning that names it."""
+    names = os.environ.get(f"OTEL_{signal}_EXPORTER") or ("otlp" if _otlp_setting(signal, "ENDPOINT") else "none")
+    built = []
+    for name in dict.fromkeys(name.strip() for name in names.lower().split(",")):
+        try:
+            if name == "otlp":
+                built.append(otlp_exporter(signal))
+            elif name == "console":
+                module, exporter = _CONSOLE[signal]
+                built.append(getattr(import_module(module), exporter)())
+            elif name not in ("none", ""):
+                raise SetupError(f"OTEL_{signal}_EXPORTER names {name!r}. Use otlp, console or none.")
+        except SetupError as error:
+            logging.getLogger("harness").warning("The %s export of %s is off. %s", name, signal.lower(), error)
+    return built
+
+
+def otlp_exporter(signal: Signal) -> Any:
+    protocol = _otlp_setting(signal, "PROTOCOL") or "http/protobuf"
+    if protocol not in _OTLP_PACKAGES:
+        raise SetupError(f"The OTLP protocol {protocol!r} is not supported. Use http/protobuf or grpc.")
+    package, (module, exporter) = _OTLP_PACKAGES[protocol], _OTLP[signal]
+    try:
+        return getattr(import_module(f"opentelemetry.exporter.otlp.proto.{package}.{module}"), exporter)()
+    except Exception as error:
+        advice = f"It needs opentelemetry-exporter-otlp-proto-{package} and valid OTEL_ settings."
+        raise SetupError(f"Cannot set up OTLP over {protocol}: {error}. {advice}") from None
+
+
+def _otlp_setting(signal: Signal, name: str) -> str:
+    specific, general = f"OTEL_EXPORTER_OTLP_{signal}_{name}", f"OTEL_EXPORTER_OTLP_{name}"
+    return (os.environ.get(specific) or os.environ.get(general, "")).strip()
+
+
+def _settings(signal: Signal) -> tuple[str | None, str]:
+    """Where a signal is to go. A provider is built anew when this changes."""
+    return os.environ.get(f"OTEL_{signal}_EXPORTER"), _otlp_setting(signal, "ENDPOINT")

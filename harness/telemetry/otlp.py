@@ -12,7 +12,6 @@ from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError, HarnessError
 from harness.telemetry import conventions, otel_providers
 from harness.telemetry.conventions import SCOPE
-from harness.telemetry.exporters import otlp_exporter
 from harness.telemetry.spans import Span, SpanTree
 from harness.telemetry.tracing import content_is_wanted, nanoseconds
 
@@ -26,7 +25,7 @@ def export_spans(run: Recording) -> int:
         spans = [_readable(span, run, resource, last_seen) for span in SpanTree(run.events).spans]
     except ValueError:
         raise CassetteError(f"Run {run.id} has trace or span ids that are not hexadecimal.") from None
-    exporter = otlp_exporter("TRACES")
+    exporter = otel_providers.otlp_exporter("TRACES")
     try:
         for start in range(0, len(spans), _BATCH):
             if exporter.export(spans[start : start + _BATCH]) is not SpanExportResult.SUCCESS:

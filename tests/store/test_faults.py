@@ -15,7 +15,7 @@ import pytest
 
 from harness.core.errors import HarnessError
 from harness.core.home import Home
-from harness.store import access, folder, indexer, progress, workers
+from harness.store import access, batch, folder, indexer, progress
 from harness.store.database import connect, refresh
 from tests.store.made import ask, store
 
@@ -172,7 +172,7 @@ def test_ctrl_c_keeps_the_work_so_far(home, monkeypatch, capsys):
     names, real_load = [], folder.load
     monkeypatch.setattr(folder, "load", load)
     monkeypatch.setattr(indexer, "BATCH_BYTES", 1)
-    monkeypatch.setattr(workers, "MAX_WORKERS", 1)
+    monkeypatch.setattr(batch, "MAX_WORKERS", 1)
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     for run_id in "abcd":
         store(home, run_id)
@@ -187,8 +187,8 @@ def test_ctrl_c_keeps_the_work_so_far(home, monkeypatch, capsys):
 def test_sigkill_at_random_moments_of_indexing(home, processes):
     code = f"""
 from harness.store.database import connect
-from harness.store import indexer, workers
-indexer.BATCH_BYTES, workers.MAX_WORKERS, commit = 1, {processes}, indexer.Indexer._commit
+from harness.store import batch, indexer
+indexer.BATCH_BYTES, batch.MAX_WORKERS, commit = 1, {processes}, indexer.Indexer._commit
 indexer.Indexer._commit = lambda *args: print(flush=True) or commit(*args)
 connect()
 """

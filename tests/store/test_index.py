@@ -10,7 +10,7 @@ from msgspec import structs
 from harness import events as ev
 from harness.cassette.writer import Writer, save
 from harness.core.home import Home
-from harness.store import indexer, schema, workers
+from harness.store import batch, indexer, schema
 from harness.store.database import connect, refresh
 from harness.store.queries import problems
 from tests.scenes import scripted
@@ -95,7 +95,7 @@ def test_an_attempt_in_two_runs_is_charged_to_the_first(home):
 
 
 def test_any_order_of_changes_gives_what_a_rebuild_gives(home, monkeypatch):
-    monkeypatch.setattr(workers, "MAX_WORKERS", 1)
+    monkeypatch.setattr(batch, "MAX_WORKERS", 1)
     monkeypatch.setattr(indexer, "BATCH_BYTES", 3000)
     chance = random.Random(7)
     for change in range(24):
