@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from harness.analysis.diagnosis import Diagnosis, check, diagnosis_of
 from harness.analysis.diagnosis.commands import Commands
-from harness.analysis.diagnosis.facts import RunFacts
+from harness.analysis.diagnosis.facts import Finding, RunFacts, grouped
 from harness.analysis.diagnosis.judged import unlike_passing
 from harness.analysis.first_wrong_call import first_wrong_call
 from harness.analysis.loading import load_turns
+from harness.analysis.timeline import Overview, overview
+from harness.analysis.transcript import Step, steps
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
+from harness.cassette.scores import RunScore
+from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.reports.trials import case_of, passing_trials, scored_trials
@@ -72,3 +77,31 @@ def _names(turns: list[Recording], home: Home) -> dict[str, str]:
         for path, runs in files.items()
         for number, run in enumerate(runs, 1)
     }
+
+
+@dataclass(frozen=True)
+class TurnReport:
+    number: int
+    overview: Overview
+    steps: list[Step]
+    scores: list[RunScore]
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class ConversationReport:
+    conversation_id: str
+    total: Overview
+    turns: list[TurnReport]
+
+
+def conversation_report(turns: list[Recording], home: Home) -> ConversationReport:
+    """A whole conversation, with each turn's findings. `turns` come from `load_turns`."""
+    findings = grouped(explain(turns[-1], home, whole=True, turns=turns).findings, lambda finding: finding.run_id)
+    reports = [
+        TurnReport(
+            number, overview(turn), [*steps(turn).values()], [*scores_of(turn).values()], findings.get(turn.id, [])
+        )
+        for number, turn in enumerate(turns, 1)
+    ]
+    return ConversationReport(turns[0].conversation_id, overview(*turns), reports)

@@ -12,8 +12,7 @@ from harness.analysis.loading import load_turns
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore
 from harness.cassette.scores_file import scores_of
-from harness.ui.loading import load, names_of
-from harness.ui.page_request import PageRequest
+from harness.ui.page_request import PageRequest, load, names_of
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,25 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from html import unescape
 from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
-from markupsafe import Markup
+from markupsafe import Markup, escape
+
+from harness.formats.base import Part, Source
 
 _MAX_CHARS = 100_000  # longer text is shown as it is
 _MARKS = re.compile(r"\*+|_+")
 _BOLD_MARK = re.compile(r"(?<![^\s(\[])\*\*(?=[^\s*/.,)])|(?<=[^\s*/(])\*\*(?![^\s.,:;!?)\]])")
 _CONTENT = re.compile(r"[^\W_]+|[^\s*`~|:()\[\]-]")  # a word, or any sign but those that rendering uses up
+
+# A citation's mark goes through the Markdown renderer as text. The comma lets a `**` just before it still close.
+_CITATION = ",\ue000{}\ue001"
+_CITATIONS = re.compile(_CITATION.format("([0-9]+)"))
 
 
 class _Markdown(MarkdownIt):
@@ -67,3 +74,30 @@ def rendered(text: str) -> Markup | None:
     has_markdown = re.search(r"<(?!/?p>)", html)
     lost = Counter(_CONTENT.findall(text)) - Counter(_CONTENT.findall(unescape(html)))  # as of a table's too long row
     return Markup(html) if has_markdown and not lost else None
+
+
+@dataclass(frozen=True)
+class Prose:
+    html: Markup
+    is_markdown: bool
+    sources: list[Source]  # mark 1 is the first
+
+
+def prose(part: Part) -> Prose:
+    """An answer with numbered marks where it cites its sources."""
+    sources: dict[tuple[str, str], Source] = {}
+    pieces, position = list[str](), 0
+    for citation in sorted(part.citations, key=lambda citation: citation.end):
+        page = citation.source.url, citation.source.title
+        sources.setdefault(page, citation.source)
+        mark = _CITATION.format(list(sources).index(page) + 1)
+        end = len(part.text[: citation.end].rstrip())  # at a line's start, a mark would undo a list item or a heading
+        if end > position or mark not in pieces[-1:]:
+            pieces += [part.text[position:end], mark]
+        position = end
+    text = "".join([*pieces, part.text[position:]])
+    markdown = rendered(text)
+    html = markdown or escape(text)
+    return Prose(
+        Markup(_CITATIONS.sub(r"<sup>[\1]</sup>", str(html))) if sources else html, bool(markdown), [*sources.values()]
+    )

@@ -19,8 +19,7 @@ from harness.core.formatting import count, dollars, duration, printable, shorten
 from harness.core.jsonio import Json, dumps
 from harness.formats.base import as_blocks, as_object
 from harness.reports.dashboards import page as dashboard_page
-from harness.ui.citations import prose
-from harness.ui.markdown import is_web_link
+from harness.ui.markdown import is_web_link, prose
 
 sql = partial(sql_of, __package__)
 

@@ -14,8 +14,7 @@ from harness.runtime.score import add_score
 from harness.store.database import connect
 from harness.store.queries import find_runs
 from harness.ui.listing import ListChoice
-from harness.ui.loading import load
-from harness.ui.page_request import PageRequest
+from harness.ui.page_request import PageRequest, load
 from harness.ui.rendering import conversation_link, run_link, sql
 
 SCORE_NAME = "review"

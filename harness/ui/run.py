@@ -1,4 +1,4 @@
-"""The pages of one run."""
+"""The pages of one run, and of the conversation that it is a turn of."""
 
 from __future__ import annotations
 
@@ -23,65 +23,89 @@ from harness.core.values import Tokens, sum_known
 from harness.formats import FORMATS
 from harness.formats.request import Settings
 from harness.reports.dashboards.panels import Panel, PanelData
-from harness.reports.explain import explain
+from harness.reports.explain import conversation_report, explain
+from harness.store.database import connect
 from harness.traffic.requests import Request
-from harness.ui.loading import names_of, of_run, version_shown
-from harness.ui.page_request import PageRequest
-from harness.ui.rendering import run_link
+from harness.ui.page_request import PageRequest, names_of, of_run, version_shown
+from harness.ui.rendering import run_link, sql
 
 STEPS_PER_PAGE = 50
 ITEMS_PER_PAGE = 25
+TURNS_PER_PAGE = 50
 MAX_BARS = 100
 
 
 @of_run
-def trace(page_request: PageRequest, run: Recording) -> web.Response:
-    frame, known = _frame(page_request, run), steps(run)
+def trace(request: PageRequest, run: Recording) -> web.Response:
+    frame, known = _frame(request, run), steps(run)
     findings = (each for each in frame["diagnosis"].findings if each.severity != "note" and each.run_id == run.id)
     blamed = (each.step for each in findings if each.step in known)
-    at = page_request.get("step") or next(blamed, next(iter(known), ""))
-    inspected = _inspection(page_request, run, _step_for(run, at)) if at else {"step": None}
-    return page_request.render("trace", **frame | inspected, spans=timeline(run))
+    at = request.get("step") or next(blamed, next(iter(known), ""))
+    inspected = _inspection(request, run, _step_for(run, at)) if at else {"step": None}
+    return request.render("trace", **frame | inspected, spans=timeline(run))
 
 
 @of_run
-def inspector(page_request: PageRequest, run: Recording) -> web.Response:
+def inspector(request: PageRequest, run: Recording) -> web.Response:
     """The part of the trace page that changes from step to step."""
-    return page_request.render(
-        "inspector", recording=run, **_inspection(page_request, run, _step_for(run, page_request.get("step")))
-    )
+    return request.render("inspector", recording=run, **_inspection(request, run, _step_for(run, request.get("step"))))
 
 
 @of_run
-def request_body(page_request: PageRequest, run: Recording) -> web.Response:
-    step = _step_for(run, page_request.get("step"))
+def request_body(request: PageRequest, run: Recording) -> web.Response:
+    step = _step_for(run, request.get("step"))
     return web.json_response(text=printable(dumps(Request.of(step.attempt.request).body(), indent=2), as_json=True))
 
 
 @of_run
-def transcript(page_request: PageRequest, run: Recording) -> web.Response:
+def transcript(request: PageRequest, run: Recording) -> web.Response:
     known = steps(run)
-    wanted = _step_for(run, page_request.get("step")).at if page_request.get("step") else None
-    pager = page_request.pager(len(known), STEPS_PER_PAGE, holding=list(known).index(wanted) if wanted else 0)
+    wanted = _step_for(run, request.get("step")).at if request.get("step") else None
+    pager = request.pager(len(known), STEPS_PER_PAGE, holding=list(known).index(wanted) if wanted else 0)
     shown = pager.of(list(known.values()))
     systems = {step.at: _settings(step).system_text for step in shown if not step.previous}
-    return page_request.render(
-        "transcript", **_frame(page_request, run), steps=shown, wanted=wanted, systems=systems, pager=pager
+    return request.render(
+        "transcript", **_frame(request, run), steps=shown, wanted=wanted, systems=systems, pager=pager
     )
 
 
 @of_run
-def cost(page_request: PageRequest, run: Recording) -> web.Response:
-    analysis = run_cost(run, turn_before(run, page_request.home))
-    pager = page_request.pager(len(analysis.items), ITEMS_PER_PAGE)
-    return page_request.render(
+def cost(request: PageRequest, run: Recording) -> web.Response:
+    analysis = run_cost(run, turn_before(run, request.home))
+    pager = request.pager(len(analysis.items), ITEMS_PER_PAGE)
+    return request.render(
         "cost",
-        **_frame(page_request, run),
+        **_frame(request, run),
         by_step=_by_step([step for step in steps(run).values() if not step.copied]),
         items=pager.of(analysis.items),
-        link_to_step=lambda _, row, index: None if index else run_link(page_request.get("run"), row[0]),
+        link_to_step=lambda _, row, index: None if index else run_link(request.get("run"), row[0]),
         misses=analysis.cache_misses,
         pager=pager,
+    )
+
+
+@of_run
+def conversation(request: PageRequest, run: Recording) -> web.Response:
+    """Any turn's id names it. A conversation's own id is that of its first turn."""
+    turns = load_turns(run, request.home)
+    report = conversation_report(turns, request.home)
+    asked = request.get("turn")
+    wanted = next((each.number for each in report.turns if str(each.number) == asked), None)
+    pager = request.pager(len(turns), TURNS_PER_PAGE, holding=(wanted or turn_number(run, turns)) - 1)
+    with connect(request.home) as db:
+        shown = {"conversation_id": run.conversation_id, "shown": [turn.id for turn in turns]}
+        branches = db.execute(sql("other_branches"), shown).fetchall()
+    return request.render(
+        "conversation",
+        report=report,
+        turns=pager.of(list(zip(report.turns, turns, strict=True))),
+        names=names_of(turns, request.home, request.get("run")),
+        numbers={turn.id: number for number, turn in enumerate(turns, 1)},
+        last=turns[-1],
+        branches=branches,
+        wanted=wanted,
+        pager=pager,
+        version=version_shown(turns[-1]),
     )
 
 
@@ -119,34 +143,34 @@ def _settings(step: Step) -> Settings:
     return FORMATS[step.attempt.request.api].settings(step.attempt.request.params.value)
 
 
-def _frame(page_request: PageRequest, run: Recording) -> dict[str, Any]:
+def _frame(request: PageRequest, run: Recording) -> dict[str, Any]:
     """What every page of a run shows at its top."""
-    turns = load_turns(run, page_request.home)
+    turns = load_turns(run, request.home)
     return {
-        "name": page_request.get("run"),
+        "name": request.get("run"),
         "run": overview(run),
         "recording": run,
-        "diagnosis": explain(run, page_request.home, name=page_request.get("run"), turns=turns),
+        "diagnosis": explain(run, request.home, name=request.get("run"), turns=turns),
         "turns": turns,
         "turn": turn_number(run, turns),
-        "names": names_of(turns, page_request.home, page_request.get("run")),
+        "names": names_of(turns, request.home, request.get("run")),
         "version": version_shown(run),
     }
 
 
-def _inspection(page_request: PageRequest, run: Recording, step: Step) -> dict[str, Any]:
-    request, order = step.attempt.request, list(steps(run))
-    view = page_request.get("view") if page_request.get("view") in ("sent", "changes") else "step"
+def _inspection(request: PageRequest, run: Recording, step: Step) -> dict[str, Any]:
+    sent, order = step.attempt.request, list(steps(run))
+    view = request.get("view") if request.get("view") in ("sent", "changes") else "step"
     before = step.previous.attempt.request if step.previous and view != "sent" else None
-    position, commands = order.index(step.at), Commands.of(run, page_request.home, page_request.get("run"))
+    position, commands = order.index(step.at), Commands.of(run, request.home, request.get("run"))
     return {
-        "name": page_request.get("run"),
+        "name": request.get("run"),
         "step": step,
         "view": view,
         "earlier": order[position - 1] if position else None,
         "later": order[position + 1] if position + 1 < len(order) else None,
         "settings": _settings(step),
-        "change": request_change(before, request),
-        "format": FORMATS[request.api],
+        "change": request_change(before, sent),
+        "format": FORMATS[sent.api],
         "suggestions": [commands.fork(step.at, "Go live from this step"), commands.keep()],
     }

@@ -13,8 +13,8 @@ from aiohttp import web
 from harness.core.errors import CassetteError, HarnessError, SetupError
 from harness.core.home import Home
 from harness.reports.dashboards.page import TEMPLATES
-from harness.ui import comparing, conversation, guard, listing, loading, quality, queries, reviewing, run
-from harness.ui.page_request import Page, PageRequest
+from harness.ui import comparing, guard, listing, quality, queries, reviewing, run
+from harness.ui.page_request import Page, PageRequest, run_version
 
 HOST = "127.0.0.1"
 _MAX_ADDRESS_BYTES = 2**18  # the console's address holds its query
@@ -27,9 +27,9 @@ _PAGES: dict[str, Page] = {
     "/runs/{run}/cost": run.cost,
     "/runs/{run}/inspector": run.inspector,
     "/runs/{run}/request.json": run.request_body,
-    "/runs/{run}/version": loading.version,
+    "/runs/{run}/version": run_version,
     "/runs/{run}/next": reviewing.next_unscored,
-    "/conversations/{run}": conversation.conversation,
+    "/conversations/{run}": run.conversation,
     "/quality": quality.page,
     "/compare": comparing.compare,
     "/dashboards": queries.dashboard,

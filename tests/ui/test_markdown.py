@@ -4,7 +4,7 @@ import re
 import pytest
 
 from harness.formats.base import Citation, Part, Source
-from harness.ui.citations import prose
+from harness.ui.markdown import prose
 
 
 def shown(text):

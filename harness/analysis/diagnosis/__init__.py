@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from harness.analysis.diagnosis import context, endings, history, judged, replies, tools
+from harness.analysis.diagnosis import endings, judged, replies, requests, tools
 from harness.analysis.diagnosis.commands import Commands
 from harness.analysis.diagnosis.facts import Finding, RunFacts
 from harness.cassette.recording import Recording
@@ -17,8 +17,8 @@ from harness.core.values import Status
 
 # Among findings of one severity, causes come before their symptoms.
 _CHECKS = (
-    history.malformed,
-    context.overflow,
+    requests.malformed_history,
+    requests.overflow,
     tools.answered_blind,
     tools.errors,
     tools.text_errors,
@@ -32,8 +32,8 @@ _CHECKS = (
     endings.superseded,
     endings.limits,
     replies.empty_answer,
-    context.growth,
-    context.compaction,
+    requests.growth,
+    requests.compaction,
     tools.cut_results,
 )
 _SEVERITIES = ("error", "warning", "note")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from harness.analysis.diagnosis.facts import Finding, RunFacts, Severity, grouped, times
-from harness.analysis.diagnosis.history import is_about_history
+from harness.analysis.diagnosis.requests import is_about_history
 from harness.analysis.transcript import Step, reply_parts, signature
 from harness.core.formatting import shorten
 from harness.core.values import Failure
