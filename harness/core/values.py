@@ -117,6 +117,10 @@ class Tokens(Value, frozen=True):
     def total(self) -> int:
         return self.all_input + (self.output or 0)
 
+    def counts(self) -> dict[str, int | None]:
+        """Under the names that SQL columns and log lines share."""
+        return {f"{bucket}_tokens": getattr(self, bucket) for bucket in Tokens.__struct_fields__}
+
 
 class Charge(Tokens, frozen=True):
     """What one model billed within a call. A call has several if it ran several iterations on the server."""

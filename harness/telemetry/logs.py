@@ -117,10 +117,4 @@ def _line(event: ev.Event, span: Span) -> tuple[str, bool, Json] | None:
 
 
 def _spend(tokens: Tokens, cost_usd: float | None) -> Json:
-    return {
-        "input_tokens": tokens.input,
-        "cache_read_tokens": tokens.cache_read,
-        "cache_write_tokens": tokens.cache_write,
-        "output_tokens": tokens.output,
-        "cost_usd": cost_usd,
-    }
+    return {**tokens.counts(), "cost_usd": cost_usd}

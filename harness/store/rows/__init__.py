@@ -18,7 +18,7 @@ from harness.core.jsonio import fingerprint
 from harness.formats import FORMATS
 from harness.formats.base import as_text
 from harness.store.rows.calls import model_calls, server_tool_calls, tool_calls
-from harness.store.rows.cells import Row, Rows, json_text, moment, place, rounded, token_counts
+from harness.store.rows.cells import Row, Rows, json_text, moment, place, rounded
 from harness.telemetry.spans import MOMENTS, SpanTree
 
 _DECISIONS = MOMENTS | ev.RunResumed
@@ -65,7 +65,7 @@ def _runs(run: Recording) -> Iterator[Row]:
         "model_calls": len(run.spent),
         "tool_calls": len(tools),
         "tool_errors": sum(bool(attempt.finish and attempt.finish.result.error) for attempt in tools),
-        **token_counts(run.tokens),
+        **run.tokens.counts(),
         "cost_usd": run.cost_usd,
         "unpriced_calls": run.unpriced_calls,
         "prompt": as_text(started.prompt),

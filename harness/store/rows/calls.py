@@ -10,7 +10,7 @@ from harness.core import address
 from harness.core.values import Charge
 from harness.formats import FORMATS
 from harness.formats.base import as_text
-from harness.store.rows.cells import Row, json_text, moment, place, rounded, token_counts
+from harness.store.rows.cells import Row, json_text, moment, place, rounded
 
 
 def model_calls(run: Recording) -> Iterator[Row]:
@@ -38,7 +38,7 @@ def model_calls(run: Recording) -> Iterator[Row]:
             "error": failure and failure.kind,
             "error_message": failure and failure.message,
             "http_status": failure and failure.status,
-            **token_counts(attempt.tokens),
+            **attempt.tokens.counts(),
             "cache_write_1h_tokens": sum(charge.cache_write_1h for charge in charges) if charges else None,
             "searches": sum(charge.searches for charge in charges) if charges else None,
             **_costs(attempt.cost_usd, charges),

@@ -8,7 +8,6 @@ from typing import Any
 
 from harness.core import address
 from harness.core.jsonio import encode
-from harness.core.values import Tokens
 
 Row = dict[str, Any]
 Rows = dict[str, Iterable[Row]]  # by table
@@ -20,15 +19,6 @@ def moment(unix_seconds: float) -> datetime:
 
 def place(at: str) -> Row:
     return {"step": address.step_number(at) if at else None, "path": at}
-
-
-def token_counts(tokens: Tokens) -> Row:
-    return {
-        "input_tokens": tokens.input,
-        "cache_read_tokens": tokens.cache_read,
-        "cache_write_tokens": tokens.cache_write,
-        "output_tokens": tokens.output,
-    }
 
 
 def json_text(value: Any) -> str | None:
