@@ -54,12 +54,12 @@ class Step:
 
     @property
     def tools(self) -> list[ToolAttempt]:
-        """In call order, retries too."""
+        """Every attempt at its tool calls, in call order."""
         return [attempt for call in self.recorded_calls for attempt in call.attempts]
 
     @property
     def calls(self) -> list[ToolCall]:
-        """Also those that never started."""
+        """The tool calls that the model asked for, including those that never started."""
         return self.turn.calls if self.turn else []
 
     @property
@@ -172,17 +172,17 @@ def signature(call: ToolCall, width: int = 100) -> str:
 
 
 def is_incomplete(attempt: ModelAttempt) -> bool:
-    """Its stream ended before the final count, so it cost more than is known."""
+    """Whether the stream ended before the final count, so that the attempt cost more than is known."""
     return bool(attempt.result and attempt.result.usage_incomplete)
 
 
 def is_stated(attempt: ModelAttempt) -> bool:
-    """Its cost is the provider's own figure."""
+    """Whether the attempt's cost is the provider's own figure."""
     return bool(attempt.result and any(charge.stated_usd is not None for charge in attempt.result.charges))
 
 
 def reply_parts(attempt: ModelAttempt) -> list[Part]:
-    """Of a failed attempt, as much as arrived."""
+    """The reply's parts. For a failed attempt, those that arrived."""
     result = attempt.result
     return FORMATS[attempt.request.api].readable_parts(result.message, result.envelope) if result else []
 

@@ -33,12 +33,12 @@ class Received:
 
 
 def fullness(run: Recording) -> tuple[object, ...]:
-    """Of a run's copies, the one with the greatest is the run."""
+    """A sort key for the copies of a run. The run's id finds the copy that sorts last."""
     return run.status == "completed", len(run.events), run.events[-1].time
 
 
 def joined(run: Recording, other: Recording) -> Recording:
-    """For totals: with what only `other` did, as if it had been resumed that way first and this way after."""
+    """`run` with the events that only `other` has, put in where the two part, so that totals count both."""
     if not _went_on_twice(run, other):
         return run
     ours, theirs = _keys([run]), _keys([other])
@@ -72,7 +72,7 @@ def receive(home: Home, runs: Sequence[Recording], data: bytes | None = None) ->
 
 
 def receive_scores(home: Home, records: Sequence[ScoreRecord]) -> int:
-    """Says how many were new. Those of a run that is not here are left out, with a warning."""
+    """Store scores, and return how many were new. Those of a run that is not here are left out, with a warning."""
     cassettes = {run_id: cassette_of(run_id, home) for run_id in {record.run_id for record in records}}
     by_cassette: dict[Path | None, list[ScoreRecord]] = {}
     for record in records:
@@ -83,7 +83,7 @@ def receive_scores(home: Home, records: Sequence[ScoreRecord]) -> int:
 
 
 def _key(event: Event) -> tuple[object, ...]:
-    """The same in every copy, whatever was masked in one."""
+    """Identifies an event in every copy of its run, whatever was masked in one."""
     return event.run_id, event.type, event.at, getattr(event, "id", None) or event.time
 
 

@@ -51,7 +51,7 @@ class Claim:
 
 
 def call_key(events: Sequence[Event], at: str) -> str:
-    """The same for all copies of a call, since a copied reply keeps its id."""
+    """Identifies a call in all its copies, since a copied reply keeps its id."""
     replies = (each for each in reversed(events) if isinstance(each, ModelReplied) and each.at == address.parent(at))
     return fingerprint([next(replies, ModelReplied(None, id=events[0].run_id)).id, at])
 

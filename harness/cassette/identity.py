@@ -41,7 +41,7 @@ def suffix(value: str, home: Home) -> str:
 
 
 def known_suffix(value: str, home: Home) -> str | None:
-    """`suffix` for a search, which must make no key. Without a key, nothing was stored under one."""
+    """The suffix to search for, or None if the home has no key. A search must not make one."""
     return suffix(value, home) if _known_key(home) else None
 
 

@@ -55,7 +55,7 @@ class Cassette:
             self._events_of(next(reversed(self.by_id))).append(event)
 
     def hand_out(self, *, being_written: bool = False) -> Cassette:
-        """From now on its Recordings stay as they are, and a run that grows gets a new one."""
+        """Freeze the Recordings, since callers now hold them. A run that grows later gets a new Recording."""
         self._growing.clear()
         for run in self.by_id.values():
             run.being_written = being_written
@@ -69,7 +69,7 @@ class Cassette:
 
 
 def read(path: Path, known: Callable[[BinaryIO], Cassette | None] = lambda file: None) -> Cassette:
-    """`known` gives what was read of this file before."""
+    """`known` may return what was read of this file before, so that only the rest is parsed."""
     try:
         with path.open("rb", buffering=2**18) as file:
             # Asked first, so that a run which ends meanwhile is never taken for killed.
@@ -141,7 +141,7 @@ def _check_header(line: bytes, path: Path) -> None:
 def _turn_before(started: RunStarted, runs: dict[str, Recording]) -> Recording | None:
     if started.after_run_id or not started.conversation_id:
         return runs.get(started.after_run_id or "")
-    # The first release did not name it. It is the turn that ended with this history, or else the latest.
+    # The first release did not name the turn before. Take the one that ended with this history, or else the latest.
     latest = None
     for run in reversed(runs.values()):
         if run.conversation_id == started.conversation_id:

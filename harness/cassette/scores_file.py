@@ -45,17 +45,17 @@ def trunk_name(stem: str) -> str:
 
 
 def scores_of(run: Recording) -> dict[str, RunScore]:
-    """By name, as they are now. Those that could not be given are included, without a value."""
+    """The run's current scores, by name. A score that could not be given is included, without a value."""
     return combine(records_of(run))
 
 
 def records_of(run: Recording) -> Sequence[ScoreRecord]:
-    """With those that were since replaced."""
+    """Every score that the run was given, including those that were since replaced."""
     return records_beside(run.path).get(run.id, ()) if run.path else ()
 
 
 def records_beside(cassette: Path) -> Mapping[str, Sequence[ScoreRecord]]:
-    """By run id."""
+    """The scores of all the runs in a cassette, by run id."""
     path = scores_path(cassette)
     try:
         status = path.stat()
@@ -90,7 +90,7 @@ def parse(data: bytes, source: object) -> list[ScoreRecord]:
 
 
 def append(cassette: Path, record: ScoreRecord) -> ScoreRecord:
-    """Returns it with its time, which is after that of the line before even if the clock has stepped back."""
+    """Returns the record with its time, which is after that of the line before even if the clock has stepped back."""
     with _appending(cassette) as file:
         last = _LAST_TIME.search(_tail(file))
         record = structs.replace(record, time=round(max(time.time(), float(last[1]) + 2e-6 if last else 0), 6))
@@ -99,7 +99,7 @@ def append(cassette: Path, record: ScoreRecord) -> ScoreRecord:
 
 
 def merge(cassette: Path, records: Sequence[ScoreRecord]) -> int:
-    """Add those that the file lacks, and say how many."""
+    """Add the records that the file lacks, and return how many those were."""
     if not records:
         return 0
     with _appending(cassette) as file:
@@ -111,12 +111,12 @@ def merge(cassette: Path, records: Sequence[ScoreRecord]) -> int:
 
 
 def _identity(record: ScoreRecord) -> object:
-    """The same in a copy that was masked further, where `who` would otherwise count as another scorer."""
+    """Leaves `who` out, since in a copy that was masked further it would count as another scorer."""
     return (record.run_id, record.name, record.time) if record.time else record
 
 
 def replace(cassette: Path, records: Sequence[ScoreRecord]) -> None:
-    """For a cassette that has just been written whole. Without records there is no file."""
+    """Rewrite the scores of a cassette that has just been written whole. Without records there is no file."""
     path = scores_path(cassette)
     try:
         if records:

@@ -45,7 +45,7 @@ class Seal:
 
 
 def unseal(run_id: str, home: Home) -> list[Event]:
-    """Leaves out a line that is torn, or that another key sealed."""
+    """The run's original events, without any line that is torn or that another key sealed."""
     if not (seal_key() and (path := home.sealed / run_id).is_file()):
         return []
     from cryptography.fernet import InvalidToken

@@ -59,7 +59,7 @@ class Writer:
                 if self._remembers:
                     self.before.add(event)
             except (OSError, ValueError, TypeError) as error:
-                # Later lines would refer to this one, so there can be none.
+                # Later lines would refer to the one that failed, so nothing more may be written.
                 self._broken = self._cannot_write(error)
                 raise self._broken from None
 
@@ -110,7 +110,7 @@ class Writer:
             self._append(HEADER)
         elif os.pread(self._fd, 1, before.size - 1) != b"\n":
             self._append(b"\n")
-            before.lines -= 1  # that only ended one
+            before.lines -= 1  # the newline ended the last line, and began no new one
 
     def _append(self, data: bytes) -> None:
         self.before.size, self.before.lines = self.before.size + len(data), self.before.lines + 1

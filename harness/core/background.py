@@ -27,7 +27,7 @@ _lock = threading.Lock()
 
 
 def wait_for(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Carries context variables along. Ctrl-C cancels the coroutine, and is raised once that has ended."""
+    """Run the coroutine with the caller's context variables. Ctrl-C cancels it, and is raised once it has ended."""
     if threading.current_thread() is _thread:
         coroutine.close()
         raise SetupError("This would block the event loop that it needs. In async code, use `await agent.arun(...)`.")
@@ -73,7 +73,7 @@ def _serve(loop: asyncio.AbstractEventLoop) -> None:
 
 @atexit.register
 def _close_clients() -> None:
-    """They are closed with the loop's generators, and aiohttp complains of any that are left open."""
+    """HTTP clients close with the loop's async generators, and aiohttp complains of any that are left open."""
     if _loop:
         wait([asyncio.run_coroutine_threadsafe(_loop.shutdown_asyncgens(), _loop)], timeout=1)
 

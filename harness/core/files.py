@@ -39,7 +39,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 
 def create_once(path: Path, data: bytes) -> None:
-    """Unless it exists. Of several processes the first wins, and none sees the file half written."""
+    """Write the file unless it exists. Of several processes the first wins, and none sees the file half written."""
     draft = path.with_name(f".{new_id()}.draft")
     try:
         with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o640), "wb") as file:

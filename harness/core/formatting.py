@@ -39,7 +39,7 @@ def dollars(amount: float | None, unpriced_calls: int = 0) -> str:
 
 
 def duration(milliseconds: float | None) -> str:
-    """In the two largest units that it fills."""
+    """As in "250 ms", "1.5 s" or "2 h 5 min"."""
     if milliseconds is None:
         return "unfinished"
     if milliseconds < 1000:

@@ -43,7 +43,7 @@ class History:
         return [node.message for node in self.nodes(skip)]
 
     def encoded(self) -> list[bytes]:
-        """Each message as JSON. It takes these over from the history that it grew from."""
+        """Each message as JSON. The list moves here from the history that this one grew from, so only one is kept."""
         known = self
         while not (earlier := known._encoded) and known.parent is not None:
             known = known.parent

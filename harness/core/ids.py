@@ -12,7 +12,7 @@ def new_run_id() -> str:
 
 
 def new_id() -> str:
-    """For an attempt or a span."""
+    """16 random hex digits, for an attempt, a span or a file name."""
     return secrets.token_hex(8)
 
 

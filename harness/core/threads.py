@@ -38,7 +38,7 @@ def _serve(inbox: _Inbox) -> None:
 
 
 def _work(inbox: _Inbox, function: Callable[[], Any], future: asyncio.Future[Any]) -> bool:
-    """Whether the thread stays. It is idle before its result is known, so that the next call finds it."""
+    """Returns whether the thread stays. It is listed as idle before its result is set, so the next call finds it."""
     try:
         settle = partial(future.set_result, function())
     except BaseException as error:

@@ -39,7 +39,7 @@ def causes(db: DuckDBPyConnection, home: Home, read_only: Sequence[str] = ()) ->
 
 
 def _wrong_calls(trials: list[ScoredTrial], home: Home, read_only: Sequence[str]) -> Iterator[dict[str, str]]:
-    """Of one case's failing trials."""
+    """The first wrong call of each failing trial of one case."""
     for failed, failing in grouped((each for each in trials if each.failed), lambda e: frozenset(e.failed)).items():
         passing = [trial.turns(home) for trial in passing_trials(trials, set(failed))]
         for trial in failing if passing else ():

@@ -34,9 +34,9 @@ def explain(
     against: Recording | None = None,
     read_only: Sequence[str] = (),
 ) -> Diagnosis:
-    """`name` and `always_home` are as in `Commands.of`. Give the conversation's `turns` if they are loaded already.
+    """Suggested commands call the run `name`, and have `--home` if `always_home`.
 
-    Only a trial with a failed score opens the index.
+    Give the conversation's `turns` if they are loaded already. Only a trial with a failed score opens the index.
     """
     turns = turns or load_turns(run, home)
     names = _names(turns, home) | ({run.id: name} if name else {})

@@ -41,12 +41,12 @@ class Destination(Protocol):
         """None if there is no such file."""
 
     def put(self, key: str, data: bytes) -> None:
-        """Nobody sees a part of it."""
+        """The file appears whole or not at all."""
 
     def remove_all(self, prefix: str) -> None: ...
 
     def merge(self, key: str, merge: Merge) -> bool:
-        """Says whether it wrote. No write of another machine is lost, so `merge` may be called several times."""
+        """Returns whether it wrote. No write of another machine is lost, so `merge` may be called several times."""
 
 
 def open_destination(url: str) -> Destination:
@@ -82,7 +82,7 @@ class Folder:
             write_whole(self.root / key, data)
 
     def append(self, key: str, length: int, data: bytes) -> bool:
-        """Only if the file has that length now. Says whether it had."""
+        """Append only if the file is `length` bytes long, and return whether it was."""
         with self._explaining(), suppress(FileNotFoundError), (self.root / key).open("r+b") as file:
             if file.seek(0, os.SEEK_END) == length:
                 file.write(data)

@@ -27,7 +27,7 @@ QUIET_SECONDS = 3600.0
 _OPEN = "open-"
 
 
-class _Progress(msgspec.Struct):
+class _Arrival(msgspec.Struct):
     """How much of a file has arrived. The inode tells a file that grew from one that was replaced."""
 
     url: str
@@ -36,7 +36,7 @@ class _Progress(msgspec.Struct):
 
 
 def add(home: Home, name: str, *, is_open: bool = False) -> None:
-    """A mark of its own each time, since an upload that is under way may have read the file already.
+    """Mark a file as unsent. Each call makes a new mark, since an upload under way may have read the file already.
 
     The mark of an open cassette counts once its writer is gone, so that a killed run is shipped too.
     """
@@ -76,22 +76,22 @@ def unfinished(home: Home) -> set[str]:
 def send(home: Home, destination: Destination, url: str, *, flush: bool) -> None:
     """After a `flush`, every file is whole under its own name."""
     with _only_sender(home) as prefix:
-        sender = _Sender(home, destination, url, prefix)
+        uploader = _Uploader(home, destination, url, prefix)
         for name, marks in unsent(home).items():
-            sender.send(name, whole=flush)
+            uploader.send(name, whole=flush)
             for mark in marks:
                 mark.unlink(missing_ok=True)
         if flush:
-            sender.join_parts(quiet_seconds=-math.inf)
+            uploader.join_parts(quiet_seconds=-math.inf)
 
 
 def tidy(home: Home, destination: Destination, url: str) -> None:
-    """Finish with the files that have been quiet for long."""
+    """Replace the parts of each file that has been quiet for long with the whole file."""
     with _only_sender(home) as prefix:
-        _Sender(home, destination, url, prefix).join_parts(QUIET_SECONDS)
+        _Uploader(home, destination, url, prefix).join_parts(QUIET_SECONDS)
 
 
-class _Sender:
+class _Uploader:
     def __init__(self, home: Home, destination: Destination, url: str, prefix: str) -> None:
         self.home, self.destination, self.url, self.prefix = home, destination, url, prefix
         self.progress = home.prepare(_folder(home) / "progress")
@@ -108,7 +108,7 @@ class _Sender:
             if not (start and self._extend(name, start, lines, whole)):
                 start, lines = 0, _lines_from(file, 0) if start else lines
                 self._put_whole(name, lines)
-        (self.progress / name).write_bytes(msgspec.json.encode(_Progress(self.url, inode, start + len(lines))))
+        (self.progress / name).write_bytes(msgspec.json.encode(_Arrival(self.url, inode, start + len(lines))))
 
     def join_parts(self, quiet_seconds: float) -> None:
         for mark in _untouched(self.in_parts, quiet_seconds):
@@ -144,8 +144,8 @@ def _only_sender(home: Home) -> Iterator[str]:
 
 def _arrived(home: Home, name: str, url: str, inode: int) -> int:
     with suppress(OSError, ValueError):
-        progress = msgspec.json.decode((_folder(home) / "progress" / name).read_bytes(), type=_Progress)
-        return progress.length if (progress.url, progress.inode) == (url, inode) else 0
+        arrival = msgspec.json.decode((_folder(home) / "progress" / name).read_bytes(), type=_Arrival)
+        return arrival.length if (arrival.url, arrival.inode) == (url, inode) else 0
     return 0
 
 

@@ -50,7 +50,7 @@ class Upload:
 
 
 def uploads_in(source: Destination) -> list[Upload]:
-    """In the order of their keys."""
+    """The shipped files with their parts, in the order of their keys."""
     found = [(key, entry) for entry in sorted(source.entries()) if (key := _KEY.fullmatch(entry.key))]
     uploads = {entry.key: Upload(entry.key, entry.modified) for key, entry in found if not key["part"]}
     for key, entry in found:

@@ -60,7 +60,7 @@ def _open_in_turn(indexer: Indexer, lock: TextIO) -> DuckDBPyConnection:
     lock.seek(0)
     reader, stale = _inspect(indexer, path, trusted=lock.read() == _seal(path))
     if stale is None:
-        # It goes in place empty, so that a long build which is stopped keeps its work.
+        # The new database goes in place while still empty, so that a long build which is stopped keeps its work.
         with _replacing(path) as db:
             indexer.create(db)
             stale = indexer.stale(db)
@@ -188,7 +188,7 @@ def _retry(attempt: Callable[[], T], seconds: float) -> T:
 
 
 def _seal(path: Path) -> str:
-    """The same for as long as the database is as we left it."""
+    """Text that stays the same for as long as the database is as we left it."""
     statuses = (file.stat() for file in (path, _log_of(path)) if file.exists())
     return " ".join(f"{status.st_size} {status.st_ctime_ns}" for status in statuses)
 

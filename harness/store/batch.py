@@ -148,6 +148,6 @@ def _exit_with_parent() -> None:
 
 
 def _read(reader: BatchReader, names: list[str]) -> tuple[Batch, list[str]]:
-    """With its warnings, which belong to the parent's logger."""
+    """In a child process: the batch, and its warnings for the parent to log."""
     log.handlers = [held := BufferingHandler(sys.maxsize)]
     return reader.read(names), [record.getMessage() for record in held.buffer]

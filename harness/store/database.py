@@ -26,10 +26,10 @@ def connect(home: Home | str | os.PathLike[str] | None = None) -> DuckDBPyConnec
     from harness.store.queries import problems
 
     db = _open(home if isinstance(home, Home) else Home.find(home), wait=True)
-    left_out = problems(db)
-    for problem in left_out[:_PROBLEMS_SHOWN]:
+    unreadable = problems(db)
+    for problem in unreadable[:_PROBLEMS_SHOWN]:
         log.warning(printable(f"Left out of the index: {problem}"))
-    if more := left_out[_PROBLEMS_SHOWN:]:
+    if more := unreadable[_PROBLEMS_SHOWN:]:
         log.warning(f"Left out of the index: {count(len(more), 'more cassette')}.")
     return db
 

@@ -22,7 +22,7 @@ class File:
     problem: str | None = None
 
     def ids(self) -> list[tuple[str, bool]]:
-        """Of its runs and the attempts that they sent, each with whether it is a run's."""
+        """The ids of its runs and of the attempts that they sent, each with whether it is a run's id."""
         return [(run.id, True) for run in self.runs] + [(a.request.id, False) for run in self.runs for a in run.spent]
 
 
@@ -58,7 +58,7 @@ def change_token(home: Home) -> str:
 
 
 def look_at(home: Home, name: str) -> File | None:
-    """Without reading it. None if it is gone."""
+    """The file's stamp, without its runs. None if the file is gone."""
     try:
         statuses = [(home.runs / name).stat()]
     except OSError:
@@ -69,7 +69,7 @@ def look_at(home: Home, name: str) -> File | None:
 
 
 def load(home: Home, name: str) -> File | None:
-    """It is stamped first, so that whatever is appended from then on counts as a change."""
+    """The file is stamped before it is read, so that whatever is appended meanwhile counts as a change."""
     if file := look_at(home, name):
         try:
             scores_file.records_beside(home.runs / name)

@@ -47,10 +47,10 @@ def export(db: DuckDBPyConnection, home: Home, url: str) -> Exported:
     with tempfile.TemporaryDirectory() as scratch:
         for part in counted(unlisted, "Adding new columns to hours"):
             with _explaining(part, url):
-                _Part(db, destination, Path(scratch), part).add_columns(exported)
+                _Hour(db, destination, Path(scratch), part).add_columns(exported)
         for part in counted(due, "Exporting hours"):
             with _explaining(part, url):
-                _Part(db, destination, Path(scratch), part).export(exported, is_there=part in before)
+                _Hour(db, destination, Path(scratch), part).export(exported, is_there=part in before)
     if done := {*unlisted, *due} - listed:
         destination.merge(list_key, lambda there: "\n".join(sorted(_lines(there) | done)).encode())
     after = _versions(destination) if due or unlisted else before
@@ -60,7 +60,7 @@ def export(db: DuckDBPyConnection, home: Home, url: str) -> Exported:
 
 
 @dataclass
-class _Part:
+class _Hour:
     db: DuckDBPyConnection
     destination: Destination
     scratch: Path

@@ -1,4 +1,8 @@
-"""A counter on stderr for a job that turns out to be long."""
+"""A counter on stderr for a job that turns out to be long.
+
+It runs inside users' programs, and must reach logs too. rich draws no bar into a log until the job has ended. tqdm
+settles multiprocessing's start method, so that the program's own `set_start_method` then raises.
+"""
 
 from __future__ import annotations
 

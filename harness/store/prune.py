@@ -30,7 +30,7 @@ class Candidate:
     status: str
     is_waiting: bool
     owner: str | None  # the run that it goes with, as a judge's run or one that a tool started
-    spared: str | None = None  # why
+    spared: str | None = None  # why it stays
 
 
 @dataclass
@@ -40,7 +40,7 @@ class PrunePlan:
 
 
 def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict[str, str], *, ship: bool) -> PrunePlan:
-    """With `ship`, what has not reached the destination is sent first."""
+    """Which runs go, and why the others stay. With `ship`, what has not reached the destination is sent first."""
     query = schema.sql("prunable").format(matching_runs=schema.sql("matching_runs"))
     rows = db.execute(query, RunFilter(tags=tags).parameters() | {"cutoff": cutoff}).fetchall()
     runs = {row[0]: Candidate(*row) for row in rows}
@@ -67,7 +67,7 @@ def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict
     return PrunePlan(runs, sorted(files, reverse=True))  # a branch before its trunk, whose scores it shares
 
 
-def carry_out(db: DuckDBPyConnection, doomed: PrunePlan, home: Home) -> None:
+def remove(db: DuckDBPyConnection, doomed: PrunePlan, home: Home) -> None:
     if doomed.files:
         pruned_spend.save(db, home, [run_id for _, _, run_ids in doomed.files for run_id in run_ids])
         try:
@@ -81,7 +81,7 @@ def _remove_all(doomed: PrunePlan, home: Home) -> None:
         try:
             if any(doomed.runs[run_id].spared for run_id in run_ids):  # another copy of it was in use
                 raise BlockingIOError
-            _remove(home, name, stamp, run_ids)
+            _remove_cassette(home, name, stamp, run_ids)
         except BlockingIOError:
             for run_id in run_ids:
                 doomed.runs[run_id].spared = "in use"
@@ -91,7 +91,7 @@ def _remove_all(doomed: PrunePlan, home: Home) -> None:
             raise CassetteError(f"Cannot remove {error.filename}: {error.strerror}.") from None
 
 
-def _remove(home: Home, name: str, stamp: int, run_ids: list[str]) -> None:
+def _remove_cassette(home: Home, name: str, stamp: int, run_ids: list[str]) -> None:
     """The cassette goes last, so that pruning again finishes what was interrupted."""
     path = home.runs / name
     with path.open("rb") as file, locked(file, patience=0):
@@ -108,7 +108,7 @@ def _remove(home: Home, name: str, stamp: int, run_ids: list[str]) -> None:
 
 
 def _is_settled_in_copies(run_id: str, home: Home) -> bool:
-    """Such a run still says that it waits, though nothing is left to decide in it."""
+    """Whether each of its waiting calls was settled in another cassette. The run itself still says that it waits."""
     run = by_whole_id(run_id, home)
     if run is None or not run.held_calls:
         return False

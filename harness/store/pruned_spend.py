@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def save(db: DuckDBPyConnection, home: Home, run_ids: list[str]) -> None:
-    """Before the runs go. A run that stays after all is not counted twice."""
+    """Call this before the runs are removed. A run that stays after all is not counted twice."""
     with replacing(home.prepare(_folder(home)) / f"{new_id()}.parquet") as draft:
         db.execute(schema.sql("save_pruned_calls").format(file=schema.literal(draft)), {"run_ids": run_ids})
 

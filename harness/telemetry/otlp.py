@@ -19,7 +19,7 @@ _BATCH = 256
 
 
 def export_spans(run: Recording) -> int:
-    """To where the OTEL_EXPORTER_OTLP_ variables say. Returns the number of spans."""
+    """Send the spans to where the OTEL_EXPORTER_OTLP_ variables say, and return their number."""
     resource, last_seen = otel_providers.resource(), max(event.time for event in run.events)
     try:
         spans = [_readable(span, run, resource, last_seen) for span in SpanTree(run.events).spans]

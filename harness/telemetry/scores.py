@@ -23,7 +23,7 @@ def emit_score(
     who: str | None = None,
     at: str | None = None,
 ) -> None:
-    """Give it masked values. A comment may quote the transcript, so it is exported only where content is."""
+    """The caller has masked the values. A comment may quote the transcript, so it is exported only where content is."""
     try:
         attributes = conventions.of_score(name, value, passed, comment if content_is_wanted() else "", who, at)
         emit_event(conventions.SCORE_EVENT, run.trace_id, run.span_id, attributes | conventions.of_run(run))

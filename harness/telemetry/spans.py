@@ -66,7 +66,10 @@ class Span:
 
 
 class SpanTree:
-    """Takes one run's events in order, so that it serves a run that is under way."""
+    """Takes one run's events in order, so that it serves a run that is under way.
+
+    It looks up only the spans that are still open. A `Recording` is a snapshot, and would be built anew for each event.
+    """
 
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.spans: list[Span] = []  # the first is the run's own
@@ -108,7 +111,7 @@ class SpanTree:
                 span = self._agents.pop(event.at)
                 totals = span.tokens, span.cost_usd, span.unpriced_calls
                 return _close(span, event, conventions.of_agent_end(event, *totals))
-            case ev.RunEnded() if self._run:  # it had ended as waiting, and a later turn superseded it
+            case ev.RunEnded() if self._run:  # the run had ended as waiting, and a later turn superseded it
                 self._run.attributes |= {"harness.status": event.status, "harness.reason": event.reason}
                 return self._run
             case ev.SpanRecorded():

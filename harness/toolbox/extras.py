@@ -7,7 +7,7 @@ from harness.core.errors import ToolError
 
 
 def import_extra(module: str, extra: str) -> Any:
-    """Without it the run ends, since no model can mend that."""
+    """A missing package fails the run, since no model can mend that."""
     try:
         return import_module(module)
     except ImportError as error:

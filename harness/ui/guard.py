@@ -38,7 +38,7 @@ async def only_our_own_pages(request: web.Request, handler: Handler) -> web.Stre
     return await handler(request)
 
 
-class Tokens:
+class AccessTokens:
     """Other users of the machine can reach the port too. A link's token becomes a cookie, so addresses stay clean."""
 
     def __init__(self) -> None:

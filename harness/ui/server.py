@@ -39,7 +39,9 @@ _PAGES: dict[str, Page] = {
 
 
 @asynccontextmanager
-async def serving(home: Home, tokens: guard.Tokens, port: int = 0, *, read_only: bool = False) -> AsyncIterator[str]:
+async def serving(
+    home: Home, tokens: guard.AccessTokens, port: int = 0, *, read_only: bool = False
+) -> AsyncIterator[str]:
     """Yields the viewer's URL. Port 0 is any free one."""
     runner = web.AppRunner(
         _application(home, tokens, read_only),
@@ -56,7 +58,7 @@ async def serving(home: Home, tokens: guard.Tokens, port: int = 0, *, read_only:
         await runner.cleanup()
 
 
-def _application(home: Home, tokens: guard.Tokens, read_only: bool) -> web.Application:
+def _application(home: Home, tokens: guard.AccessTokens, read_only: bool) -> web.Application:
     answer = partial(_answer, home, read_only)
 
     async def save_score(request: web.Request) -> web.Response:

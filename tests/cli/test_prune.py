@@ -65,7 +65,7 @@ def test_a_run_that_is_continued_meanwhile_stays(home):
     with connect(home) as db:
         plan = prune.plan(db, home, None, {}, ship=False)
         save(home.cassette("a"), events_of("a") + events_of("a2"))
-        prune.carry_out(db, plan, home)
+        prune.remove(db, plan, home)
     assert (plan.runs["a"].spared, remaining(home)) == ("in use", ["a", "a2"])
 
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness.ui.guard import Tokens
+from harness.ui.guard import AccessTokens
 from harness.ui.server import serving
 
 
@@ -15,7 +15,7 @@ def expect_step(page, at):
     expect(page.locator(".span.model[aria-current]")).to_have_attribute("data-step", at)
 
 
-TOKENS = Tokens()
+TOKENS = AccessTokens()
 
 
 @contextmanager

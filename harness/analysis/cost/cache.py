@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from harness.analysis.changes import changes
-from harness.analysis.cost.calls import Call, Node
+from harness.analysis.cost.calls import Node, TracedCall
 from harness.core import address
 from harness.core.formatting import duration
 from harness.core.values import Charge, Price
@@ -27,7 +27,7 @@ _SLACK = 256  # tokens; automatic caches work in blocks, and leave the end of a 
 class Reuse:
     """What a call could have read from the prompt cache, beside what it did read."""
 
-    call: Call
+    call: TracedCall
     usage: Charge
     sent: int  # the request's tokens, without what a server's tools added
     read: int
@@ -46,9 +46,9 @@ class Reuse:
         return self.sent >= self.minimum and not self.call.settings.auto_cache_seconds
 
 
-def reuses(calls: list[Call]) -> list[Reuse]:
-    """For the calls that the run paid for, and that reported their usage."""
-    found: dict[Call | None, Reuse] = {}
+def reuses(calls: list[TracedCall]) -> list[Reuse]:
+    """One Reuse for each call that the run paid for, and that reported its usage."""
+    found: dict[TracedCall | None, Reuse] = {}
     for call in calls:
         if usage := call.usage:
             model, read = call.attempt.model, usage.cache_read or 0
@@ -75,7 +75,7 @@ def _compare(reuse: Reuse, before: Reuse) -> None:
         reuse.shared = min(before.sent, reuse.sent)
 
 
-def _changed_field(call: Call, before: Call) -> str | None:
+def _changed_field(call: TracedCall, before: TracedCall) -> str | None:
     """The first difference, in the order that a prefix is built."""
     now, old = call.settings, before.settings
     if now is not old:

@@ -41,19 +41,19 @@ class Node:
 
     piece: Piece
     parent: Node | None
-    first: Call | None = None  # the first call that carried it
-    origin: Call | None = None  # the call whose reply it is, or follows
+    first: TracedCall | None = None  # the first call that carried it
+    origin: TracedCall | None = None  # the call whose reply it is, or follows
     message: int = -1  # its place in the history, if it is in one
     depth: int = 0
     before_prompt: bool = False  # it came with the history that the run was given
     tokens: float = 0.0
     end: float = 0.0  # the tokens of the whole path
     measured: bool = False
-    last: Call | None = None  # the latest call whose path ended here
+    last: TracedCall | None = None  # the latest call whose path ended here
 
 
 @dataclass(eq=False)
-class Call:
+class TracedCall:
     attempt: ModelAttempt
     agent: str
     spent: bool  # by this run
@@ -64,8 +64,8 @@ class Call:
     tail: Node
     earlier: bool = False  # it was made by the conversation's previous run
     new: list[Node] = field(default_factory=list)  # what no call had sent yet
-    previous: Call | None = None  # the call that it continues or repeats
-    sibling: Call | None = None  # the latest call with the same head
+    previous: TracedCall | None = None  # the call that it continues or repeats
+    sibling: TracedCall | None = None  # the latest call with the same head
     extends: bool = False  # the previous call's history is the start of its own
     compacted: bool = False  # our loop shortened the history for this step
     marker: int = 0  # the longest cache lifetime that it asks for, in seconds

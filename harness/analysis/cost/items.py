@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
-from harness.analysis.cost.calls import Call, Kind, Node
+from harness.analysis.cost.calls import Kind, Node, TracedCall
 from harness.core import address
 from harness.core.values import Charge, sum_known
 
@@ -46,7 +46,7 @@ class _PathCost:
     dollars: float = 0.0
 
 
-def cost_items(calls: list[Call]) -> list[CostItem]:
+def cost_items(calls: list[TracedCall]) -> list[CostItem]:
     bill = _Bill(calls)
     for call in calls:
         if call.spent:
@@ -55,9 +55,9 @@ def cost_items(calls: list[Call]) -> list[CostItem]:
 
 
 class _Bill:
-    def __init__(self, calls: list[Call]) -> None:
+    def __init__(self, calls: list[TracedCall]) -> None:
         self._first_run_id = next((call.request.run_id for call in calls if not call.earlier), "")
-        self._tallies: dict[Node, _PathCost] = defaultdict(_PathCost)
+        self._path_costs: dict[Node, _PathCost] = defaultdict(_PathCost)
         self._items: dict[Hashable, CostItem] = {}
         self._jumps: dict[Node, Node] = {}  # skew-binary pointers, to find a place on a path in logarithmic time
         self._nodes = {node: self._item_of(node) for call in calls for node in call.new}
@@ -67,15 +67,15 @@ class _Bill:
             far = self._jumps.get(near, near)
             self._jumps[node] = far if parent.depth - near.depth == near.depth - far.depth else parent
 
-    def charge(self, call: Call) -> None:
+    def charge(self, call: TracedCall) -> None:
         charges = call.attempt.result.charges if call.attempt.result else []
         priced, is_cut = call.attempt.cost_usd is not None, call.attempt.is_unpriced
         size, sent = call.head.end + call.tail.end, call.sent
         for node in (call.head, call.tail):
-            tally = self._tallies[node]
-            tally.calls += 1
-            tally.unpriced += not priced
-            tally.stretched |= abs(sent - size) > size / 100
+            cost = self._path_costs[node]
+            cost.calls += 1
+            cost.unpriced += not priced
+            cost.stretched |= abs(sent - size) > size / 100
         for charge in charges or [Charge()]:
             costs = (charge.costs() or _stated_costs(charge)) if call.attempt.cost_usd else {}
             dollars = sum([costs.get(bucket, 0) for bucket in _INPUT_BUCKETS])
@@ -96,7 +96,7 @@ class _Bill:
             for name, fee in _fees(charge, costs):
                 _add(self._item("fee", name, call, call), 0, fee, priced)
 
-    def _charge_input(self, call: Call, usage: Charge, costs: dict[str, float], sent: float) -> float:
+    def _charge_input(self, call: TracedCall, usage: Charge, costs: dict[str, float], sent: float) -> float:
         """Returns the dollars that it laid on the first `sent` tokens."""
         if not (stretch := sent and (call.head.end + call.tail.end) / sent):
             return 0.0
@@ -109,34 +109,34 @@ class _Bill:
         self._lay(call, start * stretch, rate_before / stretch)
         return total
 
-    def _lay(self, call: Call, tokens: float, rate: float) -> None:
+    def _lay(self, call: TracedCall, tokens: float, rate: float) -> None:
         """Charge `rate` for the first `tokens` of a request."""
         if tokens <= 0:
             return
         node = call.head
         if tokens > node.end:
-            self._tallies[node].rate += rate
+            self._path_costs[node].rate += rate
             node, tokens = call.tail, tokens - node.end
         while node.parent and node.parent.end >= tokens:
             node = self._jumps[node] if self._jumps[node].end >= tokens else node.parent
         if node.parent:
-            self._tallies[node].dollars += (min(tokens, node.end) - node.parent.end) * rate
-            self._tallies[node.parent].rate += rate
+            self._path_costs[node].dollars += (min(tokens, node.end) - node.parent.end) * rate
+            self._path_costs[node.parent].rate += rate
 
     def items(self) -> list[CostItem]:
         for node, item in reversed(self._nodes.items()):
-            tally, above = self._tallies[node], self._tallies[node.parent or node]
-            above.rate += tally.rate
-            above.calls += tally.calls
-            above.unpriced += tally.unpriced
-            above.stretched |= tally.stretched
-            if tally.calls:
+            cost, above = self._path_costs[node], self._path_costs[node.parent or node]
+            above.rate += cost.rate
+            above.calls += cost.calls
+            above.unpriced += cost.unpriced
+            above.stretched |= cost.stretched
+            if cost.calls:
                 item.tokens = max(item.tokens, round(node.tokens))
-                item.calls += tally.calls
-                item.unpriced_calls += tally.unpriced
-                item.estimated |= tally.stretched or not node.measured
-            if tally.calls > tally.unpriced:
-                item.cost_usd = (item.cost_usd or 0) + tally.dollars + tally.rate * node.tokens
+                item.calls += cost.calls
+                item.unpriced_calls += cost.unpriced
+                item.estimated |= cost.stretched or not node.measured
+            if cost.calls > cost.unpriced:
+                item.cost_usd = (item.cost_usd or 0) + cost.dollars + cost.rate * node.tokens
         paid = [item for item in self._items.values() if item.cost_usd is not None or item.unpriced_calls]
         return _merge_earlier_turns(paid)
 
@@ -153,12 +153,18 @@ class _Bill:
         name = piece.name if first.request.purpose == "turn" else "summary request"
         return self._item(piece.kind, name, arose, first, key=(origin, piece.content))
 
-    def _output_item(self, origin: Call, payer: Call) -> CostItem:
+    def _output_item(self, origin: TracedCall, payer: TracedCall) -> CostItem:
         name = "reply" if origin.request.purpose == "turn" else "summary"
         return self._item("output", name if origin.attempt.reply else "failed attempt", origin, payer)
 
     def _item(
-        self, kind: Kind, name: str, arose: Call | None, payer: Call, call_id: str | None = None, key: Hashable = None
+        self,
+        kind: Kind,
+        name: str,
+        arose: TracedCall | None,
+        payer: TracedCall,
+        call_id: str | None = None,
+        key: Hashable = None,
     ) -> CostItem:
         key = (kind, name, payer.agent, key or arose)
         if not (item := self._items.get(key)):

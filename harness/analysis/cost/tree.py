@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from harness.analysis.cost.calls import Call, Node, Piece, head_pieces, message_pieces, reply_key, server_result
+from harness.analysis.cost.calls import Node, Piece, TracedCall, head_pieces, message_pieces, reply_key, server_result
 from harness.cassette.calls import ModelAttempt
 from harness.cassette.recording import Recording
 from harness.core import address
@@ -16,13 +16,13 @@ from harness.formats.caching import cache_seconds, lifetime
 from harness.formats.request import Settings
 from harness.providers.tokens import BYTES_PER_TOKEN, estimate_history
 
-# Of the messages that a run inherits. Older ones are one piece, so that turn 500 is as quick to analyse as turn 50.
+# Inherited messages before the last this many are one piece, so that turn 500 is as quick to analyse as turn 50.
 _ITEMISED_MESSAGES = 100
 
 _MAX_TOKENS_PER_GUESS = BYTES_PER_TOKEN / 3  # text rarely has fewer than three bytes a token
 
 
-def trace_calls(turns: Sequence[Recording], earlier: Recording | None = None) -> list[Call]:
+def trace_calls(turns: Sequence[Recording], earlier: Recording | None = None) -> list[TracedCall]:
     """The attempts that a model worked on in these turns, led by the last attempt of the turn before them."""
     tree = _Tree(turns[0])
     before = [a for a in earlier.model_attempts if a.reply and "." not in a.request.at] if earlier else []
@@ -56,11 +56,11 @@ class _Tree:
         self._head_root, self._tail_root = (Node(Piece("fee", "", 0, 0), None) for _ in range(2))
         self._children: dict[tuple[Node, int], Node] = {}
         self._settings: dict[int, Settings] = {}  # by id() of params
-        self._heads: dict[int, Node] = {}  # likewise
+        self._heads: dict[int, Node] = {}  # by id() of params
         self._paths: dict[int, tuple[Node, int]] = {}  # by id() of a history: its end and its marker
-        self._replies: dict[int, Call] = {}
-        self._askers: dict[str, Call] = {}  # by the id of a tool call in their reply
-        self._latest: dict[str, Call] = {}  # by the agent's address
+        self._replies: dict[int, TracedCall] = {}
+        self._askers: dict[str, TracedCall] = {}  # by the id of a tool call in their reply
+        self._latest: dict[str, TracedCall] = {}  # by the agent's address
         self._tool_names: dict[str, str] = {}  # by call id
         self._compacted_steps: set[str] = set()
         self._turns: dict[str, Recording] = {}
@@ -71,13 +71,15 @@ class _Tree:
         self._latest = {lane: call for lane, call in self._latest.items() if not lane}
         self._compacted_steps = {event.at for event in turn.all(Compacted)}
 
-    def add(self, attempt: ModelAttempt, *, earlier: bool = False) -> Call:
+    def add(self, attempt: ModelAttempt, *, earlier: bool = False) -> TracedCall:
         request = attempt.request
         reply = FORMATS[request.api].parts(attempt.result.message) if attempt.result else []
         if not (settings := self._settings.get(id(request.params))):
             settings = self._settings[id(request.params)] = FORMATS[request.api].settings(request.params.value)
         agent, spent = self._recording.agent_name(request.at), not (earlier or request.copied)
-        call = Call(attempt, agent, spent, _usage(attempt), reply, settings, self._head_root, self._tail_root, earlier)
+        call = TracedCall(
+            attempt, agent, spent, _usage(attempt), reply, settings, self._head_root, self._tail_root, earlier
+        )
         call.head = self._head(call)
         call.tail, tail_marker = self._tail(call, request.history)
         lifted = lifetime(*[marker for _, marker in request.cache_marks]) if request.cache_marks else 0
@@ -100,7 +102,7 @@ class _Tree:
                     self._askers[part.call.id] = call
         return call
 
-    def _head(self, call: Call) -> Node:
+    def _head(self, call: TracedCall) -> Node:
         if not (node := self._heads.get(id(call.request.params))):
             node = self._head_root
             for piece in head_pieces(call.settings):
@@ -108,7 +110,7 @@ class _Tree:
             self._heads[id(call.request.params)] = node
         return node
 
-    def _tail(self, call: Call, history: History) -> tuple[Node, int]:
+    def _tail(self, call: TracedCall, history: History) -> tuple[Node, int]:
         unseen = []
         while history.parent is not None and id(history) not in self._paths:
             if history.length == self._older_messages:
@@ -123,7 +125,7 @@ class _Tree:
             self._paths[id(history)] = node, marker
         return node, marker
 
-    def _message(self, node: Node, history: History, call: Call) -> Node:
+    def _message(self, node: Node, history: History, call: TracedCall) -> Node:
         reader, origin, verbatim = FORMATS[call.request.api], node.origin, False
         if reader.role(history.message) != "assistant":
             parts = reader.parts(history.message)
@@ -155,13 +157,15 @@ class _Tree:
         elif piece.kind == "prompt" and before.piece.kind == "output" and (ran := self._text_call(before.origin)):
             piece.kind, piece.name, piece.call_id = "tool result", ran.name, ran.id
 
-    def _text_call(self, asked: Call | None) -> ToolCall | None:
+    def _text_call(self, asked: TracedCall | None) -> ToolCall | None:
         """The tool that a reply called under the text protocol, where its result is a user message."""
         turn = self._turns.get(asked.request.run_id) if asked and asked.request.protocol == "text" else None
         made = turn.calls.get(address.child(asked.request.at, 1)) if asked and turn else None
         return made.call if made else None
 
-    def _child(self, parent: Node, piece: Piece, call: Call, origin: Call | None = None, message: int = -1) -> Node:
+    def _child(
+        self, parent: Node, piece: Piece, call: TracedCall, origin: TracedCall | None = None, message: int = -1
+    ) -> Node:
         if not (node := self._children.get(key := (parent, piece.content))):
             given = call.request.at == "1" and 0 <= message < self._first_turn.started.history.length
             node = self._children[key] = Node(piece, parent, call, origin, message, parent.depth + 1, given)
@@ -175,9 +179,9 @@ def _starts_with(node: Node, start: Node) -> bool:
     return node is start
 
 
-def _size_pieces(calls: list[Call]) -> None:
+def _size_pieces(calls: list[TracedCall]) -> None:
     """Providers count the tokens of whole requests only, so a piece's size is what it added to one."""
-    sized: dict[tuple[Call | None, int], Node] = {}  # a rewritten history repeats pieces in new places
+    sized: dict[tuple[TracedCall | None, int], Node] = {}  # a rewritten history repeats pieces in new places
     for call in calls:
         unsized = []
         for node in call.new:
@@ -192,12 +196,12 @@ def _size_pieces(calls: list[Call]) -> None:
             sized[node.origin, node.piece.content] = node
 
 
-def _add_up(call: Call) -> None:
+def _add_up(call: TracedCall) -> None:
     for node in call.new:
         node.end = (node.parent.end if node.parent else 0) + node.tokens
 
 
-def _size(nodes: list[Node], call: Call) -> None:
+def _size(nodes: list[Node], call: TracedCall) -> None:
     before = call.previous
     if before and call.extends and before.head is call.head and _counts_alike(before, call):
         exact = True
@@ -220,11 +224,11 @@ def _size(nodes: list[Node], call: Call) -> None:
         _share(growth, nodes)
 
 
-def _counts_alike(before: Call, call: Call) -> bool:
+def _counts_alike(before: TracedCall, call: TracedCall) -> bool:
     return bool(before.usage) and not before.inflated and before.attempt.model == call.attempt.model
 
 
-def _resent_tokens(call: Call) -> int:
+def _resent_tokens(call: TracedCall) -> int:
     """The output tokens of a reply that come back as input, or 0 if its usage does not say."""
     result = call.attempt.result
     if not result or len(result.charges) != 1 or call.server_tools:
@@ -233,7 +237,7 @@ def _resent_tokens(call: Call) -> int:
 
 
 def _share(tokens: float, nodes: list[Node]) -> None:
-    """By length. Providers add hidden instructions for tools, so schemas and media take what text cannot explain."""
+    """Share tokens out by length. Providers add hidden text for tools, so schemas and media take what is left over."""
     elastic = [node for node in nodes if node.piece.kind == "tool schema" or node.piece.media]
     factor = tokens / (sum(node.piece.guess for node in nodes) or 1)
     for node in nodes:

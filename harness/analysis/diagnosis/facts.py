@@ -82,14 +82,14 @@ class RunFacts:
 
     @cached_property
     def last_step(self) -> str:
-        """Of the run's own agent. Another program's run ends with its last call, in whichever conversation."""
+        """The last step of the run's own agent. Another program's run ends with its last call, in any conversation."""
         if self.run.started.foreign and self.steps:
             return self.run.model_attempts[-1].request.at
         return self.steps[-1].at.partition(".")[0] if self.steps else ""
 
     @cached_property
     def limits(self) -> Limits:
-        """Those of the run's own agent, as they stood at its end."""
+        """The limits of the run's own agent, as they stood at its end."""
         spec = self.run.specs.get("")
         return self.run.resumed_limits or (spec.limits if spec else Limits())
 

@@ -112,8 +112,8 @@ def _weight(called: FinishedCall) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class _State:
-    """Of a history, after its last message."""
+class _HistoryState:
+    """What is open or wrong in a history, after its last message."""
 
     open_calls: tuple[ToolCall, ...] = ()
     fault: str | None = None  # the first
@@ -125,7 +125,7 @@ def is_about_history(failure: Failure) -> bool:
 
 
 def malformed_history(facts: RunFacts) -> Iterator[Finding]:
-    states: dict[int, _State] = {}  # by the identity of a history, so that a shared start is read once
+    states: dict[int, _HistoryState] = {}  # by the identity of a history, so that a shared start is read once
     places, faults, complaints = [], [], []
     started = facts.run.started
     # What our own loop wrote keeps the rules, so it is read only if a provider objects.
@@ -151,35 +151,35 @@ def malformed_history(facts: RunFacts) -> Iterator[Finding]:
     yield facts.finding("malformed_history", severity, places, summary, [verdict], suggestions)
 
 
-def _fault(request: ModelRequested, states: dict[int, _State]) -> str | None:
+def _fault(request: ModelRequested, states: dict[int, _HistoryState]) -> str | None:
     if request.thread:
         return None  # the server holds the start of the history, which we may never have seen
     unread, node = [], request.history
     while node.parent is not None and id(node) not in states:
         unread.append(node)
         node = node.parent
-    state = states.get(id(node), _State())
+    state = states.get(id(node), _HistoryState())
     for node in reversed(unread):
         state = states[id(node)] = _after(state, node.message, node.length, FORMATS[request.api])
     return state.fault or (f"the call to {state.open_calls[0].name} has no result" if state.open_calls else None)
 
 
-def _after(state: _State, message: Json, number: int, reader: Format) -> _State:
+def _after(state: _HistoryState, message: Json, number: int, reader: Format) -> _HistoryState:
     if fault := state.fault or state.empty:
-        return _State(fault=fault)
+        return _HistoryState(fault=fault)
     parts, open_calls = reader.parts(message), list(state.open_calls)
     is_empty = not parts and reader.api == "anthropic"  # the others take an empty message
     if is_empty and reader.role(message) == "user":
-        return _State(fault=f"message {number} is empty")
+        return _HistoryState(fault=f"message {number} is empty")
     for position, part in enumerate(parts):
         if part.result:
             if not (answered := next((call for call in open_calls if answers(part, call)), None)):
                 orphan = part.call_id or part.call_name
-                return _State(fault=f"message {number} holds a result for {orphan!r}, which no open call has")
+                return _HistoryState(fault=f"message {number} holds a result for {orphan!r}, which no open call has")
             open_calls.remove(answered)
         elif open_calls and any(later.result for later in parts[position:]):
-            return _State(fault=f"message {number} has text before its tool results")
+            return _HistoryState(fault=f"message {number} has text before its tool results")
         elif open_calls:
-            return _State(fault=f"the call to {open_calls[0].name} has no result before message {number}")
+            return _HistoryState(fault=f"the call to {open_calls[0].name} has no result before message {number}")
     calls = (*open_calls, *(part.call for part in parts if part.call))
-    return _State(calls, empty=f"message {number} is empty" if is_empty else None)
+    return _HistoryState(calls, empty=f"message {number} is empty" if is_empty else None)

@@ -129,7 +129,7 @@ def _worked_later(facts: RunFacts, failure: FinishedCall) -> bool:
 
 
 def _loops(calls: list[FinishedCall]) -> list[list[FinishedCall]]:
-    """Of identical calls, the streaks that span several steps."""
+    """The streaks of identical calls that span several steps."""
     streaks = [calls[:1]]
     for earlier, later in pairwise(calls):
         if address.step_number(later.at) - address.step_number(earlier.at) > REPEAT_MEMORY:

@@ -33,7 +33,7 @@ def command(
     with connect(folder) as db:
         plan = prune.plan(db, folder, cutoff, parse_pairs(tag), ship=not dry_run)
         if not dry_run:
-            prune.carry_out(db, plan, folder)
+            prune.remove(db, plan, folder)
     if not dry_run:
         refresh(folder)
     gone = [run for run in plan.runs.values() if not run.spared]

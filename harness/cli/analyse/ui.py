@@ -15,7 +15,7 @@ from harness.cli.options import HomeOption, use_home
 from harness.cli.output import err, text
 from harness.core.errors import SetupError
 from harness.core.home import Home
-from harness.ui.guard import Tokens
+from harness.ui.guard import AccessTokens
 from harness.ui.server import serving
 
 
@@ -31,7 +31,7 @@ def command(
 
 
 async def _serve(home: Home, port: int, browser: bool, read_only: bool) -> None:
-    tokens = Tokens()
+    tokens = AccessTokens()
     async with AsyncExitStack() as stack:
         try:
             url = await stack.enter_async_context(serving(home, tokens, port, read_only=read_only))

@@ -90,7 +90,7 @@ def label(group: str | None) -> str:
 
 
 def compare(pairings: Sequence[Pairing]) -> list[Comparison]:
-    """Those with no case in common are left out."""
+    """A pairing whose groups have no case in common is left out."""
     comparable = [pairing for pairing in pairings if pairing.common]
     corrected = holm([permutation_p(list(pairing.common.values())) for pairing in comparable])
     return [_comparison(pairing, p) for pairing, p in zip(comparable, corrected, strict=True)]

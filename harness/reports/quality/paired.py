@@ -53,7 +53,7 @@ class PairedCase:
         return 1 if is_listed else min(len(self.a), len(self.b))
 
     def shuffled_differences(self, shuffles: int, rng: random.Random) -> list[float]:
-        """It deals out the smaller group, since the rest follows."""
+        """Each shuffle deals out only the smaller group, since the other gets the rest."""
         pooled, size, sign = self.pooled, *min((len(self.a), -1), (len(self.b), 1))
         if len(self.counts) == 2:
             (low, lows), (high, highs) = self.counts.items()
@@ -86,7 +86,7 @@ def permutation_p(cases: Sequence[PairedCase], shuffles: int = SHUFFLES) -> floa
 
 
 def has_too_few_trials(cases: Sequence[PairedCase], comparisons: int = 1) -> bool:
-    """Even the clearest result that they could give would be put down to chance."""
+    """Whether even the clearest result that these trials could give would be put down to chance."""
     return sum(_log_choose(len(case.a) + len(case.b), len(case.a)) for case in cases) <= math.log(
         2 * comparisons / ALPHA
     )
@@ -101,7 +101,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def difference_interval(cases: Sequence[PairedCase], p: float, is_rate: bool) -> tuple[float, float] | None:
-    """It leaves out 0 exactly when `p` is below 0.05. None where the values say nothing of their spread."""
+    """The interval leaves out 0 exactly when `p` is below 0.05. None where the values say nothing of their spread."""
     difference, half = fmean(case.difference for case in cases), _half_width(cases, is_rate)
     if half is None or half == difference == 0:
         return None

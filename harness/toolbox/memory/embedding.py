@@ -30,7 +30,7 @@ _loop_of_the_run: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loo
 
 
 async def off_the_loop(work: Callable[[], T]) -> T:
-    """On a thread. An async embedder that `work` calls still runs on this loop, to which its client may belong."""
+    """Do `work` on a thread. An async embedder that it calls still runs on this loop, which may own its client."""
     token = _loop_of_the_run.set(asyncio.get_running_loop())
     try:
         result: T = await in_a_thread(work)

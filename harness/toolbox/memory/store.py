@@ -83,7 +83,7 @@ class NoteStore:
         return _key(database)
 
     def _require_same_embedder(self, database: Any, key: bytes) -> None:
-        """By what it gives, since a function has no name to trust. Hosted models vary a little from call to call."""
+        """Compares vectors, since a function has no name to trust. Hosted models vary a little from call to call."""
         if key == self._checked_key:
             return
         numpy = import_extra("numpy", "memory")
