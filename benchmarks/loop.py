@@ -1,11 +1,11 @@
-"""CPU per step, live and replayed, against the peers in ../shared/bench.
+"""CPU per step, live and replayed, against the peers in `contenders.py`.
 
 Contenders take turns. A machine's speed drifts, so each ratio is taken within a round, and the median round counts.
 """
 
 from __future__ import annotations
 
-import json
+import argparse
 import os
 import resource
 import shutil
@@ -14,18 +14,17 @@ import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
-from servers import ANTHROPIC_ONLY, EVERY_FORMAT, serving
+from contenders import MODEL_BY_FORMAT, TOOL_OUTPUT_BYTES, environment
+from servers import serving
+from worker import summary, worker
 
 from harness import Agent
 from harness.testing import ScriptedModel
 
 HERE = Path(__file__).parent
-ROUNDS = 31
-TOOL_OUTPUT_BYTES = 2048
-
-FORMATS = ["anthropic", "openai", "openai-responses", "gemini"]  # harness in each, against one server
+FORMATS = list(MODEL_BY_FORMAT)  # harness in each, against one server
 
 # A replay follows the run that records for it.
 PLAN = {
@@ -48,26 +47,13 @@ RATIOS = [
 ]
 
 
-class Contender:
-    def __init__(self, stack: ExitStack, name: str, url: str, folder: Path) -> None:
-        command = [sys.executable, str(HERE / "worker.py"), name, url, str(folder)]
-        self._process = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-        self.run(2)  # to warm up
-
-    def run(self, steps: int) -> dict[str, float]:
-        assert self._process.stdin and self._process.stdout
-        self._process.stdin.write(b"%d\n" % steps)
-        self._process.stdin.flush()
-        return dict(json.loads(self._process.stdout.readline()))
-
-
 def suite_cpu_ms(folder: Path, cassettes: int) -> float:
     """`harness test` over many copies of the ten-step run, with its start-up."""
     (folder / "suite").mkdir()
     for number in range(cassettes):
         shutil.copy(folder / "steps=10.jsonl", folder / "suite" / f"{number}.jsonl")
     (folder / "subject.py").write_text(
-        f"import sys; sys.path[:0] = [{str(HERE)!r}]\nimport worker; agent = worker.agent()"
+        f"import sys; sys.path[:0] = [{str(HERE)!r}]\nimport contenders; agent = contenders.agent()"
     )
     command = [sys.executable, "-m", "harness", "test", "suite", "--agent", "subject.py:agent"]
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
@@ -87,23 +73,24 @@ def conversation_sizes() -> dict[int, int]:
     return {turns: sizes[turns] for turns in (50, 100, 200)}
 
 
-def summary(values: list[float]) -> str:
-    low, middle, high = quantiles(values, n=4)
-    return f"{middle:6.2f} (quartiles {low:5.2f} and {high:5.2f})"
-
-
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=31)
+    rounds = parser.parse_args().rounds
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        url, formats_url = (stack.enter_context(serving(script)) for script in (ANTHROPIC_ONLY, EVERY_FORMAT))
-        names = dict.fromkeys(name for steps in (100, 10) for name in PLAN[steps])
-        contenders = {name: Contender(stack, name, formats_url if name in FORMATS else url, folder) for name in names}
+        url, formats_url = stack.enter_context(serving()), stack.enter_context(serving("every-format"))
+        cpu_ms = {
+            name: stack.enter_context(worker(name, environment(formats_url if name in FORMATS else url, folder)))
+            for name in dict.fromkeys(PLAN[100] + PLAN[10])
+        }
         samples: dict[tuple[str, int], list[float]] = {}
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             for steps, turn in PLAN.items():
                 for name in turn:
-                    samples.setdefault((name, steps), []).append(contenders[name].run(steps)["cpu_ms_per_step"])
-        sizes = {steps: contenders["harness"].run(steps)["cassette_bytes"] for steps in (300, 3000)}
+                    samples.setdefault((name, steps), []).append(cpu_ms[name](steps) / steps)
+        cpu_ms["harness"](3000)  # for its cassette
+        sizes = {steps: (folder / f"steps={steps}.jsonl").stat().st_size for steps in (300, 3000)}
         suite = suite_cpu_ms(folder, 1000)
 
     for (name, steps), values in samples.items():

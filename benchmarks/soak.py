@@ -18,8 +18,8 @@ from statistics import quantiles
 from typing import Any
 
 from anthropic import AsyncAnthropic
-from servers import ANTHROPIC_ONLY, serving
-from worker import peers
+from contenders import MODEL, SDK_OPTIONS, SDK_REQUEST, environment, looked_up, lookup, tool_results
+from servers import serving
 
 from harness import Agent, Limits, shipping
 
@@ -32,7 +32,7 @@ Turn = Callable[[int, Any], Awaitable[Any]]  # a customer and the state of their
 
 
 def harness_turn() -> Turn:
-    agent = Agent(peers.MODEL, tools=[peers.lookup], limits=Limits(daily_usd=1e6, daily_per="customer"))
+    agent = Agent(MODEL, tools=[lookup], limits=Limits(daily_usd=1e6, daily_per="customer"))
 
     async def turn(customer: int, after: str | None) -> str:
         return (await agent.arun("steps=1", after=after, tags={"customer": customer})).raise_for_status().id
@@ -44,13 +44,11 @@ def plain_turn(client: AsyncAnthropic) -> Turn:
     async def turn(customer: int, earlier: list[Any] | None) -> list[Any]:
         messages = [*(earlier or ()), {"role": "user", "content": "steps=1"}]
         while True:
-            reply = await client.messages.create(
-                model=peers.MODEL, max_tokens=99, tools=[peers.TOOL], messages=messages
-            )
+            reply = await client.messages.create(messages=messages, **SDK_REQUEST)
             messages.append({"role": "assistant", "content": reply.content})
             if reply.stop_reason != "tool_use":
                 return messages
-            messages.append({"role": "user", "content": [peers.tool_result(b.id, b.input) for b in reply.content]})
+            messages.append(tool_results(reply))
 
     return turn
 
@@ -77,7 +75,7 @@ async def soak(name: str, turn: Turn, runs: int) -> list[float]:
                 print(f"  {name} at run {started:,}: {footprint()}", flush=True)
             turns += 1
             state = await turn(number, state if turns % TURNS_A_CONVERSATION else None)
-            peers.calls.clear()
+            looked_up.clear()
 
     customers = asyncio.gather(*map(customer, range(CUSTOMERS)))
     while started < runs and not customers.done():
@@ -89,8 +87,8 @@ async def soak(name: str, turn: Turn, runs: int) -> list[float]:
     return [percentiles[49], percentiles[98], max(lags)]
 
 
-async def plain_soak(url: str, runs: int) -> list[float]:
-    async with AsyncAnthropic(base_url=url, api_key=peers.API_KEY, max_retries=0, open_telemetry=False) as client:
+async def plain_soak(runs: int) -> list[float]:
+    async with AsyncAnthropic(**SDK_OPTIONS) as client:
         return await soak("sdk-loop", plain_turn(client), runs)
 
 
@@ -99,14 +97,12 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=20_000)
     parser.add_argument("--files", type=int, default=200_000, help="in the home before it starts")
     options = parser.parse_args()
-    with serving(ANTHROPIC_ONLY) as url, tempfile.TemporaryDirectory() as folder:
-        os.environ |= peers.NO_UPLOADS | {"ANTHROPIC_BASE_URL": url}
-        os.environ |= {"HARNESS_HOME": f"{folder}/home", "HARNESS_SHIP_TO": f"{folder}/shipped"}
+    with serving() as url, tempfile.TemporaryDirectory() as folder:
+        os.environ |= environment(url, f"{folder}/home") | {"HARNESS_SHIP_TO": f"{folder}/shipped"}
         (runs := Path(folder, "home/cassettes/runs")).mkdir(parents=True)
         for number in range(options.files):
             (runs / f"{number:022x}.jsonl").touch()
-        peers.documents["k0"] = peers.make_document("k0")
-        plain = asyncio.run(plain_soak(url, options.runs // 5))
+        plain = asyncio.run(plain_soak(options.runs // 5))
         ours = asyncio.run(soak("harness", harness_turn(), options.runs))
         assert shipping.flush(60)
     for label, a, b in zip(("median", "99th percentile", "worst"), ours, plain, strict=True):

@@ -1,76 +1,64 @@
-"""One contender of `loop.py`, in a process of its own, since some of them patch libraries for good.
-
-It reads a number of steps from each line of stdin, makes one such run, and prints what `peers.measure` found.
-"""
+"""Times a contender in a process of its own, since some of them patch libraries for good."""
 
 from __future__ import annotations
 
-import json
+import gc
 import os
+import subprocess
 import sys
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
-from typing import Any
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from statistics import quantiles
 
-PEERS_FOLDER = Path(__file__).parents[2] / "shared" / "bench"
-sys.path.insert(0, str(PEERS_FOLDER))
-
-import peers  # noqa: E402
-
-MODELS = {
-    "anthropic": peers.MODEL,
-    "openai": "openai:gpt-5",
-    "openai-responses": "openai-responses:gpt-5",
-    "gemini": "gemini:gemini-2.5-pro",
-}
+from contenders import CONTENDERS, UNTRACED, Contender, Spans, document, looked_up
 
 
-def agent(model: str = peers.MODEL, **params: Any) -> Any:
-    from harness import Agent, Limits
+@contextmanager
+def worker(name: str, variables: dict[str, str]) -> Iterator[Callable[..., float]]:
+    """Starts a contender and warms it up. Gives a function that has it run, and returns its CPU ms for one run."""
+    command, pipe = [sys.executable, __file__, name], subprocess.PIPE
+    with subprocess.Popen(command, env=os.environ | variables, stdin=pipe, stdout=pipe, text=True) as process:
 
-    params["max_tokens"] = peers.MAX_TOKENS
-    return Agent(model, tools=[peers.lookup], limits=Limits(steps=None), params=params)
+        def cpu_ms(steps: int, runs: int = 1) -> float:
+            assert process.stdout
+            print(steps, runs, file=process.stdin, flush=True)
+            if not (answer := process.stdout.readline()):
+                raise SystemExit(f"{name} failed at {steps} steps.")
+            return float(answer)
 
-
-def live(bench: Any, **params: Any) -> Callable[[str], str]:
-    """Priced, with its cassette, logs and ledger, and its spans batched into memory as the peers' are."""
-    from opentelemetry import trace
-
-    trace.set_tracer_provider(bench.tracing())
-    subject = agent(**params)
-
-    def run(prompt: str) -> str:
-        done = subject.run(prompt)
-        bench.extras["cassette_bytes"] = done.cassette.stat().st_size
-        done.cassette.rename(bench.cassettes / f"{prompt}.jsonl")
-        return str(done.output)
-
-    return run
+        cpu_ms(2)
+        yield cpu_ms
 
 
-def replayed(bench: Any) -> Callable[[str], str]:
-    """From the file, against today's agent. It runs no tool, unlike the peers, so it reports the recorded calls."""
-    subject = agent()
-
-    def run(prompt: str) -> str:
-        done = subject.replay(bench.cassettes / f"{prompt}.jsonl")
-        peers.calls.extend(call.input["key"] for call in done.tool_calls)
-        return str(done.output)
-
-    return run
+def summary(values: list[float]) -> str:
+    low, middle, high = quantiles(values, n=4)
+    return f"{middle:6.2f} (quartiles {low:5.2f} and {high:5.2f})"
 
 
-def main(name: str, url: str, folder: str) -> None:
-    os.environ |= peers.NO_UPLOADS | {"HARNESS_HOME": folder}
-    os.environ |= {"ANTHROPIC_BASE_URL": url, "OPENAI_BASE_URL": f"{url}/v1", "GOOGLE_GEMINI_BASE_URL": url}
-    bench = peers.Bench(url, Path(folder))
-    ours = {"harness": live, "harness-unstreamed": partial(live, stream=False), "harness-replay": replayed}
-    ours |= {api: partial(live, model=model) for api, model in MODELS.items()}
-    run = (peers.PEERS | ours)[name](bench)
+def measure(contender: Contender, spans: Spans | None, steps: int, runs: int) -> float:
+    keys = [f"k{step}" for step in range(steps)]
+    for key in keys:
+        document(key)  # made before the clock starts
+    looked_up.clear()
+    gc.collect()
+
+    began = time.process_time()
+    answers = {contender(f"steps={steps}") for _ in range(runs)}
+    span_count = spans.drain() if spans else None
+    seconds = time.process_time() - began
+
+    assert answers == {f"done {steps}"} and looked_up == keys * runs, f"{answers} after {len(looked_up)} tool calls"
+    assert span_count != 0, "it should have been traced"
+    return seconds * 1e3 / runs
+
+
+def main(name: str) -> None:
+    spans = None if name in UNTRACED else Spans()
+    contender = CONTENDERS[name]()
     for line in sys.stdin:
-        print(json.dumps(peers.measure(bench, run, int(line))), flush=True)
+        print(measure(contender, spans, *map(int, line.split())), flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1])
