@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import threading
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from harness.cassette import reader
 from harness.cassette.reader import Cassette
@@ -15,18 +17,21 @@ _MAX_FILES = 256
 _TAIL_BYTES = 128  # enough to hold the last event's time, by which a replaced file is noticed
 
 
-@dataclass
-class _Entry:
+class _Parsed(NamedTuple):
     cassette: Cassette
     tail: bytes
 
+    def weight(self) -> int:
+        """A small file counts as more, which caps their number. The longest conversation must still fit, alone."""
+        return min(max(self.cassette.size, _MAX_BYTES // _MAX_FILES), _MAX_BYTES)
 
-_entries: dict[Path, _Entry] = {}  # the least recently used first
+
+_parsed: LRUCache[Path, _Parsed] = LRUCache(_MAX_BYTES, _Parsed.weight)
 _mutex = threading.Lock()
 
 
 def read(path: Path) -> Cassette:
-    """Like `reader.read`. Others may go on to use the same objects, so change nothing in them."""
+    """Read a cassette, parsing only its new lines. Other readers get the same objects, so change nothing in them."""
     cassette = reader.read(path, lambda file: take(path, file.fileno()))
     snapshot = Cassette(path, dict(cassette.by_id))
     with path.open("rb") as file:
@@ -35,19 +40,16 @@ def read(path: Path) -> Cassette:
 
 
 def take(path: Path, descriptor: int) -> Cassette | None:
-    """It is the taker's alone until it is given back with `keep`."""
+    """What was parsed of this file so far. The caller has it alone, until it gives it back with `keep`."""
     with _mutex:
-        entry = _entries.pop(path, None)
-    return entry.cassette if entry and entry.tail == _tail(entry.cassette, descriptor) else None
+        known = _parsed.pop(path, None)
+    return known.cassette if known and known.tail == _tail(known.cassette, descriptor) else None
 
 
 def keep(cassette: Cassette, descriptor: int) -> None:
-    entry = _Entry(cassette, _tail(cassette, descriptor))
+    tail = _tail(cassette, descriptor)
     with _mutex:
-        _entries[cassette.path] = entry
-        excess = sum(each.cassette.size for each in _entries.values()) - max(_MAX_BYTES, cassette.size)
-        while excess > 0 or len(_entries) > _MAX_FILES:
-            excess -= _entries.pop(next(iter(_entries))).cassette.size
+        _parsed[cassette.path] = _Parsed(cassette, tail)
 
 
 def _tail(cassette: Cassette, descriptor: int) -> bytes:
@@ -58,7 +60,7 @@ def _tail(cassette: Cassette, descriptor: int) -> bytes:
 def _forget_after_fork() -> None:
     global _mutex
     _mutex = threading.Lock()
-    _entries.clear()
+    _parsed.clear()
 
 
 os.register_at_fork(after_in_child=_forget_after_fork)
