@@ -93,6 +93,8 @@ class RunStarted(AgentStarted):
     had_model_object: bool = False  # `model` is then only that object's name, and leads nowhere
     masks: list[str] = []  # keyed digests of the user's masks that it was stored through
     sandbox: str = ""  # the trial or fork that it belongs to, which has notes of its own
+    capture_id: RunId = ""  # the first of the runs that one program's execution or one vcrpy file gave
+    lacks: list[str] = []  # what its source left out: "requests" as they were sent, "content", "usage" or "times"
 
 
 class RunResumed(Event):
@@ -140,6 +142,7 @@ class ModelRequested(Event):
     url: str | None = None  # of foreign traffic
     cache_marks: list[tuple[list[int], Any]] = []  # lifted out of a foreign history: message and block numbers, value
     thread: Json | None = None  # of foreign traffic: what was "sent", and the "messages" and "params" the server held
+    sequence: int = 0  # of foreign traffic: how many requests of its capture came before it
     span_id: str = ""
     loop_version: int = 0  # see cassette/loop_versions.py
     quirks: Quirks | None = None  # of the provider, to which our own requests are fitted on their way out

@@ -36,7 +36,7 @@ _HEADERS = re.compile(r"anthropic-beta|(x-)?request-id|retry-after(-ms)?|x-shoul
 _MADE_BY_US = frozenset({
     "at", "copied", "masked", "hidden", "time", "scope", "forked_at", "run_id", "after_run_id", "parent_run_id",
     "outer_run_id", "conversation_id", "superseded_by", "trace_id", "span_id", "parent_span_id", "api", "protocol",
-    "inner_run_id", "masks", "sandbox", "purpose", "origin", "status", "cause", "limit",
+    "inner_run_id", "masks", "sandbox", "purpose", "origin", "status", "cause", "limit", "capture_id", "lacks",
 })  # fmt: skip
 _IDENTIFIERS = frozenset({
     "id", "dropped", "name", "agent", "model", "provider", "kind", "error", "reason", "stop_reason", "release",
