@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from harness.cassette.locate import locate, turns_up_to
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
-from harness.cassette.repricing import priced
 from harness.core.home import Home
+from harness.events import ModelFinished
 from harness.providers.prices import Prices
 from harness.runtime.run import Run, RunLike, recording_of
 
@@ -37,3 +39,10 @@ def _recording(run: RunLike | Recording, home: Home) -> Recording:
     if isinstance(run, Recording):
         return run
     return recording_of(run) if isinstance(run, Run) else locate(run, home)
+
+
+def priced(run: Recording, prices: Prices) -> Recording:
+    billed = {a.request.id: prices.bill(a.request, a.result) for a in run.spent if a.result and a.cost_usd is None}
+    if not billed:
+        return run
+    return replace(run, events=[billed.get(e.id, e) if isinstance(e, ModelFinished) else e for e in run.events])

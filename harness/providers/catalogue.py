@@ -1,4 +1,4 @@
-"""List prices and context windows, from genai-prices, with the premiums that it leaves out."""
+"""Facts about models: prices and context windows from genai-prices, and the premiums and cache sizes that it lacks."""
 
 from __future__ import annotations
 
@@ -34,6 +34,20 @@ _REGIONAL_MODELS = {
     "vertex_location": re.compile(r"claude-\w+-(4-[5-9](?!\d)|[5-9])|gemini-[3-9]"),
 }
 _ANYWHERE = ("global", "not_available", "")
+# How long a prefix must be to be cached, by the providers' pages on prompt caching.
+# The first match counts. Gateways write 4.5 for 4-5, and some put the version before the family.
+_SMALLEST_PREFIXES = {
+    r"opus-4[-.][56](?!\d)|haiku-4[-.]5|4[-.][56]-opus|4[-.]5-haiku": 4096,
+    r"opus-4[-.]7(?!\d)|4[-.]7-opus|mythos-preview|3([-.]5)?-haiku|haiku-3": 2048,
+    r"(opus|haiku|fable|mythos)-5|sonnet-5[-.]5(?!\d)": 512,
+    r"gemini-2\.5": 2048,
+    r"gemini-3-flash": 1024,
+    r"gemini-": 4096,
+    r"deepseek": 64,
+}
+_USUAL = 1024  # OpenAI's models, and the other Claude ones
+
+LARGEST_MINIMUM = max(_SMALLEST_PREFIXES.values())
 
 
 def is_listed(provider: str, model: str) -> bool:
@@ -109,3 +123,9 @@ def _rate(listed: Any, input_tokens: int) -> float:
     if hasattr(listed, "tiers"):
         return float(next((tier.price for tier in reversed(listed.tiers) if input_tokens > tier.start), listed.base))
     return float(listed)
+
+
+@lru_cache(maxsize=256)
+def smallest_cacheable_prefix(model: str) -> int:
+    """In tokens."""
+    return next((tokens for pattern, tokens in _SMALLEST_PREFIXES.items() if re.search(pattern, model)), _USUAL)

@@ -22,9 +22,9 @@ from pathlib import Path
 
 from msgspec import structs
 
+from harness.analysis.loading import priced
 from harness.cassette.branches import fullness, joined
 from harness.cassette.recording import Recording
-from harness.cassette.repricing import priced
 from harness.core.home import Home
 from harness.events import Event, ModelFinished, ModelRequested
 from harness.providers.prices import Prices

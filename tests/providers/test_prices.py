@@ -10,7 +10,7 @@ from harness.core.history import EMPTY, Shared
 from harness.core.values import Charge, Price, Tokens
 from harness.events import ModelReplied, ModelRequested
 from harness.formats import FORMATS
-from harness.providers.caching import smallest_cacheable_prefix
+from harness.providers.catalogue import smallest_cacheable_prefix
 from harness.providers.prices import Prices, cost_of
 from harness.providers.response import Response
 from harness.providers.table import provider_at

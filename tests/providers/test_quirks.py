@@ -16,7 +16,7 @@ from harness import Agent, SetupError
 from harness.agent.set_up import resolved
 from harness.formats import FORMATS, format_of_call
 from harness.providers import table
-from harness.providers.remote import RemoteModel
+from harness.providers.models import RemoteModel
 from harness.testing import call
 from tests.scenes import echo, events, outcome, scripted
 

@@ -12,7 +12,7 @@ from harness.analysis.cost.calls import Node, TracedCall
 from harness.core import address
 from harness.core.formatting import duration
 from harness.core.values import Charge, Price
-from harness.providers.caching import LARGEST_MINIMUM, smallest_cacheable_prefix
+from harness.providers.catalogue import LARGEST_MINIMUM, smallest_cacheable_prefix
 
 Cause = Literal["changed", "expired", "too_short", "off", "unknown"]
 Policy = Literal["off", "5m", "1h"]

@@ -11,9 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.analysis.changes import FieldChange
-from harness.analysis.diff import RunDiff, StepPair, diff_runs, diff_turns, measures, verdict
+from harness.analysis.diff import RunDiff, StepOutline, StepPair, diff_runs, diff_turns, measures, verdict
 from harness.analysis.loading import load_run, load_turns
-from harness.analysis.outline import StepOutline
 from harness.cli.conversation import WholeOption, other_turns
 from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import diff_text, out, print_json, table, text

@@ -31,8 +31,8 @@ from harness.events import (
 )
 from harness.formats import FORMATS
 from harness.formats.failures import retry_delay
+from harness.providers.models import RemoteModel
 from harness.providers.prices import Prices
-from harness.providers.remote import RemoteModel
 from harness.providers.response import Response
 from harness.providers.table import ATTEMPT_HEADER
 from harness.runtime.live.guards import out_of_time, seconds_left, stop_if_unrecorded
