@@ -8,7 +8,6 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from harness.cassette.mask.masker import Masker
 from harness.core.errors import SetupError
@@ -20,10 +19,8 @@ from harness.reports.quality.paired import PairedCase, has_too_few_trials
 from harness.reports.quality.queries import Execution, execution_scores
 from harness.runtime.keep import keep_all, kept_path
 from harness.runtime.run import recording_of
+from harness.store.database import connect
 from harness.traffic.importing import Importer
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 
 def keep_baseline(suite: str, variant: str, trials: Sequence[Trial]) -> Path:
@@ -66,11 +63,11 @@ def choose_baseline(known: Sequence[Execution], name: str, suite: str, masker: M
     )
 
 
-def require_comparable(
-    db: DuckDBPyConnection, baseline: Execution, compared: list[str], hashes: set[str], repeat: int
-) -> None:
+def require_comparable(baseline: Execution, compared: list[str], hashes: set[str], repeat: int) -> None:
+    with connect() as db:
+        scores = {name: execution_scores(db, baseline.id, name) for name in compared}
     for name in compared:
-        trials = [trial for trial in execution_scores(db, baseline.id, name) if not trial.is_superseded]
+        trials = [trial for trial in scores[name] if not trial.is_superseded]
         common = [trial for trial in trials if trial.case_key.rpartition("/")[2] in hashes]
         if all(trial.value is None for trial in trials):
             raise SetupError(

@@ -10,7 +10,7 @@ from typing import Any
 from harness.core.errors import SetupError
 from harness.core.formatting import shorten
 from harness.core.jsonio import Json, fingerprint
-from harness.evals.hashing import stable_hash
+from harness.evals.hashing import CodeOf, by_text, stable_hash
 from harness.runtime.task import Prompt
 
 NAME_CHARS = 40  # of a name that is taken from the prompt
@@ -69,9 +69,9 @@ def _is_prompt(prompt: object) -> bool:
     return bool(prompt.strip() if isinstance(prompt, str) else isinstance(prompt, list | tuple | dict) and prompt)
 
 
-def content_hashes(cases: Sequence[Case]) -> dict[str, str]:
+def content_hashes(cases: Sequence[Case], code_of: CodeOf = by_text) -> dict[str, str]:
     """By name. A renamed case keeps its hash, unless only its name tells it from another."""
-    contents = {case.name: _content_hash(case) for case in cases}
+    contents = {case.name: _content_hash(case, code_of) for case in cases}
     if len(contents) < len(cases):
         name, times = Counter(case.name for case in cases).most_common(1)[0]
         raise SetupError(f"{times} cases are called {name!r}. Give each a name of its own.")
@@ -81,10 +81,10 @@ def content_hashes(cases: Sequence[Case]) -> dict[str, str]:
     }
 
 
-def _content_hash(case: Case) -> str:
+def _content_hash(case: Case, code_of: CodeOf) -> str:
     user = case.user and [case.user, case.max_turns]
     try:
-        return stable_hash([case.prompts, case.expected, user, case.history, case.tags, case.metadata])
+        return stable_hash([case.prompts, case.expected, user, case.history, case.tags, case.metadata], code_of)
     except (RecursionError, ValueError):
         raise SetupError(
             f"The case {case.name!r} holds a value that contains itself, or is nested too deeply."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypedDict
+from typing import TypedDict
 
 from harness.cassette.mask.masker import Masker
 from harness.core.errors import SetupError
@@ -13,16 +13,13 @@ from harness.core.formatting import count, shorten
 from harness.core.home import Home
 from harness.core.ids import new_run_id
 from harness.evals.baselines import choose_baseline, import_baseline, of_variant, require_comparable
-from harness.evals.cases import Case
-from harness.evals.hashing import stable_hash
+from harness.evals.cases import Case, content_hashes
+from harness.evals.hashing import CodeOf, as_in_9ccd37e, by_text, stable_hash
 from harness.evals.manifest import Gate, Manifest
-from harness.reports.quality.queries import Execution, executions
+from harness.reports.quality.queries import Execution, executions, trial_runs
 from harness.runtime.agent import Agent, runners
 from harness.runtime.wiring import Caller
 from harness.store.database import connect
-
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
 
 MAX_TRIALS = 1_000_000
 
@@ -69,14 +66,16 @@ def make_plan(
     if not chosen:
         raise SetupError(f"{suite} has no cases.")
     setup, home, masker = _setup_hash(agent, hashes), Home.find(), Masker(Caller().masks_for(agent))
+    old_hashes = content_hashes(cases, as_in_9ccd37e)
 
-    def known(db: DuckDBPyConnection) -> list[Execution]:
-        return [each for each in executions(db) if each.suite in (suite, masker.label(suite))]
-
-    execution, repeat, baseline, earlier = new_run_id(), options.get("repeat") or 1, None, Gate()
-    if options.get("resume"):
+    def known() -> list[Execution]:
         with connect(home) as db:
-            resumed = _to_resume(of_variant(known(db), variant, masker), variant, setup)
+            return [each for each in executions(db) if each.suite in (suite, masker.label(suite))]
+
+    execution, repeat, resumed, baseline, earlier = new_run_id(), options.get("repeat") or 1, None, None, Gate()
+    if options.get("resume"):
+        setups = setup, _setup_hash(agent, old_hashes, as_in_9ccd37e)
+        resumed = _to_resume(of_variant(known(), variant, masker), variant, setups)
         execution, repeat = resumed.id, (resumed.planned or 0) // len(cases)
         if options.get("repeat") not in (None, repeat):
             raise SetupError(f"That execution has {count(repeat, 'trial')} of each case. Leave --repeat out.")
@@ -86,11 +85,12 @@ def make_plan(
     _among(minimum, scores, "There is no score")
     if baseline_name := options.get("baseline") or earlier.get("baseline"):
         import_baseline(suite, baseline_name, home)
-        with connect(home) as db:
-            baseline = choose_baseline(
-                [each for each in known(db) if each.id != execution], baseline_name, suite, masker
-            )
-            require_comparable(db, baseline, compared, {hashes[case.name] for case in chosen}, repeat)
+        baseline = choose_baseline([each for each in known() if each.id != execution], baseline_name, suite, masker)
+    if old_hashes != hashes:
+        latest = max(reversed(known()), key=lambda each: each.is_complete, default=None)
+        hashes = _as_stored(hashes, old_hashes, [each for each in (resumed, baseline, latest) if each])
+    if baseline:
+        require_comparable(baseline, compared, {hashes[case.name] for case in chosen}, repeat)
     held_to = Gate(baseline=baseline_name and masker.label(baseline_name), gate=gate, minimum=minimum)
     if len(cases) * repeat > MAX_TRIALS:
         raise SetupError(f"An execution may have at most {MAX_TRIALS:,} trials, not {len(cases) * repeat:,}.")
@@ -142,15 +142,25 @@ def _among(wanted: Collection[str], known: Collection[str], complaint: str) -> l
     return names
 
 
-def _setup_hash(agent: Agent, hashes: Mapping[str, str]) -> str:
+def _setup_hash(agent: Agent, hashes: Mapping[str, str], code_of: CodeOf = by_text) -> str:
     """Of what must not change within an execution."""
-    return stable_hash([agent.family(), sorted(hashes.values())])
+    return stable_hash([agent.family(), sorted(hashes.values())], code_of)
 
 
-def _to_resume(candidates: Sequence[Execution], variant: str, setup: str) -> Execution:
+def _as_stored(hashes: Mapping[str, str], old: Mapping[str, str], earlier: Sequence[Execution]) -> dict[str, str]:
+    """A case keeps the hash that it has in the first of these executions, so that its trials pair in every report."""
+    with connect() as db:
+        stored = [{case_hash for case_hash, _ in trial_runs(db, each.id)} for each in earlier]
+    return {
+        name: next((each for found in stored for each in (new, old[name]) if each in found), new)
+        for name, new in hashes.items()
+    }
+
+
+def _to_resume(candidates: Sequence[Execution], variant: str, setups: Collection[str]) -> Execution:
     if not candidates:
         raise SetupError(f"There is no execution of the variant {variant!r} to resume. Leave --resume out.")
-    if candidates[-1].setup != setup:
+    if candidates[-1].setup not in setups:
         raise SetupError(
             f"The cases, or the agent's model, prompt or tools, have changed since the last execution of {variant!r} "
             "began, so its trials would not be alike. Leave --resume out."

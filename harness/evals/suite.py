@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from os import PathLike
 from typing import Any, Unpack
 
@@ -16,7 +17,7 @@ from harness.core.home import Home
 from harness.evals.case_files import read_cases
 from harness.evals.cases import Case, content_hashes
 from harness.evals.conversation import FromPrompt
-from harness.evals.hashing import hash_with_helpers
+from harness.evals.hashing import as_in_9ccd37e, by_file, stable_hash
 from harness.evals.manifest import Manifest, Outcome, as_only_writer
 from harness.evals.plan import EvalOptions, Plan, make_plan
 from harness.evals.recorded import case_of, conversations
@@ -56,7 +57,6 @@ class Eval:
         if not (deps is None or callable(deps)):
             raise SetupError("deps= takes a function of the case, so that each trial gets deps of its own.")
         self._hashes = content_hashes(self.cases)
-        self._by_hash = {self._hashes[case.name]: case for case in self.cases}
 
     def run(self, agent: Agent, **options: Unpack[EvalOptions]) -> Report:
         """Mistakes in set-up, such as a baseline that does not exist, are raised before anything is spent."""
@@ -81,7 +81,7 @@ class Eval:
     def _begin(self, agent: Agent, plan: Plan, manifest: Manifest) -> list[Start]:
         """Every case runs once before any runs twice, so that a budget which runs out has covered the most."""
         caller, begun = Caller(approve=self.approve), begun_trials(plan.execution) if plan.is_resumed else {}
-        scorers = {scorer.name: hash_with_helpers(scorer.function) for scorer in self.scorers}
+        scorers = {scorer.name: stable_hash(scorer.function, by_file) for scorer in self.scorers}
         changed = {name for name in scorers if manifest.scorers.get(name) != scorers[name]}
         # Before the manifest names the new scorers, so that a kill leaves no old score standing.
         withdraw_scores(changed, begun.values(), caller.masks_for(agent))
@@ -138,6 +138,11 @@ class Eval:
         trial = Trial(case, [Run(turn, turn.output) for turn in turns], GONE, masks=masks)
         trial.is_rescored = "eval.execution" in turns[-1].started.tags
         return trial
+
+    @cached_property
+    def _by_hash(self) -> dict[str, Case]:
+        earlier = content_hashes(self.cases, as_in_9ccd37e)
+        return {hashes[case.name]: case for hashes in (earlier, self._hashes) for case in self.cases}
 
     def _case_tagged(self, tags: Mapping[str, str]) -> Case | None:
         return self._by_hash.get(tags.get("eval.hash") or self._hashes.get(tags.get("eval.case", ""), ""))

@@ -116,12 +116,29 @@ print(*hashes)
 """
 
 
-def test_a_function_is_hashed_by_its_code_and_values_and_not_its_layout_or_process(tmp_path):
+def test_a_function_is_hashed_by_its_text_and_arguments_and_not_its_place_or_process(tmp_path):
     (tmp_path / "one.py").write_text(USERS)
-    (tmp_path / "two.py").write_text("\n" + USERS.replace("  # a comment", "").replace(", lambda", ",\n lambda"))
-    hashes = runpy.run_path(str(tmp_path / "one.py"))["hashes"]
-    assert subprocess.check_output([sys.executable, tmp_path / "two.py"], text=True).split() == hashes
+    (tmp_path / "moved.py").write_text("\n" + USERS.replace(", lambda", ",\n lambda"))
+    (tmp_path / "edited.py").write_text(USERS.replace("return self.tone", "return self.tone * 2"))
+    hashes, edited = (runpy.run_path(str(tmp_path / name))["hashes"] for name in ("one.py", "edited.py"))
+    assert subprocess.check_output([sys.executable, tmp_path / "moved.py"], text=True).split() == hashes
     assert len(set(hashes)) == len(hashes) - 2  # a Player is the same as its __call__
+    assert sum(before != after for before, after in zip(hashes, edited, strict=True)) == 4
+
+
+def test_a_decorators_argument_is_part_of_a_functions_text():
+    def tone(name):
+        return lambda function: function
+
+    @tone("easy")
+    def user(trial): ...
+
+    easy = content_hashes([Case("chat", user=user)])
+
+    @tone("hard")
+    def user(trial): ...
+
+    assert content_hashes([Case("chat", user=user)]) != easy
 
 
 def test_a_hash_follows_the_content_and_not_the_name():

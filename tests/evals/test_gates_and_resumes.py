@@ -1,6 +1,7 @@
 """A gate that cannot pass wrongly, and a resume that does nothing twice."""
 
 import json
+import runpy
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -63,6 +64,44 @@ def test_a_resume_takes_back_the_scores_of_a_scorer_that_has_changed(needs_deps)
     assert (report.groups[0].mean, report.passed) == ((None, False) if needs_deps else (0, True))
     assert len(agent.model.requests) == 3
     assert fixed.run(agent, resume=True, rerun=True).groups[0].mean == 0
+
+
+SCORERS = """
+import os
+from harness.evals import contains
+
+RIGHT, WORD = ["No."], os.environ["WORD"]
+
+def is_right(answer):
+    return answer in RIGHT
+
+def by_helper(trial):
+    return is_right(trial.output)
+
+def by_constant(trial):
+    return WORD in trial.output
+
+def given(word):
+    return lambda trial: word in trial.output
+
+scorers = {"helper": by_helper, "constant": by_constant, "closure": given(WORD), "shipped": contains(WORD)}
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "word", "means"),
+    [(SCORERS.replace("No.", "Yes."), "No", [0, 1, 1, 1]), (SCORERS, "Yes", [1, 0, 0, 0])],
+    ids=["in its file", "in what it was given"],
+)
+def test_a_resume_notices_a_fix_that_lies_outside_the_scorer(tmp_path, monkeypatch, source, word, means):
+    def suite(file, source, word):
+        monkeypatch.setenv("WORD", word)
+        (tmp_path / file).write_text(source)
+        return Eval("trees", CASES, runpy.run_path(str(tmp_path / file))["scorers"])
+
+    agent = wrong()
+    assert [group.mean for group in suite("before.py", SCORERS, "No").run(agent).groups] == [1, 1, 1, 1]
+    assert [group.mean for group in suite("after.py", source, word).run(agent, resume=True).groups] == means
 
 
 @pytest.mark.parametrize("has_deps", [False, True])
