@@ -27,10 +27,9 @@ from harness.runtime.keep import holds_good_runs, readable_runs, store
 from harness.runtime.live.approval import Decision
 from harness.runtime.live.tool_calls import AlreadyRun
 from harness.runtime.protection import hides_users_text, read_by_the_model
-from harness.runtime.recorded.cut import can_fork_at, cut
+from harness.runtime.recorded.cut import can_fork_at, cut, stage
 from harness.runtime.recorded.difference import resembles
 from harness.runtime.recorded.live_tools import not_run
-from harness.runtime.recorded.stages import stage
 from harness.runtime.replay import ReplayMode, replay
 from harness.runtime.resume import resume
 from harness.runtime.run import Run, recording_of

@@ -15,8 +15,8 @@ from harness.formats import FORMATS
 from harness.formats.request import NO_QUIRKS
 from harness.providers.response import Response
 from harness.testing.doubles import DOUBLES
-from harness.testing.rendering import BYTES_PER_TOKEN, Rendered, render
 from harness.testing.script import Fault, Move, Reply
+from harness.testing.server import BYTES_PER_TOKEN, Rendered, render
 
 
 class ScriptedModel:

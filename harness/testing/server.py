@@ -1,4 +1,4 @@
-"""Serve a scripted model on loopback, for the real SDKs."""
+"""A scripted move as the HTTP response that a provider would send, and a loopback server for the real SDKs."""
 
 from __future__ import annotations
 
@@ -6,14 +6,77 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from harness.core.jsonio import loads
-from harness.formats import FORMATS, format_of_call
-from harness.testing.rendering import Rendered
+from msgspec import structs
 
+from harness.core.jsonio import Json, encode, loads
+from harness.core.values import Api, ToolCall
+from harness.formats import FORMATS, format_of_call
+from harness.formats.base import as_blocks
+from harness.testing.doubles import DOUBLES
+from harness.testing.doubles.base import Double, PlannedReply
+from harness.testing.script import Fault, Reply
+
+BYTES_PER_TOKEN = 4
+
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
 Responder = Callable[..., Rendered]  # takes the body, the API, and as keywords any parameters in the URL
+
+
+@dataclass
+class Rendered:
+    status: int | None  # None for a dropped connection
+    headers: dict[str, str] = field(default_factory=dict)
+    chunks: list[bytes] = field(default_factory=list)
+    delay: float = 0.0
+
+
+def render(move: Reply | Fault, request: Json, size: int, api: Api, double: Double | None = None) -> Rendered:
+    """`size` is the request's, in bytes. `double` is one that remembers the earlier replies."""
+    double, wire_format = double or DOUBLES[api](), FORMATS[api]
+    if isinstance(move, Fault):
+        return _fault(move, request, size, api, double)
+    body = double.respond(_planned(move, request, size, api), request)
+    if request.get("stream"):
+        return Rendered(200, {"content-type": "text/event-stream"}, list(wire_format.frames(body)), move.delay)
+    return Rendered(200, {"content-type": "application/json"}, [wire_format.unstreamed(body)], move.delay)
+
+
+def _fault(fault: Fault, request: Json, size: int, api: Api, double: Double) -> Rendered:
+    if fault.what == "drop":
+        return Rendered(None)
+    status = fault.what if isinstance(fault.what, int) else 529
+    error = FORMATS[api].error_body(status, _ERROR_TYPES.get(status, "api_error"), fault.message)
+    headers = {} if fault.retry_after is None else {"retry-after": f"{fault.retry_after:g}"}
+    if isinstance(fault.what, int) or not request.get("stream"):
+        return Rendered(status, headers | {"content-type": "application/json"}, [encode(error)])
+    partial = double.respond(_planned(Reply("This reply breaks o"), request, size, api), request)
+    frames = FORMATS[api].frames(partial, complete=False, error=error if fault.what == "stream_error" else None)
+    return Rendered(200, headers | {"content-type": "text/event-stream"}, list(frames))
+
+
+def _planned(reply: Reply, request: Json, size: int, api: Api) -> PlannedReply:
+    # Ids follow from the request alone, so that a script gives the same run in any process.
+    turn = f"{len(as_blocks(request.get(FORMATS[api].history_key)))}_{size}"
+    pieces = [
+        structs.replace(piece, id=piece.id or f"call_{turn}_{position}") if isinstance(piece, ToolCall) else piece
+        for position, piece in enumerate(reply.pieces, 1)
+    ]
+    stop = reply.stop or ("tool_use" if any(isinstance(piece, ToolCall) for piece in pieces) else "end_turn")
+    usage = {"input_tokens": size // BYTES_PER_TOKEN, "output_tokens": 1 + len(encode(pieces)) // BYTES_PER_TOKEN}
+    model = str(request.get("model"))
+    return PlannedReply(turn, model, pieces, reply.thinking, stop, usage if reply.usage is None else reply.usage)
 
 
 @contextmanager

@@ -35,7 +35,13 @@ def moved_in(home):
 
 
 @pytest.mark.parametrize(
-    ("frozen", "digest"), [(RELEASED, "bfd566ccfce0"), (LATER, "ba999602b66d"), (SEALED, "54ee65f15155")]
+    ("frozen", "digest"),
+    [
+        (RELEASED, "bfd566ccfce0"),
+        (LATER, "ba999602b66d"),
+        (SEALED, "54ee65f15155"),
+        (HOMES / "9ccd37e-evals", "9a851db8fb00"),
+    ],
 )
 def test_it_is_unchanged(frozen, digest):
     files = sorted(path for path in frozen.rglob("*") if path.is_file())

@@ -16,7 +16,7 @@ from harness.formats import FORMATS
 from harness.providers.response import Response
 from harness.store.queries import problems
 from harness.testing import Fault, Reply, call
-from harness.testing.rendering import render
+from harness.testing.server import render
 from harness.traffic.importing import Importer
 from harness.traffic.vcrpy.writing import write_vcr
 from harness.ui import conversation, listing, queries, run

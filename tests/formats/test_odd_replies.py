@@ -7,8 +7,7 @@ import pytest
 
 from harness import Agent
 from harness.testing import ScriptedModel, call
-from harness.testing.rendering import Rendered
-from harness.testing.server import serve
+from harness.testing.server import Rendered, serve
 from tests.scenes import echo, events, outcome, replays, results
 
 IMAGE = "aW1hZ2U="

@@ -11,8 +11,7 @@ from harness.formats import FORMATS, format_of_call
 from harness.formats.base import as_blocks
 from harness.formats.request import parse_raw
 from harness.providers.response import Response
-from harness.testing.rendering import Rendered
-from harness.testing.server import serve
+from harness.testing.server import Rendered, serve
 
 
 @pytest.fixture(scope="module")

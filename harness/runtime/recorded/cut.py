@@ -1,4 +1,4 @@
-"""The part of a recording that a fork takes over."""
+"""Part of a recording: what a fork takes over, or a resumed run as its caller saw it each time."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import SetupError
 from harness.core.values import Content, ToolResult
+from harness.events import ApprovalDecided, Event, RunResumed
 
 
 def step_address(given: int | str, option: str) -> str:
@@ -60,3 +61,16 @@ def _comes_before(event: ev.Event, cut_at: str, recording: Recording) -> bool:
     step = ".".join(map(str, here[:depth]))
     serial = {tool.name for tool in recording.specs[address.parent(step)].tools if not tool.parallel}
     return not any(address.parent(at) == step and each.call.name in serial for at, each in recording.calls.items())
+
+
+def stage(recording: Recording, resumes: int) -> Recording | None:
+    """The run as it stood after so many resumes, if it had that many. No next turn had superseded it by then."""
+    if resumes > len(recording.all(RunResumed)):
+        return None
+    ends = [index for index, event in enumerate(recording.events) if _begins_a_stage(event)]
+    events = recording.events[: [*ends, None][resumes]]
+    return Recording(recording.started, events, recording.path, earlier=recording.earlier)
+
+
+def _begins_a_stage(event: Event) -> bool:
+    return isinstance(event, RunResumed) or (isinstance(event, ApprovalDecided) and event.superseded_by is not None)

@@ -17,8 +17,7 @@ import pytest
 from harness import Agent, ToolCall
 from harness.runtime.live import model_calls
 from harness.testing import Fault, Reply, ScriptedModel, call
-from harness.testing.rendering import Rendered
-from harness.testing.server import serve
+from harness.testing.server import Rendered, serve
 from tests.scenes import echo, events, outcome, replays
 
 MODELS = {"anthropic": "claude-sonnet-5", "openai": "openai:gpt-4o"}
