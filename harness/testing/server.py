@@ -31,7 +31,6 @@ _ERROR_TYPES = {
     429: "rate_limit_error",
     529: "overloaded_error",
 }
-Responder = Callable[..., Rendered]  # takes the body, the API, and as keywords any parameters in the URL
 
 
 @dataclass
@@ -40,6 +39,9 @@ class Rendered:
     headers: dict[str, str] = field(default_factory=dict)
     chunks: list[bytes] = field(default_factory=list)
     delay: float = 0.0
+
+
+Responder = Callable[..., Rendered]  # takes the body, the API, and as keywords any parameters in the URL
 
 
 def render(move: Reply | Fault, request: Json, size: int, api: Api, double: Double | None = None) -> Rendered:
