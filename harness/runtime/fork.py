@@ -34,7 +34,7 @@ from harness.runtime.recorded.playback import Playback
 from harness.runtime.recorded.recorded_results import RecordedResults
 from harness.runtime.recorder import Recorder
 from harness.runtime.replay import require_our_loop
-from harness.runtime.run import Run
+from harness.runtime.run import Run, recording_of
 from harness.runtime.scope import entering
 from harness.runtime.task import Task
 from harness.runtime.wiring import Caller, live_run
@@ -52,8 +52,13 @@ async def fork(
     live_tools: Collection[str] | bool = (),
     limits: Limits | None = None,
     task: Task | None = None,
+    after: Run | None = None,
+    real_tools: Collection[str] = (),
 ) -> Run:
-    """`task` is today's start of the run, where the caller has one. `live_tools` run again on the copied calls."""
+    """`task` is today's start of the run, where the caller has one, and `after` today's turn before it.
+
+    `live_tools` run again on the copied calls. `real_tools` run on the new ones, in spite of `recorded_tools`.
+    """
     require_our_loop(stored, "forked")
     at, results, recorded_tools = step_address(at, "at"), results or {}, recorded_tools or agent is None
     caller, recording = await in_a_thread(partial(caller.going_on_from, stored, agent))
@@ -68,6 +73,8 @@ async def fork(
         own = {name: recording.own_limits.get(name) for name in parent.limits or ()} | passed_to(limits)
         agent, history = with_limits(agent, own), translate(parent.history, FORMATS[api], FORMATS[agent.endpoint.api])
         task = Task(parent.prompt, history, limits=own, model=_own_model(parent, agent))
+    if after:
+        task = await task.continuing(recording_of(after), agent, after._history)
     started = task.start(agent, caller)
     started.tags = parent.tags | started.tags
     started.parent_run_id, started.forked_at = parent.run_id, at
@@ -84,6 +91,7 @@ async def fork(
         playback = Playback(copied, partial(_copy, run.live.recorder), live=run.live, live_from=at)
         if recorded_tools:
             playback.results = RecordedResults(recording, at, run.live.recorder.masker, caller.volatile_for(agent))
+            playback.real_tools = real_tools
         return await run.finish(started, playback)
 
 

@@ -11,7 +11,7 @@ Replay, accept, resume and fork are one `Playback`. They differ in what happens 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -53,6 +53,7 @@ class Playback:
     live: Live | None = None
     live_from: str | None = None  # a step that is taken even by an agent that had given up
     results: RecordedResults | None = None  # answers a live model's calls, in place of the tools' code
+    real_tools: Collection[str] = ()  # those whose code runs all the same
 
     def __post_init__(self) -> None:
         self.accepted: dict[int, ev.Event] = {}  # today's events, by the identity of the recorded ones they replace
@@ -199,7 +200,7 @@ class Playback:
     async def _call_live(self, job: ToolJob, live: Live) -> ToolResult:
         so_far = CallSoFar.of(self.recording, job.at)
         self._play([self.recording.find(ev.ApprovalAsked, job.at), so_far.decided])
-        if self.results is None or job.delegate:
+        if self.results is None or job.delegate or job.call.name in self.real_tools:
             return await live.tools.call(job, window_of(job.agent), so_far)
         if result := self.results.take(job.call):
             return await live.tools.settle(job, result, so_far)
