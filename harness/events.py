@@ -216,6 +216,25 @@ class ToolFinished(Event):
     edited: bool = False  # by a fork
 
 
+class FunctionCalled(Event):
+    """A call that another program reported from a wrapper, with what a replay gives back for it. It ended at `time`.
+
+    `at` is the tool call that shows it, if one does.
+    """
+
+    name: str
+    input: Any
+    wrapper: str  # a replay must see this one confirmed
+    started: Time
+    sequence: int  # how many model calls the program had sent by then
+    model_calls: int = 0  # how many it sent while this ran
+    inside: str = ""  # the name of the reported call that made this one
+    call_id: str | None = None
+    asked: bool = False  # by a model
+    value: Json = {}  # its "output", its "error", or both if a framework made an output of the error
+    unplayable: str = ""  # why a replay cannot stand in for it
+
+
 class InnerSpend(Event):
     """A model call of a run that the tool at `at` started. That run has the call, and this one's limits count it."""
 
@@ -327,7 +346,7 @@ class TextDiscarded(Transient):
 Stored = (
     RunStarted | RunResumed | RunEnded | AgentStarted | AgentConfigured | AgentEnded
     | ModelRequested | ModelReplied | ModelFailed
-    | ApprovalAsked | ApprovalDecided | ToolStarted | ToolFinished | InnerSpend
+    | ApprovalAsked | ApprovalDecided | ToolStarted | ToolFinished | FunctionCalled | InnerSpend
     | ToolsListed | ValueRecorded | LimitHit | Nudged | AnswerJudged | Compacted | ThinkingDropped
     | Warned | SpanRecorded
 )  # fmt: skip

@@ -1,9 +1,10 @@
-"""Answer a live model's tool calls from a recording, by name and input."""
+"""Answer tool calls from a recording, by name, input and occurrence: for our loop, and for other programs."""
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
 
 from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.recording import Recording
@@ -12,34 +13,47 @@ from harness.core.formatting import shorten
 from harness.core.jsonio import canonical, dumps
 from harness.core.values import ToolCall, ToolResult
 
+R = TypeVar("R")
+
+
+class ResultsByCall(Generic[R]):
+    """Calls are compared through the masks, and without what is volatile. Equal ones get their results in turn."""
+
+    def __init__(self, masker: Masker, volatile: Sequence[Mask] = ()) -> None:
+        self._masker, self._volatile = masker, Masker(volatile)
+        self._waiting: dict[bytes, list[R]] = defaultdict(list)
+        self._last: dict[bytes, R] = {}
+
+    def add(self, name: str, given: object, result: R, *, is_taken: bool = False) -> None:
+        key = self._key(name, given)
+        self._last[key] = result
+        self._waiting[key] += [] if is_taken else [result]
+
+    def take(self, name: str, given: object, prefer: Callable[[R], bool] = lambda result: True) -> R | None:
+        """`prefer` tells apart equal calls that ran side by side."""
+        if not (waiting := self._waiting.get(self._key(name, given))):
+            return None
+        return waiting.pop(next((position for position, result in enumerate(waiting) if prefer(result)), 0))
+
+    def last(self, name: str, given: object) -> R | None:
+        return self._last.get(self._key(name, given))
+
+    def _key(self, name: str, given: object) -> bytes:
+        return canonical([name, self._volatile.value(self._masker.value(given, free_form=True), free_form=True)])
+
 
 class RecordedResults:
-    """A call that was made several times gets its results in turn, from step `start` on, and then the last again."""
+    """For a live model. A repeated call gets its results in turn, from step `start` on, and then the last again."""
 
     def __init__(self, recording: Recording, start: str, masker: Masker, volatile: Sequence[Mask] = ()) -> None:
-        self._masker, self._volatile = masker, Masker(volatile)
-        self._results: dict[bytes, deque[ToolResult]] = defaultdict(deque)
-        earlier: dict[bytes, ToolResult] = {}
+        self._masker, self._results = masker, ResultsByCall[ToolResult](masker, volatile)
         for made in recording.calls.values():
-            finish, key = made.final, self._key(made.call)
-            if finish is None:
-                continue
-            if address.numbers(finish.at) < address.numbers(start):
-                earlier[key] = finish.result
-            else:
-                self._results[key].append(finish.result)
-        self._results |= {key: deque([result]) for key, result in earlier.items() if key not in self._results}
+            if finish := made.final:
+                is_earlier = address.numbers(finish.at) < address.numbers(start)
+                self._results.add(made.call.name, made.call.input, finish.result, is_taken=is_earlier)
 
     def take(self, call: ToolCall) -> ToolResult | None:
-        results = self._results.get(self._key(call))
-        if not results:
-            return None
-        return results.popleft() if len(results) > 1 else results[0]
-
-    def _key(self, call: ToolCall) -> bytes:
-        return canonical(
-            [call.name, self._volatile.value(self._masker.value(call.input, free_form=True), free_form=True)]
-        )
+        return self._results.take(call.name, call.input) or self._results.last(call.name, call.input)
 
     def lack(self, call: ToolCall, at: str) -> str:
         given = shorten(dumps(self._masker.value(call.input, free_form=True)), 200)  # masked before it is cut
