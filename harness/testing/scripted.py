@@ -16,7 +16,7 @@ from harness.formats.request import NO_QUIRKS
 from harness.providers.response import Response
 from harness.testing.doubles import DOUBLES
 from harness.testing.script import Fault, Move, Reply
-from harness.testing.server import BYTES_PER_TOKEN, Rendered, render
+from harness.testing.server import BYTES_PER_TOKEN, Rendered, render, serve
 
 
 class ScriptedModel:
@@ -48,8 +48,6 @@ class ScriptedModel:
 
     def serve(self) -> AbstractContextManager[str]:
         """Answer every API on loopback. Yields the base URL for Anthropic's and Google's SDKs; add /v1 for OpenAI's."""
-        from harness.testing.server import serve
-
         return serve(self._respond)
 
     def provider(self) -> str:
