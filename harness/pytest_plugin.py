@@ -92,18 +92,20 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     if not (names := [name for name, _ in facts if name.startswith("harness.")]):
         return
     from harness.core.formatting import count
-    from harness.regression.causes import NO_TOOL_CODE, grouped
+    from harness.regression.causes import NO_TOOL_CODE, UNTRIED, grouped, how_to_update
 
     def told(wanted: str) -> list[str]:
         return [str(fact) for name, fact in facts if name == f"harness.{wanted}"]
 
-    if lines := grouped(told("cause")):
-        lines.append("--harness-accept takes a changed prompt or description in; --harness-record=diverged goes live.")
+    lines = grouped(told("cause"))
+    if untried := names.count("harness.untried"):
+        lines.append(f"{count(untried, 'cassette')} {UNTRIED}")
+    lines += [how_to_update()] if lines else []
+    if told("cause"):
+        lines.append("--harness-record=diverged goes live too. --harness-accept takes the change in, untried.")
     absent = sorted({*told("absent_tool")} - {*told("live_tool")})
     lines += told("not_run") + [f"No cassette has a tool called {name!r} to run live." for name in absent]
     lines += told("change")
-    if untried := names.count("harness.untried"):
-        lines.append(f"{count(untried, 'cassette')} took in a change that no live model has seen yet.")
     if "harness.without_tools" in names:
         lines.append(f"{NO_TOOL_CODE} --harness-live-tools=all runs them.")
     if lines:

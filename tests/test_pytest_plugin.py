@@ -207,7 +207,7 @@ def test_a_test_that_lacks_a_mask_of_its_cassette_fails(suite, pytester):
     assert suite(QUESTIONS="a+b").ret == 1
 
 
-def test_the_test_that_keep_prints_checks_every_turn_and_the_answers(suite, pytester, cli, monkeypatch):
+def test_the_test_that_keep_prints_checks_every_turn(suite, pytester, cli, monkeypatch):
     monkeypatch.setenv("GUARDED", "1")
     agent = importlib.import_module("app").agent
     first = agent.run("First")
@@ -219,10 +219,22 @@ def test_the_test_that_keep_prints_checks_every_turn_and_the_answers(suite, pyte
     pytester.makepyfile(test_app=printed)
 
     assert harness.load("chat#1").scores == {"polite": 1.0}
-    assert "assert run_2.output == 'Done.'" in printed and "approve={'2.1': 'Not that one.'}" in printed
+    assert "assert run_2.output " in printed and "approve={'2.1': 'Not that one.'}" in printed
     passed = suite("--harness-live-tools=all")
     assert (passed.ret, passed.live) == (0, 0)
     assert "+broken" in suite("--harness-live-tools=all", RESULT_0="broken").text
+
+
+def test_the_test_that_keep_prints_is_recorded_again_in_other_words(suite, pytester, cli):
+    run = importlib.import_module("app").agent.run("First")
+    pytester.makepyfile(test_app=cli("keep", run.id, "one", "--agent", "app:agent").stdout)
+    pytester.makepyfile(app=APP.replace('else "Done."', 'else "All done."'))
+    del sys.modules["app"]
+
+    failed = suite(DESCRIPTION="Find.").text
+    assert 0 < failed.index("--update") < failed.index("--harness-accept")
+    assert suite("--harness-record=diverged", DESCRIPTION="Find.").ret == 0
+    assert harness.load("one").output == "All done."
 
 
 def test_a_suite_that_does_not_use_it_imports_nothing_else_of_ours(pytester):

@@ -10,6 +10,7 @@ from harness.core.errors import Divergence
 from harness.core.formatting import count
 
 NO_TOOL_CODE = "Replay alone runs no tool code, so a broken tool passes."
+UNTRIED = "took in a change that no live model has seen yet."
 
 _PHRASES = {
     r"tools\.([^.]+)\.(\w+).*": r"the \2 of `\1`",
@@ -23,6 +24,11 @@ _PHRASES = {
     r"(\w+).*": r"`\1`",
 }
 _OF_THE_SET_UP = re.compile(r"tools|system|params|cache|model|server_tools|output_type")
+
+
+def how_to_update(chosen: str = "--agent AGENT") -> str:
+    command = f"harness test {chosen} --live-model --live-tools NAME... --scorer SCORER --budget USD --update"
+    return f"To try the change on a live model, and replace the cassettes that pass:\n  {command}"
 
 
 def cause_of(divergence: Divergence) -> str:

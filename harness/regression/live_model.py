@@ -1,13 +1,13 @@
-"""Judge a new prompt or model: give it the kept tasks live, with the tool results that were recorded."""
+"""Judge a new prompt or model: give it the kept tasks live, with recorded tool results or real ones."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from harness.agent.config import AgentConfig
 from harness.agent.schemas import Invalid
@@ -23,7 +23,7 @@ from harness.core.values import sum_known
 from harness.evals.recorded import case_of, typed_run
 from harness.evals.runner import Start, run_trials
 from harness.evals.scoring import Scorer
-from harness.evals.trial import Trial
+from harness.evals.trial import GONE, Trial
 from harness.regression.deps import DepsFactory
 from harness.regression.suite import agent_for
 from harness.runtime.fork import fork
@@ -31,7 +31,6 @@ from harness.runtime.run import Run, recording_of
 from harness.runtime.wiring import Caller
 
 LiveVerdict = Literal["passed", "regressed", "not_comparable", "unjudged"]
-_LiveRuns = dict[tuple[str, int], Run]  # by the kept turn's id and the trial's number
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,13 @@ class LiveTest:
     deps: DepsFactory
     repeat: int
     budget: SharedBudget
+    live_tools: Collection[str] | bool = ()  # True for all of them
+    update: bool = False
+
+    @property
+    def plays_through(self) -> bool:
+        """Whether each turn follows the live one before it, and not the kept one."""
+        return bool(self.live_tools or self.update)
 
 
 @dataclass(frozen=True)
@@ -78,14 +84,24 @@ class AsKept(Start):
     """A kept turn as it was. Its scores are not stored, and only say what the live runs are held to."""
 
     turns: list[Run]  # of its conversation, up to it
-    deps: DepsFactory
+    test: LiveTest
     is_intact: bool  # its answer has no mask in it, and fits today's output type
 
     async def play(self, trial: Trial, cleanup: AsyncExitStack) -> bool:
-        trial.deps, trial.is_stored = await self.deps.make(recording_of(self.turns[-1]).started.tags), False
+        deps = await self.test.deps.make(recording_of(self.turns[-1]).started.tags)
+        # Live tools change their deps, and fresh ones do not show what the kept run did.
+        trial.deps, trial.is_stored = GONE if self.test.live_tools and deps is not None else deps, False
         for turn in self.turns:
             trial.add_turn(turn)
         return self.is_intact
+
+
+@dataclass
+class Retry:
+    """One live try at a cassette, which all its turns share."""
+
+    runs: dict[str, Run] = field(default_factory=dict)  # by the kept turn's id
+    deps: dict[frozenset[tuple[str, str]], Any] = field(default_factory=dict)  # by the tags that they were made for
 
 
 @dataclass
@@ -93,29 +109,43 @@ class FromKeptTurn(Start):
     """A fork at the turn's first step. Scorers see it after the live runs of the earlier turns."""
 
     turns: list[Run]
-    deps: DepsFactory
-    completed: _LiveRuns  # shared by all starts
+    test: LiveTest
+    retry: Retry
 
     async def play(self, trial: Trial, cleanup: AsyncExitStack) -> bool:
-        kept = recording_of(self.turns[-1])
-        trial.deps = await self.deps.make(kept.started.tags)
-        run = await fork(kept, 1, self.agent, replace(self.caller, deps=trial.deps), recorded_tools=True)
-        for turn in self.turns[:-1]:
-            trial.add_turn(self.completed.get((turn.id, self.number), turn))
+        *earlier, kept = self.turns
+        test, live = self.test, self.retry.runs
+        after = live.get(earlier[-1].id) if earlier and test.plays_through else None
+        if after and after.status not in ("completed", earlier[-1].status):
+            live[kept.id] = after  # the conversation ended there
+            return False
+        trial.deps = await self._deps(recording_of(kept).started.tags)
+        named = () if isinstance(test.live_tools, bool) else test.live_tools
+        live[kept.id] = run = await fork(
+            recording_of(kept), 1, self.agent, replace(self.caller, deps=trial.deps),
+            recorded_tools=test.live_tools is not True, real_tools=named, after=after,
+        )  # fmt: skip
+        for turn in earlier:
+            trial.add_turn(live[turn.id] if turn.id in live and live[turn.id].status == "completed" else turn)
         trial.add_turn(run)
-        if run.status == "completed":
-            self.completed[kept.id, self.number] = run
         return run.status == "completed"
+
+    async def _deps(self, tags: dict[str, str]) -> Any:
+        key = frozenset(tags.items() if self.test.deps.takes_tags else ())
+        if key not in self.retry.deps or not self.test.plays_through:
+            self.retry.deps[key] = await self.test.deps.make(tags)
+        return self.retry.deps[key]
 
 
 async def retry_tasks(test: LiveTest, paths: Sequence[Path], scorers: Sequence[Scorer]) -> list[TaskRetried]:
     """One run at a time, so a turn follows the one before it, and the budget is passed by one model call at most."""
-    tasks, starts, completed = list[tuple[Path, Recording]](), list[Start](), _LiveRuns()
+    tasks, starts = list[tuple[Path, Recording]](), list[Start]()
     for path in paths:
+        retries = [Retry() for _ in range(test.repeat)]
         for kept in read(path).runs:
             if (agent := agent_for(kept, test.agents)) and not kept.started.foreign:
                 tasks.append((path, kept))
-                starts += _starts(kept, agent, test, completed)
+                starts += _starts(kept, agent, test, retries)
     if not tasks:
         names = " or ".join(each.name for each in test.agents)
         raise SetupError(f"No cassette was recorded from an agent called {names}.")
@@ -127,7 +157,7 @@ async def retry_tasks(test: LiveTest, paths: Sequence[Path], scorers: Sequence[S
     ]
 
 
-def _starts(kept: Recording, agent: AgentConfig, test: LiveTest, completed: _LiveRuns) -> Iterator[Start]:
+def _starts(kept: Recording, agent: AgentConfig, test: LiveTest, retries: list[Retry]) -> Iterator[Start]:
     """The kept turn itself, and then its live runs. Their case expects the kept answer."""
     turns, is_intact = turns_up_to(kept, test.caller.home), MASKED not in dumps(kept.output)
     try:
@@ -135,9 +165,9 @@ def _starts(kept: Recording, agent: AgentConfig, test: LiveTest, completed: _Liv
     except Invalid:
         runs, is_intact = [Run(turn, turn.output) for turn in turns], False
     case = replace(case_of(turns), expected=runs[-1].output)
-    yield AsKept(case, agent, test.caller, 1, runs, test.deps, is_intact)
-    for number in range(1, test.repeat + 1):
-        yield FromKeptTurn(case, agent, test.caller, number, runs, test.deps, completed)
+    yield AsKept(case, agent, test.caller, 1, runs, test, is_intact)
+    for number, retry in enumerate(retries, 1):
+        yield FromKeptTurn(case, agent, test.caller, number, runs, test, retry)
 
 
 def _compared(path: Path, kept: Recording, before: Trial, after: list[Trial], is_last_turn: bool) -> TaskRetried:
@@ -154,11 +184,15 @@ def _verdict(kept: Recording, before: Trial, after: Trial, is_last_turn: bool) -
     run = after.run
     if run.reason == "unrecorded_call":
         return "not_comparable", run.detail
+    if run.status == "waiting":
+        return "unjudged", f"{run.detail} Leave that tool out of --live-tools, and it gets its recorded result."
     if after.outages:
         return "unjudged", after.outages[0]
     if run.status != "completed" and kept.status == "completed":
         return "regressed", f"It is {run.status}: {run.detail}"
-    if failed := [name for name in after.failed_scores if name not in before.failed_scores]:
+    needs_deps = before.unscored.keys() - before.broken_scorers
+    excused = {*before.failed_scores, *(() if is_last_turn else needs_deps)}
+    if failed := [name for name in after.failed_scores if name not in excused]:
         return "regressed", " ".join(f"{name} failed. {after.scores[name].comment or ''}".strip() for name in failed)
     if due := [name for name in after.unscored if is_last_turn or name in before.scores]:
         return "unjudged", " ".join(f"{name} is unscored. {after.unscored[name]}" for name in due)

@@ -75,8 +75,7 @@ def _checking(run: Recording, variable: str) -> Iterator[str]:
     yield f"assert ({variable}.status, {variable}.reason) == {ending!r}"
     tools = ", ".join(repr(call.name) for call in Run(run).tool_calls)
     yield f"expect({variable}).called_exactly({tools}).steps_at_most({run.steps})"
-    if run.status == "completed":
-        is_text = not (run.specs.get("") and run.specs[""].output_schema)
-        yield (
-            f"assert {variable}.output == {run.output!r}" if is_text else f"expect({variable}).answered({run.output!r})"
-        )
+    if run.status == "completed" and run.specs.get("") and run.specs[""].output_schema:
+        yield f"expect({variable}).answered({run.output!r})"
+    elif run.status == "completed":  # no new recording would repeat its words
+        yield f"assert {variable}.output  # add what every good answer says"

@@ -11,14 +11,17 @@ from typing import Any
 
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
-from harness.cli.output import err, out, print_json, print_rows, text
+from harness.cli.output import diff_text, err, out, print_json, print_rows, text
 from harness.core.formatting import count, dollars
 from harness.core.values import sum_known
 from harness.evals.scoring import as_scorers, load_scorer
 from harness.regression.each_step import StepRetried, StepSide, retry_steps, todays_agent
 from harness.regression.live_model import LiveTest, RunSummary, TaskRetried, retry_tasks
 from harness.regression.suite import shown_path
+from harness.regression.update import Update, update_cassettes
 from harness.runtime.agent import Agent
+
+_UNRECORDED = "A call that the recording lacks is no regression. --live-tools NAME runs that tool."
 
 
 def report_tasks(test: LiveTest, paths: list[Path], scorer_names: list[str], allow_unrecorded: bool, style: str) -> int:
@@ -33,17 +36,45 @@ def report_tasks(test: LiveTest, paths: list[Path], scorer_names: list[str], all
     _say(f"{completed} of {count(len(after), 'live run')} completed, for {_total_cost(after)}.", "bold")
     _say(_tally(verdicts), "bold")
     if verdicts["not_comparable"] and not allow_unrecorded:
-        _say("A call that the recording lacks is no regression. --allow-unrecorded lets it pass.", "yellow")
+        _say(f"{_UNRECORDED} --allow-unrecorded lets it pass.", "yellow")
     if scorers:
         _say(f"With the scorers' own calls, about {dollars(test.budget.spent_usd)} of the budget is used.", "dim")
     else:
         _say("The answers were not judged. --scorer does that.", "dim")
     if not_run := test.repeat * len(tasks) - len(after):
-        _say(f"The budget ran out with {count(not_run, 'run')} to go.", "yellow")
+        why = "The budget ran out" if test.budget.is_spent else "A conversation broke off"
+        _say(f"{why} with {count(not_run, 'run')} to go.", "yellow")
     if not_judged := bool(after) and verdicts.keys() == {"not_comparable"}:
         _say("No run could be compared, so nothing was tested. --live-tools lets the tools run.", "yellow")
     allowed = {"passed", "not_comparable"} if allow_unrecorded else {"passed"}
     return int(bool(not_run or not_judged or verdicts.keys() - allowed))
+
+
+def report_updates(test: LiveTest, paths: list[Path], scorer_names: list[str], style: str) -> int:
+    scorers, updates = as_scorers([load_scorer(reference) for reference in scorer_names]), list[Update]()
+
+    async def follow() -> None:
+        async for update in update_cassettes(test, paths, scorers):
+            updates.append(update)
+            if style != "json" and update.outcome != "unchanged":
+                _print_update(update)
+
+    asyncio.run(follow())
+    if style == "json":
+        print_json(updates)
+    outcomes = Counter(update.outcome for update in updates)
+    _say(f"{_tally(outcomes)}. With the scorers' own calls, about {dollars(test.budget.spent_usd)} is spent.", "bold")
+    if any(run.verdict == "not_comparable" for update in updates for task in update.tasks for run in task.after):
+        _say(_UNRECORDED, "yellow")
+    return int(bool(outcomes["not_updated"]))
+
+
+def _print_update(update: Update) -> None:
+    if update.outcome == "updated":
+        out().print(text(f"{shown_path(update.cassette)} passed, and was replaced.", "bold green"))
+        out().print(diff_text(update.message))
+    else:
+        out().print(text(f"{shown_path(update.cassette)} stays as it was. {update.message}", "yellow"))
 
 
 def report_steps(test: LiveTest, paths: list[Path], bare_model: Agent | None, style: str) -> int:

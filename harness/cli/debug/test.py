@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from harness.cli.options import FormatOption, HomeOption, use_home
 from harness.cli.output import diff_text, err, out, print_json, text
 from harness.core.errors import SetupError
 from harness.core.formatting import count
-from harness.regression.causes import NO_TOOL_CODE, grouped
+from harness.regression.causes import NO_TOOL_CODE, UNTRIED, grouped, how_to_update
 from harness.regression.deps import DepsFactory
 from harness.regression.junit import write_junit
 from harness.regression.suite import Verdict, check, find_cassettes, shown_path
@@ -42,7 +43,10 @@ def command(
     mask: agents.MaskOption = None,
     volatile: agents.VolatileOption = None,
     live_model: Annotated[
-        bool, _live_option("--live-model", help="Run the kept tasks live, with recorded tools.")
+        bool, _live_option("--live-model", help="Run the kept tasks live. Only the --live-tools really run.")
+    ] = False,
+    update: Annotated[
+        bool, _live_option("--update", help="Try the cassettes that changed, and replace those that pass a --scorer.")
     ] = False,
     each_step: Annotated[
         bool, _live_option("--each-step", help="Ask each recorded step again, and run no tool.")
@@ -64,28 +68,34 @@ def command(
     cassettes = find_cassettes(paths or [], folder)
     loaded = [agents.load_agent(each, model, base_url) for each in agent or ()]
     factory, names = DepsFactory(deps), agents.live_tool_names(live_tools)
-    if (each_step or scorer or allow_unrecorded) and not live_model:
-        raise SetupError("--each-step, --scorer and --allow-unrecorded go with --live-model.")
-    if each_step and (scorer or not (loaded or model)):
-        raise SetupError("--each-step needs --agent or --model. It makes no whole run, so it takes no --scorer.")
+    if (each_step or scorer or allow_unrecorded or update) and not live_model:
+        raise SetupError("--each-step, --scorer, --update and --allow-unrecorded go with --live-model.")
+    if each_step and (scorer or names or not (loaded or model)):
+        raise SetupError("--each-step needs --agent or --model. It runs no tool, so takes no --live-tools or --scorer.")
+    if update and (allow_unrecorded or not scorer):
+        raise SetupError("--update keeps only runs that were judged. Give it a --scorer, and no --allow-unrecorded.")
     if (accept or live_model or names) and not (loaded or each_step):
         raise SetupError("--accept, --live-tools and --live-model need --agent.")
     caller = Caller(masks=mask or (), volatile=volatile or (), under_test=True)
+    _require_tools(names, loaded)
     if live_model:
-        from harness.cli.debug.live_reports import report_steps, report_tasks  # a replay needs none of their imports
+        from harness.cli.debug import live_reports  # a replay needs none of its imports
         from harness.regression.live_model import LiveTest
 
-        if accept or names or junit or not (budget and budget > 0):
-            raise SetupError("--live-model needs a --budget above 0, and takes no --accept, --live-tools or --junit.")
-        test = LiveTest(loaded, caller, factory, repeat, SharedBudget(budget))
+        if accept or junit or not (budget and budget > 0):
+            raise SetupError("--live-model needs a --budget above 0, and takes no --accept or --junit.")
+        test = LiveTest(loaded, caller, factory, repeat, SharedBudget(budget), names, update)
         if each_step:
-            raise typer.Exit(report_steps(test, cassettes, Agent(model, base_url=base_url) if model else None, style))
-        raise typer.Exit(report_tasks(test, cassettes, scorer or [], allow_unrecorded, style))
-    _require_tools(names, loaded)
+            bare_model = Agent(model, base_url=base_url) if model else None
+            raise typer.Exit(live_reports.report_steps(test, cassettes, bare_model, style))
+        if update:
+            raise typer.Exit(live_reports.report_updates(test, cassettes, scorer or [], style))
+        raise typer.Exit(live_reports.report_tasks(test, cassettes, scorer or [], allow_unrecorded, style))
     verdicts = asyncio.run(_check_all(cassettes, loaded, factory, ReplayMode(names, accept=accept), caller))
     if junit:
         write_junit(junit, "harness", [verdict.for_junit() for verdict in verdicts])
-    raise typer.Exit(_sum_up(verdicts, bool(names), style))
+    chosen = [*map(str, paths or ()), *(word for each in agent or ["AGENT"] for word in ("--agent", each))]
+    raise typer.Exit(_sum_up(verdicts, bool(names), shlex.join(chosen + (["--deps", deps] if deps else [])), style))
 
 
 def _require_tools(names: list[str] | bool, loaded: Sequence[Agent]) -> None:
@@ -101,17 +111,19 @@ async def _check_all(
     return [await check(path, loaded, deps, mode, caller) for path in paths]
 
 
-def _sum_up(verdicts: list[Verdict], with_tools: bool, style: str) -> int:
+def _sum_up(verdicts: list[Verdict], with_tools: bool, chosen: str, style: str) -> int:
     outcomes = Counter(verdict.outcome for verdict in verdicts)
     if style == "json":
         print_json(verdicts)
     else:
         _print_problems(verdicts)
     err().print(text(", ".join(f"{times} {outcome}" for outcome, times in outcomes.items()), "bold"))
-    if outcomes["diverged"]:
-        err().print("--accept takes a changed prompt or description in; --live-model tries it on a live model.")
     if untried := sum(verdict.untried for verdict in verdicts):
-        err().print(text(f"{count(untried, 'cassette')} took in a change that no live model has seen yet.", "yellow"))
+        err().print(text(f"{count(untried, 'cassette')} {UNTRIED}", "yellow"))
+    if untried or outcomes["diverged"]:
+        err().print(text(how_to_update(chosen)))
+    if outcomes["diverged"]:
+        err().print("--accept takes a changed prompt or description in, untried.")
     if not with_tools:
         err().print(text(f"{NO_TOOL_CODE} --live-tools all runs them.", "dim"))
     nothing_ran = outcomes["skipped"] == len(verdicts)
