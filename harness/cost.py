@@ -20,7 +20,7 @@ from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.providers.prices import Prices
 from harness.reports.cost import periods, savings
-from harness.reports.cost.periods import Spend, SpendComparison
+from harness.reports.cost.periods import Grouping, Spend, SpendComparison
 from harness.reports.cost.queries import ChosenRuns
 from harness.reports.cost.savings import Advice, MissGroup, WhatIf
 from harness.runtime.run import RunLike
@@ -46,13 +46,13 @@ class Selection(TypedDict, total=False):
     home: Place
 
 
-def spend(by: str = "day", **selection: Unpack[Selection]) -> Spend:
-    """By day, model, agent, tool, conversation, release, tag or "tag:NAME"."""
+def spend(by: Grouping = "day", **selection: Unpack[Selection]) -> Spend:
+    """By day, week, month, model, agent, tool, conversation, release, tag or "tag:NAME", or a list of them."""
     with _chosen(selection) as runs:
         return periods.spend_by(runs, by)
 
 
-def compare(by: str = "total", **selection: Unpack[Selection]) -> SpendComparison:
+def compare(by: Grouping = "total", **selection: Unpack[Selection]) -> SpendComparison:
     """Why a period cost more or less than the equally long one before it. It is the last 7 days unless given."""
     since, until = selection.get("since"), selection.get("until")
     if until and not since:

@@ -8,6 +8,9 @@ from harness import Agent, cost
 from harness.testing import Fault, ScriptedModel
 from tests.analysis.cost.simulated import NOON, record
 
+DAY = 86_400
+TUESDAY = ("--compare", "previous", "--since", "2026-09-15", "--until", "2026-09-16", "--time-zone", "UTC")
+
 
 def lines(result):
     assert result.exit_code == 0, result.stderr
@@ -25,6 +28,54 @@ def test_spend_by_tag_says_what_it_leaves_out(home, cli):
         "Total: $0.0139 + 1 unpriced call in 2 runs",
     ]
     assert "prices.toml" in result.stderr
+
+
+def test_each_grouping_has_a_column_and_weeks_and_months_follow_the_time_zone(home, cli):
+    new_year = NOON + 108.5 * DAY - 1800  # half an hour before 2027 in UTC
+    for time, customer in [(NOON, "acme"), (NOON + DAY, "acme"), (NOON, "globex"), (new_year, None)]:
+        record(home, [100], time=time, tags={"customer": customer} if customer else {})
+
+    def rows(zone, *groupings):
+        by = [word for name in groupings for word in ("--by", name)]
+        found = csv.DictReader(lines(cli("cost", *by, "--time-zone", zone, "--format", "csv")))
+        return [" ".join(row[name] for name in (*groupings, "runs")) for row in found]
+
+    assert rows("UTC", "month", "tag:customer") == ["2026-09 acme 2", "2026-09 globex 1", "2026-12  1"]
+    assert rows("Europe/Paris", "month", "week") == ["2026-09 2026-W38 3", "2027-01 2026-W53 1"]
+    assert rows("UTC", "tool", "agent", "month")[:2] == ["lookup clerk 2026-09 3", "lookup clerk 2026-12 1"]
+    assert lines(cli("cost", "--by", "tag", "--by", "agent"))[3].startswith("(untagged) clerk 1")
+    for by in (["week", "model", "release"], ["tool", "tag", "agent", "day"]):
+        spend = cost.spend(by)
+        assert sum(row.cost_usd for row in spend.rows) == pytest.approx(spend.total.cost_usd)
+    compared = lines(cli("cost", *TUESDAY, "--by", "agent", "--by", "tag:customer"))
+    assert compared[-2].startswith("clerk globex $0.0067 $0.00")
+
+
+@pytest.mark.parametrize(
+    ("limit", "alarm"),
+    [
+        ("--max 0.0115", ""),
+        ("--max 0", "The total, $0.0115, is over $0.00."),
+        ("--max-rise 100%", ""),
+        ("--max-rise 99%", "by more than 99%."),
+        ("--max-rise $0.006 --max 1", ""),
+        ("--max-rise .005 --format json", "by more than $0.0050."),
+    ],
+)
+def test_a_threshold_sets_the_exit_status(home, cli, limit, alarm):
+    for time in (NOON, NOON + DAY, NOON + DAY):
+        record(home, time=time)
+    result = cli("cost", *TUESDAY, *limit.split())
+    assert (result.exit_code, alarm in result.stderr, "0.0115" in result.stdout) == (bool(alarm), True, True)
+
+
+def test_unpriced_calls_do_not_pass_a_threshold_for_free(home, cli):
+    record(home)
+    assert [cli("cost", "--max", most).exit_code for most in (1, 0.001)] == [0, 1]
+    record(home, provider="localhost:8080", params={})
+    unsure = cli("cost", "--max", 1)
+    assert (unsure.exit_code, "--allow-unpriced" in unsure.stderr) == (1, True)
+    assert [cli("cost", "--max", most, "--allow-unpriced").exit_code for most in (1, 0.001)] == [0, 1]
 
 
 def test_text_stays_text_in_a_spreadsheet_and_a_terminal(home, cli):
@@ -94,6 +145,15 @@ def test_a_kept_run_can_be_shown_but_is_no_spend(home, cli):
     ("words", "complaint"),
     [
         ("--by colour", "tag:NAME"),
+        ("--by day --by day", "twice"),
+        ("--by tool --by model", "both tool and model"),
+        ("--max 20%", "such as 500"),
+        ("--max 1,5", "such as 500"),
+        ("--max nan", "such as 500"),
+        ("--max-rise 20%", "needs --compare"),
+        ("--allow-unpriced", "needs --max"),
+        ("--advice --max 5", "does not go with"),
+        ("last --max 5", "does not go with"),
         ("--since yesterday-ish", "is not a time"),
         ("--since 2026-02-01 --until 2026-01-01", "period is empty"),
         ("--since 0001-01-01 --time-zone America/New_York --compare previous", "year 1"),

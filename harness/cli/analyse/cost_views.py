@@ -13,7 +13,7 @@ from harness.analysis.cost.run import CallCost, ConversationCost, RunCost, TurnC
 from harness.cli.output import err, out, print_json, print_rows, table, text
 from harness.core.formatting import count, dollars
 from harness.core.values import sum_known
-from harness.reports.cost.periods import Spend, SpendChange, SpendComparison, SpendRow
+from harness.reports.cost.periods import Spend, SpendChange, SpendComparison, SpendRow, as_list
 from harness.reports.cost.savings import Advice, MissGroup, Saving, WhatIf
 
 _FACTORS = {
@@ -30,23 +30,24 @@ MOST_ROWS = 30  # of one run's items, calls or misses
 
 
 def show_spend(spend: Spend, style: str) -> None:
-    total = spend.total
+    total, by = spend.total, as_list(spend.by)
     if style != "table":
-        export(spend, SpendRow, spend.rows, style, key=spend.by)
+        export(spend, SpendRow, spend.rows, style, by)
     elif not spend.rows:
         err().print("No model calls match. `harness run` and `harness import` add some.")
     else:
-        columns = ["runs", "calls", "input", "cache read", "cache write", "output"][: 1 if spend.by == "tool" else None]
+        columns = ["runs", "calls", "input", "cache read", "cache write", "output"][: 1 if "tool" in by else None]
         rows = [
             [
-                _key(spend.by, row.key),
+                *_labels(by, row),
                 *map(thousands, astuple(row)[1 : len(columns) + 1]),
                 *paid_cells(row, total.cost_usd),
             ]
             for row in spend.rows
         ]
         end = None if total.unpriced_calls else -1
-        print_table([spend.by, *columns, "cost", "share", "unpriced calls"][:end], [row[:end] for row in rows])
+        headings = [*by, *columns, "cost", "share", "unpriced calls"]
+        print_table(headings[:end], [row[:end] for row in rows], labels=len(by))
         say(f"\nTotal: {dollars(total.cost_usd, total.unpriced_calls)} in {count(total.runs, 'run')}", "bold")
         if 0 < (forks := spend.forks).runs < total.runs:
             paid = dollars(forks.cost_usd, forks.unpriced_calls)
@@ -55,9 +56,9 @@ def show_spend(spend: Spend, style: str) -> None:
 
 
 def show_comparison(comparison: SpendComparison, style: str) -> None:
-    total = comparison.total
+    total, by = comparison.total, as_list(comparison.by)
     if style != "table":
-        export(comparison, SpendChange, comparison.rows or [total], style, key=comparison.by)
+        export(comparison, SpendChange, comparison.rows or [total], style, by)
     else:
         say(f"{comparison.before:%Y-%m-%d %H:%M} to {comparison.since:%Y-%m-%d %H:%M}  {dollars(total.before_usd)}")
         say(f"{comparison.since:%Y-%m-%d %H:%M} to {comparison.until:%Y-%m-%d %H:%M}  {dollars(total.after_usd)}")
@@ -68,12 +69,12 @@ def show_comparison(comparison: SpendComparison, style: str) -> None:
         print_table(["because of", "change"], [[_FACTORS[name], _signed(getattr(total, name))] for name in factors])
         if comparison.rows:
             rows = [
-                [_key(comparison.by, row.key), dollars(row.before_usd), dollars(row.after_usd)]
+                [*_labels(by, row), dollars(row.before_usd), dollars(row.after_usd)]
                 + [_signed(getattr(row, name)) for name in factors]
                 for row in comparison.rows
             ]
             say("")
-            print_table([comparison.by, "before", "after", *map(_FACTORS.__getitem__, factors)], rows)
+            print_table([*by, "before", "after", *map(_FACTORS.__getitem__, factors)], rows, labels=len(by))
         for onset in comparison.onsets:
             new = ", ".join(f"release {onset.release}" if what == "release" else what for what in onset.changed)
             say(
@@ -133,8 +134,13 @@ def show_advice(advice: Advice, style: str) -> None:
     hint_at_prices(advice.unpriced_calls)
 
 
-def _key(by: str, key: str | None) -> str:
-    return _NO_KEY.get(by.partition(":")[0], "") if key is None else key
+def _keys(by: list[str], row: SpendRow | SpendChange) -> list[str | None]:
+    return row.key if isinstance(row.key, list) else [row.key] * len(by)
+
+
+def _labels(by: list[str], row: SpendRow | SpendChange) -> list[str]:
+    named = zip(by, _keys(by, row), strict=True)
+    return [_NO_KEY.get(name.partition(":")[0], "") if key is None else key for name, key in named]
 
 
 def _signed(amount: float) -> str:
@@ -208,14 +214,14 @@ def _show_growth(run: RunCost, place: Callable[[CallCost], str]) -> None:
         say(f"The {len(rows)} of {len(run.calls):,} calls that grew the most. --format json has all.", "dim")
 
 
-def export(whole: object, kind: type[Any], rows: Iterable[Any], style: str, key: str = "key") -> None:
-    """JSON is the whole answer, and CSV its main rows."""
+def export(whole: object, kind: type[Any], rows: Iterable[Any], style: str, by: list[str] | None = None) -> None:
+    """JSON is the whole answer, and CSV its main rows, with a column for each grouping in `by`."""
     if style == "json":
         print_json(whole)
     else:
-        names = [field.name for field in fields(kind) if field.name != "commands"]
-        cells = ([getattr(row, name) for name in names] for row in rows)
-        print_rows([key if name == "key" else name for name in names], cells, style)
+        names = [field.name for field in fields(kind) if field.name not in ("key", "commands")]
+        cells = ([*(_keys(by, row) if by else ()), *(getattr(row, name) for name in names)] for row in rows)
+        print_rows([*(by or ()), *names], cells, style)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[Any]], labels: int = 1) -> None:

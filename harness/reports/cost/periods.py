@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from harness.core.errors import SetupError
 from harness.reports.cost.queries import ChosenRuns
 
-_GROUPINGS = ("day", "model", "agent", "tool", "conversation", "release", "tag", "total")
+_GROUPINGS = ("day", "week", "month", "model", "agent", "tool", "conversation", "release", "tag", "total")
+
+Grouping = str | Sequence[str]
+SpendKey = str | list[str | None] | None  # a list for a list of groupings; None for no such tag, release or tool
 
 
 @dataclass(frozen=True, slots=True)
 class SpendRow:
-    key: str | None  # None for what has no such tag, release or tool
+    key: SpendKey
     runs: int
     calls: int
     input_tokens: int | None = None
@@ -26,7 +30,7 @@ class SpendRow:
 
 @dataclass(frozen=True, slots=True)
 class Spend:
-    by: str
+    by: Grouping
     rows: list[SpendRow]
     total: SpendRow
     forks: SpendRow  # the part of the total that forks spent
@@ -36,7 +40,7 @@ class Spend:
 class SpendChange:
     """The six parts from `runs_usd` on sum to `change_usd`."""
 
-    key: str | None = None
+    key: SpendKey = None
     before_usd: float = 0.0
     after_usd: float = 0.0
     change_usd: float = 0.0
@@ -65,7 +69,7 @@ class Onset:
 
 @dataclass(frozen=True, slots=True)
 class SpendComparison:
-    by: str
+    by: Grouping
     before: datetime  # the periods are [before, since) and [since, until)
     since: datetime
     until: datetime
@@ -74,8 +78,8 @@ class SpendComparison:
     onsets: list[Onset]
 
 
-def spend_by(runs: ChosenRuns, by: str) -> Spend:
-    def rows(grouping: str, of: ChosenRuns) -> list[SpendRow]:
+def spend_by(runs: ChosenRuns, by: Grouping) -> Spend:
+    def rows(grouping: Grouping, of: ChosenRuns) -> list[SpendRow]:
         return [SpendRow(*row) for row in of.macro("cost_by", _checked(grouping), where.since, where.until)]
 
     where, nothing = runs.where, [SpendRow(None, 0, 0)]
@@ -83,7 +87,7 @@ def spend_by(runs: ChosenRuns, by: str) -> Spend:
     return Spend(by, rows(by, runs), (rows("total", runs) or nothing)[0], (forks or nothing)[0])
 
 
-def compare_with_previous(runs: ChosenRuns, by: str) -> SpendComparison:
+def compare_with_previous(runs: ChosenRuns, by: Grouping) -> SpendComparison:
     """The period is in its time zone, so the earlier one begins at the same time of day across a clock change."""
     since, until = runs.where.since, runs.where.until
     assert since and until
@@ -92,7 +96,7 @@ def compare_with_previous(runs: ChosenRuns, by: str) -> SpendComparison:
     except OverflowError:
         raise SetupError("The period before that one would begin before the year 1. Choose a shorter one.") from None
 
-    def rows(grouping: str) -> list[SpendChange]:
+    def rows(grouping: Grouping) -> list[SpendChange]:
         return [SpendChange(*row) for row in runs.macro("cost_change", _checked(grouping), before, since, until)]
 
     onsets = [Onset(*row) for row in runs.macro("cost_change_onsets", before, until)]
@@ -100,7 +104,17 @@ def compare_with_previous(runs: ChosenRuns, by: str) -> SpendComparison:
     return SpendComparison(by, before, since, until, total, [] if by == "total" else rows(by), onsets)
 
 
-def _checked(by: str) -> str:
-    if by not in _GROUPINGS and not (by.startswith("tag:") and by != "tag:"):
-        raise SetupError(f"Cost cannot be grouped by {by!r}. Choose {', '.join(_GROUPINGS)} or tag:NAME.")
-    return by
+def as_list(by: Grouping) -> list[str]:
+    return [by] if isinstance(by, str) else list(by)
+
+
+def _checked(by: Grouping) -> Grouping:
+    names = as_list(by)
+    for name in names or [""]:
+        if name not in _GROUPINGS and not (name.startswith("tag:") and name != "tag:"):
+            raise SetupError(f"Cost cannot be grouped by {name!r}. Choose {', '.join(_GROUPINGS)} or tag:NAME.")
+        if names.count(name) > 1:
+            raise SetupError(f"Cost is grouped by {name} twice. Name it once.")
+    if {"tool", "model"} <= set(names):
+        raise SetupError("Cost cannot be grouped by both tool and model, since several models may read one result.")
+    return by if isinstance(by, str) else names

@@ -32,8 +32,13 @@ SELECT pruned.* EXCLUDE (number) FROM internal.pruned_calls AS pruned
 LEFT JOIN (SELECT md5(run_id) AS run_id, count(*) AS calls FROM model_calls GROUP BY ALL) AS back USING (run_id)
 WHERE number > coalesce(calls, 0);
 
--- What each run spent under each key of a grouping. Days are moved by `shift`, to line two periods up.
-CREATE MACRO internal.cost_facts(grouped_by, since, until, time_zone, shift, run_ids) AS TABLE
+-- Every time zone's days begin on a quarter hour, and converting each call's time is slow.
+CREATE MACRO internal.quarter_hour(moment, groupings) AS
+    CASE WHEN list_has_any(groupings, ['day', 'week', 'month']) THEN epoch_ms(moment) // 900000 END;
+
+-- What each run spent under each key, which has a value for each grouping. Dates are moved by `shift`, to line two
+-- periods up.
+CREATE MACRO internal.cost_facts(groupings, since, until, time_zone, shift, run_ids) AS TABLE
 WITH chosen AS NOT MATERIALIZED (
     SELECT run_id, conversation_id, release, tags FROM internal.runs_among(run_ids)
     UNION ALL BY NAME
@@ -41,9 +46,9 @@ WITH chosen AS NOT MATERIALIZED (
 ), by_run AS (
     SELECT
         run_id,
-        CASE grouped_by WHEN 'model' THEN model WHEN 'agent' THEN agent END AS key,
-        -- Every time zone's days begin on a quarter hour, and converting each call's time is slow.
-        CASE grouped_by WHEN 'day' THEN epoch_ms(started_at) // 900000 END AS quarter,
+        CASE WHEN list_contains(groupings, 'model') THEN model END AS model,
+        CASE WHEN list_contains(groupings, 'agent') THEN agent END AS agent,
+        CASE WHEN NOT list_contains(groupings, 'tool') THEN internal.quarter_hour(started_at, groupings) END AS quarter,
         count(*) AS calls,
         count_if(unpriced) AS unpriced_calls,
         count(cost_usd) FILTER (is_answered) AS steps,
@@ -64,39 +69,57 @@ WITH chosen AS NOT MATERIALIZED (
 ), by_tool AS (
     SELECT
         run_id,
-        CASE WHEN kind IN ('tool schema', 'tool result') THEN name END AS key,
+        CASE WHEN kind IN ('tool schema', 'tool result') THEN name END AS tool,
+        CASE WHEN list_contains(groupings, 'agent') THEN agent END AS agent,
+        internal.quarter_hour(started_at, groupings) AS quarter,
         max(calls) AS calls,
         max(unpriced_calls) AS unpriced_calls,
         sum(tokens * (calls - unpriced_calls)) FILTER (calls > 0) AS priced_input,
         sum(cost_usd) AS cost_usd
     FROM cost_items
-    WHERE grouped_by = 'tool' AND internal.within(started_at, since, until, time_zone)
+    WHERE list_contains(groupings, 'tool') AND internal.within(started_at, since, until, time_zone)
     GROUP BY ALL
+), spent AS (
+    FROM by_run WHERE NOT list_contains(groupings, 'tool')
+    UNION ALL BY NAME
+    SELECT
+        t.*,
+        c.steps,
+        c.uncached_input_usd * t.priced_input / nullif(c.priced_input, 0) AS uncached_input_usd,
+        CASE WHEN tool IS NULL THEN c.priced_output END AS priced_output,
+        CASE WHEN tool IS NULL THEN c.output_usd END AS output_usd,
+        CASE WHEN tool IS NULL THEN c.fee_usd END AS fee_usd
+    FROM by_tool t LEFT JOIN by_run c ON t.run_id = c.run_id AND t.agent IS NOT DISTINCT FROM c.agent
+), tagged AS (
+    SELECT *, unnest(CASE
+        WHEN list_contains(groupings, 'tag') AND cardinality(tags) > 0 THEN [t.key || '=' || t.value FOR t IN map_entries(tags)]
+        ELSE [NULL]
+    END) AS tag
+    FROM spent JOIN chosen USING (run_id)
 )
-SELECT c.* EXCLUDE (quarter) REPLACE (unnest(CASE
-    WHEN grouped_by IN ('total', 'model', 'agent') THEN [c.key]
-    WHEN grouped_by = 'day' THEN [(timezone(time_zone, to_timestamp(quarter * 900)) + shift)::DATE::VARCHAR]
-    WHEN r.conversation_id IS NULL THEN ['(pruned)']
-    WHEN grouped_by = 'conversation' THEN [r.conversation_id]
-    WHEN grouped_by = 'release' THEN [r.release]
-    WHEN grouped_by LIKE 'tag:%' THEN [r.tags[substr(grouped_by, 5)]]
-    WHEN grouped_by = 'tag' AND cardinality(r.tags) > 0 THEN [tag.key || '=' || tag.value FOR tag IN map_entries(r.tags)]
-    WHEN grouped_by = 'tag' THEN [NULL]
-    ELSE error('Group by total, day, model, agent, tool, conversation, release, tag or tag:NAME.')
-END) AS key)
-FROM by_run c JOIN chosen r USING (run_id)
-WHERE grouped_by != 'tool'
-UNION ALL BY NAME
-SELECT
-    t.*,
-    c.steps,
-    c.uncached_input_usd * t.priced_input / nullif(c.priced_input, 0) AS uncached_input_usd,
-    CASE WHEN t.key IS NULL THEN c.priced_output END AS priced_output,
-    CASE WHEN t.key IS NULL THEN c.output_usd END AS output_usd,
-    CASE WHEN t.key IS NULL THEN c.fee_usd END AS fee_usd
-FROM by_tool t SEMI JOIN chosen USING (run_id) LEFT JOIN by_run c USING (run_id);
+SELECT * EXCLUDE (tags), [CASE
+    WHEN name = 'total' THEN NULL
+    WHEN name = 'model' AND list_contains(groupings, 'tool')
+        THEN error('Spend cannot be grouped by both tool and model, since several models may read one result.')
+    WHEN name = 'model' THEN model
+    WHEN name = 'agent' THEN agent
+    WHEN name = 'tool' THEN tool
+    WHEN name = 'day' THEN local_time::DATE::VARCHAR
+    WHEN name = 'week' THEN strftime(local_time, '%G-W%V')
+    WHEN name = 'month' THEN strftime(local_time, '%Y-%m')
+    WHEN conversation_id IS NULL THEN '(pruned)'
+    WHEN name = 'conversation' THEN conversation_id
+    WHEN name = 'release' THEN release
+    WHEN name = 'tag' THEN tag
+    WHEN name LIKE 'tag:%' THEN tags[substr(name, 5)]
+    ELSE error('Group by total, day, week, month, model, agent, tool, conversation, release, tag or tag:NAME.')
+END FOR name IN groupings] AS key
+FROM (SELECT *, timezone(time_zone, to_timestamp(quarter * 900)) + shift AS local_time FROM tagged);
 
-CREATE MACRO cost_by(grouped_by, since := NULL, until := NULL, time_zone := 'UTC', run_ids := NULL) AS TABLE
+-- Rows are in the order of time, and of every grouping but the last, so that a month or a customer stays together.
+CREATE MACRO internal.sort_key(groupings, key) AS CASE WHEN groupings[-1] IN ('day', 'week', 'month') THEN key ELSE key[:-2] END;
+
+CREATE MACRO internal.spend(groupings, since, until, time_zone, run_ids) AS TABLE
 SELECT
     key,
     count(DISTINCT run_id) AS runs,
@@ -107,9 +130,16 @@ SELECT
     sum(output_tokens)::BIGINT AS output_tokens,
     CASE WHEN sum(cost_usd) > 0 OR sum(unpriced_calls) = 0 THEN round(sum(cost_usd), 12) END AS cost_usd,
     coalesce(sum(unpriced_calls), 0)::BIGINT AS unpriced_calls
-FROM internal.cost_facts(grouped_by, since, until, time_zone, INTERVAL 0 DAY, run_ids)
+FROM internal.cost_facts(groupings, since, until, time_zone, INTERVAL 0 DAY, run_ids)
 GROUP BY key
-ORDER BY CASE grouped_by WHEN 'day' THEN key END, cost_usd DESC NULLS LAST, key;
+ORDER BY internal.sort_key(groupings, key), cost_usd DESC NULLS LAST, key;
+
+-- For a list of groupings, the key is a list too.
+CREATE MACRO cost_by(grouped_by VARCHAR, since := NULL, until := NULL, time_zone := 'UTC', run_ids := NULL) AS TABLE (
+    SELECT * REPLACE (key[1] AS key) FROM internal.spend([grouped_by], since, until, time_zone, run_ids)
+), (grouped_by VARCHAR[], since := NULL, until := NULL, time_zone := 'UTC', run_ids := NULL) AS TABLE (
+    FROM internal.spend(grouped_by, since, until, time_zone, run_ids)
+);
 
 -- One factor's part in the change of a product, by the logarithmic mean (LMDI): the parts leave no remainder.
 CREATE MACRO internal.effect(cost_before, cost_after, factor_before, factor_after) AS CASE
@@ -123,12 +153,12 @@ END;
 
 -- Input costs runs x steps a run x tokens a step x list price x the share of it left after caching. Output is the
 -- same without the cache, and fees without the price.
-CREATE MACRO cost_change(grouped_by, before, since, until, time_zone := 'UTC', run_ids := NULL) AS TABLE
+CREATE MACRO internal.spend_change(groupings, before, since, until, time_zone, run_ids) AS TABLE
 WITH facts AS (
-    SELECT 'before' AS period, * FROM internal.cost_facts(grouped_by, before, since, time_zone,
+    SELECT 'before' AS period, * FROM internal.cost_facts(groupings, before, since, time_zone,
         timezone(time_zone, internal.instant(since, time_zone)) - timezone(time_zone, internal.instant(before, time_zone)), run_ids)
     UNION ALL
-    SELECT 'after', * FROM internal.cost_facts(grouped_by, since, until, time_zone, INTERVAL 0 DAY, run_ids)
+    SELECT 'after', * FROM internal.cost_facts(groupings, since, until, time_zone, INTERVAL 0 DAY, run_ids)
 ), periods AS (
     SELECT
         key,
@@ -178,7 +208,13 @@ WITH facts AS (
 )
 SELECT key, round(COLUMNS('_usd$'), 10) + 0, unpriced_calls
 FROM effects
-ORDER BY CASE grouped_by WHEN 'day' THEN key END, abs(change_usd) DESC, key;
+ORDER BY internal.sort_key(groupings, key), abs(change_usd) DESC, key;
+
+CREATE MACRO cost_change(grouped_by VARCHAR, before, since, until, time_zone := 'UTC', run_ids := NULL) AS TABLE (
+    SELECT * REPLACE (key[1] AS key) FROM internal.spend_change([grouped_by], before, since, until, time_zone, run_ids)
+), (grouped_by VARCHAR[], before, since, until, time_zone := 'UTC', run_ids := NULL) AS TABLE (
+    FROM internal.spend_change(grouped_by, before, since, until, time_zone, run_ids)
+);
 
 -- For each agent, the new release, prompt, tools or model that best splits its runs into cheaper and dearer ones.
 CREATE MACRO cost_change_onsets(before, until, time_zone := 'UTC', run_ids := NULL) AS TABLE
