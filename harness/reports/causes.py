@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from harness.analysis.diagnosis.facts import grouped
 from harness.analysis.diagnosis.judged import wrong_call_summary
-from harness.analysis.first_wrong_call import first_wrong_call
+from harness.analysis.wrong_calls import wrong_calls
 from harness.core.files import sql_of
 from harness.core.home import Home
 from harness.reports.trials import ScoredTrial, passing_trials, scored_trials
@@ -32,17 +32,16 @@ class CauseGroup:
 def causes(db: DuckDBPyConnection, home: Home, read_only: Sequence[str] = ()) -> list[CauseGroup]:
     """The commonest first. Each run counts once."""
     cases = grouped(scored_trials(db), lambda trial: trial.case).values()
-    wrong_calls = [each for trials in cases for each in _wrong_calls(trials, home, read_only)]
-    return [
-        CauseGroup(*row) for row in db.execute(sql_of(__package__, "causes"), {"wrong_calls": wrong_calls}).fetchall()
-    ]
+    wrong = [each for trials in cases for each in _wrong_calls(trials, home, read_only)]
+    return [CauseGroup(*row) for row in db.execute(sql_of(__package__, "causes"), {"wrong_calls": wrong}).fetchall()]
 
 
 def _wrong_calls(trials: list[ScoredTrial], home: Home, read_only: Sequence[str]) -> Iterator[dict[str, str]]:
-    """The first wrong call of each failing trial of one case."""
-    for failed, failing in grouped((each for each in trials if each.failed), lambda e: frozenset(e.failed)).items():
-        passing = [trial.turns(home) for trial in passing_trials(trials, set(failed))]
-        for trial in failing if passing else ():
-            if found := first_wrong_call(trial.turns(home), passing, read_only):
+    """The likeliest wrong call of each failing trial of one case."""
+    failing = grouped((each for each in trials if each.failed), lambda e: (frozenset(e.failed), frozenset(e.passed)))
+    for (failed, passed), alike in failing.items():
+        passing = [trial.turns(home) for trial in passing_trials(trials, set(failed), set(passed))]
+        for trial in alike if passing else ():
+            for found in wrong_calls(trial.turns(home), passing, read_only)[:1]:
                 summary = wrong_call_summary(found, len(passing))
                 yield {"conversation_id": trial.conversation_id, "tool": found.tool, "summary": summary}

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.analysis.diagnosis import Diagnosis, check, diagnosis_of
 from harness.analysis.diagnosis.commands import Commands
 from harness.analysis.diagnosis.facts import Finding, RunFacts, grouped
 from harness.analysis.diagnosis.judged import unlike_passing
-from harness.analysis.first_wrong_call import first_wrong_call
 from harness.analysis.loading import load_turns
 from harness.analysis.timeline import Overview, overview
 from harness.analysis.transcript import Step, steps
+from harness.analysis.wrong_calls import WrongCall, wrong_calls
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore
 from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
+from harness.core.formatting import count
 from harness.core.home import Home
 from harness.reports.trials import case_of, passing_trials, scored_trials
 from harness.store.database import connect
@@ -48,24 +49,50 @@ def explain(
     chosen = list(facts.values()) if whole else [facts[run.id]]
     found = [finding for turn in chosen for finding in check(turn, last)]
     scores = [score for turn in chosen for score in turn.scores]
-    failed = {score.name for score in scores if score.passed is False}
+    has_failed = any(score.passed is False for score in scores)
 
     if against and against.conversation_id == run.conversation_id:
         raise SetupError(f"Run {against.id} is of the same conversation. Compare with another trial, which passed.")
-    passing = [load_turns(against, home)] if against else _passing(run, failed, home)
-    if parted := first_wrong_call(turns, passing, read_only):
-        there = facts[parted.failing.run_id] if parted.failing else last
-        others = [_names(trial, home).get(trial[-1].id, trial[-1].id) for trial in passing]
-        found.append(unlike_passing(there, parted, others, "error" if failed else "warning"))
-    return diagnosis_of(chosen[-1].run, found, scores)
+    passing = [load_turns(against, home)] if against else _passing(run, turns, home) if has_failed else []
+    others = [_names(trial, home).get(trial[-1].id, trial[-1].id) for trial in passing]
+    wrong = wrong_calls(turns, passing, read_only)
+    for alike in grouped(wrong, lambda each: (each.tool, bool(each.failing), bool(each.passing), each.kind)).values():
+        found.append(unlike_passing(_turn_of(alike[0], facts), alike, others, "error" if has_failed else "warning"))
+    comparison = _why_no_difference(run, len(passing)) if (has_failed or against) and not wrong else None
+    return replace(diagnosis_of(chosen[-1].run, found, scores), comparison=comparison)
 
 
-def _passing(run: Recording, failed: set[str], home: Home) -> list[list[Recording]]:
-    if not (failed and (case := case_of(run))):
+def _passing(run: Recording, turns: list[Recording], home: Home) -> list[list[Recording]]:
+    if not (case := case_of(run)):
         return []
     with connect(home) as db:
-        trials = passing_trials(scored_trials(db, case), failed)
-    return [trial.turns(home) for trial in trials]
+        trials = scored_trials(db, case)
+    scores = [score for turn in turns for score in scores_of(turn).values()]
+    passed, failed = ({score.name for score in scores if score.passed is verdict} for verdict in (True, False))
+    others = [trial for trial in trials if trial.conversation_id != run.conversation_id]
+    return [trial.turns(home) for trial in passing_trials(others, failed, passed)]
+
+
+def _turn_of(wrong: WrongCall, facts: dict[str, RunFacts]) -> RunFacts:
+    """A call that was never tried belongs to the last turn that used a tool, and not to the goodbye after it."""
+    if wrong.failing:
+        return facts[wrong.failing.run_id]
+    turns = list(facts.values())
+    where_passing = turns[min(wrong.passing.turn if wrong.passing else 1, len(turns)) - 1]
+    return next((turn for turn in reversed(turns) if turn.called), where_passing)
+
+
+def _why_no_difference(run: Recording, passing: int) -> str:
+    if passing:
+        return (
+            f"It was compared with {count(passing, 'passing trial')}, and made no change that none of them made, nor "
+            "left out one that they all made. The fault may be in what it said, or in a tool taken as read-only."
+        )
+    reason = "no other trial of its case has passed" if case_of(run) else "it has no tag eval.case"
+    return (
+        f"It was not compared with a passing trial, since {reason}. Name a run that was right with --against, "
+        "or see what failures have in common with `harness patterns`."
+    )
 
 
 def _names(turns: list[Recording], home: Home) -> dict[str, str]:

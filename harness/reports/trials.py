@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,9 +29,6 @@ class ScoredTrial:
     passed: list[str]  # names of scores
     failed: list[str]
 
-    def passes(self, names: set[str]) -> bool:
-        return not self.is_fork and names <= set(self.passed) - set(self.failed)
-
     def turns(self, home: Home) -> list[Recording]:
         runs = read(Path(self.cassette)).runs
         return load_turns(next(run for run in reversed(runs) if run.conversation_id == self.conversation_id), home)
@@ -51,6 +47,12 @@ def scored_trials(db: DuckDBPyConnection, case: tuple[str | None, str] | None = 
     return [ScoredTrial((suite, name), *rest) for suite, name, *rest in rows]
 
 
-def passing_trials(trials: list[ScoredTrial], failed: set[str]) -> list[ScoredTrial]:
-    """Those that passed every score that the failing trial failed."""
-    return list(islice((trial for trial in trials if trial.passes(failed)), MOST_PASSING))
+def passing_trials(trials: list[ScoredTrial], failed: set[str], passed: set[str]) -> list[ScoredTrial]:
+    """Those to compare a trial with, given the names of the scores that it `failed` and `passed`.
+
+    They failed none of the scores that it failed, and passed one. A reviewer's verdict is seldom on the other trials
+    too, so if there is no such trial, those will do that passed a score that it passed.
+    """
+    sound = [trial for trial in trials if not trial.is_fork and failed.isdisjoint(trial.failed)]
+    by_failed, by_passed = ([each for each in sound if names.intersection(each.passed)] for names in (failed, passed))
+    return (by_failed or by_passed)[:MOST_PASSING]

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from aiohttp import web
 
 from harness.analysis.diff import diff_runs, diff_turns, measures, verdict
-from harness.analysis.first_wrong_call import first_wrong_call
 from harness.analysis.loading import load_turns
+from harness.analysis.wrong_calls import wrong_calls
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore
 from harness.cassette.scores_file import scores_of
@@ -32,7 +32,7 @@ def compare(request: PageRequest) -> web.Response:
     sides = _side(a, b, request.get("score")), _side(b, a, request.get("score"))
     # Where just one of them failed, the first call that they disagree on says more than their first difference.
     failing, passing = (a, b) if sides[0].failed else (b, a)
-    parted = first_wrong_call(failing, [passing]) if sides[0].failed != sides[1].failed else None
+    parted = next(iter(wrong_calls(failing, [passing])), None) if sides[0].failed != sides[1].failed else None
     from_passing = parted.arguments if parted else []
     from_a = [replace(each, a=each.b, b=each.a) if failing is a else each for each in from_passing]
     return request.render(

@@ -81,12 +81,12 @@ def test_why_finds_the_wrong_write_and_turns_the_failures_into_a_few_causes(airl
         if conversation["task"] in passable and not conversation["reward"]:
             diagnosis = harness.why(run)
             assert not diagnosis.healthy
-            blamed = {each.subject for each in diagnosis.findings if each.cause == "unlike_passing"}
+            blamed = [each.subject for each in diagnosis.findings if each.cause == "unlike_passing"]
             if wrong := wrong_or_missing_writes(airline, conversation):
-                named.append(bool(blamed & wrong))
+                named.append(wrong <= set(blamed) and blamed[0] in wrong)
             else:
                 blameless.append(not blamed)
-    assert (len(named), sum(named), blameless) == (38, 37, [True] * 4)
+    assert (len(named), sum(named), blameless) == (38, 38, [True] * 4)
 
     counts = harness.connect().sql("SELECT count_if(is_text_error), count_if(is_error) FROM tool_calls").fetchall()
     assert counts == [(64, 0)]

@@ -127,6 +127,43 @@ def test_a_trial_is_not_compared_with_another_case_a_fork_or_one_that_passed_ano
     assert found(failing) == [FAILED]
 
 
+@pytest.mark.parametrize("passed", [True, False])
+def test_a_reviewers_verdict_that_no_other_trial_has_keeps_the_comparison(cli, passed):
+    trial(True, [RIGHT])
+    failing = trial(passed, [WRONG])
+    harness.score(failing, "review", False, who="ann")
+    assert found(failing)[0] == ("error", "unlike_passing", "refund")
+    assert json.loads(cli("why", "--all", "--format", "json").stdout)[0]["cause"] == "unlike_passing"
+
+
+def test_missing_calls_come_before_another_wording_and_point_at_the_last_work():
+    trial(True, [SORRY], [RIGHT, call("refund", order=8)], [])
+    missing, wording, score = harness.why(trial(False, [APOLOGY], [LOOK], [])).findings
+    assert (missing.subject, missing.occurrences, missing.turn, missing.step) == ("refund", 2, 2, "2")
+    assert [line.rpartition(": ")[2] for line in missing.evidence] == ["refund(order=7, amount=5)", "refund(order=8)"]
+    assert (wording.subject, wording.turn, score.cause) == ("email", 1, "failed_score")
+
+
+def test_a_call_that_was_made_wrongly_is_not_missing_too():
+    for calls in ([RIGHT, SORRY], [APOLOGY, RIGHT]):
+        trial(True, calls)
+    assert [each.summary for each in harness.why(trial(False, [WRONG, SORRY])).findings[:-1]] == [
+        "The model called refund with other arguments than the 2 passing trials: amount."
+    ]
+
+
+def test_where_it_finds_nothing_it_says_why_and_does_not_blame_the_goodbye(cli):
+    alone = run("Done.")
+    harness.score(alone, "resolved", False)
+    assert "no tag eval.case" in harness.why(alone).comparison
+    failing = trial(False, [RIGHT], [])
+    assert "no other trial of its case has passed" in harness.why(failing).comparison
+    assert harness.why(trial(True, [RIGHT])).comparison is None
+    shown = cli("why", failing.id).stdout
+    assert "compared with 1 passing trial" in shown and "Error in turn 2: failed_score" in shown
+    assert "Anything else?" not in shown.partition("failed_score")[2]
+
+
 def test_a_fork_of_a_later_turn_has_the_earlier_turns_calls_in_its_history():
     right = trial(True, [RIGHT], [])
     forked = agent("Bye.", tools=[get_order, refund, email]).fork(right, 1)
@@ -140,7 +177,7 @@ def test_against_needs_no_case_and_no_score_and_read_only_names_unmarked_tools(c
 
     right = run(RIGHT, "Done.", tools=[get_price, refund])
     wrong = run(call("get_price", order=7), WRONG, "Done.", tools=[get_price, refund])
-    [finding] = harness.why(wrong, against=right).findings
+    finding, _ = harness.why(wrong, against=right).findings
     assert (finding.severity, finding.subject) == ("warning", "get_price")
     assert "--read-only" in finding.evidence[-1]
     shown = cli("why", wrong.id, "--against", right.id, "--read-only", "search_*, get_*", "--format", "json")

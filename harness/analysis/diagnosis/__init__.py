@@ -49,6 +49,7 @@ class Diagnosis:
     findings: list[Finding]  # the likeliest cause first
     judged: bool  # a score says whether the answer was right
     scores: list[RunScore]
+    comparison: str | None = None  # why a comparison with passing trials gave no finding
 
 
 def diagnosis_of(run: Recording, found: Iterable[Finding], scores: list[RunScore]) -> Diagnosis:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from harness.analysis.diagnosis.commands import Suggestion
 from harness.analysis.diagnosis.facts import Finding, RunFacts, Severity, listed
-from harness.analysis.first_wrong_call import PlacedCall, WrongCall
 from harness.analysis.transcript import signature
+from harness.analysis.wrong_calls import PlacedCall, WrongCall
 from harness.cassette.scores import RunScore
 from harness.core import address
 from harness.core.formatting import count, shorten
@@ -15,6 +15,7 @@ from harness.core.jsonio import dumps
 from harness.formats.base import as_text
 
 _MOST_ARGUMENTS = 8
+_MOST_CALLS = 5
 
 
 def verdict(scores: Iterable[RunScore]) -> bool | None:
@@ -27,7 +28,7 @@ def failed_scores(facts: RunFacts) -> Iterator[Finding]:
         if score.passed is not False:
             continue
         against = [record for record in score.records if record.passed is False]
-        at = next((record.at for record in reversed(against) if record.at), facts.last_step)
+        at = next((record.at for record in reversed(against) if record.at), "")
         what = "model-labelled score" if score.model_labelled else "score"
         summary = f"The run failed the {what} {shorten(score.name, 60)}"
         summary += f": {shorten(score.comment, 160)}" if score.comment else "."
@@ -35,34 +36,44 @@ def failed_scores(facts: RunFacts) -> Iterator[Finding]:
             f"{record.who or 'A scorer'} gave {record.value:g}" + (f": {record.comment}" if record.comment else ".")
             for record in against[-3:]
         ]
-        answer = f"Answer: {shorten(str(facts.run.output), 400)}" if facts.run.output else None
-        suggestions = [facts.commands.show(at), facts.commands.fork(at, "Go live from there, once it is fixed")]
-        yield facts.finding("failed_score", "error", [at], summary, [*evidence, answer], suggestions, score.name)
+        if not at and (facts.turn > 1 or facts.run.started.after_run_id):
+            # The score is of the whole conversation, whose last turn is often only a goodbye.
+            suggestions = [facts.commands.whole("show")]
+        else:
+            at = at or facts.last_step
+            evidence += [f"Answer: {shorten(str(facts.run.output), 400)}"] if facts.run.output else []
+            suggestions = [facts.commands.show(at), facts.commands.fork(at, "Go live from there, once it is fixed")]
+        yield facts.finding("failed_score", "error", [at], summary, evidence, suggestions, score.name)
 
 
-def unlike_passing(facts: RunFacts, found: WrongCall, passing: Sequence[str], severity: Severity) -> Finding:
-    """`facts` are those of the turn where the trials part. `passing` names each passing trial in a command."""
-    mine, theirs = found.failing, found.passing
-    evidence = [
-        _told("This trial", mine) if mine else None,
-        _told(f"Passing run {theirs.run_id}", theirs) if theirs else None,
-        *(
-            f"{change.field}: {_value(change.b)} here, {_value(change.a)} when passing"
-            for change in found.arguments[:_MOST_ARGUMENTS]
-        ),
-    ]
-    if (more := len(found.arguments) - _MOST_ARGUMENTS) > 0:
-        evidence.append(f"And {count(more, 'more difference')}.")
-    if found.includes_reads:
+def unlike_passing(facts: RunFacts, found: Sequence[WrongCall], passing: Sequence[str], severity: Severity) -> Finding:
+    """`found` are of one tool and kind, and `facts` of the first one's turn. `passing` names each passing trial."""
+    first = found[0]
+    evidence = [line for each in found[:_MOST_CALLS] for line in _difference(each)]
+    if found[_MOST_CALLS:]:
+        evidence.append(f"And {count(len(found) - _MOST_CALLS, 'more call')}.")
+    if first.includes_reads:
         evidence.append("No tool is marked read-only, so look-ups count too. Name them with --read-only 'get_*'.")
-    at = mine.at if mine else facts.last_step
+    at = first.failing.at if first.failing else facts.last_step
     suggestions: list[Suggestion] = [
         facts.commands.show(at),
         facts.commands.diff(passing[0], "Compare it with a passing trial"),
         facts.commands.fork(at, "Go live from there, once it is fixed"),
     ]
-    summary = wrong_call_summary(found, len(passing))
-    return facts.finding("unlike_passing", severity, [at], summary, evidence, suggestions, found.tool)
+    summary = wrong_call_summary(first, len(passing))
+    summary += f" The same goes for {count(len(found) - 1, 'more call')} to it." if found[1:] else ""
+    return facts.finding("unlike_passing", severity, [at] * len(found), summary, evidence, suggestions, first.tool)
+
+
+def _difference(found: WrongCall) -> Iterator[str]:
+    if found.failing:
+        yield _told("This trial", found.failing)
+    if found.passing:
+        yield _told(f"Passing run {found.passing.run_id}", found.passing)
+    for change in found.arguments[:_MOST_ARGUMENTS]:
+        yield f"{change.field}: {_value(change.b)} here, {_value(change.a)} when passing"
+    if (more := len(found.arguments) - _MOST_ARGUMENTS) > 0:
+        yield f"And {count(more, 'more difference')}."
 
 
 def wrong_call_summary(found: WrongCall, passing_trials: int) -> str:

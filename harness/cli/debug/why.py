@@ -70,6 +70,7 @@ def command(
     )
     commands = Commands.of(turns[-1] if whole else recording, folder, run, always_home=has_home)
     report = [*_verdict(diagnosis, commands), *_findings(diagnosis.findings, by_turn=len(turns) > 1)]
+    report += [text(f"\n{diagnosis.comparison}")] if diagnosis.comparison else []
     out().print(lines([*top, *score_lines(diagnosis.scores), *report]))
 
 

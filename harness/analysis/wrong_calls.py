@@ -21,7 +21,7 @@ from harness.formats import FORMATS
 Turns = Sequence[Recording]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PlacedCall:
     run_id: str
     turn: int
@@ -46,8 +46,13 @@ class WrongCall:
     includes_reads: bool  # no tool is known to be read-only, so look-ups were compared too
 
 
-def first_wrong_call(failing: Turns, passing: Sequence[Turns], read_only: Sequence[str] = ()) -> WrongCall | None:
-    """`read_only` holds patterns such as `get_*`, for tools that the recordings do not mark."""
+def wrong_calls(failing: Turns, passing: Sequence[Turns], read_only: Sequence[str] = ()) -> list[WrongCall]:
+    """A call too many or too few comes before one with other arguments, which may be only another wording.
+
+    `read_only` holds patterns such as `get_*`, for tools that the recordings do not mark.
+    """
+    if not passing:
+        return []
     specs = (spec for turns in (failing, *passing) for turn in turns for spec in turn.specs.values())
     tools = [tool for spec in specs for tool in spec.tools]
     includes_reads = not (read_only or any(tool.read_only for tool in tools))
@@ -61,15 +66,20 @@ def first_wrong_call(failing: Turns, passing: Sequence[Turns], read_only: Sequen
     tried = writes(failing)
     own = [each for each in tried if not each.failed]
     others = [[each for each in writes(turns) if not each.failed] for turns in passing]
-    if unexpected := _first_in_all([_beyond(own, other) for other in others]):
-        instead = _nearest(unexpected, [each for other in others for each in _beyond(other, own)])
-        return WrongCall(
-            "unexpected", unexpected.call.name, unexpected, instead, _changes(instead, unexpected), includes_reads
-        )
-    if missing := _missing([_beyond(other, own) for other in others]):
-        attempt = _nearest(missing, [each for each in tried if each.failed])
-        return WrongCall("missing", missing.call.name, attempt, missing, _changes(missing, attempt), includes_reads)
-    return None
+    lacking = [_beyond(other, own) for other in others]
+    found = []
+    for unexpected in _in_all([_beyond(own, other) for other in others]):
+        instead = _take_nearest(unexpected, lacking)
+        changes = _changes(instead, unexpected)
+        found.append(WrongCall("unexpected", unexpected.call.name, unexpected, instead, changes, includes_reads))
+    # If the passing trials agree on no call, as when an argument is free text, they may still agree on a tool.
+    for missing in [*_in_all(lacking), *lacking[0]]:
+        if missing in lacking[0] and all(_nearest(missing, calls) for calls in lacking):
+            _take_nearest(missing, lacking)
+            attempt = _nearest(missing, [each for each in tried if each.failed])
+            changes = _changes(missing, attempt)
+            found.append(WrongCall("missing", missing.call.name, attempt, missing, changes, includes_reads))
+    return sorted(found, key=lambda each: each.kind == "unexpected" and each.passing is not None)
 
 
 def _calls(turns: Turns) -> Iterator[PlacedCall]:
@@ -100,17 +110,23 @@ def _beyond(calls: list[PlacedCall], others: list[PlacedCall]) -> list[PlacedCal
     return left
 
 
-def _first_in_all(lists: list[list[PlacedCall]]) -> PlacedCall | None:
-    if not lists:
-        return None
-    return next((each for each in lists[0] if not any(_beyond([each], other) for other in lists[1:])), None)
+def _in_all(lists: list[list[PlacedCall]]) -> list[PlacedCall]:
+    """The calls of the first list that every other has an equal for."""
+    common = lists[0]
+    for other in lists[1:]:
+        unmatched = _beyond(common, other)
+        common = [each for each in common if each not in unmatched]
+    return common
 
 
-def _missing(lacking: list[list[PlacedCall]]) -> PlacedCall | None:
-    """If the passing trials agree on no call, as when an argument is free text, they may still agree on a tool."""
-    tools = [{each.call.name for each in calls} for calls in lacking]
-    by_tool = (each for calls in lacking[:1] for each in calls if all(each.call.name in names for names in tools))
-    return _first_in_all(lacking) or next(by_tool, None)
+def _take_nearest(to: PlacedCall, lists: list[list[PlacedCall]]) -> PlacedCall | None:
+    """Removes each list's nearest call, which is then accounted for. Returns the nearest of them all."""
+    taken = []
+    for calls in lists:
+        if nearest := _nearest(to, calls):
+            calls.remove(nearest)
+            taken.append(nearest)
+    return _nearest(to, taken)
 
 
 def _nearest(to: PlacedCall, candidates: list[PlacedCall]) -> PlacedCall | None:
