@@ -115,7 +115,7 @@ class Codec:
         self._messages += new
         packed = [self._pack_message(node.message) for node in new]
         same: list[tuple[list[Any], str]] = []
-        packed = [each if "content" in each else self._lift(each, [number], same) for number, each in enumerate(packed)]
+        packed = [self._lift(each, [number], same) if _is_nested(each) else each for number, each in enumerate(packed)]
         return {"parent": self._message_numbers[stored.digest], "new": packed} | ({"same": same} if same else {})
 
     def _lift(self, value: Any, path: list[Any], same: list[tuple[list[Any], str]]) -> Any:
@@ -195,6 +195,12 @@ def _key(value: Any) -> int | None:
     if isinstance(value, str):
         return hash(value) if len(value) > _SHORT else None
     return hash(canonical(value)) if value and isinstance(value, list) else None
+
+
+def _is_nested(packed: Json) -> bool:
+    """Whether a prompt or an output may lie deeper in a message than its content."""
+    blocks = packed.get("content")
+    return "content" not in packed or (isinstance(blocks, list) and len(blocks) == 1 and not _has_content(blocks[0]))
 
 
 def _has_content(block: Any) -> bool:

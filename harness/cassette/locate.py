@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from harness.cassette.reader import Cassette, read
@@ -72,6 +73,23 @@ def turns_up_to(run: Recording, home: Home) -> list[Recording]:
     return list(reversed(turns.values()))
 
 
+def captured_with(run: Recording) -> list[Recording]:
+    """All the runs of the program's execution or the vcrpy file that a run is from. For any other run, itself."""
+    capture_id = run.started.capture_id
+    runs = read(run.path).runs if capture_id and run.path else []
+    return [each for each in runs if each.started.capture_id == capture_id] or [run]
+
+
+def captured_before(run: Recording) -> Recording | None:
+    """The run that began before it in its capture, which may have left its system prompt in the provider's cache."""
+    return next((before for before, each in pairwise(captured_with(run)) if each.id == run.id), None)
+
+
+def last_to_end(runs: Sequence[Recording]) -> Recording:
+    """Of a program's runs, it is the one that has the exit status."""
+    return max(reversed(runs), key=lambda run: run.events[-1].time)
+
+
 def note_later_run(home: Home, run_id: str, cassette: Path) -> None:
     with suppress(OSError):
         (home.runs / f"{run_id}.ref").write_text(cassette.name)
@@ -105,7 +123,7 @@ def _last(home: Home) -> Recording:
         if run := _named(name, home):
             while run.started.outer_run_id and (outer := _named(run.started.outer_run_id, home)):
                 run = outer
-            return run
+            return last_to_end(captured_with(run))
     raise CassetteError(f"There are no runs in {home.runs} yet. Try `harness demo` or `harness run`.")
 
 

@@ -223,6 +223,10 @@ class Format(Reader):
     def is_reply(self, body: Json) -> bool: ...
 
     @abstractmethod
+    def envelope(self, receipt: Receipt) -> Json:
+        """An envelope with the id, model and stop reason, for a reply that came without one."""
+
+    @abstractmethod
     def join(self, message: Json, envelope: Json) -> Json:
         """The inverse of `split`."""
 

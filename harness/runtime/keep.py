@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.cassette.locate import turns_up_to
+from harness.cassette.locate import captured_with, turns_up_to
 from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
@@ -31,7 +31,9 @@ def keep_all(recordings: Sequence[Recording], name: str, masks: Sequence[Mask], 
         raise SetupError(f"{path} exists. Choose another name, or replace it with --force.")
     if running := [recording.id for recording in recordings if recording.status == "running"]:
         raise SetupError(f"Run {running[0]} is still running. Keep it once it has ended.")
-    store(path, [*turns_up_to(recordings[0], home)[:-1], *recordings], masks)
+    earlier = turns_up_to(recordings[0], home)
+    whole = {run.id: run for run in [*captured_with(earlier[0]), *earlier[:-1], *recordings]}
+    store(path, list(whole.values()), masks)
     return path
 
 

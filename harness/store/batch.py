@@ -9,7 +9,7 @@ import os
 import signal
 import sys
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import suppress
@@ -54,10 +54,11 @@ class BatchReader:
         values = {table: itemgetter(*(c.name for c in columns)) for table, columns in schema.tables_of_runs().items()}
         rows: dict[str, list[tuple[object, ...]]] = {table: [] for table in values}
         done: dict[str, Recording] = {}
+        latest: dict[str, Recording] = {}  # of each capture, whose conversations may share a prompt cache
         for recorded in _counted_once(run for file in files for run in file.runs):
             run = priced(recorded, self.prices)
-            earlier = done.get(run.earlier.id) if run.earlier else None
-            done[run.id] = run
+            earlier = done.get(run.earlier.id) if run.earlier else latest.get(run.started.capture_id)
+            done[run.id] = latest[run.started.capture_id or run.id] = run
             for table, new in tabulate(run, earlier).items():
                 rows[table] += map(values[table], new)
         ids = [(file.name, *key) for file in files for key in file.ids()]
@@ -80,21 +81,22 @@ def _counted_once(runs: Iterable[Recording]) -> Iterator[Recording]:
     copies: dict[str, list[Recording]] = {}
     for run in sorted(runs, key=lambda run: (len(str(run.path)), str(run.path))):  # an original before its backup
         copies.setdefault(run.id, []).append(run)
-    whole = (reduce(joined, sorted(its, key=fullness, reverse=True)) for its in copies.values())
+    whole = [reduce(joined, sorted(its, key=fullness, reverse=True)) for its in copies.values()]
+    calls_in = Counter(run.path for run in whole for _ in run.model_attempts)
     attempt_ids: set[str] = set()
-    for run in sorted(whole, key=_precedence):
+    for run in sorted(whole, key=lambda run: _precedence(run, calls_in[run.path])):
         sent = {attempt.request.id for attempt in run.spent}
         taken = sent & attempt_ids
         attempt_ids |= sent
         yield replace(run, events=[_as_copy(event, taken) for event in run.events]) if taken else run
 
 
-def _precedence(run: Recording) -> tuple[object, ...]:
+def _precedence(run: Recording, calls_in_its_file: int) -> tuple[object, ...]:
     """An agent's own run comes before a proxy's record of it.
 
     A vcrpy file's times are coarse. It comes after the run that it was exported from, and after its shorter self.
     """
-    imported_calls = len(run.model_attempts) if run.started.origin == "import" else 0
+    imported_calls = calls_in_its_file if run.started.origin == "import" else 0
     return imported_calls, run.started.foreign, run.started.time, run.id
 
 

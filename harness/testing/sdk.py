@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
 from unittest.mock import patch
@@ -55,7 +56,7 @@ def cassette_proxy(
     proxy = Proxy(playback)
     if not playback or record == "diverged":
         proxy.upstreams = Upstreams.from_environment()
-        proxy.capture = Capture(home, RunStarted(path.stem, "", origin="test"), runs.append, masks)
+        proxy.capture = Capture(home, RunStarted(path.stem, "", origin="test"), runs.extend, masks)
     try:
         with proxy.serving() as url, ExitStack() as stack:
             stack.enter_context(rerouting(url, _is_meant_for_the_proxy) if proxy.upstreams else rerouting(url))
@@ -76,16 +77,16 @@ def cassette_proxy(
             raise CassetteError(f"No model call came through the proxy for {path}. Create the client inside the test.")
         playback.require_all_used()
     elif not playback or playback.unused or proxy.live_calls:
-        handle.changes = _keep(runs[0], path)
+        handle.changes = _keep(runs, path)
 
 
-def _keep(run: Recording, path: Path) -> Changes:
+def _keep(runs: list[Recording], path: Path) -> Changes:
     """Code that swallows errors can pass its test on a recording of nothing but a refused key."""
     before = readable_runs(path)
-    if run.went_badly and holds_good_runs(path):
-        raise CassetteError(f"{path} stays as it was, since the new recording ended as {run.status}: {run.detail}")
-    store(path, [run])
-    return [(before[-1], run)] if before else []
+    if (bad := next((run for run in runs if run.went_badly), None)) and holds_good_runs(path):
+        raise CassetteError(f"{path} stays as it was, since the new recording ended as {bad.status}: {bad.detail}")
+    store(path, runs)
+    return list(zip_longest(before, runs)) if before else []
 
 
 def _is_meant_for_the_proxy(url: Any) -> bool:

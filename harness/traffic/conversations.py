@@ -13,6 +13,7 @@ from harness.core.jsonio import Json, fingerprint
 from harness.core.values import Api, ToolCall
 from harness.events import ModelFailed, ModelFinished, ModelReplied, ModelRequested, ToolStarted
 from harness.formats import FORMATS
+from harness.formats.base import Turn
 from harness.formats.thinking import split_thinking
 from harness.traffic.requests import Request
 
@@ -68,7 +69,6 @@ class Conversation:
 @dataclass(eq=False)
 class ConversationStep:
     conversation: Conversation
-    number: int
     request: Request
     after: ConversationStep | None  # the step whose reply it answers
     old_messages: int  # how many of the request's messages come before that reply
@@ -78,8 +78,29 @@ class ConversationStep:
     reply: ReplySignature = field(default_factory=lambda: ReplySignature("", []))
     unanswered: list[ToolStarted] = field(default_factory=list)
     is_continued: bool = False
+    stays_in_turn: bool = False  # its source says so, whatever its messages
     is_duplicate: bool = False  # its sender has recorded it, and its tool calls, in the same home
     keys: set[Hashable] = field(default_factory=set)
+
+    @property
+    def turn(self) -> Turn | None:
+        if not isinstance(reply := self.result, ModelReplied):
+            return None
+        return FORMATS[self.request.api].turn(reply.message, reply.envelope, f"call_{reply.at.replace('.', '_')}")
+
+    @property
+    def is_answer(self) -> bool:
+        """Whether its reply leaves the next word to the user."""
+        return bool((turn := self.turn) and not turn.calls and turn.stop not in ("tool_use", "pause_turn"))
+
+    @property
+    def opens_a_turn(self) -> bool:
+        """Whether the user has spoken since the last reply. Text that comes with tool results is the program's own."""
+        if not (self.after and self.request.history.length):
+            return not self.after or self.after.is_answer
+        parts = self.request.parts_after_last_reply()
+        has_spoken = any(part.role == "user" for part in parts) and not any(part.result for part in parts)
+        return has_spoken and not self.stays_in_turn
 
 
 class Conversations:
@@ -88,17 +109,22 @@ class Conversations:
         self._needs_proof = many_clients
         self._steps: dict[Hashable, list[ConversationStep]] = {}
 
-    def place(self, request: Request, scope: Hashable = None) -> ConversationStep:
-        """The step that a request retries, or a new one. Requests of different scopes never share a conversation."""
+    def place(
+        self, request: Request, scope: Hashable = None, otherwise_after: ConversationStep | None = None
+    ) -> ConversationStep:
+        """The step that a request retries, or a new one. Requests of different scopes never share a conversation.
+
+        `otherwise_after` is the step that it follows if its content points to none, as in a known session.
+        """
         own_key = "sent", request.history.length and request.prefixes[-1]
         for step in self._find(scope, own_key):
             is_same = (step.request.params, step.request.thread) == (request.params, request.thread)
             if is_same and isinstance(step.result, ModelFailed) and step is step.conversation.steps[-1]:
                 step.attempt, step.result = step.attempt + 1, None
                 return step
-        after, old_messages = self._answered_by(request, scope) or (None, 0)
+        after, old_messages = self._answered_by(request, scope) or (otherwise_after, request.history.length)
         conversation = after.conversation if after else Conversation(scope)
-        step = ConversationStep(conversation, len(conversation.steps) + 1, request, after, old_messages)
+        step = ConversationStep(conversation, request, after, old_messages)
         conversation.steps.append(step)
         if after:
             after.is_continued = True

@@ -14,14 +14,14 @@ from harness.cassette.branches import receive, receive_scores
 from harness.cassette.mask.masker import Masker
 from harness.cassette.reader import parse, read
 from harness.cassette.recording import Recording
-from harness.cassette.writer import save
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.core.jsonio import check_values, well_formed
 from harness.events import RunStarted
 from harness.providers.prices import Prices
+from harness.traffic.builder import MARK_LENGTH
 from harness.traffic.unrecorded_requests import UnrecordedRequests
-from harness.traffic.vcrpy.file import MARK_LENGTH, VcrpyFile
+from harness.traffic.vcrpy.file import VcrpyFile
 from harness.traffic.vcrpy.reading import MAX_BYTES, NotACassette, decompress
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
@@ -87,9 +87,9 @@ class Importer:
         imported = Imported(source, [], False, len(file.model_calls), file.unrecorded_requests)
         if file.model_calls:
             if (mark := file.mark) not in self._by_mark:
-                events = file.events(self._home, self._prices, self._tags)
-                save(self._home.cassette(events[0].run_id), events)
-                self._by_mark[mark], imported.is_new = events[0].run_id, True
+                runs = file.runs(self._home, self._prices, self._tags)
+                receive(self._home, runs)
+                self._by_mark[mark], imported.is_new = runs[0].id, True
             elif self._tags:
                 self._require_tags(read(self._home.cassette(self._by_mark[mark])).runs, "was imported before")
             imported.run_ids = [self._by_mark[mark]]
@@ -102,15 +102,17 @@ class Importer:
             raise ValueError(f"it {why}, and its runs have other tags, which cannot change. Leave --tag out")
 
     def _add_ours(self, data: bytes, source: Path) -> Imported:
-        """Runs keep their ids, by which those that are here already are known. Each conversation gets a cassette."""
+        """Runs keep their ids, by which those already here are known. A conversation or capture is one file."""
         check_values(data)
-        runs = parse(io.BytesIO(data), source).runs
+        by_id = parse(io.BytesIO(data), source).by_id
+        runs = list(by_id.values())
         self._require_tags(runs, "is a harness cassette")
         imported = Imported(source, [run.id for run in runs], model_calls=sum(len(run.model_attempts) for run in runs))
         conversations: dict[str, list[Recording]] = {}
         for run in runs:
             run.started.source = run.started.source or well_formed(str(source))
-            conversations.setdefault(run.conversation_id, []).append(run)
+            first = by_id.get(run.conversation_id, run)
+            conversations.setdefault(first.started.capture_id or run.conversation_id, []).append(run)
         for turns in conversations.values():
             received = receive(self._home, turns)
             imported.is_new |= received.path is not None

@@ -16,6 +16,7 @@ from harness.core.jsonio import Json, canonical, fingerprint
 from harness.core.values import Api
 from harness.events import ModelRequested
 from harness.formats import FORMATS
+from harness.formats.base import Part
 from harness.formats.caching import CacheMark, lift_marks, with_marks
 from harness.formats.request import Quirks, Settings, ThreadLink, parse_raw
 
@@ -58,6 +59,12 @@ class Request:
                 reply.insert(0, before.message)
             before = before.parent
         return before, reply
+
+    def parts_after_last_reply(self) -> list[Part]:
+        node, parts = self.history, list[Part]()
+        while node.parent is not None and not self.is_reply(node.message):
+            node, parts = node.parent, FORMATS[self.api].parts(node.message) + parts
+        return parts
 
     @classmethod
     def of(cls, event: ModelRequested) -> Request:

@@ -1,13 +1,11 @@
-"""Another program's model calls as the events of one run.
-
-The first conversation is the run's own agent. Each further one is a sub-agent that no tool call started, at 0.2,
-0.3 and so on.
-"""
+"""One turn of another program's conversation as the events of a run. Times are Unix seconds, where 0 means now."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from time import time as now
 
 from msgspec import structs, to_builtins
@@ -16,16 +14,15 @@ from harness import events as ev
 from harness.cassette.mask.masker import allowed_headers
 from harness.core import address
 from harness.core.history import EMPTY, History, Shared
-from harness.core.ids import new_id
-from harness.core.jsonio import Json
-from harness.core.values import AgentSpec, Content, Limits, Status, ToolCall, ToolSpec
+from harness.core.jsonio import Json, encode
+from harness.core.values import AgentSpec, Api, Content, Limits, Status, ToolCall, ToolResult, ToolSpec
 from harness.formats import FORMATS
-from harness.formats.base import Part, Receipt, Turn, as_text
+from harness.formats.base import Part, Receipt, as_text
 from harness.providers.prices import Prices
 from harness.runtime.recorder import Recorder
 from harness.traffic.background import first_answer_event
-from harness.traffic.conversations import Conversation, Conversations, ConversationStep
-from harness.traffic.requests import Request, without_credentials
+from harness.traffic.conversations import Conversations, ConversationStep
+from harness.traffic.requests import Request
 
 _SHORT_OF_AN_ANSWER = ("max_tokens", "refusal", "model_context_window_exceeded")
 _PAIRINGS: tuple[Callable[[ToolCall, Part], bool], ...] = (
@@ -41,65 +38,88 @@ class Ending:
     detail: str = ""
 
 
-class ForeignRun:
-    """Times are Unix seconds, where 0 means now."""
+@dataclass(frozen=True, kw_only=True)
+class ObservedTool:
+    """A tool call that was seen to run, as in a span."""
 
+    id: str
+    call: ToolCall  # its id may be "", and its input None
+    result: ToolResult | None = None  # without one, the next request's messages give it
+    started: float
+    ended: float
+    trace_id: str = ""
+    span_id: str = ""
+
+
+class ForeignRun:
     def __init__(self, recorder: Recorder, started: ev.RunStarted, conversations: Conversations, prices: Prices):
         """`started` gets its prompt and history from the first request."""
-        self.recorder = recorder
-        self._started, self._conversations, self._prices = started, conversations, prices
-        self._addresses: dict[Conversation, str] = {}
+        self.recorder, self.started = recorder, started
+        self._conversations, self._prices = conversations, prices
+        self.steps: list[ConversationStep] = []
+        self.has_ended = False
+        self._in_flight: set[ConversationStep] = set()
         self._in_background: dict[ConversationStep, ev.ModelFinished] = {}  # each with its answer so far
-        self._latest: ConversationStep | None = None
+        self._tools_ended: dict[str, tuple[ev.ToolStarted, float]] = {}  # those whose result is still to come, by id
 
-    def requested(
-        self,
-        step: ConversationStep,
-        url: str | None,
-        provider: str,
-        attempt_id: str,
-        *,
-        time: float = 0,
-        copied: bool = False,
-    ) -> None:
-        if step.after in self._in_background:  # the program learned of its end in some other way
-            self._finish(step.after, self._in_background.pop(step.after))
-        if step.conversation not in self._addresses:
-            self._begin(step, time)
-        if step.after and step.after.unanswered:
-            self._finish_tools(step.after.unanswered, step, time)
+    @property
+    def is_in_flight(self) -> bool:
+        return bool(self._in_flight)
+
+    def requested(self, step: ConversationStep, sent: ev.ModelRequested) -> None:
+        """`sent` has the attempt's id, provider and time, and gets its place and content here."""
         params, history, thread = _with_thread(step)
-        step.event = ev.ModelRequested(
-            id=attempt_id,
-            api=step.request.api,
-            provider=provider,
-            params=params,
-            history=history,
-            attempt=step.attempt,
-            url=url and without_credentials(url),
-            cache_marks=step.request.cache_marks,
-            thread=thread,
-            at=address.child(self._addresses[step.conversation], step.number),
-            time=time,
-            copied=copied,
-        )
+        if not self.steps:
+            prompt, before = _prompt(step.request.api, history)
+            self.recorder.emit(structs.replace(self.started, prompt=prompt, history=before, foreign=True))
+            spec = _spec(Request(step.request.api, params))
+            self.recorder.emit(ev.AgentConfigured(Shared(to_builtins(spec)), time=sent.time))
+        is_retry = bool(step.event and step.event.run_id == self.recorder.run_id)
+        self.steps += [] if is_retry else [step]
+        at = step.event.at if step.event and is_retry else str(len(self.steps))
+        step.event = structs.replace(sent, params=params, history=history, thread=thread, at=at)
         self.recorder.emit(step.event)
-        self._latest = step
+        if not self.recorder.broken:  # or else the call does not go ahead
+            self._in_flight.add(step)
 
     def answered(
-        self, step: ConversationStep, result: ev.ModelFinished, headers: Mapping[str, str], *, time: float = 0
+        self,
+        step: ConversationStep,
+        result: ev.ModelFinished,
+        headers: Mapping[str, str],
+        *,
+        time: float = 0,
+        tools: Sequence[ObservedTool] = (),
     ) -> None:
         assert step.event
+        self._in_flight.discard(step)
         result = structs.replace(result, id=step.event.id, time=time or round(now(), 6))
         result.headers, receipt = allowed_headers(headers), _receipt(step, result)
         if receipt.id:
             self._conversations.name_reply(step, receipt.id)
         if not receipt.pending:
-            return self._finish(step, result)
+            return self._finish(step, result, tools)
         self._in_background[step] = result
         if isinstance(result, ev.ModelReplied) and not result.streamed:
             self.recorder.emit(first_answer_event(result))
         return None
+
+    def followed_by(self, step: ConversationStep, time: float) -> None:
+        """Takes from a request what it tells of the step before it, which is one of this run's."""
+        assert step.after
+        if step.after in self._in_background:  # the program learned of its end in some other way
+            self._finish(step.after, self._in_background.pop(step.after))
+        if step.after.unanswered:
+            self.finish_tools(step.after, step.request.history.messages(skip=step.old_messages), time)
+
+    def finish_tools(self, step: ConversationStep, messages: Sequence[Json], time: float) -> None:
+        """A tool ran, as far as we can see, from the reply that called it to the request with its result."""
+        results = [part for message in messages for part in FORMATS[step.request.api].parts(message) if part.result]
+        for start, part in _paired(step.unanswered, results):
+            assert part.result
+            step.unanswered.remove(start)
+            _, ended = self._tools_ended.pop(start.id, (start, time))
+            self._finish_tool(start, part.result, ended)
 
     def awaiting(self, reply_id: str) -> ConversationStep | None:
         """The step that is in the background under this id."""
@@ -112,52 +132,55 @@ class ForeignRun:
             kept = {"id": first.id, "headers": first.headers, "streamed": first.streamed, "ttft_ms": first.ttft_ms}
             self._finish(step, structs.replace(result, time=time and max(time, first.time), **kept))
 
-    def end(self, outcome: Ending | None = None, *, time: float = 0) -> None:
-        """Without an outcome, the run ends as its last call did."""
-        assert self._latest
-        for step, first in self._in_background.items():
-            self._finish(step, first)
-        for conversation, at in self._addresses.items():
-            self._conversations.forget(conversation)
-            if at:
-                last = conversation.steps[-1]
-                how, when = _ending(last), last.result.time if last.result else time
-                self.recorder.emit(ev.AgentEnded(how.status, how.reason, how.detail, _answer(last), at=at, time=when))
-        how, own = outcome or _ending(self._latest), next(iter(self._addresses))
-        self.recorder.emit(ev.RunEnded(how.status, how.reason, how.detail, _answer(own.steps[-1]), time=time))
+    def end(self, outcome: Ending | None = None, *, time: float | None = None, history: History = EMPTY) -> None:
+        """By default the run ends as and when its last call did. `history` is for messages that came after that."""
+        while self._in_background:
+            self._finish(*self._in_background.popitem())
+        for start, ended in self._tools_ended.values():
+            self._finish_tool(start, ToolResult(""), ended)
+        how, turn = outcome or _ending(self.steps[-1]), self.steps[-1].turn
+        time = max(event.time for event in self.recorder.events) if time is None else time
+        answer = turn.answer if turn and "content" not in self.started.lacks else None
+        self.recorder.emit(ev.RunEnded(how.status, how.reason, how.detail, answer, history, time=time))
         self.recorder.close()
+        self.has_ended = True
 
-    def _begin(self, step: ConversationStep, time: float) -> None:
-        number = len(self._addresses) + 1
-        at = self._addresses[step.conversation] = f"0.{number}" if number > 1 else ""
-        prompt, before = _prompt(step.request)
-        if at:
-            self.recorder.emit(ev.AgentStarted(f"{self._started.agent} #{number}", prompt, at=at, time=time))
-        else:
-            self.recorder.emit(structs.replace(self._started, prompt=prompt, history=before, foreign=True))
-        self.recorder.emit(ev.AgentConfigured(Shared(to_builtins(_spec(step.request))), at=at, time=time))
-
-    def _finish(self, step: ConversationStep, result: ev.ModelFinished) -> None:
+    def _finish(self, step: ConversationStep, result: ev.ModelFinished, tools: Sequence[ObservedTool] = ()) -> None:
         sent = step.event
         assert sent
         result = structs.replace(self._prices.bill(sent, result), at=sent.at, copied=sent.copied or result.copied)
         self.recorder.emit(result)
         self._conversations.finish(step, result)
-        turn = _turn(step)
-        for position, call in enumerate(turn.calls if turn else (), 1):
+        turn = step.turn
+        for position, (call, seen) in enumerate(_with_observed(turn.calls if turn else [], tools), 1):
             at = address.child(sent.at, position)
-            step.unanswered.append(ev.ToolStarted(call, new_id(), at=at, time=result.time, copied=step.is_duplicate))
-            self.recorder.emit(step.unanswered[-1])
+            tool_id, time = (seen.id, seen.started) if seen else (derived_id(sent.id, at), result.time)
+            self.recorder.emit(start := ev.ToolStarted(call, tool_id, at=at, time=time, copied=step.is_duplicate))
+            if seen and seen.result:
+                self._finish_tool(start, seen.result, seen.ended)
+                continue
+            step.unanswered.append(start)
+            if seen:
+                self._tools_ended[start.id] = start, seen.ended
 
-    def _finish_tools(self, unanswered: list[ev.ToolStarted], step: ConversationStep, time: float) -> None:
-        """A tool ran, as far as we can see, from the reply that called it to the request with its result."""
-        new = step.request.history.messages(skip=step.old_messages)
-        results = [part for message in new for part in FORMATS[step.request.api].parts(message) if part.result]
-        for start, part in _paired(unanswered, results):
-            assert part.result
-            unanswered.remove(start)
-            when = time and max(time, start.time)
-            self.recorder.emit(ev.ToolFinished(part.result, start.id, at=start.at, time=when, copied=start.copied))
+    def _finish_tool(self, start: ev.ToolStarted, result: ToolResult, time: float) -> None:
+        when = time and max(time, start.time)
+        self.recorder.emit(ev.ToolFinished(result, start.id, at=start.at, time=when, copied=start.copied))
+
+
+def derived_id(*parts: str) -> str:
+    """16 hex digits, which are the same whenever the same traffic is read."""
+    return hashlib.blake2b(encode(parts), digest_size=8).hexdigest()
+
+
+def _with_observed(calls: list[ToolCall], tools: Sequence[ObservedTool]) -> list[tuple[ToolCall, ObservedTool | None]]:
+    """A reply's calls, each with how it ran if that was seen, and then those that the reply does not show."""
+    left, found = list(tools), dict[int, ObservedTool]()
+    for key in (attrgetter("id"), attrgetter("name", "input"), attrgetter("name")):
+        for position, call in enumerate(calls):
+            if position not in found and (tool := next((each for each in left if key(each.call) == key(call)), None)):
+                found[position] = left.pop(left.index(tool))
+    return [(call, found.get(position)) for position, call in enumerate(calls)] + [(each.call, each) for each in left]
 
 
 def _paired(starts: list[ev.ToolStarted], results: list[Part]) -> list[tuple[ev.ToolStarted, Part]]:
@@ -192,10 +215,10 @@ def _with_thread(step: ConversationStep) -> tuple[Shared, History, Json | None]:
     return Shared(request.params.value | inherited), held.extend(request.history.messages()), note
 
 
-def _prompt(request: Request) -> tuple[Content, History]:
+def _prompt(api: Api, history: History) -> tuple[Content, History]:
     """The last thing that the user said, and what came before."""
-    for node in reversed(request.history.nodes()):
-        parts = FORMATS[request.api].parts(node.message)
+    for node in reversed(history.nodes()):
+        parts = FORMATS[api].parts(node.message)
         if said := [part for part in parts if part.role == "user" and part.kind in ("text", "media")]:
             blocks = [part.block for part in said]
             return as_text(blocks) if all(part.kind == "text" for part in said) else blocks, node.parent or EMPTY
@@ -226,16 +249,6 @@ def _ending(last: ConversationStep) -> Ending:
         if failure.kind == "interrupted":
             return Ending("interrupted", "cancelled", failure.message)
         return Ending("failed", "context_overflow" if failure.overflow else "provider_error", failure.message)
-    if not (turn := _turn(last)):
+    if not (turn := last.turn):
         return Ending("interrupted", "cancelled", "The last call got no reply.")
     return Ending("stopped" if turn.stop in _SHORT_OF_AN_ANSWER else "completed", turn.stop)
-
-
-def _turn(step: ConversationStep) -> Turn | None:
-    if not isinstance(reply := step.result, ev.ModelReplied):
-        return None
-    return FORMATS[step.request.api].turn(reply.message, reply.envelope, f"call_{reply.at.replace('.', '_')}")
-
-
-def _answer(step: ConversationStep) -> str | None:
-    return turn.answer if (turn := _turn(step)) else None

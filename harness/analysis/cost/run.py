@@ -10,6 +10,7 @@ from harness.analysis.cost.items import CostItem, cost_items
 from harness.analysis.cost.tree import trace_calls
 from harness.analysis.timeline import overview
 from harness.analysis.transcript import is_incomplete, is_stated
+from harness.cassette.locate import captured_before
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.values import Tokens
@@ -72,7 +73,7 @@ class ConversationCost(RunCost):
 
 def run_cost(run: Recording, earlier: Recording | None) -> RunCost:
     """`earlier` is the run that this one continues, without which its first call is compared with nothing."""
-    return RunCost(run.id, run.cost_usd, run.unpriced_calls, *_breakdown([run], earlier))
+    return RunCost(run.id, run.cost_usd, run.unpriced_calls, *_breakdown([run], earlier or captured_before(run)))
 
 
 def conversation_cost(turns: Sequence[Recording]) -> ConversationCost:

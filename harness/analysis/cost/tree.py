@@ -67,8 +67,9 @@ class _Tree:
 
     def begin(self, turn: Recording) -> None:
         """The calls that follow are of this turn. Its sub-agents are new, though their addresses are not."""
+        goes_on = not turn.started.capture_id or bool(turn.started.after_run_id)
         self._recording = self._turns[turn.id] = turn
-        self._latest = {lane: call for lane, call in self._latest.items() if not lane}
+        self._latest = {lane: call for lane, call in self._latest.items() if goes_on and not lane}
         self._compacted_steps = {event.at for event in turn.all(Compacted)}
 
     def add(self, attempt: ModelAttempt, *, earlier: bool = False) -> TracedCall:

@@ -8,13 +8,14 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import takewhile
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from harness.analysis.transcript import Step, steps
+from harness.cassette.calls import known_cost
+from harness.cassette.locate import last_to_end
 from harness.cassette.mask.masker import MASKED, Mask
 from harness.cassette.recording import Recording
 from harness.cli.output import err
@@ -49,12 +50,14 @@ def fork_program(
     tags: dict[str, str],
     live_tools: list[str] | bool,
 ) -> int:
-    parent, at = recording.started, str(at)
-    started = RunStarted(
-        parent.agent, "", tags=parent.tags | tags, origin="proxy", parent_run_id=recording.id, forked_at=at
-    )
     fork = ProxyFork(recording, at)
-    copied = takewhile(lambda step: step.at != at, steps(recording).values())
+    runs = fork.runs
+    shared = dict(set.intersection(*(set(run.started.tags.items()) for run in runs)))  # the others came in headers
+    started = RunStarted(
+        recording.started.agent, "", tags=shared | tags, origin="proxy", parent_run_id=recording.id, forked_at=at
+    )
+    before = {(call.run.id, call.event.at) for call in fork.before}
+    copied = (step for run in runs for step in steps(run).values() if (run.id, step.at) in before)
     _require_named(copied, live_tools, ["fork", recording.id, "--at", at], command)
     if any(call.request.thread_link.conversation_id for call in fork.calls):
         raise SetupError(
@@ -72,14 +75,16 @@ def replay_program(
     volatile: Sequence[Mask],
 ) -> int:
     """Raises Divergence. The status is 0 if the program also ends as it did when it was recorded."""
-    _require_named(steps(recording).values(), live_tools, ["replay", str(recording.path or recording.id)], command)
     playback = ProxyPlayback(recording, masks, volatile)
+    runs = playback.runs
+    played = (step for run in runs for step in steps(run).values())
+    _require_named(played, live_tools, ["replay", str(recording.path or recording.id)], command)
     proxy = Proxy(playback)
     status = _run_behind(proxy, command)
     if proxy.stopped_by:
         raise proxy.stopped_by
     playback.require_all_used()
-    recorded = next((e.value for e in recording.all(ValueRecorded) if e.name == _EXIT_STATUS), 0)
+    recorded = next((e.value for run in runs for e in run.all(ValueRecorded) if e.name == _EXIT_STATUS), 0)
     err().print(f"Replayed {count(len(playback.calls), 'model call')} of {recording.id}.")
     if status == recorded:
         return 0
@@ -101,11 +106,14 @@ def _require_named(played: Iterable[Step], allowed: list[str] | bool, words: lis
         raise SetupError(f"The program would really run {', '.join(unnamed)} again. If that is safe:\n  {works}")
 
 
-def announce(run: Recording) -> None:
-    facts = f"{count(len(run.spent), 'model call')}, {dollars(run.cost_usd, run.unpriced_calls)}"
-    if others := len(run.model_attempts) - len(run.spent):
+def announce(runs: Sequence[Recording]) -> None:
+    spent, last = [attempt for run in runs for attempt in run.spent], last_to_end(runs)
+    facts = f"{count(len(spent), 'model call')}, {dollars(known_cost(spent), sum(run.unpriced_calls for run in runs))}"
+    if others := sum(len(run.model_attempts) for run in runs) - len(spent):
         facts += f"; {count(others, 'more call')} paid for in other runs"
-    _say(f"Recorded {run.id}: {run.status} ({run.reason}), {facts}")
+    if len(runs) > 1:
+        facts += f"; {count(len(runs), 'turn')} of {count(len({run.conversation_id for run in runs}), 'conversation')}"
+    _say(f"Recorded {last.id}: {last.status} ({last.reason}), {facts}")
 
 
 def report(unrecorded_requests: UnrecordedRequests) -> None:
@@ -124,13 +132,13 @@ def _run_live(command: Sequence[str], home: Home, started: RunStarted, playback:
     runs: list[Recording] = []
     upstreams = Upstreams.from_environment()
     started.time = round(time.time(), 6)
-    capture = Capture(home, started, runs.append)
+    capture = Capture(home, started, runs.extend)
     proxy = Proxy(playback, upstreams, capture)
     status = _run_behind(proxy, command)
     capture.note(ValueRecorded(_EXIT_STATUS, status))
     capture.close(_outcome(status))
-    for run in runs:
-        announce(run)
+    if runs:
+        announce(runs)
         refresh(home)
     report(proxy.unrecorded_requests)
     if proxy.stopped_by:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from harness.cassette.locate import locate_all
+from harness.cassette.locate import captured_with, locate_all
 from harness.cassette.recording import Recording
 from harness.cli.options import HomeOption, use_home
 from harness.cli.output import err, text
@@ -32,6 +32,7 @@ def command(
         )
     folder = use_home(home)
     runs = locate_all(run, folder) if run else []
+    runs = captured_with(runs[0]) if len(runs) == 1 else runs
     if vcr:
         _to_vcr(runs, vcr)
     if otlp:

@@ -29,12 +29,12 @@ _OPEN_FILES = 8192  # a call in flight takes four
 def command(
     upstream: Annotated[str, typer.Option(metavar="URL", help="Where requests go, such as https://api.anthropic.com.")],
     port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 takes any free port.")] = 8787,
-    idle: Annotated[float, typer.Option(min=0, help="Seconds of silence that end a conversation's run.")] = 300,
+    idle: Annotated[float, typer.Option(min=0, help="Seconds of silence that end a conversation.")] = 300,
     name: NameOption = None,
     tag: TagOption = None,
     home: HomeOption = None,
 ) -> None:
-    """Forward to one upstream until stopped, and record each conversation as a run. Prints its own URL."""
+    """Forward to one upstream until stopped, and record each conversation. Prints its own URL."""
     target = Upstream.at(upstream, "--upstream")
     if target.is_local and urlsplit(target.base).port == port:
         raise SetupError(

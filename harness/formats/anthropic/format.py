@@ -10,7 +10,7 @@ from harness.core.values import AgentSpec, Content, ToolCall, ToolSpec
 from harness.formats import caching, schemas
 from harness.formats.anthropic.reader import RESERVED, THINKING, AnthropicReader
 from harness.formats.anthropic.stream import AnthropicDecoder, stream_frames
-from harness.formats.base import Answered, as_blocks, as_count, as_object, as_string, as_text
+from harness.formats.base import Answered, Receipt, as_blocks, as_count, as_object, as_string, as_text
 from harness.formats.interface import Format
 from harness.formats.outgoing import Outgoing
 from harness.formats.request import NO_QUIRKS, Quirks
@@ -84,6 +84,9 @@ class AnthropicFormat(AnthropicReader, Format):
 
     def is_reply(self, body: Json) -> bool:
         return isinstance(body.get("content"), list)
+
+    def envelope(self, receipt: Receipt) -> Json:
+        return {"id": receipt.id, "model": receipt.model, "stop_reason": receipt.stop_reason}
 
     def join(self, message: Json, envelope: Json) -> Json:
         return envelope | message

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 from harness.core.jsonio import Json, dumps, encode
 from harness.core.values import AgentSpec, Content, ToolCall
 from harness.formats import schemas
-from harness.formats.base import Answered, as_blocks, as_object, as_string, as_text, without
+from harness.formats.base import Answered, Receipt, as_blocks, as_object, as_string, as_text, without
 from harness.formats.gemini.contents import SIGNATURE, UNSIGNED, camel, objects, result_of
 from harness.formats.gemini.reader import AS_ARRAY, CALL_PATH, GENERATION, RESERVED, GeminiReader
 from harness.formats.gemini.stream import GeminiDecoder, stream_frames
@@ -116,6 +116,13 @@ class GeminiFormat(GeminiReader, Format):
 
     def is_reply(self, body: Json) -> bool:
         return bool(body.get("candidates") or body.get("promptFeedback") or body.get("usageMetadata"))
+
+    def envelope(self, receipt: Receipt) -> Json:
+        return {
+            "responseId": receipt.id,
+            "modelVersion": receipt.model,
+            "candidates": [{"finishReason": receipt.stop_reason}],
+        }
 
     def join(self, message: Json, envelope: Json) -> Json:
         first, *others = as_blocks(envelope.get("candidates")) or [{}]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from harness.core.jsonio import Json
 from harness.core.values import AgentSpec, Content, ToolCall, ToolSpec
 from harness.formats import caching, schemas
-from harness.formats.base import Answered, as_blocks, as_object, as_string, as_text, unwrapped, url_of, without
+from harness.formats.base import Answered, Receipt, as_blocks, as_object, as_string, as_text, unwrapped, url_of, without
 from harness.formats.interface import Format
 from harness.formats.openai.reader import RESERVED, OpenAIReader, raw_calls, tool_call
 from harness.formats.openai.stream import OpenAIDecoder, stream_frames
@@ -103,6 +103,9 @@ class OpenAIFormat(OpenAIReader, Format):
 
     def is_reply(self, body: Json) -> bool:
         return bool(body.get("choices"))
+
+    def envelope(self, receipt: Receipt) -> Json:
+        return {"id": receipt.id, "model": receipt.model, "choices": [{"finish_reason": receipt.stop_reason}]}
 
     def join(self, message: Json, envelope: Json) -> Json:
         if not message:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from harness.core.jsonio import Json, dumps
 from harness.core.values import AgentSpec, Content, ToolCall, ToolResult
 from harness.formats import caching
-from harness.formats.base import Answered, as_blocks, as_object, as_string, as_text, unwrapped, url_of, without
+from harness.formats.base import Answered, Receipt, as_blocks, as_object, as_string, as_text, unwrapped, url_of, without
 from harness.formats.interface import Format, of_type
 from harness.formats.openai.format import IN_BOTH_OPENAI_FORMATS, function_of
 from harness.formats.outgoing import Outgoing
@@ -101,6 +101,9 @@ class ResponsesFormat(ResponsesReader, Format):
 
     def is_reply(self, body: Json) -> bool:
         return isinstance(body.get("output"), list) or body.get("object") == "response"
+
+    def envelope(self, receipt: Receipt) -> Json:
+        return {"id": receipt.id, "model": receipt.model, "status": receipt.stop_reason}
 
     def join(self, message: Json, envelope: Json) -> Json:
         return without(envelope, BILLED_CALLS) | ({"output": message.get(ITEMS)} if message else {})

@@ -3,7 +3,11 @@ WITH RECURSIVE owned AS (
     SELECT outer_run_id AS owner, run_id FROM runs WHERE outer_run_id IS NOT NULL
     UNION SELECT run_id, judge_run_id FROM scores WHERE judge_run_id IS NOT NULL
     UNION SELECT tags['eval.judged'], run_id FROM runs WHERE tags['eval.judged'] IS NOT NULL
-    -- A recorded program's run holds a copy of each customer's calls.
+    -- What one program or file gave is one cassette, so a customer's runs go only if the others go with them.
+    UNION SELECT unnest([run_id, first_id]), unnest([first_id, run_id]) FROM (
+        SELECT run_id, min(run_id) OVER (PARTITION BY cassette) AS first_id FROM runs WHERE origin IN ('proxy', 'import')
+    ) WHERE run_id <> first_id AND $tags IS NOT NULL
+    -- A program's run from an earlier release holds a copy of each customer's calls.
     UNION SELECT run_id, tags['program.run'] FROM runs WHERE tags['program.run'] IS NOT NULL AND $tags IS NOT NULL
 ), chosen AS (
     SELECT run_id, NULL::VARCHAR AS owner FROM ({matching_runs})

@@ -1,4 +1,4 @@
-"""Record the calls that pass through the proxy: all in one run, or a run for each conversation."""
+"""Record the calls that pass through the proxy: all in one cassette, or a cassette for each conversation."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import logging
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from copy import copy
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import partial
+from typing import cast
 from urllib.parse import unquote
 
 from msgspec import structs
 
+from harness.cassette.locate import note_later_run
 from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer
@@ -25,8 +26,9 @@ from harness.providers.prices import Prices
 from harness.providers.table import ATTEMPT_HEADER
 from harness.runtime.recorder import Recorder, new_cassette, refuse_or_carry_on, release
 from harness.shipping.shipper import ship
+from harness.traffic.builder import RunBuilder
 from harness.traffic.conversations import Conversation, Conversations, ConversationStep
-from harness.traffic.proxy.playback import RecordedExchange
+from harness.traffic.exchanges import RecordedExchange
 from harness.traffic.requests import Request
 from harness.traffic.run import Ending, ForeignRun
 
@@ -53,56 +55,56 @@ class Sender:
 
 
 @dataclass
-class _OpenRun:
-    run: ForeignRun
+class _OpenCassette:
+    capture_id: str
     writer: Writer | None
-    in_flight: int = 0
-    last_call: float = 0.0
+    builder: RunBuilder
+    open_runs: dict[ForeignRun, None] = field(default_factory=dict)  # the one that was active last comes last
+    secrets: set[str] = field(default_factory=set)
+    last_call: float = field(default_factory=time.monotonic)
 
+    def touch(self, run: ForeignRun) -> None:
+        self.open_runs.pop(run, None)
+        self.open_runs[run], self.last_call = None, time.monotonic()
 
-class _Call(NamedTuple):
-    request: Request
-    headers: Mapping[str, str]
-    secrets: list[str]
+    def end_finished_turns(self) -> None:
+        """The run that was active last stays open, for the program's outcome."""
+        others = [run for run in list(self.open_runs)[:-1] if not run.is_in_flight]
+        for position, run in enumerate(others):
+            if run.steps[-1].is_answer or len(others) - position > MAX_RESTING_RUNS:
+                run.end()
+                del self.open_runs[run]
 
 
 class Capture:
-    """Records all calls in one run, which begins with the first. `started` is the template of its first event."""
+    """Records all calls in one cassette, with a run for each turn. `started` is the template of their first events."""
 
     keeps_duplicates = True  # also record calls that their sender has recorded, since a replay needs them
 
     def __init__(
-        self, home: Home, started: RunStarted, on_end: Callable[[Recording], None], masks: Sequence[Mask] = ()
+        self, home: Home, started: RunStarted, on_end: Callable[[list[Recording]], None], masks: Sequence[Mask] = ()
     ) -> None:
         self._home, self._on_end, self._masks = home, on_end, masks
         self._started = structs.replace(started, release=release(home))
         self._prices, self._conversations = Prices.load(home), Conversations()
-        self._open: dict[Conversation | None, _OpenRun] = {}
+        self._open: dict[Conversation | None, _OpenCassette] = {}
         self._asides: list[Event] = []
-        # Calls with other tags than the run's first are paid for in a run of their own, and are copies here.
-        self._first_tags: dict[str, str] = {}
-        self._payers: dict[frozenset[tuple[str, str]], Capture] = {}
-        self._unsent: dict[int, _Call] = {}  # by the step's id()
-        self._paid: dict[int, tuple[Capture, ConversationStep]] = {}
         self._secrets_of_asides: set[str] = set()
+        self._has_reached_fork = False
         # So that a mistake in a setting shows now, and the first call does not wait for imports.
         Recorder("", Masker(masks, home=home), home=home).close()
 
     def place(self, request: Request, headers: Mapping[str, str], secrets: list[str]) -> ConversationStep:
         """Raises a HarnessError if the call must not go ahead."""
-        tags = _tags(headers.get(TAGS_HEADER, ""))
-        unplaced = copy(request)  # placing a request uses up its prefixes
-        step = self._conversations.place(request, scope=frozenset(tags.items()))
+        step = self._conversations.place(request, scope=tuple(sorted(_tags(headers.get(TAGS_HEADER, "")).items())))
         key = self._key(step)
         try:
-            if key not in self._open:
-                self._open[key], self._first_tags = self._begin(tags), tags
+            opened = self._open[key] = self._open.get(key) or self._begin()
         except CassetteError:
             self._conversations.forget(step.conversation)
             raise
-        self._open[key].run.recorder.masker.add_secrets(secrets)
-        if key is None and tags != self._first_tags:
-            self._unsent[id(step)] = _Call(unplaced, headers, secrets)
+        opened.secrets.update(secrets)
+        opened.builder.masker_of(step.conversation).add_secrets(opened.secrets)
         return step
 
     def has_run_of(self, sender: Sender | None) -> bool:
@@ -115,112 +117,120 @@ class Capture:
         """A live call. It keeps the id that its sender gave it, so that it counts once wherever the two runs meet."""
         if sender and step.event and step.event.id == sender.attempt_id:
             sender = None  # something between us sent it again, and the sender knows of one attempt only
-        if (call := self._unsent.pop(id(step), None)) and not self.has_run_of(sender):
-            payer = self._payer(call.headers, self._run_of(step).recorder.run_id)
-            self._paid[id(step)] = payer, (paid := payer.place(*call))
-            sender = payer.sent(paid, url, provider, sender)
         step.is_duplicate = self.has_run_of(sender)
         attempt_id = sender.attempt_id if sender else new_id()
-        self._requested(step, url, provider, attempt_id, copied=step.is_duplicate)
-        return sender if sender and step.is_duplicate else Sender(self._run_of(step).recorder.run_id, attempt_id)
+        run = self._requested(step, url, provider, attempt_id, None)
+        return sender if sender and step.is_duplicate else Sender(run.recorder.run_id, attempt_id)
 
     def played_back(self, step: ConversationStep, recorded: RecordedExchange, sender: Sender | None) -> None:
-        self._unsent.pop(id(step), None)
         step.is_duplicate = self.has_run_of(sender)
-        self._requested(step, recorded.event.url, recorded.event.provider, recorded.event.id, copied=True)
+        run = self._requested(step, recorded.event.url, recorded.event.provider, recorded.event.id, recorded.run)
         self.answered(step, recorded.first_answer, recorded.result.headers)
-        self._run_of(step).polled(recorded.reply_id, recorded.result)
+        run.polled(recorded.reply_id, recorded.result)
 
     def answered(self, step: ConversationStep, result: ModelFinished, headers: Mapping[str, str]) -> None:
         opened = self._open[self._key(step)]
-        opened.in_flight, opened.last_call = opened.in_flight - 1, time.monotonic()
-        if id(step) in self._paid:
-            payer, paid = self._paid.pop(id(step))
-            payer.answered(paid, structs.replace(result), headers)
-        opened.run.answered(step, result, headers)
+        opened.touch(run := opened.builder.run_of[step])
+        run.answered(step, result, headers)
 
     def awaits(self, reply_id: str) -> bool:
         """Whether a call is in the background under this id."""
-        return any(opened.run.awaiting(reply_id) for opened in self._open.values())
+        return any(run.awaiting(reply_id) for opened in self._open.values() for run in opened.open_runs)
 
     def polled(self, reply_id: str, result: ModelFinished) -> None:
-        for payer in self._payers.values():
-            payer.polled(reply_id, structs.replace(result))
-        if opened := next((each for each in self._open.values() if each.run.awaiting(reply_id)), None):
-            opened.last_call = time.monotonic()
-            opened.run.polled(reply_id, result)
+        for opened in self._open.values():
+            if run := next((run for run in opened.open_runs if run.awaiting(reply_id)), None):
+                opened.touch(run)
+                run.polled(reply_id, result)
+                return
 
     def note(self, aside: Event, secrets: Iterable[str] = ()) -> None:
-        """Keep an event that belongs to no call."""
+        """Keep an event that belongs to no call. It goes to the run that is active last."""
         self._asides.append(aside)
         self._secrets_of_asides.update(secrets)
 
     def tidy(self) -> None:
-        """End the runs that have gone quiet. The proxy calls it twice a second."""
+        """End the conversations that have gone quiet. The proxy calls it twice a second."""
 
     def close(self, outcome: Ending | None = None) -> None:
         for key in list(self._open):
             self._end(key, outcome)
-        for payer in self._payers.values():
-            payer.close(outcome)
 
     def _requested(
-        self, step: ConversationStep, url: str | None, provider: str, attempt_id: str, *, copied: bool
-    ) -> None:
+        self, step: ConversationStep, url: str | None, provider: str, attempt_id: str, copy_of: Recording | None
+    ) -> ForeignRun:
         """Raises CassetteError if the request cannot be written, since no call goes ahead unrecorded."""
         opened = self._open[self._key(step)]
-        opened.run.requested(step, url, provider, attempt_id, copied=copied)
-        if opened.run.recorder.broken:
-            raise opened.run.recorder.broken
-        opened.in_flight += 1
+        started = structs.replace(self._started, run_id=opened.capture_id, capture_id=opened.capture_id)
+        started.tags = started.tags | dict(cast("Iterable[tuple[str, str]]", step.conversation.scope))
+        if opened.builder.runs:
+            started.run_id, started.time = new_run_id(), 0
+        if started.parent_run_id:
+            started.parent_run_id, started.forked_at = self._forked_from(copy_of)
+        copied = bool(copy_of) or step.is_duplicate
+        run = opened.builder.requested(step, started, attempt_id, provider, url, copied=copied)
+        self._has_reached_fork |= run.started.parent_run_id == self._started.parent_run_id
+        opened.touch(run)
+        opened.end_finished_turns()
+        if run.recorder.broken:
+            raise run.recorder.broken
+        return run
 
-    def _payer(self, headers: Mapping[str, str], run_id: str) -> Capture:
-        tags = frozenset(_tags(headers.get(TAGS_HEADER, "")).items())
-        if tags not in self._payers:
-            started = structs.replace(self._started, tags=self._started.tags | {"program.run": run_id})
-            self._payers[tags] = Capture(self._home, started, lambda run: None, self._masks)
-        return self._payers[tags]
-
-    def _run_of(self, step: ConversationStep) -> ForeignRun:
-        return self._open[self._key(step)].run
+    def _forked_from(self, copy_of: Recording | None) -> tuple[str | None, str | None]:
+        """The parent and step of a turn in a fork. Turns before the forked one are copies, and later ones are new."""
+        parent_id, at = self._started.parent_run_id, self._started.forked_at
+        if copy_of and copy_of.id != parent_id:
+            return copy_of.id, str(copy_of.steps + 1)
+        return (parent_id, at) if copy_of or not self._has_reached_fork else (None, None)
 
     def _key(self, step: ConversationStep) -> Conversation | None:
         return None
 
-    def _begin(self, tags: dict[str, str]) -> _OpenRun:
-        run_id, writer = new_run_id(), None
+    def _begin(self) -> _OpenCassette:
+        capture_id, writer = new_run_id(), None
         try:
-            writer = new_cassette(self._home, run_id)
+            writer = new_cassette(self._home, capture_id)
+            ship(self._home, writer.path, is_open=True)
         except CassetteError as error:
             if refusal := refuse_or_carry_on(error):
                 raise refusal from None
-        recorder = Recorder(run_id, Masker(self._masks, home=self._home), home=self._home, writer=writer)
-        started = structs.replace(self._started, tags=self._started.tags | tags)
-        if writer:
-            ship(self._home, writer.path, is_open=True)
-        return _OpenRun(ForeignRun(recorder, started, self._conversations, self._prices), writer)
 
-    def _end(self, key: Conversation | None, outcome: Ending | None = None, *, when: float = 0) -> None:
+        def new_recorder(run_id: str, masker: Masker) -> Recorder:
+            if writer and run_id != capture_id:
+                note_later_run(self._home, run_id, writer.path)
+            return Recorder(run_id, masker, home=self._home, writer=writer)
+
+        new_masker = partial(Masker, self._masks, home=self._home)
+        return _OpenCassette(
+            capture_id, writer, RunBuilder(self._conversations, self._prices, new_masker, new_recorder)
+        )
+
+    def _end(self, key: Conversation | None, outcome: Ending | None = None, *, when: float | None = 0) -> None:
+        """`when` is as for ForeignRun.end."""
         opened = self._open.pop(key)
-        opened.run.recorder.masker.add_secrets(self._secrets_of_asides)
-        for aside in self._asides:
-            opened.run.recorder.emit(aside)
-        opened.run.end(outcome, time=when)
+        for run in list(opened.open_runs)[:-1]:
+            run.end()
+        for last in list(opened.open_runs)[-1:]:
+            last.recorder.masker.add_secrets(self._secrets_of_asides | opened.secrets)
+            for aside in self._asides:
+                last.recorder.emit(aside)
+            last.end(outcome, time=when)
+        opened.builder.forget()
         if opened.writer:
             opened.writer.close()
             ship(self._home, opened.writer.path)
-        if broken := opened.run.recorder.broken:
-            logging.getLogger("harness").error("Run %s is incomplete. %s", opened.run.recorder.run_id, broken)
-        else:
-            self._on_end(opened.run.recorder.recording())
+        if broken := next(filter(None, (run.recorder.broken for run in opened.builder.runs)), None):
+            logging.getLogger("harness").error("Run %s is incomplete. %s", opened.capture_id, broken)
+        elif opened.builder.runs:
+            self._on_end(opened.builder.recordings(opened.writer.path if opened.writer else None))
 
 
 class StandingCapture(Capture):
-    """A run for each conversation, which ends when it has been silent for `idle` seconds."""
+    """A cassette for each conversation, which ends when it has been silent for `idle` seconds."""
 
     keeps_duplicates = False
 
-    def __init__(self, home: Home, started: RunStarted, on_end: Callable[[Recording], None], idle: float) -> None:
+    def __init__(self, home: Home, started: RunStarted, on_end: Callable[[list[Recording]], None], idle: float) -> None:
         super().__init__(home, started, on_end)
         self._conversations, self._idle = Conversations(many_clients=True), idle
 
@@ -228,8 +238,8 @@ class StandingCapture(Capture):
         """Drop the event: a standing proxy has no single run to file it under."""
 
     def tidy(self) -> None:
-        resting = sorted((key for key in self._open if not self._open[key].in_flight), key=self._last_call)
-        for position, key in enumerate(resting):
+        resting = [key for key, each in self._open.items() if not any(run.is_in_flight for run in each.open_runs)]
+        for position, key in enumerate(sorted(resting, key=self._last_call)):
             if len(resting) - position > MAX_RESTING_RUNS or time.monotonic() - self._last_call(key) > self._idle:
                 self._end(key)
 
@@ -239,8 +249,8 @@ class StandingCapture(Capture):
     def _last_call(self, key: Conversation | None) -> float:
         return self._open[key].last_call
 
-    def _end(self, key: Conversation | None, outcome: Ending | None = None, *, when: float = 0) -> None:
-        super()._end(key, outcome, when=self._open[key].run.recorder.events[-1].time)  # the silence is no part of it
+    def _end(self, key: Conversation | None, outcome: Ending | None = None, *, when: float | None = 0) -> None:
+        super()._end(key, outcome, when=None)  # the silence is no part of it
 
 
 def _tags(header: str) -> dict[str, str]:

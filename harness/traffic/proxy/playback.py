@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from harness.cassette.locate import captured_with
 from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.recording import Recording
 from harness.core import address
@@ -15,42 +15,26 @@ from harness.core.errors import Divergence, SetupError
 from harness.core.formatting import count, shorten
 from harness.core.jsonio import Json
 from harness.core.values import Api
-from harness.events import ModelFinished, ModelRequested, ValueRecorded
+from harness.events import ModelRequested, ValueRecorded
 from harness.formats import FORMATS
 from harness.providers.table import PROVIDERS, Provider, default_provider
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.difference import resembles
-from harness.traffic.background import first_answers
+from harness.traffic.exchanges import RecordedExchange, recorded_exchanges
 from harness.traffic.proxy.lookups import RecordedLookups
 from harness.traffic.requests import Request
 
 
-@dataclass(eq=False)
-class RecordedExchange:
-    event: ModelRequested
-    request: Request
-    first_answer: ModelFinished  # the result, unless the call went on in the background
-    result: ModelFinished
-
-    @property
-    def reply_id(self) -> str:
-        return FORMATS[self.event.api].receipt(self.result.envelope).id
-
-
 class ProxyPlayback:
-    def __init__(self, recording: Recording, masks: Sequence[Mask] = (), volatile: Sequence[Mask] = ()) -> None:
-        self.masker = Masker(masks)
-        self._checks = Checks(self.masker, recording, volatile)
-        first = first_answers(recording)
-        self.calls = [
-            RecordedExchange(a.request, Request.of(a.request), first.get(a.request.id, a.result), a.result)
-            for a in recording.model_attempts
-            if a.result
-        ]
-        self.lookups = RecordedLookups(recording.all(ValueRecorded))
+    def __init__(self, run: Recording, masks: Sequence[Mask] = (), volatile: Sequence[Mask] = ()) -> None:
+        """Plays back all the runs that were captured with `run`."""
+        self.runs, self.masker = captured_with(run), Masker(masks)
+        whole = Recording(run.started, [event for each in self.runs for event in each.events])
+        self._checks = Checks(self.masker, whole, volatile)
+        self.calls = recorded_exchanges(self.runs)
+        self.lookups = RecordedLookups(whole.all(ValueRecorded))
         self.served: dict[str, RecordedExchange] = {}  # by the id of their reply, which a poll names
         self.unused = dict.fromkeys(self.calls)  # as an ordered set
-        self._steps = recording.steps
         self._by_history: dict[bytes, list[RecordedExchange]] = {}
         for call in self.calls:
             self._by_history.setdefault(call.request.history.digest, []).append(call)
@@ -81,20 +65,26 @@ class ProxyPlayback:
         try:
             self._checks.same(nearest.event.at, "api", nearest.request.api, request.api)
             self._checks.same(nearest.event.at, "", *self._bodies(nearest, request))
+            raise Divergence(nearest.event.at, "request", nearest.request.body(), body, "They are spelled differently.")
         except Divergence as divergence:
-            return divergence
-        return Divergence(nearest.event.at, "request", nearest.request.body(), body, "They are spelled differently.")
+            return self._in_run(divergence, nearest.run)
 
     def unexpected(self, request: object, explanation: str) -> Divergence:
-        step = next((call.event.at for call in self.unused), str(self._steps + 1))
-        return Divergence(step, "request", None, request, explanation)
+        last = self.calls[-1].run if self.calls else self.runs[-1]
+        run, step = next(((call.run, call.event.at) for call in self.unused), (last, str(last.steps + 1)))
+        return self._in_run(Divergence(step, "request", None, request, explanation), run)
 
     def require_all_used(self) -> None:
         for call in self.unused:
             said = (
                 f"The program ended without making {len(self.unused):,} of {count(len(self.calls), 'recorded call')}."
             )
-            raise Divergence(call.event.at, "request", call.request.body(), None, said)
+            raise self._in_run(Divergence(call.event.at, "request", call.request.body(), None, said), call.run)
+
+    def _in_run(self, divergence: Divergence, run: Recording) -> Divergence:
+        if len(self.runs) > 1:
+            divergence.explanation += f"\nThe step is in run {run.id}, of the program's {len(self.runs):,} runs."
+        return divergence
 
     def _find(self, request: Request, after: ModelRequested | None) -> RecordedExchange | None:
         settings = request.api, request.params, request.cache_marks, request.thread
@@ -123,20 +113,24 @@ class ProxyPlayback:
 
 
 class ProxyFork(ProxyPlayback):
-    """Answers the calls that were sent before step `at`, even if the program has changed what it asks in them."""
+    """Answers the calls that were sent before step `at` of `run`, even if the program has changed what it asks."""
 
-    def __init__(self, recording: Recording, at: str) -> None:
-        super().__init__(recording)
-        steps = dict.fromkeys(attempt.request.at for attempt in recording.model_attempts)
-        is_next = at == str(recording.steps + 1) and len(steps) == recording.steps  # of its one conversation
-        if at not in steps and not is_next:
-            raise SetupError(f"Run {recording.id} has no step {at!r}. Its steps are {shorten(', '.join(steps), 300)}.")
-        self._before = set(takewhile(lambda call: call.event.at != at, self.calls))
-        self._steps_by_id = {call.event.id: call.event.at for call in self.calls}
+    def __init__(self, run: Recording, at: str) -> None:
+        super().__init__(run)
+        steps = {each.request.at: each.request.sequence for each in reversed(run.model_attempts)}
+        if at in steps:
+            self.before = set(takewhile(lambda call: not _is_from(call, run, at, steps[at]), self.calls))
+        elif at == str(run.steps + 1) and len(steps) == run.steps:
+            last = run.model_attempts[-1].request.sequence if steps else 0
+            self.before = {call for call in self.calls if call.event.sequence <= last}
+        else:
+            known = shorten(", ".join(run.attempts_by_step), 300)
+            raise SetupError(f"Run {run.id} has no step {at!r}. Its steps are {known}.")
+        self._by_id = {call.event.id: call for call in self.calls}
 
     def take(self, request: Request, after: ModelRequested | None = None) -> RecordedExchange | None:
         found = super().take(request, after)
-        if found and found not in self._before:
+        if found and found not in self.before:
             del self.served[found.reply_id]
             return None
         return found
@@ -145,14 +139,27 @@ class ProxyFork(ProxyPlayback):
         if found := super()._find(request, after):
             return found
         if after is None:
-            candidates = self._with_history(request) or [c for c in self.unused if address.step_number(c.event.at) == 1]
+            candidates = self._with_history(request) or [call for call in self.unused if _follows(call, None)]
             candidates = [call for call in candidates if _has_like_tools(call.request, request)]
-        elif previous := self._steps_by_id.get(after.id):
-            at = address.next_step(previous)
-            candidates = [call for call in self.unused if call.event.at == at]
+        elif previous := self._by_id.get(after.id):
+            candidates = [call for call in self.unused if _follows(call, previous)]
         else:
             return None  # this conversation is live already
         return next((call for call in candidates if call.request.api == request.api), None)
+
+
+def _is_from(call: RecordedExchange, run: Recording, at: str, sequence: int) -> bool:
+    """Whether a call is that of a step, or was sent after it. A release's recording has no sequence numbers."""
+    return (call.run.id, call.event.at) == (run.id, at) or call.event.sequence > sequence
+
+
+def _follows(call: RecordedExchange, previous: RecordedExchange | None) -> bool:
+    """Whether a call is the next of the same conversation, or without `previous`, the first of one."""
+    if address.step_number(call.event.at) > 1:
+        return bool(previous and call.run is previous.run and call.event.at == address.next_step(previous.event.at))
+    if previous is None:
+        return not call.run.started.after_run_id
+    return call.run.started.after_run_id == previous.run.id and previous.event.at == str(previous.run.steps)
 
 
 def _has_like_tools(recorded: Request, actual: Request) -> bool:

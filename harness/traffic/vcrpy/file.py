@@ -1,4 +1,4 @@
-"""The model calls of a vcrpy file as the events of one run."""
+"""The model calls of a vcrpy file as runs."""
 
 from __future__ import annotations
 
@@ -8,28 +8,27 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec import structs
 
 from harness.cassette.mask.masker import Masker
+from harness.cassette.recording import Recording
 from harness.core.home import Home
 from harness.core.jsonio import encode, fingerprint, well_formed
 from harness.core.values import Api
-from harness.events import Event, ModelFinished, RunStarted
+from harness.events import ModelFinished, RunStarted
 from harness.formats import FORMATS
 from harness.providers.prices import Prices
 from harness.providers.response import Response
 from harness.providers.table import ATTEMPT_HEADER, provider_at
-from harness.runtime.recorder import Recorder
+from harness.traffic.builder import MARK_LENGTH, RunBuilder, imported_run_id
 from harness.traffic.conversations import Conversations
 from harness.traffic.requests import RequestReader, credentials, without_credentials
-from harness.traffic.run import ForeignRun
+from harness.traffic.run import derived_id
 from harness.traffic.unrecorded_requests import UnrecordedRequests
 from harness.traffic.vcrpy.reading import Exchange, exchanges
-
-MARK_LENGTH = 16
 
 _EVENT_STREAM = re.compile(rb"\s*(event|data|id|retry|):")
 _DURATION_HEADERS = ("openai-processing-ms", "x-envoy-upstream-service-time")
@@ -49,31 +48,37 @@ class VcrpyFile:
 
     @property
     def mark(self) -> str:
-        """The end of the run's id, by which a file that was imported before is known."""
+        """The end of its first run's id, by which a file that was imported before is known."""
         return hashlib.blake2b(encode(list(self._attempt_ids.values())), digest_size=MARK_LENGTH // 2).hexdigest()
 
-    def events(self, home: Home, prices: Prices, tags: dict[str, str]) -> list[Event]:
+    def runs(self, home: Home, prices: Prices, tags: dict[str, str]) -> list[Recording]:
         """Only for a file that holds a model call."""
         times = self._times()
-        began = min(times[call][0] for call in self.model_calls)
         secrets = [secret for each in self._traffic for secret in credentials(each.url, each.request.headers)]
-        recorder = Recorder(f"{round(began * 1e6):013x}{self.mark}", Masker(secrets=secrets, home=home))
+        first_id = imported_run_id(min(times[call][0] for call in self.model_calls), self.mark)
         source = well_formed(str(self._source))
-        started = RunStarted(_name(self._source), "", tags=tags, origin="import", source=source, time=began)
-        conversations, reader = Conversations(), RequestReader()
-        run = ForeignRun(recorder, started, conversations, prices)
-        for each, (start, end) in times.items():
+        template = RunStarted(_name(self._source), "", tags=tags, origin="import", source=source, capture_id=first_id)
+        conversations, reader, mark = Conversations(), RequestReader(), self.mark
+        builder = RunBuilder(conversations, prices, partial(Masker, secrets=secrets, home=home))
+        for number, (each, (start, end)) in enumerate(times.items()):
             if each.api:
+                # Many calls share a second, so their number keeps the ids in order.
+                run_id = imported_run_id(start + number / 1e6, derived_id(mark, str(number)))
+                started = structs.replace(template, run_id=run_id if builder.runs else first_id, time=start)
                 step = conversations.place(reader.read(each.api, each.request.body, each.url))
-                run.requested(step, each.url, provider_at(each.url), self._attempt_ids[each], time=start)
+                run = builder.requested(
+                    step, started, self._attempt_ids[each], provider_at(each.url), each.url, time=start
+                )
                 run.answered(step, self._results[each], each.response.headers, time=end)
             elif each.poll:
-                run.polled(each.poll.reply_id, self._results[each], time=end)
-        ended = max(event.time for event in recorder.events)
+                for run in builder.runs:
+                    run.polled(each.poll.reply_id, self._results[each], time=end)
+        last = builder.runs[-1].recorder
         if warning := self.unrecorded_requests.warning():
-            recorder.emit(structs.replace(warning, time=ended))
-        run.end(time=max(ended, *(times[call][1] for call in self.model_calls)))
-        return recorder.events
+            last.emit(structs.replace(warning, time=last.events[-1].time))
+        for run in builder.runs:
+            run.end()
+        return builder.recordings()
 
     @cached_property
     def _results(self) -> dict[Exchange, ModelFinished]:

@@ -25,8 +25,8 @@ from harness.events import ModelFinished, ModelRequested
 from harness.formats import FORMATS
 from harness.providers.gemini_client import versioned_url
 from harness.providers.table import GEMINI, default_provider
-from harness.traffic.background import first_answers
-from harness.traffic.requests import Request, without_credentials
+from harness.traffic.exchanges import RecordedExchange, recorded_exchanges
+from harness.traffic.requests import without_credentials
 from harness.traffic.responses import JSON, serve
 
 
@@ -60,23 +60,20 @@ def write_vcr(runs: Sequence[Recording], path: Path) -> int:
 
 
 def _interactions(runs: Sequence[Recording]) -> tuple[list[Any], list[Json]]:
-    pairs = [pair for run in runs for pair in _exchanges(run)]
+    pairs = [pair for exchange in recorded_exchanges(runs) for pair in _with_poll(exchange)]
     return [request for request, _ in pairs], [response for _, response in pairs]
 
 
-def _exchanges(run: Recording) -> Iterator[tuple[Any, Json]]:
+def _with_poll(exchange: RecordedExchange) -> Iterator[tuple[Any, Json]]:
     """A call that went on in the background is followed by the one poll that brings its result."""
-    first = first_answers(run)
-    for attempt in run.model_attempts:
-        if not (result := attempt.result):
-            continue
-        sent, url = attempt.request, _url(attempt.request)
-        request = vcr.request.Request("POST", url, encode(Request.of(sent).body()), {"content-type": JSON})
-        yield request, _response(sent, first.get(sent.id, result), sent.time if sent.id in first else result.time)
-        if sent.id in first:
-            parts, reply_id = urlsplit(url), FORMATS[sent.api].receipt(result.envelope).id
-            poll = parts._replace(path=f"{parts.path}/{reply_id}").geturl()
-            yield vcr.request.Request("GET", poll, None, {}), _response(sent, result, result.time)
+    sent, result, url = exchange.event, exchange.result, _url(exchange.event)
+    was_polled = exchange.first_answer is not result
+    request = vcr.request.Request("POST", url, encode(exchange.request.body()), {"content-type": JSON})
+    yield request, _response(sent, exchange.first_answer, sent.time if was_polled else result.time)
+    if was_polled:
+        parts = urlsplit(url)
+        poll = parts._replace(path=f"{parts.path}/{exchange.reply_id}").geturl()
+        yield vcr.request.Request("GET", poll, None, {}), _response(sent, result, result.time)
 
 
 def _url(sent: ModelRequested) -> str:

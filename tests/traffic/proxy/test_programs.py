@@ -16,6 +16,7 @@ from harness.cli.programs.behind_proxy import fork_program, record_program, repl
 from harness.core.errors import Divergence, SetupError
 from harness.events import Warned
 from harness.traffic.proxy.program import run_program
+from tests.traffic.captures import as_one
 
 PROGRAMS = Path(__file__).parent / "programs"
 QUESTION = "What is the weather in Austin?"
@@ -94,8 +95,9 @@ def test_an_unchanged_program_is_recorded_forked_and_replayed_with_no_upstream_a
         return capfd.readouterr().out.endswith("It is sunny in Austin.\n")
 
     assert record_program(program(name), home, {"team": "a"}) == 0 and has_answered()
-    run = last_run()
-    assert (run.status, run.steps, run.started.prompt) == ("completed", 2, QUESTION)
+    run = as_one(last := last_run())
+    assert (run.status, run.started.prompt) == ("completed", QUESTION)
+    assert last.steps == (1 if "text_loop" in name else 2), "an observation in a user's message opens a turn"
     assert (run.started.agent, run.started.origin, run.started.tags) == (name.split(".")[0], "proxy", {"team": "a"})
     assert (run.tokens.input, run.tokens.output, run.cost_usd) == (200, 20, pytest.approx(2 * SDK_PROGRAMS[name]))
     tools = [(tool.start.call.input, "Sunny in Austin" in str(tool.finish.result.output)) for tool in run.tool_attempts]
@@ -106,18 +108,18 @@ def test_an_unchanged_program_is_recorded_forked_and_replayed_with_no_upstream_a
     seen = len(upstream.seen)
     if name.endswith("conversation"):
         with pytest.raises(SetupError, match=r"provider holds the conversation(.|\n)*harness record --"):
-            fork_at(run, "2", program(name), home, {})
+            fork_at(last, "2", program(name), home, {})
         assert len(upstream.seen) == seen
     else:
-        assert fork_at(run, "2", program(name), home, {}) == 0 and has_answered()
+        assert fork_at(last, str(last.steps), program(name), home, {}) == 0 and has_answered()
         live = (len(upstream.seen) - seen, last_run().steps, last_run().cost_usd)
-        assert live == (1, 2, pytest.approx(SDK_PROGRAMS[name]))
+        assert live == (1, last.steps, pytest.approx(SDK_PROGRAMS[name]))
     fork = last_run()
 
     upstream.stop()
     for provider in ("ANTHROPIC", "OPENAI", "GOOGLE"):
         monkeypatch.delenv(f"{provider}_API_KEY")
-    assert replay(run, program(name)) == 0 and has_answered()
+    assert replay(last, program(name)) == 0 and has_answered()
     assert last_run().id == fork.id
 
 

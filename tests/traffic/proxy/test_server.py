@@ -11,9 +11,11 @@ import httpx2
 import pytest
 from aiohttp import web
 
+from harness.cassette.locate import captured_with
 from harness.core.errors import Divergence, SetupError
 from harness.events import RunStarted
 from harness.formats import FORMATS
+from harness.traffic.exchanges import recorded_exchanges
 from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.playback import ProxyFork, ProxyPlayback
 from harness.traffic.proxy.server import Proxy
@@ -23,6 +25,10 @@ from tests.traffic.proxy import frozen_programs
 
 SETTINGS = {"model": "claude-sonnet-4-5", "max_tokens": 100}
 HELLO = SETTINGS | {"messages": [{"role": "user", "content": "Hello in Oslo"}]}
+
+
+def attempts(run):
+    return [attempt for each in captured_with(run) for attempt in each.model_attempts]
 
 
 def client(url, **options):
@@ -49,11 +55,10 @@ def test_interleaved_conversations_are_told_apart_and_replay_in_any_order(record
     with recording() as url:
         interleave(url, cities)
     run = last_run()
-    assert sorted(agent.prompt for agent in run.agents.values()) == sorted(f"Weather in {city}?" for city in cities)
-    assert sorted(a.request.at for a in run.model_attempts) == sorted(
-        f"{agent}{step}" for agent in ("", "0.2.", "0.3.", "0.4.", "0.5.") for step in (1, 2)
-    )
-    for tool in run.tool_attempts:
+    runs = captured_with(run)
+    assert sorted(each.started.prompt for each in runs) == sorted(f"Weather in {city}?" for city in cities)
+    assert [each.steps for each in runs] == [2] * 5 and len({each.conversation_id for each in runs}) == 5
+    for [tool] in (each.tool_attempts for each in runs):
         assert tool.finish.result.output == f"Sunny in {tool.start.call.input['city']}"
     upstream.stop()
     with Proxy(playback := ProxyPlayback(run)).serving() as url:
@@ -112,7 +117,9 @@ def test_200_streams_at_once_are_neither_lost_nor_mixed(recording, upstream, las
     upstream.handler = echo
     with recording() as url, ThreadPoolExecutor(200) as pool:
         assert all(pool.map(ask, range(200)))
-    pairs = [(a.request.history.message["content"], a.reply.message["content"][0]["text"]) for a in last_run().spent]
+    pairs = [
+        (a.request.history.message["content"], a.reply.message["content"][0]["text"]) for a in attempts(last_run())
+    ]
     assert sorted(pairs) == sorted((f"<{number}>",) * 2 for number in range(200))
 
 
@@ -352,21 +359,21 @@ def test_storage_stays_linear_while_cache_markers_move(recording, upstream, last
                 messages.append({"role": "assistant", "content": "Go on."})
             http.post(f"{url}/v1/messages", json=SETTINGS | {"messages": messages[:-1]})
     run = last_run()
-    assert run.steps == 60
+    assert len(captured_with(run)) == 60
     assert run.path.stat().st_size < 1.5 * sum(map(len, texts))
-    assert [Request.of(a.request).body() for a in run.model_attempts] == [body for _, body in upstream.seen]
+    assert [Request.of(a.request).body() for a in attempts(run)] == [body for _, body in upstream.seen]
 
 
 def test_a_fork_of_interleaved_conversations_goes_live_in_the_recorded_order(recording, upstream, home, last_run):
     cities = ["Oslo", "Lima", "Pune"]
     with recording() as url:
         interleave(url, cities)
-    parent, capture = last_run(), Capture(home, RunStarted("fork", ""), id)
-    first_second_step = parent.model_attempts[3].request.at
-    with Proxy(ProxyFork(parent, first_second_step), Upstreams.from_environment(), capture).serving() as url:
+    first_with_a_second_step = recorded_exchanges(captured_with(last_run()))[3].run
+    capture = Capture(home, RunStarted("fork", ""), id)
+    with Proxy(ProxyFork(first_with_a_second_step, "2"), Upstreams.from_environment(), capture).serving() as url:
         assert [converse(client(url), city) for city in cities[::-1]] == [f"It is sunny in {c}." for c in cities[::-1]]
     capture.close()
-    assert [attempt.request.copied for attempt in last_run().model_attempts] == [True, False] * 3
+    assert [attempt.request.copied for attempt in attempts(last_run())] == [True, False] * 3
     assert len(upstream.seen) == 6 + 3
 
 
@@ -384,9 +391,9 @@ def test_a_fork_sends_a_call_that_was_added_live_and_still_answers_the_loop(reco
         ask(url, "Weather in Oslo?", tools=tools)
     capture.close()
 
-    assert [attempt.request.copied for attempt in last_run().model_attempts] == [False, True]
-    with pytest.raises(SetupError, match=r"no step '2'\. Its steps are 1, 0\.2\.1"):
-        ProxyFork(last_run(), "2")
+    assert [attempt.request.copied for attempt in attempts(last_run())] == [False, True]
+    with pytest.raises(SetupError, match=r"no step '3'\. Its steps are 1\."):
+        ProxyFork(last_run(), "3")
 
 
 @pytest.mark.parametrize(("tokens", "chunks"), [(["Hi", "!"], ["Hi", "!"]), (["H", "bytes:\\x69"], ["Hi!"])])

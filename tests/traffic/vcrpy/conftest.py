@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.cassette.locate import locate
+from harness.cassette.locate import captured_with, locate
 from harness.core.home import Home
 from harness.traffic.importing import Importer, files_under
 
@@ -48,7 +48,10 @@ def imported(request, tmp_path_factory):
         folder = Path(__file__).parent if name == "own" else request.getfixturevalue("traffic").with_name(name)
         importer = Importer(home := Home(tmp_path_factory.mktemp(name)))
         added = {file: importer.add(file) for file in files_under([folder / "cassettes"])}
-        return {str(file.relative_to(folder / "cassettes")): locate(added[file].run_ids[0], home) for file in added}
+        return {
+            str(file.relative_to(folder / "cassettes")): captured_with(locate(added[file].run_ids[0], home))
+            for file in added
+        }
 
     return runs
 

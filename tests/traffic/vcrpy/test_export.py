@@ -10,7 +10,7 @@ import vcr
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from harness import Agent
-from harness.cassette.locate import locate
+from harness.cassette.locate import captured_with, locate
 from harness.store.database import connect
 from harness.telemetry.spans import SpanTree
 from harness.testing import ScriptedModel, call
@@ -73,16 +73,17 @@ def test_the_persister_reads_our_files(run):
 
 
 def test_traffic_survives_a_round_trip(corpus, home, tmp_path):
-    def facts(run):
+    def facts(runs):
         return [
             (Request.of(a.request).body(), a.result.message, a.tokens, a.failed and a.failed.failure.kind)
+            for run in runs
             for a in run.model_attempts
         ]
 
     importer = Importer(home)
-    for run in corpus:
-        write_vcr([run], path := tmp_path / "out.json")
-        assert facts(locate(importer.add(path).run_ids[0], home)) == facts(run), run.started.source
+    for runs in corpus:
+        write_vcr(runs, path := tmp_path / "out.json")
+        assert facts(captured_with(locate(importer.add(path).run_ids[0], home))) == facts(runs), runs[0].started.source
 
 
 def test_an_openai_stream_replays(home, tmp_path):

@@ -24,6 +24,7 @@ from harness.formats import FORMATS
 from harness.store.database import connect
 from harness.traffic.importing import Importer
 from harness.traffic.vcrpy.reading import decompress
+from tests.traffic.captures import as_one
 
 try:
     from compression import zstd
@@ -65,8 +66,9 @@ def test_real_cassettes_import_with_their_calls_and_tokens(traffic, imported, na
     else:  # this call was queued, and a poll brought its usage
         expected["openai_responses__background_mode_reasoning_vcr.yaml"] = [[14, 0, 0, 12, []]]
 
-    for file, run in imported(name).items():
-        for attempt in (each for each in run.model_attempts if each.request.api in apis):
+    for file, runs in imported(name).items():
+        attempts = [(run, each) for run in runs for each in run.model_attempts if each.request.api in apis]
+        for run, attempt in sorted(attempts, key=lambda pair: pair[1].request.sequence):
             tools = [
                 each.call.name for at, each in run.calls.items() if parent(at) == attempt.request.at and attempt.reply
             ]
@@ -75,9 +77,10 @@ def test_real_cassettes_import_with_their_calls_and_tokens(traffic, imported, na
 
 
 def test_every_command_reads_what_was_imported(cli, corpus):
+    corpus = [run for runs in corpus for run in runs]
     for run, other in zip(corpus, corpus[1:] + corpus[:1], strict=True):
-        for words in (("show", run.path), ("why", run.path), ("diff", run.path, other.path)):
-            done = cli(*words)
+        for words in (("show", run.id), ("why", run.id), ("diff", run.id, other.id)):
+            done = cli(*words, "--home", run.path.parents[2])
             assert done.exit_code == 0 and done.stdout, words
     with connect(Home(corpus[0].path.parents[2])) as db:
         [totals] = db.sql("SELECT count(*), sum(output_tokens) FROM model_calls").fetchall()
@@ -163,7 +166,7 @@ def test_a_request_with_half_a_surrogate_pair_is_kept_and_a_malformed_one_still_
     cut, malformed = interaction(), interaction()
     cut["request"]["body"] = cut["request"]["body"].replace("Hello", "Hello \\ud83d")
     malformed["request"]["body"] = "{"
-    run = run_of(as_yaml(cut, malformed))
+    run = as_one(run_of(as_yaml(cut, malformed)))
     assert (run.started.prompt, run.tokens.output) == ("Hello \ufffd", 20)
 
 
@@ -278,7 +281,7 @@ def test_imports_killed_at_random_lose_nothing_and_count_nothing_twice(cli, inte
         assert all(read(path).runs[0].ended for path in home.runs.glob("*.jsonl"))
     assert cli("import", str(folder)).exit_code == 0
     with connect(home) as db:
-        assert db.sql("SELECT count(DISTINCT run_id), count(*) FROM model_calls").fetchall() == [(40, 400)]
+        assert db.sql("SELECT count(DISTINCT run_id), count(*) FROM model_calls").fetchall() == [(400, 400)]
 
 
 def test_a_url_brings_shipped_cassettes(cli, run_of, interaction, home, tmp_path, monkeypatch):
@@ -292,13 +295,13 @@ def test_a_url_brings_shipped_cassettes(cli, run_of, interaction, home, tmp_path
     assert locate(run.id, Home(tmp_path / "elsewhere")).output == "Hi"
 
 
-def test_a_growing_file_leaves_each_call_with_the_run_that_first_had_it(home, interaction, tmp_path):
+def test_a_growing_file_leaves_each_call_with_the_import_that_first_had_it(home, interaction, tmp_path):
     path = tmp_path / "chat.json"
     for size in range(1, 6):
         path.write_text(json.dumps({"interactions": [interaction(f"Question {n}") for n in range(size)]}))
         Importer(home).add(path)
     with connect(home) as db:
-        assert db.sql("SELECT model_calls FROM runs").fetchall() == [(1,)] * 5
+        assert db.sql("SELECT sum(model_calls) FROM runs GROUP BY cassette").fetchall() == [(1,)] * 5
 
 
 def test_another_home_imports_without_its_logs_and_a_missing_one_is_named(cli, tmp_path):
