@@ -35,6 +35,11 @@ class Scope:
     outside: Scope | None = None  # what holds once this one is over
     is_over: bool = False
 
+    def end(self) -> None:
+        """The event loop's timers keep copies of the context long after a run, and must not keep the run alive."""
+        self.is_over = True
+        self.run_id = self.budget = self.record = None
+
 
 _NONE = Scope()
 _current: ContextVar[Scope] = ContextVar("scope", default=_NONE)

@@ -84,7 +84,7 @@ async def _with_waiting_runs(task: Task, agent: AgentConfig, caller: Caller) -> 
             task = await task.continuing(now, agent)  # it was decided meanwhile, and the model has to know
     else:
         _require_up_to_date(task.history, left)
-    if not (caller.under_test or current_scope().sandbox):
+    if left and not (caller.under_test or current_scope().sandbox):
         await in_a_thread(partial(_require_unsettled, left.values(), caller.home))
     siblings = await stored(turns_that_asked(caller.home, task.after.id) if task.after else ())
     waiting = [*left.values(), *(run for run in siblings.values() if run.status != "running")]

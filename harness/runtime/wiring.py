@@ -36,7 +36,7 @@ from harness.runtime.live.tool_calls import AlreadyRun, ToolCalls
 from harness.runtime.protection import ALLOW_MASKED, masks_for_new_text, require_originals, with_originals
 from harness.runtime.recorder import Recorder, new_cassette, refuse_or_carry_on
 from harness.runtime.run import Run
-from harness.runtime.scope import Scope, current_scope, entering
+from harness.runtime.scope import current_scope, entering
 from harness.runtime.spending import Spending, require_prices
 from harness.shipping.shipper import ship
 
@@ -128,7 +128,7 @@ async def drive(
             end = await loop.run(started.prompt, started.history)
         except BaseException as raised:
             end, error = ending_of(raised, "", loop.output), raised
-    scope.is_over = True
+    scope.end()
     abrupt = error is not None and (not isinstance(error, Halt) or error.abrupt)
     ended = RunEnded(end.status, end.reason, end.detail, end.output, loop.history, abrupt)
     is_the_callers = isinstance(error, HarnessError) or not isinstance(error, Exception | None)
@@ -189,7 +189,8 @@ async def live_run(
     require_prices(agent, limits, prices, home)
     _require_unmasked_tags(agent, started, caller)
     spending, scope = await Spending.of_agent(agent, limits, home, prices, started.tags), current_scope()
-    spend = RunSpend(earlier, spending, scope.shared, partial(_charge, scope) if scope.record else None)
+    charge_outer_run = partial(_charge, scope.record, scope.at) if scope.record else None
+    spend = RunSpend(earlier, spending, scope.shared, charge_outer_run)
     budget, listeners = Budget(limits, spend, outer=scope.budget), [spend.add, caller.on_event, scope.listener]
     recorder = Recorder(started.run_id, masker, home=home, listeners=listeners, earlier=earlier, spending=spending)
     tools = ToolCalls(recorder, approvals or caller.approvals(), already_run=caller.already_run)
@@ -211,9 +212,8 @@ async def live_run(
         await live.tools.connections.close()
 
 
-def _charge(outer: Scope, call: InnerSpend) -> None:
-    assert outer.record
-    outer.record(structs.replace(call, at=outer.at, time=0.0))
+def _charge(record: Sink, at: str, call: InnerSpend) -> None:
+    record(structs.replace(call, at=at, time=0.0))
 
 
 def _require_outside_replay(agent: AgentConfig, caller: Caller) -> None:

@@ -1,7 +1,10 @@
 """Runs that a tool starts, however it starts them."""
 
 import asyncio
+import contextvars
+import gc
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -66,3 +69,14 @@ def test_last_is_the_outer_run_and_shows_the_inner_one(inner, cli):
     run = around(lambda: inner.run("Mail").output).run("Go")
     assert harness.load("last").id == run.id
     assert "which spent $1.00" in " ".join(cli("show", "last").stdout.split())
+
+
+async def test_a_context_that_outlives_a_run_does_not_keep_it_in_memory():
+    def listener(event):
+        contexts.append(contextvars.copy_context())  # as each of the event loop's timers does
+
+    contexts, is_alive = [], weakref.ref(listener)
+    await around(lambda: "Sent.").arun("Go", on_event=listener)
+    del listener
+    gc.collect()
+    assert contexts and is_alive() is None

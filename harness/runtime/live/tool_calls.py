@@ -160,7 +160,8 @@ class ToolCalls:
             budget = current_scope().budget and job.budget
             with self._recorder.inside(start, tool.function), entering(at=job.at, budget=budget) as scope:
                 result = await work()
-            scope.is_over = result.error != "timeout"  # the thread of a tool that timed out is still at work
+            if result.error != "timeout":  # the thread of a tool that timed out is still at work
+                scope.end()
         except BaseException as error:
             kind = "suspended" if isinstance(error, Halt) else "interrupted"
             self._recorder.emit(ToolFinished(ToolResult("The run ended during this call.", kind), start.id, at=job.at))
