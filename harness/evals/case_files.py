@@ -28,6 +28,7 @@ _OTHER_NAMES = {
     "expected": ("expected_output", "expected_answer", "answer", "ideal", "target", "reference", "ground_truth"),
 }
 _FIELDS = (*_OTHER_NAMES, "turns", "history", "tags", "metadata")
+_MIDWAY = ("run", "at")  # beside a prompt, these are the user's own metadata
 _SYNONYMS = {word: field for field, words in _OTHER_NAMES.items() for word in words}
 _TURN = re.compile(r"turn_?([0-9]{1,4})")
 _TAG = re.compile(r"tags?[.:]\s*(.+)", re.IGNORECASE)
@@ -68,7 +69,7 @@ def write_cases(path: Path, cases: Iterable[Case]) -> None:
     """As JSON Lines. `expected` is there even where it is unknown, to be filled in."""
 
     def line(case: Case) -> bytes:
-        fields = {name: getattr(case, name) for name in _FIELDS}
+        fields = {name: getattr(case, name) for name in (*_FIELDS, *_MIDWAY)}
         return encode({name: value for name, value in fields.items() if value or name == "expected"}) + b"\n"
 
     write_output(path, b"".join(map(line, cases)))
@@ -149,7 +150,7 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
             row = next(csv.reader([line[:50_000]], delimiter=delimiter, skipinitialspace=True), [])
             cells = [cell.strip() for cell in row]
             fields = [_SYNONYMS.get(word, "turns" if _TURN.fullmatch(word) else word) for word in map(_word, cells)]
-            if "prompt" in fields or "turns" in fields:
+            if "prompt" in fields or "turns" in fields or {*_MIDWAY} <= {*fields}:
                 known = sum(field in _FIELDS for field in fields)
                 candidates.append(((known, known / len(fields)), number, delimiter, cells))
     if not candidates:
@@ -171,7 +172,10 @@ def _cases(records: Records) -> Iterator[Case]:
     for line, record in records:
         try:
             fields = _fields(record)
-            if not (name := str(fields.pop("name", "")).strip()):
+            name = str(fields.pop("name", "")).strip()
+            if not name and "run" in fields:
+                name = f"{fields['run']} at {fields.get('at', 1)}"
+            elif not name:
                 opening = shorten(str(Case("unnamed", **fields).prompts[0]), NAME_CHARS)
                 fields["is_named_by_prompt"] = True
                 unnamed[opening] += 1
@@ -210,6 +214,8 @@ def _fields(record: Json) -> dict[str, Any]:
         fields["turns"] = [turns[number] for number in sorted(turns)]
     if "prompt" in fields:
         fields |= _prompt_and_history(fields["prompt"])
+    elif "turns" not in fields:
+        fields |= {_word(key): extras["metadata"].pop(key) for key in [*extras["metadata"]] if _word(key) in _MIDWAY}
     if "expected" not in fields and isinstance(outputs := extras["metadata"].get("outputs"), dict):
         fields["expected"] = next(iter(outputs.values())) if len(outputs) == 1 else outputs
     for name, extra in extras.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -11,6 +12,8 @@ from harness.core.errors import SetupError
 from harness.core.formatting import shorten
 from harness.core.jsonio import Json, fingerprint
 from harness.evals.hashing import CodeOf, by_text, stable_hash
+from harness.runtime.recorded.cut import step_address
+from harness.runtime.run import Run, RunLike
 from harness.runtime.task import Prompt
 
 NAME_CHARS = 40  # of a name that is taken from the prompt
@@ -18,7 +21,10 @@ NAME_CHARS = 40  # of a name that is taken from the prompt
 
 @dataclass(frozen=True)
 class Case:
-    """It has a `prompt`, or several `turns`. After those, `user` is asked for each further turn until it gives None."""
+    """It has a `prompt`, several `turns`, or a recorded `run` to go on from.
+
+    After those, `user` is asked for each further turn until it gives None.
+    """
 
     name: str
     prompt: Prompt | None = None
@@ -28,6 +34,8 @@ class Case:
     user: Callable[[Any], Any] | None = None  # takes the Trial so far; sync or async
     max_turns: int = 20  # where there is a `user`
     history: list[Json] | None = None  # the messages before the first turn
+    run: RunLike | None = None  # a turn of a recorded conversation; kept as its id, name or path
+    at: int | str | None = None  # the first live step of that turn, by default 1
     tags: Mapping[str, object] = field(default_factory=dict)  # go on its runs
     metadata: Mapping[str, Any] = field(default_factory=dict)  # for deps= and scorers
     is_named_by_prompt: bool = field(default=False, compare=False, repr=False)
@@ -37,6 +45,9 @@ class Case:
             raise SetupError(f"A case needs a name, not {self.name!r:.60}.")
         if problem := self._problem():
             raise SetupError(f"The case {self.name!r:.80} {problem}.")
+        if self.run is not None:
+            object.__setattr__(self, "run", self.run.id if isinstance(self.run, Run) else os.fspath(self.run))
+            object.__setattr__(self, "at", step_address(1 if self.at is None else self.at, "at"))
 
     @property
     def prompts(self) -> list[Prompt]:
@@ -52,8 +63,14 @@ class Case:
             return f"needs a list as its turns, not {self.turns!r:.60}"
         if self.prompt is not None and self.turns:
             return "has both a prompt and turns. Give one of them"
-        if not (self.prompts or self.user):
+        if self.run is None and self.at is not None:
+            return "has a step to start at, and no run"
+        if self.run is None and not (self.prompts or self.user):
             return "has no prompt, turns or user"
+        if self.run is not None and (self.prompts or self.history):
+            return "starts in a recorded run, so it takes no prompt, turns or history"
+        if not isinstance(self.run, Run | str | os.PathLike | None) or self.run in ("", "last"):
+            return f"needs a run's id, kept name or path as its run, not {self.run!r:.60}"
         if unfit := [each for each in self.prompts if not _is_prompt(each)]:
             return f"needs text or a list of blocks for each turn, not {unfit[0]!r:.60}"
         if not (self.user is None or callable(self.user)) or self.max_turns < 1:
@@ -83,8 +100,9 @@ def content_hashes(cases: Sequence[Case], code_of: CodeOf = by_text) -> dict[str
 
 def _content_hash(case: Case, code_of: CodeOf) -> str:
     user = case.user and [case.user, case.max_turns]
+    start = case.prompts if case.run is None else {"run": case.run, "at": case.at}
     try:
-        return stable_hash([case.prompts, case.expected, user, case.history, case.tags, case.metadata], code_of)
+        return stable_hash([start, case.expected, user, case.history, case.tags, case.metadata], code_of)
     except (RecursionError, ValueError):
         raise SetupError(
             f"The case {case.name!r} holds a value that contains itself, or is nested too deeply."

@@ -1,27 +1,26 @@
-"""An eval's trial: an ordinary, tagged conversation from a case's prompt, with real tools and deps of its own."""
+"""An eval's trial: an ordinary, tagged conversation from a case's start, with real tools and deps of its own."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from harness.cassette.recording import Recording
 from harness.evals.cases import Case
 from harness.evals.plan import Plan
 from harness.evals.runner import Start, SuiteFault
-from harness.evals.trial import Trial
-from harness.events import Event, RunStarted, Transient
+from harness.evals.trial import Trial, as_it_happened
+from harness.events import Event
 from harness.runtime.agent import Agent
 from harness.runtime.live.execution import call
 from harness.runtime.task import Prompt
 
 
 @dataclass
-class FromPrompt(Start):
+class FromCase(Start):
     agent: Agent
     plan: Plan
     deps: Callable[[Case], Any] | None
@@ -40,20 +39,25 @@ class FromPrompt(Start):
         name = trial.name if case.is_named_by_prompt else case.name
         own = {"eval.case": name, "eval.hash": self.plan.hashes[case.name], "eval.trial": self.number}
         tags = {**case.tags, **self.plan.tags, **own}
+        if (point := self.plan.fork_points.get(case.name)) and not trial.runs:
+            # Without the run's own tags, which would put the trial on a real customer's bill.
+            caller = replace(self.caller, tags=tags | {"eval.from": point.run.id})
+            await point.without_tags().play(trial, self.agent, caller, self.deps is not None)
         while (prompt := await self._next_prompt(trial)) is not None:
             events: list[Event] = []
             start: dict[str, Any] = {"after": trial.run} if trial.runs else {"history": case.history}
+            start["allow_masked"] = point is not None
             run = await self.agent.arun(
                 prompt, deps=trial.deps, tags=tags, approve=self.caller.approve, on_event=events.append, **start
             )
-            trial.add_turn(run, _unmasked(events))
-            if run.status != "completed" or trial.why_cut_off():
-                return
+            trial.add_turn(run, as_it_happened(events))
         if not trial.runs:
             raise SuiteFault("The case's user= said nothing.")
 
     async def _next_prompt(self, trial: Trial) -> Prompt | None:
-        case, turns = self.case, len(trial.runs)
+        case, turns = self.case, len(trial.own_runs)
+        if turns and (trial.run.status != "completed" or trial.why_cut_off()):
+            return None
         if turns < len(case.prompts):
             return case.prompts[turns]
         if case.user is None or turns >= case.max_turns:
@@ -76,9 +80,3 @@ class FromPrompt(Start):
             cleanup.push_async_callback(call, partial(manager.__exit__, None, None, None))
             return deps
         return self.deps and await call(partial(self.deps, self.case))
-
-
-def _unmasked(events: list[Event]) -> Recording | None:
-    """A run's listener sees its events before the masks do."""
-    stored = [event for event in events if not isinstance(event, Transient)]
-    return Recording(stored[0], stored) if stored and isinstance(stored[0], RunStarted) else None

@@ -16,6 +16,7 @@ from harness.evals.baselines import choose_baseline, import_baseline, of_variant
 from harness.evals.cases import Case, content_hashes
 from harness.evals.hashing import CodeOf, as_in_9ccd37e, by_text, stable_hash
 from harness.evals.manifest import Gate, Manifest
+from harness.evals.midway import ForkPoint, require_permission
 from harness.reports.quality.queries import Execution, executions, trial_runs
 from harness.runtime.agent import Agent, runners
 from harness.runtime.wiring import Caller
@@ -35,6 +36,7 @@ class EvalOptions(TypedDict, total=False):
     baseline: str | None
     gate: Collection[str]  # the scores to compare with the baseline; by default all
     minimum: Mapping[str, float]  # the least mean of a score
+    live_tools: Collection[str] | bool  # those that may change something, in trials that start in a recorded run
     keep: bool  # as a baseline to commit
     tags: Mapping[str, object]
 
@@ -54,6 +56,7 @@ class Plan:
     compared: list[str]
     held_to: Gate
     keep: bool
+    fork_points: Mapping[str, ForkPoint]  # by name, of the cases that start in a recorded run
 
 
 def make_plan(
@@ -65,6 +68,11 @@ def make_plan(
     chosen = [case for case in cases if case.name in only or not only]
     if not chosen:
         raise SetupError(f"{suite} has no cases.")
+    points = {case.name: ForkPoint.of(case) for case in chosen if case.run}
+    for point in points.values():
+        require_permission(agent, options.get("live_tools", ()), point.run)
+    if options.get("live_tools") and not any(case.run for case in cases):
+        raise SetupError("--live-tools is for cases that start in a recorded run. These cases run every tool.")
     setup, home, masker = _setup_hash(agent, hashes), Home.find(), Masker(Caller().masks_for(agent))
     old_hashes = content_hashes(cases, as_in_9ccd37e)
 
@@ -104,8 +112,9 @@ def make_plan(
     }
     resume, rerun, keep = options.get("resume", False), options.get("rerun", False), options.get("keep", False)
     return Plan(
-        execution, suite, variant, chosen, hashes, repeat, tags, resume, rerun, baseline, compared, held_to, keep
-    )
+        execution, suite, variant, chosen, hashes, repeat, tags, resume, rerun, baseline, compared, held_to, keep,
+        points,
+    )  # fmt: skip
 
 
 def _check(options: EvalOptions, agent: object, scores: list[str]) -> None:

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 
+from harness.analysis.loading import load_turns
+from harness.cassette.scores_file import scores_of
 from harness.core.errors import HarnessError
 from harness.core.formatting import count, printable, shorten
+from harness.core.home import Home
 from harness.evals.baselines import keep_baseline
+from harness.evals.midway import ForkPoint
 from harness.evals.plan import Plan
 from harness.evals.trial import Trial
 from harness.reports.quality.comparisons import Comparison, Pairing, compare
@@ -21,6 +26,11 @@ from harness.store.database import connect
 __tracebackhide__ = True  # pytest then points at the test's own line
 
 ALL_SCORED = "every trial scored"
+
+_NO_CONTROL = (
+    "Cases that were chosen for failing do better on any second try, so this proves no fix. "
+    "For a verdict, run the unchanged agent with --variant main, and the changed one with --baseline main."
+)
 
 
 class GateFailed(HarnessError, AssertionError):
@@ -37,6 +47,18 @@ class Check:
 
 
 @dataclass(frozen=True)
+class Retried:
+    """A case beside the recorded conversation that it starts in. The recorded scores are only for reference."""
+
+    case: str
+    run_id: str
+    at: str
+    recorded: dict[str, float]
+    now: dict[str, float]  # the mean of its trials
+    trial_run_ids: list[str]  # each one's fork of that run
+
+
+@dataclass(frozen=True)
 class Report:
     """`groups` has each score of this variant, after the same score of the baseline."""
 
@@ -50,6 +72,7 @@ class Report:
     notes: list[str]
     model_labelled: list[str]  # the names of the scores that a judge gave
     kept: Path | None
+    retried: list[Retried]
 
     @property
     def passed(self) -> bool:
@@ -66,7 +89,7 @@ class Report:
         raise GateFailed(printable("\n".join([f"The eval {self.suite} of {self.variant} failed.", *lines])))
 
 
-def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str]) -> Report:
+def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str], caveats: Iterable[str]) -> Report:
     baseline = plan.baseline
     before = baseline.variant if baseline else None
     before = f"{before} before" if before == plan.variant else before
@@ -91,6 +114,8 @@ def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str]) -> Repo
     notes = [
         *unpaired_notes(comparisons),
         *(f"The baseline: {note}" for each in then.values() for note in unscored_notes(each)),
+        *caveats,
+        *([_NO_CONTROL] if plan.fork_points and not baseline else []),
     ]
     kept = (
         keep_baseline(plan.suite, plan.variant, trials) if plan.keep and all(check.passed for check in checks) else None
@@ -106,7 +131,24 @@ def build_report(plan: Plan, trials: list[Trial], scores: Sequence[str]) -> Repo
         notes=notes + ["It was not kept, since it failed the gate."] * (plan.keep and not kept),
         model_labelled=[name for name in scores if any(trial.model_labelled for trial in now[name])],
         kept=kept,
+        retried=list(_retried(plan, trials)),
     )
+
+
+def _retried(plan: Plan, trials: Sequence[Trial]) -> Iterator[Retried]:
+    for position, case in enumerate(plan.cases):
+        if point := plan.fork_points.get(case.name):
+            own = trials[position :: len(plan.cases)]
+            names = dict.fromkeys(name for trial in own for name in trial.scores)
+            now = {name: fmean(t.scores[name].value for t in own if name in t.scores) for name in names}
+            forks = [trial.own_runs[0].id for trial in own if trial.runs]
+            yield Retried(own[0].name, point.run.id, point.at, _recorded_scores(point), now, forks)
+
+
+def _recorded_scores(point: ForkPoint) -> dict[str, float]:
+    """A conversation is often scored at its end, so the latest of all its turns counts."""
+    scores = (each for turn in load_turns(point.run, Home.find()) for each in scores_of(turn).values())
+    return {each.name: each.value for each in scores if each.value is not None}
 
 
 def _no_worse(pairing: Pairing, comparisons: Sequence[Comparison]) -> Check:

@@ -11,7 +11,7 @@ from harness.cassette.scores import ScoreRecord
 from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
 from harness.core.home import Home
-from harness.evals.conversation import FromPrompt
+from harness.evals.conversation import FromCase
 from harness.evals.recorded import typed_run
 from harness.evals.runner import SuiteFault
 from harness.evals.scoring import SCORED_BY, Scorer, apply_scorers, ran_to_its_end
@@ -47,7 +47,7 @@ def withdraw_scores(names: Collection[str], begun: Iterable[list[Recording]], ma
 
 
 @dataclass
-class FromCassette(FromPrompt):
+class FromCassette(FromCase):
     """A trial that has begun. It is played anew only if that does no harm, or with `--rerun`."""
 
     turns: list[Recording]
@@ -64,6 +64,8 @@ class FromCassette(FromPrompt):
             for turn in self.turns
         ]
         trial = Trial(self.case, runs, GONE if self.deps else None, self.number, self.caller.masks_for(self.agent))
+        if point := self.plan.fork_points.get(self.case.name):
+            point.add_earlier_turns(trial)
         for name, score in scores_of(self.turns[-1]).items():
             if score.value is not None and any(scorer.name == name for scorer in self.scorers):
                 trial.scores[name] = Score(score.value, score.comment, passed=score.passed)
@@ -89,7 +91,7 @@ class FromCassette(FromPrompt):
     def _has_acted(self) -> bool:
         tools = [tool for member in self.agent.family() for tool in member.own_tools]
         harmless = {tool.name for tool in tools if tool.idempotent} | {member.name for member in self.agent.family()}
-        called = (turn.calls[started.at].call.name for turn in self.turns for started in turn.all(ToolStarted))
+        called = (started.call.name for turn in self.turns for started in turn.all(ToolStarted) if not started.copied)
         return not harmless.issuperset(called)
 
     async def _finish(self, trial: Trial) -> bool:
@@ -99,8 +101,7 @@ class FromCassette(FromPrompt):
                 if trial.run.status != "completed":
                     run = await self.agent.aresume(trial.run.id, approve=self.caller.approve)
                     trial.runs[-1], trial.turns[-1] = run, recording_of(run)
-                if trial.run.status == "completed":
-                    await self.converse(trial)
+                await self.converse(trial)
             except (SetupError, SuiteFault):
                 return False
             await apply_scorers(trial, self.scorers)

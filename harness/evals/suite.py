@@ -16,9 +16,10 @@ from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.evals.case_files import read_cases
 from harness.evals.cases import Case, content_hashes
-from harness.evals.conversation import FromPrompt
+from harness.evals.conversation import FromCase
 from harness.evals.hashing import as_in_9ccd37e, by_file, stable_hash
 from harness.evals.manifest import Manifest, Outcome, as_only_writer
+from harness.evals.midway import ForkPoint, caveats, require_no_world
 from harness.evals.plan import EvalOptions, Plan, make_plan
 from harness.evals.recorded import case_of, conversations
 from harness.evals.report import ALL_SCORED, Report, build_report
@@ -66,11 +67,13 @@ class Eval:
         names = [scorer.name for scorer in self.scorers]
         plan = await asyncio.to_thread(make_plan, self.name, self.cases, self._hashes, names, agent, options)
         budget, home = SharedBudget(options.get("budget_usd")), Home.find()
+        callers = await self._callers(agent, plan, budget)
         with as_only_writer(plan.execution, home):
             manifest = Manifest.load(plan.execution, home)
-            starts = await asyncio.to_thread(self._begin, agent, plan, manifest)
+            starts = await asyncio.to_thread(self._begin, agent, plan, manifest, callers)
             trials = await run_trials(starts, self.scorers, budget, options.get("concurrency", CONCURRENCY))
-            report = await asyncio.to_thread(build_report, plan, trials, names)
+            notes = caveats([*plan.fork_points.values()], trials, agent, self.deps is not None)
+            report = await asyncio.to_thread(build_report, plan, trials, names, notes)
             for trial in trials:
                 key = f"{plan.hashes[trial.case.name]}/{trial.number}"
                 manifest.trials[key] = Outcome.UNSCORED if trial.unscored else Outcome.SCORED
@@ -78,7 +81,17 @@ class Eval:
             manifest.save(home)
         return report
 
-    def _begin(self, agent: Agent, plan: Plan, manifest: Manifest) -> list[Start]:
+    async def _callers(self, agent: Agent, plan: Plan, budget: SharedBudget) -> dict[str, Caller]:
+        """By the name of each case that starts in a recorded run. Refuses those that cannot."""
+        points, has_deps = plan.fork_points, self.deps is not None
+        callers = {name: each.checked(agent, Caller(approve=self.approve), has_deps) for name, each in points.items()}
+        written = (case for case in plan.cases if case.run and points[case.name].copied_writes(agent))
+        if not has_deps and (case := next(written, None)):
+            with entering(shared=budget):
+                await require_no_world(points[case.name].recorded_trial(case, callers[case.name]), self.scorers)
+        return callers
+
+    def _begin(self, agent: Agent, plan: Plan, manifest: Manifest, callers: Mapping[str, Caller]) -> list[Start]:
         """Every case runs once before any runs twice, so that a budget which runs out has covered the most."""
         caller, begun = Caller(approve=self.approve), begun_trials(plan.execution) if plan.is_resumed else {}
         scorers = {scorer.name: stable_hash(scorer.function, by_file) for scorer in self.scorers}
@@ -90,9 +103,10 @@ class Eval:
         manifest.save(caller.home)
 
         def start(case: Case, number: int) -> Start:
+            own = callers.get(case.name, caller)
             if turns := begun.get((plan.hashes[case.name], str(number))):
-                return FromCassette(case, agent, caller, number, plan, self.deps, turns, self.scorers)
-            return FromPrompt(case, agent, caller, number, plan, self.deps)
+                return FromCassette(case, agent, own, number, plan, self.deps, turns, self.scorers)
+            return FromCase(case, agent, own, number, plan, self.deps)
 
         return [start(case, number) for number in range(1, plan.repeat + 1) for case in plan.cases]
 
@@ -136,6 +150,8 @@ class Eval:
         case = self._case_tagged(turns[-1].started.tags) or case_of(turns)
         masks = masks_for_new_text(turns[-1], given, Home.find(), "its scorers' comments")
         trial = Trial(case, [Run(turn, turn.output) for turn in turns], GONE, masks=masks)
+        if case.run:
+            ForkPoint.of(case).add_earlier_turns(trial)
         trial.is_rescored = "eval.execution" in turns[-1].started.tags
         return trial
 

@@ -12,7 +12,7 @@ from harness.cassette.recording import Recording
 from harness.core.errors import HarnessError
 from harness.core.values import ToolCall
 from harness.evals.cases import Case
-from harness.events import AgentEnded, Event
+from harness.events import AgentEnded, Event, RunStarted, Transient
 from harness.runtime.run import Run, recording_of
 from harness.runtime.scope import entering
 
@@ -39,6 +39,12 @@ def noting_outages() -> Iterator[list[str]]:
         yield outages
 
 
+def as_it_happened(events: list[Event]) -> Recording | None:
+    """From the events that a run's listener heard, which is before the masks do."""
+    stored = [event for event in events if not isinstance(event, Transient)]
+    return Recording(stored[0], stored) if stored and isinstance(stored[0], RunStarted) else None
+
+
 @dataclass(frozen=True)
 class Score:
     """What a scorer returns to say more than a value. `at` names a step or call of the last turn."""
@@ -61,6 +67,7 @@ class Trial:
         self.scores: dict[str, Score] = {}
         self.unscored: dict[str, str] = {}
         self.outages: list[str] = []  # of all the runs that it has started
+        self.copied_turns = 0  # those of a recorded conversation, before the one that it starts in
         self.is_rescored = False  # an eval made it earlier
         self.is_stored = True  # its scores go beside its cassette
         self.broken_scorers: set[str] = set()  # the names of those that raised
@@ -81,6 +88,10 @@ class Trial:
     def run(self) -> Run:
         """The last turn."""
         return self.runs[-1]
+
+    @property
+    def own_runs(self) -> list[Run]:
+        return self.runs[self.copied_turns :]
 
     @property
     def output(self) -> Any:
@@ -126,7 +137,7 @@ class Trial:
 
     def why_cut_off(self) -> str | None:
         """What ended it early through no fault of the agent's. A sub-agent's outage counts too."""
-        for turn in self.turns:
+        for turn in self.turns[self.copied_turns :]:
             if turn.status == "waiting" and turn is self.turns[-1]:
                 return f"{turn.detail} Give the Eval approve=, a function of the call."
             if turn.status in ("interrupted", "running") and turn is self.turns[-1]:

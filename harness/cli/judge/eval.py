@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,16 +11,19 @@ import typer
 from harness.cli import agents, options
 from harness.cli.judge import quality_views as views
 from harness.cli.judge.eval_summaries import append_markdown, as_json, write_junit_of
-from harness.cli.output import err, out, print_json, text
+from harness.cli.output import err, out, print_json, print_rows, text
 from harness.core.errors import SetupError
 from harness.core.formatting import shorten
 from harness.core.loading import load_object
-from harness.evals import Eval, Report
+from harness.evals import Case, Eval, Report
 from harness.evals.case_files import is_case_file
 from harness.evals.scoring import load_scorer
 from harness.evals.suite import CONCURRENCY
+from harness.regression.deps import DepsFactory
+from harness.runtime.run import recording_of
 
 _GATE = "The gate"
+_MOST_CASES = 10
 SUITE_HELP = "file.py:name or module:name of an Eval, or a .jsonl or .csv file of cases."
 
 ScorerOption = Annotated[
@@ -44,6 +48,11 @@ def command(
     base_url: agents.BaseUrlOption = None,
     scorer: ScorerOption = None,
     case: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only this case. May be repeated.")] = None,
+    deps: agents.DepsOption = None,
+    live_tools: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME...", help="Tools that may write, or 'all', for cases that start in a recorded run."),
+    ] = None,
     repeat: Annotated[int | None, typer.Option(min=1, metavar="N", help="Trials of each case. Default: 1.")] = None,
     concurrency: ConcurrencyOption = CONCURRENCY,
     budget: BudgetOption = None,
@@ -81,10 +90,13 @@ def command(
         "repeat": repeat,
         "resume": resume,
         "rerun": rerun,
+        "live_tools": agents.live_tool_names(live_tools),
     }
     held_to: dict[str, Any] = {"baseline": baseline, "gate": gate or (), "minimum": _minimums(minimum), "keep": keep}
     tags = options.parse_pairs(tag) | {"eval.source": suite}
     loaded, tried = load_suite(suite, scorer), agents.load_agent(agent, model, base_url)
+    if deps:
+        loaded = Eval(loaded.name, loaded.cases, loaded.scorers, deps=_of_each_case(deps), approve=loaded.approve)
     try:
         report = loaded.run(tried, concurrency=concurrency, budget_usd=budget, tags=tags, **chosen, **held_to)
     except KeyboardInterrupt:
@@ -113,6 +125,16 @@ def load_suite(reference: str, scorer_references: list[str] | None) -> Eval:
     return Eval(suite.name, suite.cases, scorers, deps=suite.deps, approve=suite.approve) if scorers else suite
 
 
+def _of_each_case(reference: str) -> Callable[[Case], Any]:
+    factory = DepsFactory(reference)
+
+    async def make(case: Case) -> Any:
+        recorded = recording_of(case.run).started.tags if case.run else case.metadata.get("tags", {})
+        return await factory.make({**recorded, **{name: str(value) for name, value in case.tags.items()}})
+
+    return make
+
+
 def _minimums(pairs: list[str] | None) -> dict[str, float]:
     try:
         return {name: float(value) for name, value in options.parse_pairs(pairs, "--min").items()}
@@ -124,7 +146,9 @@ def _show(report: Report, home: str) -> None:
     views.show_verdicts(report.comparisons)
     views.show_groups(report.groups, "variant", report.model_labelled)
     views.show_leads(report.comparisons, home)
-    if not report.comparisons:
+    if report.retried:
+        _show_retried(report, home)
+    elif not report.comparisons:
         _show_failed(report, home)
     views.show_notes(report.notes)
     verdicts = {comparison.summary for comparison in report.comparisons}
@@ -137,14 +161,28 @@ def _show(report: Report, home: str) -> None:
         out().print(text("The gate passed.", "bold green") if report.passed else text("The gate failed.", "bold red"))
 
 
+def _show_retried(report: Report, home: str) -> None:
+    def figures(scores: dict[str, float]) -> str:
+        return ", ".join(f"{name} {value:.3g}" for name, value in scores.items())
+
+    rows = []
+    for each in sorted(report.retried, key=lambda each: sum(each.now.values()))[:_MOST_CASES]:
+        diff = f"harness diff {each.run_id} {each.trial_run_ids[0]}{home}" if each.trial_run_ids else ""
+        rows.append((shorten(each.case, 40), each.at, figures(each.recorded), figures(each.now), diff))
+    print_rows(("case", "from step", "recorded", "now", ""), rows, title="Beside the recordings, for reference only")
+    if more := len(report.retried) - len(rows):
+        out().print(f"and {more:,} more, which --format json lists", style="dim")
+    out().print()
+
+
 def _show_failed(report: Report, home: str) -> None:
     failed = {trial.case.name: trial for trial in report.trials if trial.failed_scores}
     if not failed:
         return
     out().print(text("Cases with a failed trial:", "bold"))
-    for name, trial in list(failed.items())[:10]:
+    for name, trial in list(failed.items())[:_MOST_CASES]:
         said = f"  {shorten(name, 40)} ({', '.join(trial.failed_scores)}) "
         out().print(text(said), text(f"harness why {trial.run.id}{home}", "cyan"))
-    if len(failed) > 10:
-        out().print(f"  and {len(failed) - 10:,} more, which --format json lists", style="dim")
+    if len(failed) > _MOST_CASES:
+        out().print(f"  and {len(failed) - _MOST_CASES:,} more, which --format json lists", style="dim")
     out().print()

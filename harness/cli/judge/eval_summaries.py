@@ -22,7 +22,7 @@ def as_json(report: Report) -> dict[str, Any]:
         {
             "case": trial.name,
             "trial": trial.number,
-            "run_ids": [run.id for run in trial.runs],
+            "run_ids": [run.id for run in trial.own_runs],
             "scores": {name: score.value for name, score in trial.scores.items()},
             "unscored": trial.unscored,
         }

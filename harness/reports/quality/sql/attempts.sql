@@ -13,4 +13,4 @@ SELECT
 FROM runs
 WHERE tags['eval.execution'] IS NOT NULL
 GROUP BY conversation_id
-HAVING count(parent_run_id) = 0
+HAVING count(parent_run_id) FILTER (parent_run_id IS DISTINCT FROM runs.tags['eval.from']) = 0  -- no fork, unless it is an eval's trial

@@ -18,7 +18,7 @@
         max(unscored) AS why_unscored
     FROM runs LEFT JOIN noted s USING (run_id)
     GROUP BY conversation_id
-    HAVING count(parent_run_id) = 0
+    HAVING count(parent_run_id) FILTER (parent_run_id IS DISTINCT FROM tags['eval.from']) = 0  -- no fork, unless it is an eval's trial
 ), paid_for(conversation_id, run_id, cost_usd, unpriced_calls) AS (
     SELECT conversation_id, run_id, cost_usd, unpriced_calls FROM runs
     UNION  -- with the runs that its tools started
