@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import get_args
@@ -190,3 +191,19 @@ def reply_parts(attempt: ModelAttempt) -> list[Part]:
 def response_body(attempt: ModelAttempt) -> Json | None:
     result = attempt.result
     return FORMATS[attempt.request.api].join(result.message, result.envelope) if result else None
+
+
+def own_messages(run: Recording) -> list[Json]:
+    """What a turn added to its conversation, from its prompt on."""
+    return run.history.messages(skip=min(run.started.history.length, max(0, run.history.length - 1)))
+
+
+def all_messages(turns: Sequence[Recording]) -> list[Json]:
+    """Of another program's conversation, also those that it had dropped from its history by the end."""
+    messages: list[Json] = []
+    for number, turn in enumerate(turns):
+        added = own_messages(turn) if number else turn.history.messages()
+        if number and (skipped := turn.started.history.length - turns[number - 1].history.length) > 0:
+            added = turn.started.history.messages()[-skipped:] + added  # such as a user's first of two messages
+        messages += FORMATS[turn.specs[""].api].unfold(added) if "" in turn.specs else added
+    return messages

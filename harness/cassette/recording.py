@@ -13,8 +13,9 @@ from harness.cassette.calls import ModelAttempt, PendingCall, RecordedCall, Tool
 from harness.cassette.loop_versions import LOOP_VERSION, LoopRules, rules_of
 from harness.cassette.mask.places import fits
 from harness.core import address
+from harness.core.history import EMPTY, History
 from harness.core.jsonio import Json
-from harness.core.values import AgentSpec, Limits, Status, Tokens
+from harness.core.values import AgentSpec, Limits, Status, Tokens, ToolResult
 from harness.events import (
     AgentConfigured,
     AgentStarted,
@@ -31,8 +32,11 @@ from harness.events import (
     ToolFinished,
     ToolStarted,
 )
+from harness.formats import FORMATS
 
 E = TypeVar("E", bound=Event)
+
+_NOT_SEEN = ToolResult("No result of this call was recorded. It may or may not have run.", "interrupted")
 
 
 @dataclass
@@ -93,6 +97,21 @@ class Recording:
     @property
     def output(self) -> Any:
         return self.ended.output if self.ended else None
+
+    @cached_property
+    def history(self) -> History:
+        """As the run left it, with a result for every tool call. Empty if one of our own was killed."""
+        ended = self.ended.history if self.ended else EMPTY
+        own = [attempt for attempt in self.model_attempts if "." not in attempt.request.at]
+        if ended.length or not (self.started.foreign and own) or "content" in self.started.lacks:
+            return ended
+        request, reply, wire = own[-1].request, own[-1].reply, FORMATS[own[-1].request.api]
+        turn = reply and wire.turn(reply.message, reply.envelope, f"call_{request.at}")
+        if not (turn and turn.message):
+            return request.history
+        finishes = (self.final_result(address.child(request.at, n)) for n in range(1, len(turn.calls) + 1))
+        answered = [(call, end.result if end else _NOT_SEEN) for call, end in zip(turn.calls, finishes, strict=True)]
+        return request.history.extend([turn.message, *(wire.results(answered) if answered else ())])
 
     @property
     def duration_ms(self) -> float:

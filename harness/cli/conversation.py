@@ -11,7 +11,7 @@ from harness.analysis.loading import turn_number
 from harness.analysis.timeline import overview
 from harness.cassette.recording import Recording
 from harness.cli.output import text
-from harness.cli.views import headline, lines, run_body, totals
+from harness.cli.views import answer_lines, headline, lines, prompt_lines, run_body, totals
 from harness.core.formatting import count
 
 WholeOption = Annotated[bool, typer.Option("--whole", help="Every turn of the run's conversation.")]
@@ -23,6 +23,17 @@ def other_turns(run: Recording, turns: list[Recording], subject: str = "This") -
     return text(
         f"{subject} is turn {turn_number(run, turns)} of {len(turns)}. Add --whole for the conversation.", "dim"
     )
+
+
+def all_turns(run: Recording, turns: list[Recording]) -> Text | None:
+    """What was said in each, with the id to fork it by."""
+    if len(turns) == 1:
+        return None
+    shown = [Text()]
+    for number, turn in enumerate(turns, 1):
+        shown.append(text(f"Turn {number}  {turn.id}", "bold" if turn.id == run.id else "dim"))
+        shown += [*prompt_lines(turn), *answer_lines(turn, brief=True)]
+    return lines(shown)
 
 
 def conversation_headline(turns: list[Recording]) -> Text:

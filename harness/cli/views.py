@@ -24,6 +24,7 @@ from harness.formats.base import Part, as_text
 
 _KIND_STYLES = {"agent": "bold", "model": "blue", "tool": "magenta", "own": "dim"}
 _ROLE_STYLES = {"user": "green", "assistant": "blue"}
+_LACKS = {"requests": "exact requests", "content": "messages", "usage": "token counts"}
 _BESIDE_LABEL = 62  # the columns that the figures of a span take
 
 
@@ -34,22 +35,48 @@ def run_view(run: Recording, width: int = 120) -> Text:
 def run_body(run: Recording, width: int) -> Text:
     """The run's totals, prompt, span tree, approvals, answer and scores."""
     facts = overview(run)
-    answer = facts.output if isinstance(facts.output, str | None) else dumps(facts.output)
+    lacks = ", ".join(_LACKS.get(each, each) for each in run.started.lacks)
     return lines(
         [
             text(totals(facts), "dim"),
             text(f"Forked from {facts.parent_run_id} at step {facts.forked_at}", "dim") if facts.forked_at else None,
-            _labelled("Prompt", shorten(facts.prompt, 400)),
+            text(f"Its source does not give: {lacks}.", "dim") if lacks else None,
+            *prompt_lines(run),
             Text(),
             span_tree(run, width),
             Text(),
             *_inner_runs(run),
             *map(_approval, approvals(run)),
-            _labelled("Answer", answer) if answer else None,
+            *answer_lines(run),
             _labelled("Ended", facts.detail) if facts.detail else None,
             *score_lines(scores_of(run).values()),
         ]
     )
+
+
+def prompt_lines(run: Recording) -> Iterator[Text]:
+    """Another program may send more of the user's messages in one run, before its prompt and after."""
+    if run.started.foreign and run.model_attempts:
+        skip = run.earlier.history.length if run.earlier else run.started.history.length
+        yield from (_labelled("Prompt", said) for said in _user_texts(run, run.started.history.messages(skip)))
+    yield _labelled("Prompt", shorten(as_text(run.started.prompt), 400))
+    if run.started.foreign and run.model_attempts:
+        later = run.model_attempts[-1].request.history.messages(skip=run.started.history.length + 1)
+        yield from (_labelled("Then", said) for said in _user_texts(run, later))
+
+
+def answer_lines(run: Recording, *, brief: bool = False) -> Iterator[Text]:
+    if run.output not in (None, ""):
+        answer = run.output if isinstance(run.output, str) else dumps(run.output)
+        yield _labelled("Answer", shorten(answer, 400) if brief else answer)
+    if run.started.foreign and run.model_attempts:
+        last = run.history.messages(skip=run.model_attempts[-1].request.history.length)
+        yield from (_labelled("Left unanswered", said) for said in _user_texts(run, last))
+
+
+def _user_texts(run: Recording, messages: list[Json]) -> list[str]:
+    parts = (part for message in messages for part in FORMATS[run.model_attempts[-1].request.api].parts(message))
+    return [shorten(part.text, 400) for part in parts if (part.role, part.kind) == ("user", "text")]
 
 
 def headline(facts: Overview, name: str | None = None) -> Text:

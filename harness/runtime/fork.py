@@ -29,11 +29,11 @@ from harness.runtime.protection import read_by_the_model
 from harness.runtime.recorded.agent_from_cassette import agent_from_cassette
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.cut import cut, step_address
+from harness.runtime.recorded.foreign import require_content, require_forkable, require_tool_schemas
 from harness.runtime.recorded.live_tools import LiveTools, known_names
 from harness.runtime.recorded.playback import Playback
 from harness.runtime.recorded.recorded_results import RecordedResults
 from harness.runtime.recorder import Recorder
-from harness.runtime.replay import require_our_loop
 from harness.runtime.run import Run, recording_of
 from harness.runtime.scope import entering
 from harness.runtime.task import Task
@@ -59,8 +59,8 @@ async def fork(
 
     `live_tools` run again on the copied calls. `real_tools` run on the new ones, in spite of `recorded_tools`.
     """
-    require_our_loop(stored, "forked")
     at, results, recorded_tools = step_address(at, "at"), results or {}, recorded_tools or agent is None
+    require_forkable(stored, at)
     caller, recording = await in_a_thread(partial(caller.going_on_from, stored, agent))
     agent = agent_for_fork(recording, agent, changes or {}, caller.earlier._model if caller.earlier else None)
     parent, copied = recording.started, cut(recording, at, results)
@@ -110,10 +110,11 @@ def agent_for_fork(
         return with_changes(
             agent if "model" in changes else to_go_on_live(agent, recording.started, model_object), changes
         )
-    require_our_loop(recording, "forked")
+    require_tool_schemas(require_content(recording, "forked"))
     elsewhere = {each.request.provider for each in recording.model_attempts if not _is_reached_by_name(each.request)}
     if elsewhere and not changes.keys() & {"model", "base_url"}:
-        raise SetupError(f"Run {recording.id} went to {min(elsewhere)}. Say where to go now: --base-url or --model.")
+        went = f"went to {min(elsewhere)}" if min(elsewhere) else "does not name its provider"
+        raise SetupError(f"Run {recording.id} {went}. Say where to go now: --base-url or --model.")
     return agent_from_cassette(recording, goes_live=True, **changes)
 
 

@@ -159,6 +159,11 @@ def _judge_unfit_answer(recording: Recording, why: str) -> None:
 
 
 def require_our_loop(recording: Recording, done: str) -> Recording:
+    if "requests" in recording.started.lacks:
+        raise SetupError(
+            f"Run {recording.id} is from a trace or a transcript, so it has no exact requests and cannot be {done}. "
+            f"Fork it with `harness fork {recording.id} --at 1 --agent AGENT`, or make cases with `harness cases`."
+        )
     if recording.started.foreign:
         raise SetupError(
             f"Run {recording.id} is another program's traffic, which cannot be {done} by our loop. "

@@ -27,8 +27,9 @@ from harness.formats.base import as_blocks
 from harness.formats.translate import adopt, translate
 from harness.providers.models import Model
 from harness.runtime.overrides import name_of
+from harness.runtime.recorded.foreign import require_content
 from harness.runtime.recorder import release
-from harness.runtime.replay import replay, require_our_loop
+from harness.runtime.replay import replay
 from harness.runtime.run import Run, RunLike, recording_of
 from harness.runtime.scope import current_scope
 from harness.runtime.wiring import Caller
@@ -59,7 +60,7 @@ class Task:
 
     async def continuing(self, earlier: Recording, agent: AgentConfig, in_memory: History | None = None) -> Task:
         """`in_memory` is the earlier run's history before it was masked, where the caller still has it."""
-        if require_our_loop(earlier, "continued").status == "running":
+        if require_content(earlier, "continued").status == "running":
             raise SetupError(f"Run {earlier.id} is still running. Wait for it to end.")
         ended = earlier.ended if earlier.ended and earlier.ended.history.length else None
         known = in_memory or await final_history(earlier)
@@ -100,7 +101,7 @@ class Task:
 
 async def final_history(run: Recording) -> History:
     """A run that was killed has none on record, so it is replayed."""
-    return run.ended.history if run.ended and run.ended.history.length else (await replay(run))._history or EMPTY
+    return run.history if run.history.length or run.started.foreign else (await replay(run))._history or EMPTY
 
 
 def _last_turn(after: str | PathLike[str]) -> Recording:

@@ -1,13 +1,17 @@
-"""Bring files into a home folder: vcrpy cassettes, and our own. Each arrives whole or not at all, and only once."""
+"""Bring files into a home folder: vcrpy files, transcripts and our own cassettes. Each arrives whole, and once."""
 
 from __future__ import annotations
 
 import io
 import os
 import re
-from collections.abc import Iterable, Iterator
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import structs
 
 from harness.cassette import scores_file
 from harness.cassette.branches import receive, receive_scores
@@ -20,11 +24,12 @@ from harness.core.jsonio import check_values, well_formed
 from harness.events import RunStarted
 from harness.providers.prices import Prices
 from harness.traffic.builder import MARK_LENGTH
+from harness.traffic.transcripts import holds_transcripts, read_transcripts, scores_in
 from harness.traffic.unrecorded_requests import UnrecordedRequests
 from harness.traffic.vcrpy.file import VcrpyFile
 from harness.traffic.vcrpy.reading import MAX_BYTES, NotACassette, decompress
 
-_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl")
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 _OUR_HEADER = re.compile(rb'\W*"(type": ?"cassette"|format": ?\d+, ?"type": ?"cassette")')
 
 
@@ -40,6 +45,7 @@ class Imported:
     model_calls: int = 0
     unrecorded_requests: UnrecordedRequests = field(default_factory=UnrecordedRequests)
     scores: int = 0  # that are new here
+    conversations: Counter[str] = field(default_factory=Counter)  # of transcripts, by what became of them
     warnings: list[str] = field(default_factory=list)
 
 
@@ -55,8 +61,11 @@ def files_under(paths: Iterable[Path]) -> Iterator[Path]:
 
 
 class Importer:
-    def __init__(self, home: Home, tags: dict[str, str] | None = None) -> None:
-        """`tags` go on the runs that are made from vcrpy files."""
+    def __init__(
+        self, home: Home, tags: dict[str, str] | None = None, name: str | None = None, scores: Sequence[str] = ()
+    ) -> None:
+        """`tags` and the agent's `name` go on the runs that are made here. `scores` are fields of transcripts."""
+        self._name, self._scores = name, scores
         self._home, self._tags, self._prices = home, tags or {}, Prices.load(home)
         try:
             names = os.listdir(home.prepare(home.runs))  # noqa: PTH208 (100,000 Paths are slow)
@@ -73,21 +82,54 @@ class Importer:
                 data = decompress(file.read(MAX_BYTES + 1))
             if source.suffix == scores_file.SUFFIX:
                 return Imported(source, scores=receive_scores(self._home, scores_file.parse(data, source)))
-            return self._add_ours(data, source) if _OUR_HEADER.match(data) else self._add_vcrpy(data, source)
+            if _OUR_HEADER.match(data):
+                return self._add_ours(data, source)
+            return self._add_transcripts(data, source) if holds_transcripts(data) else self._add_vcrpy(data, source)
         except OSError as error:
             raise CassetteError(f"Cannot read {path}: {error.strerror}.") from None
         except ValueError as error:
             kind = UnknownFormat if isinstance(error, NotACassette) else CassetteError
-            raise kind(f"Cannot import {path}: {error}.") from None
+            raise kind(f"Cannot import {path}: {str(error).rstrip('.')}.") from None
+
+    def _add_transcripts(self, data: bytes, source: Path) -> Imported:
+        """All lines are checked first. Then each conversation arrives whole, with its scores on its last turn."""
+        transcripts = read_transcripts(data)
+        scores, imported = scores_in(transcripts, self._scores), Imported(source)
+        template = self._template(source)
+        template.time = max(1.0, min(source.stat().st_mtime, time.time()))
+        for each in transcripts:
+            if not each.replies:
+                imported.conversations["with no reply"] += 1
+                continue
+            is_new = each.mark not in self._by_mark
+            if is_new:
+                started = structs.replace(template, tags=each.tags(but=self._scores) | self._tags)
+                runs = each.runs(started, self._home, self._prices)
+                receive(self._home, runs)
+                self._by_mark[each.mark], imported.is_new = runs[0].id, True
+            else:
+                runs = [run for run in read(self._home.cassette(self._by_mark[each.mark])).runs if run.started.foreign]
+                self._require_tags(runs, "was imported before")
+            place = {"run_id": runs[-1].id, "time": runs[-1].started.time}  # by which a score too is added only once
+            imported.scores += receive_scores(self._home, [structs.replace(s, **place) for s in scores[each.mark]])
+            imported.conversations["new" if is_new else "already here"] += 1
+            imported.run_ids.append(runs[0].id)
+            imported.model_calls += len(each.replies) * is_new
+            template.time += len(each.replies) / 1e6
+        return imported
+
+    def _template(self, source: Path) -> RunStarted:
+        name = self._name or Path(source.name.removesuffix(".gz")).stem
+        return RunStarted(well_formed(name), "", tags=self._tags, origin="import", source=well_formed(str(source)))
 
     def _add_vcrpy(self, data: bytes, source: Path) -> Imported:
         if source.suffix == ".jsonl":  # such as the logs in another home folder
-            raise NotACassette("its first line is not the header of a harness cassette")
+            raise NotACassette('its first line is neither the header of a harness cassette nor {"messages": [...]}')
         file = VcrpyFile(data, source)
         imported = Imported(source, [], False, len(file.model_calls), file.unrecorded_requests)
         if file.model_calls:
             if (mark := file.mark) not in self._by_mark:
-                runs = file.runs(self._home, self._prices, self._tags)
+                runs = file.runs(self._template(source), self._home, self._prices)
                 receive(self._home, runs)
                 self._by_mark[mark], imported.is_new = runs[0].id, True
             elif self._tags:

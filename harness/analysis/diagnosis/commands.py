@@ -57,6 +57,7 @@ class Commands:
     def __init__(self, run: Recording, reference: Sequence[str] = (), agent: str | None = None) -> None:
         self._reference = tuple(reference) or (run.id,)
         self._run, self._foreign = run, run.started.foreign
+        self._has_no_program = "requests" in run.started.lacks  # to play it back to, so only an agent can fork it
         self._agent = (
             "--agent",
             agent or run.started.defined_at or "AGENT",
@@ -80,6 +81,8 @@ class Commands:
         return self._suggest("See what each result cost over the run", "cost")
 
     def keep(self) -> Suggestion:
+        if self._has_no_program:
+            return self.fork("1", "Try it on your agent")
         agent = re.sub(r"[^a-z0-9]+", "-", self._run.started.agent.lower())[:40].strip("-") or "run"
         return self._suggest("Keep it as a regression test", "keep", f"{agent}-{self._run.id[-6:].lower()}")
 
@@ -94,7 +97,7 @@ class Commands:
 
     def fork(self, at: str, purpose: str, *changes: str) -> Suggestion:
         step = address.step_of(at) or "1"
-        if self._foreign:
+        if self._foreign and not self._has_no_program:
             return self._suggest(
                 f"Run your changed program live from step {step}", "fork", "--at", step, "--", "COMMAND"
             )
@@ -104,7 +107,8 @@ class Commands:
     def fork_with_result(self, at: str, purpose: str) -> Suggestion | None:
         """Goes live from the step after the tool call at `at`."""
         after = address.next_step(address.step_of(at))
-        return None if self._foreign else self.fork(after, purpose, "--result", f"{at}=TEXT")
+        is_possible = self._has_no_program or not self._foreign
+        return self.fork(after, purpose, "--result", f"{at}=TEXT") if is_possible else None
 
     def debug(self, tool: str) -> Suggestion | None:
         named = [f"--live-tools={tool}"] if tool.startswith("-") else ["--live-tools", tool]

@@ -8,10 +8,10 @@ import typer
 
 from harness.analysis.loading import load_run, load_turns
 from harness.analysis.timeline import approvals, overview, timeline
-from harness.analysis.transcript import Step, is_incomplete, response_body, step_at
+from harness.analysis.transcript import Step, all_messages, is_incomplete, response_body, step_at
 from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of
-from harness.cli.conversation import WholeOption, conversation_view, other_turns
+from harness.cli.conversation import WholeOption, all_turns, conversation_view, other_turns
 from harness.cli.options import FormatOption, HomeOption, RunArgument, use_home
 from harness.cli.output import out, print_json
 from harness.cli.views import lines, run_view, step_view
@@ -43,20 +43,25 @@ def command(
     elif whole and style == "json":
         turns = load_turns(recording, folder)
         rest = {"conversation_id": recording.conversation_id, "turns": list(map(_run_json, turns))}
-        print_json(vars(overview(*turns)) | rest)
+        print_json(vars(overview(*turns)) | rest | _messages_json(turns))
     elif whole:
         console.print(conversation_view(load_turns(recording, folder), console.width))
     elif style == "json":
-        print_json(_run_json(recording))
+        turns = load_turns(recording, folder) if recording.started.foreign else [recording]
+        print_json(_run_json(recording) | _messages_json(turns))
     else:
-        console.print(
-            lines([run_view(recording, console.width), other_turns(recording, load_turns(recording, folder))])
-        )
+        turns = load_turns(recording, folder)
+        said = all_turns(recording, turns) if recording.started.foreign else None
+        console.print(lines([run_view(recording, console.width), said, other_turns(recording, turns)]))
+
+
+def _messages_json(turns: list[Recording]) -> Json:
+    return {"messages": all_messages(turns)} if turns[0].started.foreign else {}
 
 
 def _run_json(run: Recording) -> Json:
-    """A run that has no approvals or no scores has no such key."""
-    optional = {"approvals": list(approvals(run)), "scores": list(scores_of(run).values())}
+    """A run that has no approvals or no scores, or that lacks nothing, has no such key."""
+    optional = {"approvals": list(approvals(run)), "scores": list(scores_of(run).values()), "lacks": run.started.lacks}
     return vars(overview(run)) | {"spans": timeline(run)} | {key: rows for key, rows in optional.items() if rows}
 
 

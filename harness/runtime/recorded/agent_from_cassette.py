@@ -11,9 +11,11 @@ from harness.agent.schemas import Given
 from harness.agent.tools import Tool
 from harness.cassette.recording import Recording
 from harness.core.errors import SetupError
-from harness.core.values import AgentSpec, ToolSpec
+from harness.core.values import AgentSpec, Limits, ToolSpec
 from harness.providers.models import DRY_RUN
 from harness.providers.table import prefix_for
+
+_MORE_STEPS = 10  # than another program's run took, since its own limits are unknown
 
 
 def agent_from_cassette(recording: Recording, at: str = "", *, goes_live: bool = False, **changes: Any) -> AgentConfig:
@@ -28,7 +30,7 @@ def agent_from_cassette(recording: Recording, at: str = "", *, goes_live: bool =
         "name": recording.agents[at].agent,
         "system": spec.system,
         "tools": [*(_Described(tool, recording, routing) for tool in spec.tools), *spec.server_tools],
-        "limits": spec.limits,
+        "limits": Limits(steps=recording.steps + _MORE_STEPS) if recording.started.foreign else spec.limits,
         "output_type": spec.output_schema,
         "check": _accept_any if spec.checked else None,
         "params": {name: value for name, value in spec.params.items() if not (goes_live and name == "extra_headers")},

@@ -51,13 +51,12 @@ class VcrpyFile:
         """The end of its first run's id, by which a file that was imported before is known."""
         return hashlib.blake2b(encode(list(self._attempt_ids.values())), digest_size=MARK_LENGTH // 2).hexdigest()
 
-    def runs(self, home: Home, prices: Prices, tags: dict[str, str]) -> list[Recording]:
-        """Only for a file that holds a model call."""
+    def runs(self, template: RunStarted, home: Home, prices: Prices) -> list[Recording]:
+        """Only for a file that holds a model call. `template` is that of each run's first event."""
         times = self._times()
         secrets = [secret for each in self._traffic for secret in credentials(each.url, each.request.headers)]
         first_id = imported_run_id(min(times[call][0] for call in self.model_calls), self.mark)
-        source = well_formed(str(self._source))
-        template = RunStarted(_name(self._source), "", tags=tags, origin="import", source=source, capture_id=first_id)
+        template = structs.replace(template, capture_id=first_id)
         conversations, reader, mark = Conversations(), RequestReader(), self.mark
         builder = RunBuilder(conversations, prices, partial(Masker, secrets=secrets, home=home))
         for number, (each, (start, end)) in enumerate(times.items()):

@@ -10,6 +10,7 @@ import harness
 from harness.cassette.locate import captured_with, locate
 from harness.cassette.reader import read
 from harness.core.home import Home
+from harness.testing import ScriptedModel
 
 PROGRAM = """
 import json, os, sys, urllib.request
@@ -79,3 +80,11 @@ def test_a_fork_of_a_later_turn_copies_all_that_was_sent_before_it(runs, cli, up
 def test_pruning_leaves_nothing_of_them(runs, cli, home):
     removed = json.loads(cli("prune", "--older-than", "2999-01-01", "--format", "json").stdout)["removed"]
     assert (removed, list(home.runs.glob("?*.*"))) == ([run.id for run in runs], [])
+
+
+def test_our_loop_forks_a_programs_turn_and_goes_on_from_one(runs):
+    fork = harness.Agent(ScriptedModel(["Take a hat."])).fork(runs[2].id, at=2)
+    later = harness.Agent(ScriptedModel(["Tomorrow too."])).run("And then?", after=runs[1].id)
+    assert (fork.output, len(fork.messages), "Sunny in Pune" in str(fork.messages[6])) == ("Take a hat.", 8, True)
+    assert (later.conversation_id, len(later.messages)) == (runs[1].id, 6)
+    assert len(captured_with(runs[0])) == 3

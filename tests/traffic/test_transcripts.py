@@ -1,0 +1,162 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness import Agent, tool
+from harness.analysis.loading import load_turns
+from harness.core.errors import SetupError
+from harness.core.values import AgentSpec, ToolCall, ToolResult, ToolSpec
+from harness.formats import FORMATS
+from harness.testing import ScriptedModel
+
+AIRLINE = Path(__file__).parents[3] / "shared" / "airline" / "conversations.jsonl"
+REFUND = ToolCall("call_1", "refund", {"order": 7})
+SPEC = ToolSpec("refund", "Refund an order.", {"type": "object", "properties": {"order": {"type": "integer"}}})
+
+
+def chat(api="openai", **fields):
+    """Two turns, of which the second calls a tool, and then a goodbye that got no reply."""
+    wire = FORMATS[api]
+    said = [wire.user("Hi"), wire.assistant("Hello.", []), wire.user("Refund order 7."), wire.assistant("", [REFUND])]
+    said += [*wire.results([(REFUND, ToolResult("Refunded $5"))]), wire.assistant("Done.", []), wire.user("Bye")]
+    body = wire.body(wire.params(AgentSpec("", api, system="Be kind.", tools=[SPEC]), 9), said)
+    return {name: value for name, value in body.items() if name not in ("stream", "store", "max_tokens")} | fields
+
+
+@pytest.fixture
+def add(cli, tmp_path):
+    def add(lines, *options):
+        text = lines if isinstance(lines, str) else "".join(json.dumps(line) + "\n" for line in lines)
+        (tmp_path / "chats.jsonl").write_text(text)
+        return cli("import", tmp_path / "chats.jsonl", *options)
+
+    return add
+
+
+def rows(query):
+    with harness.connect() as db:
+        return db.sql(query).fetchall()
+
+
+@pytest.mark.skipif(not AIRLINE.exists(), reason="needs ../shared/airline")
+def test_the_airline_conversations(cli):
+    assert "Conversations: 140 new" in cli("import", AIRLINE, "--name", "desk", "--score", "reward").stderr
+    totals = "count(DISTINCT conversation_id), sum(tool_text_errors), sum(cost_usd), list(DISTINCT agent)"
+    assert rows(f"SELECT {totals} FROM runs") == [(140, 64, None, ["desk"])]
+    assert rows("SELECT count(*), count_if(passed) FROM run_scores") == [(140, 58)]
+
+
+@pytest.mark.parametrize("api", FORMATS)
+def test_a_line_in_any_format_is_a_conversation_of_turns(add, cli, home, api):
+    add([chat(api, customer="acme", vip=True, note="long " * 50, metadata={"plan": "pro"})])
+    first, second = load_turns("last", home)
+    assert [(run.started.prompt, run.output) for run in (first, second)] == [
+        ("Hi", "Hello."),
+        ("Refund order 7.", "Done."),
+    ]
+    assert second.started.tags == {"customer": "acme", "vip": "true", "plan": "pro"}
+    assert (second.specs[""].system, second.tool_names) == ("Be kind.", {"refund"})
+    assert "Refunded $5" in str(second.calls["1.1"].final.result.output)
+
+    shown = json.loads(cli("show", first.id, "--format", "json").stdout)
+    assert shown["messages"] == [each for each in chat(api)[FORMATS[api].history_key] if each.get("role") != "system"]
+    assert all(said in cli("show", first.id).stdout for said in ("Refund order 7.", "Bye", "exact requests"))
+
+
+def test_importing_again_adds_only_new_lines_and_new_scores(add):
+    same, other = chat(reward=1, stars=4.5), chat(reward=0.0, stars=1)
+    assert "Conversations: 2 new." in add([same, same], "--score", "reward").stderr
+    said = add([other, same, same, {"messages": []}], "--score", "reward", "--score", "stars").stderr
+    assert "Conversations: 1 new, 2 already here, 1 with no reply." in said and "Added 4 scores." in said
+    assert rows("SELECT count(*), count(cost_usd) FROM model_calls") == [(9, 0)]
+    assert rows("SELECT name, list(passed ORDER BY value) FROM run_scores GROUP BY name ORDER BY name") == [
+        ("reward", [False, True, True]),
+        ("stars", [None] * 3),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("second", "options", "complaint"),
+    [
+        ('{"messages": [{"role": "user"', (), "line 2 is not JSON"),
+        ('{"text": "Hi"}', (), 'line 2: it has no list of "messages"'),
+        ('{"messages": [{"role": "human", "content": "Hi"}]}', (), 'line 2: message 1 needs a "role"'),
+        ('{"messages": [], "reward": "good"}', ("--score", "reward"), "line 2: The score 'reward' must be a number"),
+        ("", ("--score", "rewrad"), "no conversation has a value for --score 'rewrad'"),
+    ],
+)
+def test_a_bad_line_is_named_and_nothing_is_imported(add, home, second, options, complaint):
+    done = add(json.dumps(chat(reward=1)) + "\n" + second, *options)
+    assert (done.exit_code, list(home.runs.glob("*.jsonl"))) == (2, [])
+    assert complaint in " ".join(done.stderr.split())
+
+
+def test_masks_apply_before_anything_is_written(add, home, tmp_path, monkeypatch):
+    (tmp_path / "chat_masks.py").write_text('HIDE = "order 7|acme"')
+    monkeypatch.setenv("HARNESS_MASK", f"{tmp_path / 'chat_masks.py'}:HIDE")
+    add([chat(customer="acme")])
+    [stored] = [path.read_text() for path in home.runs.glob("*.jsonl")]
+    assert "order 7" not in stored and "acme" not in stored
+    with pytest.raises(SetupError, match="masked"):
+        Agent(ScriptedModel(["Yes."])).run("Sure?", after="last")
+
+
+@pytest.fixture
+def refunds():
+    made = []
+
+    @tool
+    def refund(order: int) -> str:
+        """Refund an order."""
+        made.append(order)
+        return "Refunded again"
+
+    return refund, made
+
+
+@pytest.mark.parametrize("api", FORMATS)
+def test_an_agent_forks_it_and_no_copied_tool_runs(add, refunds, api):
+    add([chat(api, customer="acme")])
+    agent = Agent(ScriptedModel(["It is refunded."]), tools=[refunds[0]], system="Be brief.")
+    fork = agent.fork("last", at=2)
+    assert (fork.output, refunds[1], len(fork.messages)) == ("It is refunded.", [], 6)
+    assert "Refunded $5" in str(fork.messages[4])
+    assert agent.replay(fork).output == fork.output
+
+
+def test_it_forks_with_another_system_prompt_once_a_model_is_named(add, cli):
+    add([chat()])
+    assert "does not name its provider" in cli("fork", "last", "--at", "2", "--system", "Be brief.").stderr
+    assert cli("fork", "last", "--at", "2", "--system", "Be brief.", "--model", "test").exit_code == 0
+    assert "Be brief." in cli("show", "last", "--step", "2").stdout
+
+
+def test_a_fork_is_refused_where_a_tool_could_run_twice(add, refunds):
+    line = chat()
+    del line["messages"][5]
+    add([line])
+    with pytest.raises(SetupError, match=r"no result of refund at 1\.1"):
+        Agent(ScriptedModel(["Done."]), tools=[refunds[0]]).fork("last", at=2)
+
+
+def test_it_goes_on_and_becomes_a_case_but_makes_no_strict_test(add, cli, home, tmp_path):
+    add([chat(customer="acme", reward=0)], "--score", "reward")
+    cli("cases", tmp_path / "cases.jsonl", "--score", "reward=false")
+    assert json.loads((tmp_path / "cases.jsonl").read_text())["turns"] == ["Hi", "Refund order 7."]
+    for words in (("replay", "last"), ("export", "last", "--vcr", tmp_path / "out.yaml")):
+        assert "no exact requests" in " ".join(cli(*words).stderr.split())
+
+    run = Agent(ScriptedModel(["Yes."])).run("Sure?", after="last")
+    assert (len(run.messages), len(load_turns(run, home))) == (9, 3)
+    assert rows("SELECT key, calls FROM cost_by('tag:customer')") == [("acme", 4)]
+    assert "1 already here" in add([chat(customer="acme", reward=0)], "--score", "reward").stderr
+
+
+def test_many_files_are_summed_up(cli, tmp_path):
+    (folder := tmp_path / "chats").mkdir()
+    for number in range(11):
+        (folder / f"{number}.json").write_text(json.dumps(chat(number=number), indent=2))
+    done = cli("import", folder)
+    assert (done.stdout, "Imported 11 files with 33 model calls." in done.stderr) == ("", True)
