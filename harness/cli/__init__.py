@@ -27,6 +27,7 @@ COMMANDS = {  # by package, and heading in --help
         "why": "Say what went wrong, and what to try next.",
         "diff": "Compare two runs, from where they part.",
         "fork": "Take a run up to a step, then go live.",
+        "bisect": "Find the step at which a run was lost.",
         "resume": "Continue a run that did not complete.",
         "keep": "Keep a run as a regression test.",
         "test": "Replay kept runs against today's agent.",
