@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager
 from functools import lru_cache, partial
 from importlib import import_module
@@ -46,9 +46,7 @@ class SdkClient:
 
     @classmethod
     def around(cls, users_own: Any) -> SdkClient:
-        """Each attempt is ours to record, and the SDK's own spans would count every token twice."""
-        quiet = {"open_telemetry": False} if "open_telemetry" in inspect.signature(users_own.copy).parameters else {}
-        client = users_own.copy(max_retries=0, **quiet)
+        client = users_own.copy(**_quiet_options(users_own.copy))
         if table.of_client(client) is table.BEDROCK:  # only with middleware does it turn AWS's frames into events
             client = client.with_middleware(_pass_on_async if inspect.iscoroutinefunction(client.post) else _pass_on)
         return cls(client)
@@ -96,7 +94,7 @@ def _build(provider: table.Provider, url: str | None, key: str, _auth_token: str
     if provider is table.ANTHROPIC:
         from anthropic import AsyncAnthropic
 
-        options: Json = {"max_retries": 0, "open_telemetry": False, "http_client": http_client()}
+        options: Json = _quiet_options(AsyncAnthropic) | {"http_client": http_client()}
         client = AsyncAnthropic(api_key=key or None, base_url=url, **options)
         if client.api_key or client.auth_token or client.credentials:
             return SdkClient(client)
@@ -105,9 +103,15 @@ def _build(provider: table.Provider, url: str | None, key: str, _auth_token: str
     elif key or url:
         from openai import AsyncOpenAI
 
-        options = {"max_retries": 0, "http_client": http_client()}
+        options = _quiet_options(AsyncOpenAI) | {"http_client": http_client()}
         return SdkClient(AsyncOpenAI(api_key=key or _NO_KEY, base_url=url or provider.url, **options))
     raise missing_key(provider)
+
+
+def _quiet_options(make_client: Callable[..., Any]) -> Json:
+    """Each attempt is ours to record, and the spans of an SDK that makes its own would count every token twice."""
+    has_spans = "open_telemetry" in inspect.signature(make_client).parameters
+    return {"max_retries": 0} | ({"open_telemetry": False} if has_spans else {})
 
 
 def _connection_error(cause: BaseException) -> httpx2.RequestError:

@@ -8,15 +8,17 @@ from __future__ import annotations
 import atexit
 import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from typing import Any, Literal
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal, cast
 
-from opentelemetry import logs, metrics, trace
+from opentelemetry import metrics, trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -24,6 +26,9 @@ from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
 from harness.core.errors import SetupError
 from harness.telemetry import tool_spans
+
+if TYPE_CHECKING:
+    from opentelemetry import logs
 
 FLUSH_SECONDS = 3.0  # the longest that a dead collector delays the end of a process
 
@@ -74,7 +79,7 @@ def meter_provider() -> metrics.MeterProvider | None:
 
 
 def logger_provider() -> logs.LoggerProvider | None:
-    host = logs.get_logger_provider()
+    host: logs.LoggerProvider = _import("opentelemetry.logs").get_logger_provider()
     if not _is_placeholder(host):
         return host
     with _lock:
@@ -113,14 +118,21 @@ def _own_meter_provider(*_key: object) -> metrics.MeterProvider | None:
 def _own_logger_provider(*_key: object) -> logs.LoggerProvider | None:
     if not (wanted := _exporters("LOGS")):
         return None
-    from opentelemetry.sdk.logs import LoggerProvider
-    from opentelemetry.sdk.logs.export import BatchLogRecordProcessor
-
-    provider = LoggerProvider(resource(), shutdown_on_exit=False)
+    sdk, export = _import("opentelemetry.sdk.logs"), _import("opentelemetry.sdk.logs.export")
+    provider = sdk.LoggerProvider(resource(), shutdown_on_exit=False)
     for exporter in wanted:
-        provider.add_log_record_processor(BatchLogRecordProcessor(exporter))
+        provider.add_log_record_processor(export.BatchLogRecordProcessor(exporter))
     _shut_down_at_exit(provider.shutdown)
-    return provider
+    return cast("logs.LoggerProvider", provider)
+
+
+@cache
+def _import(module: str) -> ModuleType:
+    """Before OpenTelemetry 1.46, the names of the modules for logs began with an underscore."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError:
+        return import_module(re.sub(r"\.(?=log)", "._", module))
 
 
 def _is_placeholder(provider: object) -> bool:
@@ -170,7 +182,7 @@ def _exporters(signal: Signal) -> list[Any]:
                 built.append(otlp_exporter(signal))
             elif name == "console":
                 module, exporter = _CONSOLE[signal]
-                built.append(getattr(import_module(module), exporter)())
+                built.append(getattr(_import(module), exporter)())
             elif name not in ("none", ""):
                 raise SetupError(f"OTEL_{signal}_EXPORTER names {name!r}. Use otlp, console or none.")
         except SetupError as error:
@@ -184,7 +196,7 @@ def otlp_exporter(signal: Signal) -> Any:
         raise SetupError(f"The OTLP protocol {protocol!r} is not supported. Use http/protobuf or grpc.")
     package, (module, exporter) = _OTLP_PACKAGES[protocol], _OTLP[signal]
     try:
-        return getattr(import_module(f"opentelemetry.exporter.otlp.proto.{package}.{module}"), exporter)()
+        return getattr(_import(f"opentelemetry.exporter.otlp.proto.{package}.{module}"), exporter)()
     except Exception as error:
         advice = f"It needs opentelemetry-exporter-otlp-proto-{package} and valid OTEL_ settings."
         raise SetupError(f"Cannot set up OTLP over {protocol}: {error}. {advice}") from None

@@ -79,11 +79,20 @@ def _load(folder: Path | None) -> tuple[Any, Any]:
     onnxruntime, tokenizers = (import_extra(name, "memory") for name in ("onnxruntime", "tokenizers"))
     tokenizer_file, model_file = (_in_folder(folder, name) if folder else _downloaded(name) for name in _FILES)
     try:
-        tokenizer = tokenizers.Tokenizer.from_file(tokenizer_file)
-        tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_MAX_TOKENS)
-        return tokenizer.compile(), onnxruntime.InferenceSession(model_file, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(model_file, providers=["CPUExecutionProvider"])
+        return _tokenizer(tokenizers, tokenizer_file), session
     except Exception as error:  # both libraries raise types of their own, with no common base
         raise SetupError(f"Cannot load the embedding model in {folder or DEFAULT_MODEL}: {error}") from None
+
+
+def _tokenizer(tokenizers: Any, file: str) -> Any:
+    tokenizer = tokenizers.Tokenizer.from_file(file)
+    if not hasattr(tokenizer, "compile"):  # before tokenizers 1.0
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(_MAX_TOKENS)
+        return tokenizer
+    tokenizer.padding, tokenizer.truncation = None, tokenizers.Truncation(_MAX_TOKENS)
+    return tokenizer.compile()
 
 
 def _in_folder(folder: Path, name: str) -> str:
