@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from harness.runtime.run import Run as Run
     from harness.runtime.run import load as load
     from harness.runtime.score import score as score
+    from harness.runtime.tag import tag as tag
     from harness.store.database import connect as connect
 
 _MODULES = {
@@ -42,6 +43,7 @@ _MODULES = {
     "reports.api": ["diff", "why"],
     "runtime.keep": ["keep"],
     "runtime.score": ["score"],
+    "runtime.tag": ["tag"],
     "runtime.run": ["Run", "load"],
     "core.values": ["Limits", "Price", "ToolCall"],
 }

@@ -11,6 +11,7 @@ from harness import events as ev
 from harness.analysis.transcript import signature
 from harness.cassette.calls import known_cost
 from harness.cassette.recording import Recording
+from harness.cassette.scores_file import tags_of
 from harness.core import address
 from harness.core.values import Status, Tokens, ToolCall
 from harness.formats.base import as_text
@@ -88,7 +89,7 @@ def overview(*turns: Recording) -> Overview:
         cost_usd=cost and round(cost, 12),
         unpriced_calls=sum(turn.unpriced_calls for turn in turns),
         models=list(dict.fromkeys(attempt.model for turn in turns for attempt in turn.model_attempts)),
-        tags=last.started.tags,
+        tags=tags_of(last),
         parent_run_id=first.started.parent_run_id,
         forked_at=first.started.forked_at,
     )

@@ -17,7 +17,7 @@ from harness.cassette import scores_file
 from harness.cassette.locate import cassette_of, note_later_run
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
-from harness.cassette.scores import ScoreRecord
+from harness.cassette.scores import Annotation
 from harness.cassette.writer import save
 from harness.core.errors import CassetteError
 from harness.core.files import write_whole
@@ -71,10 +71,10 @@ def receive(home: Home, runs: Sequence[Recording], data: bytes | None = None) ->
     return received
 
 
-def receive_scores(home: Home, records: Sequence[ScoreRecord]) -> int:
-    """Store scores, and return how many were new. Those of a run that is not here are left out, with a warning."""
+def receive_scores(home: Home, records: Sequence[Annotation]) -> int:
+    """Store scores and tags, and return how many were new. Those of an absent run are left out, with a warning."""
     cassettes = {run_id: cassette_of(run_id, home) for run_id in {record.run_id for record in records}}
-    by_cassette: dict[Path | None, list[ScoreRecord]] = {}
+    by_cassette: dict[Path | None, list[Annotation]] = {}
     for record in records:
         by_cassette.setdefault(cassettes[record.run_id], []).append(record)
     if strays := by_cassette.get(None):

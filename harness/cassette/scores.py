@@ -1,4 +1,4 @@
-"""What people, programs and judges thought of a run, and the rules by which that becomes one value."""
+"""What is said of a run afterwards: scores, with the rules by which they become one value, and tags."""
 
 from __future__ import annotations
 
@@ -29,6 +29,18 @@ class ScoreRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="sc
     at: Address = ""  # the step or call that it is about
     judge_run_id: str | None = None  # the run of the model that gave this label
     time: Time = 0.0
+
+
+class TagRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="tag"):
+    """The other kind of line, under the same rule."""
+
+    run_id: RunId = ""
+    name: str
+    value: str | None = None  # None takes the tag off
+    time: Time = 0.0
+
+
+Annotation = ScoreRecord | TagRecord
 
 
 @dataclass(frozen=True)

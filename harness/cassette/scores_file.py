@@ -1,4 +1,4 @@
-"""The scores of the runs in `NAME.jsonl` are JSON Lines in `NAME.scores` beside it, so a score never changes its run.
+"""The scores and later tags of the runs in `NAME.jsonl` are JSON Lines in `NAME.scores`, so neither changes a run.
 
 The file is only appended to, under a lock. Each line stands alone, so two copies merge by the union of their lines.
 """
@@ -10,27 +10,29 @@ import logging
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 import msgspec
 from msgspec import structs
 
 from harness.cassette.recording import Recording
-from harness.cassette.scores import RunScore, ScoreRecord, combine
+from harness.cassette.scores import Annotation, RunScore, ScoreRecord, TagRecord, combine
 from harness.core.errors import CassetteError
 from harness.core.files import write_whole
 from harness.core.formatting import count, printable
 from harness.core.jsonio import encode
 from harness.core.locks import locked
 
+A = TypeVar("A", bound=Annotation)
+
 SUFFIX = ".scores"
 
 _LAST_TIME = re.compile(rb'"time":([0-9]+\.[0-9]+)}\n\Z')
-_decode = msgspec.json.Decoder(ScoreRecord).decode
+_decode: Callable[[bytes], Annotation] = msgspec.json.Decoder(Annotation).decode
 
 
 def scores_path(cassette: Path) -> Path:
@@ -46,16 +48,23 @@ def trunk_name(stem: str) -> str:
 
 def scores_of(run: Recording) -> dict[str, RunScore]:
     """The run's current scores, by name. A score that could not be given is included, without a value."""
-    return combine(records_of(run))
+    return combine(record for record in records_of(run) if isinstance(record, ScoreRecord))
 
 
-def records_of(run: Recording) -> Sequence[ScoreRecord]:
-    """Every score that the run was given, including those that were since replaced."""
+def tags_of(run: Recording) -> dict[str, str]:
+    """The run's current tags. `run.started.tags` are those that it ran with, which a replay or a resume needs."""
+    changes = sorted((each for each in records_of(run) if isinstance(each, TagRecord)), key=lambda each: each.time)
+    tags = run.started.tags | {each.name: each.value for each in changes}
+    return {name: value for name, value in tags.items() if value is not None}
+
+
+def records_of(run: Recording) -> Sequence[Annotation]:
+    """Every score and later tag that the run was given, including those that were since replaced."""
     return records_beside(run.path).get(run.id, ()) if run.path else ()
 
 
-def records_beside(cassette: Path) -> Mapping[str, Sequence[ScoreRecord]]:
-    """The scores of all the runs in a cassette, by run id."""
+def records_beside(cassette: Path) -> Mapping[str, Sequence[Annotation]]:
+    """The records of all the runs in a cassette, by run id."""
     path = scores_path(cassette)
     try:
         status = path.stat()
@@ -67,14 +76,14 @@ def records_beside(cassette: Path) -> Mapping[str, Sequence[ScoreRecord]]:
 
 
 @lru_cache(maxsize=32)  # every turn of a conversation asks for the same file
-def _read(path: Path, version: object) -> dict[str, list[ScoreRecord]]:
-    by_run: dict[str, list[ScoreRecord]] = {}
+def _read(path: Path, version: object) -> dict[str, list[Annotation]]:
+    by_run: dict[str, list[Annotation]] = {}
     for record in parse(path.read_bytes(), path):
         by_run.setdefault(record.run_id, []).append(record)
     return by_run
 
 
-def parse(data: bytes, source: object) -> list[ScoreRecord]:
+def parse(data: bytes, source: object) -> list[Annotation]:
     """A damaged line costs a warning, but for a last one that is still being written."""
     records, damaged = [], []
     for number, line in enumerate(data.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True), 1):
@@ -89,7 +98,7 @@ def parse(data: bytes, source: object) -> list[ScoreRecord]:
     return records
 
 
-def append(cassette: Path, record: ScoreRecord) -> ScoreRecord:
+def append(cassette: Path, record: A) -> A:
     """Returns the record with its time, which is after that of the line before even if the clock has stepped back."""
     with _appending(cassette) as file:
         last = _LAST_TIME.search(_tail(file))
@@ -98,7 +107,7 @@ def append(cassette: Path, record: ScoreRecord) -> ScoreRecord:
     return record
 
 
-def merge(cassette: Path, records: Sequence[ScoreRecord]) -> int:
+def merge(cassette: Path, records: Sequence[Annotation]) -> int:
     """Add the records that the file lacks, and return how many those were."""
     if not records:
         return 0
@@ -110,12 +119,12 @@ def merge(cassette: Path, records: Sequence[ScoreRecord]) -> int:
     return len(new)
 
 
-def _identity(record: ScoreRecord) -> object:
+def _identity(record: Annotation) -> object:
     """Leaves `who` out, since in a copy that was masked further it would count as another scorer."""
-    return (record.run_id, record.name, record.time) if record.time else record
+    return (type(record), record.run_id, record.name, record.time) if record.time else record
 
 
-def replace(cassette: Path, records: Sequence[ScoreRecord]) -> None:
+def replace(cassette: Path, records: Sequence[Annotation]) -> None:
     """Rewrite the scores of a cassette that has just been written whole. Without records there is no file."""
     path = scores_path(cassette)
     try:
@@ -142,10 +151,10 @@ def _tail(file: BinaryIO) -> bytes:
     return os.pread(file.fileno(), 64, max(0, os.fstat(file.fileno()).st_size - 64))
 
 
-def _write(file: BinaryIO, records: Sequence[ScoreRecord]) -> None:
+def _write(file: BinaryIO, records: Sequence[Annotation]) -> None:
     is_torn = _tail(file)[-1:] not in (b"", b"\n")
     file.write(b"\n" * is_torn + _lines(records) if records else b"")
 
 
-def _lines(records: Iterable[ScoreRecord]) -> bytes:
+def _lines(records: Iterable[Annotation]) -> bytes:
     return b"".join(encode(record) + b"\n" for record in records)

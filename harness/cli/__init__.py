@@ -35,6 +35,7 @@ COMMANDS = {  # by package, and heading in --help
     },
     ("judge", "Judge"): {
         "score": "Note how good a run was.",
+        "tag": "Change the tags of a recorded run.",
         "eval": "Run an agent on a suite of cases, and score it.",
         "cases": "Write recorded runs to a file of eval cases.",
         "rescore": "Apply a suite's scorers to runs that already exist.",

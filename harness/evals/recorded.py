@@ -10,7 +10,7 @@ from harness.agent.schemas import Typed
 from harness.analysis.transcript import steps
 from harness.cassette.locate import turns_up_to
 from harness.cassette.recording import Recording
-from harness.cassette.scores_file import scores_of
+from harness.cassette.scores_file import scores_of, tags_of
 from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.evals.cases import Case
@@ -62,7 +62,7 @@ def typed_run(turn: Recording, agent: AgentConfig) -> Run:
 def case_of(turns: Sequence[Recording]) -> Case:
     """The run's tags become metadata, since as tags they would put the trials on a real customer's account."""
     last = turns[-1]
-    tags = {name: value for name, value in last.started.tags.items() if not name.startswith("eval.")}
+    tags = {name: value for name, value in tags_of(last).items() if not name.startswith("eval.")}
     feedback = {name: score.comment for name, score in scores_of(last).items() if score.comment and not score.unscored}
     metadata = {name: value for name, value in {"run_id": last.id, "tags": tags, "feedback": feedback}.items() if value}
     prompts = [prompt for turn in turns for prompt in _prompts(turn)] or ["(nothing was said)"]

@@ -13,7 +13,7 @@ from harness.cassette.calls import PendingCall
 from harness.cassette.locate import locate
 from harness.cassette.mask.masker import Mask
 from harness.cassette.recording import Recording
-from harness.cassette.scores_file import scores_of
+from harness.cassette.scores_file import scores_of, tags_of
 from harness.core.errors import RunError
 from harness.core.history import History
 from harness.core.home import Home
@@ -116,6 +116,11 @@ class Run:
     def scores(self) -> dict[str, float]:
         """By name, as they are now: the mean of each scorer's latest."""
         return {name: each.value for name, each in scores_of(self._recording).items() if each.value is not None}
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """As they are now, with those that were given afterwards."""
+        return tags_of(self._recording)
 
     def raise_for_status(self) -> Run:
         if self.status != "completed":

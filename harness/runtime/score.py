@@ -1,10 +1,10 @@
-"""Note how good a run was: `harness.score`."""
+"""Note how good a run was: `harness.score`. Later tags are masked, stored, shipped and copied the same way."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import structs
 
@@ -13,7 +13,7 @@ from harness.cassette.identity import suffix
 from harness.cassette.locate import cassette_of
 from harness.cassette.mask.masker import MASKED, Mask, Masker
 from harness.cassette.recording import Recording
-from harness.cassette.scores import ScoreRecord, value_and_verdict
+from harness.cassette.scores import Annotation, ScoreRecord, TagRecord, value_and_verdict
 from harness.core import address
 from harness.core.errors import CassetteError, MaskedText, SetupError
 from harness.core.home import Home
@@ -21,6 +21,8 @@ from harness.core.jsonio import well_formed
 from harness.runtime.protection import masks_for_new_text
 from harness.runtime.run import Run, RunLike, recording_of
 from harness.shipping.shipper import ship
+
+A = TypeVar("A", bound=Annotation)
 
 MAX_NAME_CHARS = 200
 MAX_COMMENT_CHARS = 100_000
@@ -60,8 +62,6 @@ def score(
 def add_score(run: Recording, record: ScoreRecord, home: Home, masks: Sequence[Mask] = ()) -> ScoreRecord:
     """Check, mask, store, announce and ship it. Returns it as stored, with its run's id and its time."""
     _check(record, run)
-    if run.path is None or not run.path.is_file():
-        raise CassetteError(f"Run {run.id} cannot be scored, since it was not recorded or has been pruned.")
     refusal = None
     try:
         masks = masks_for_new_text(run, masks, home, "the score's text") if record.comment or record.who else masks
@@ -69,19 +69,29 @@ def add_score(run: Recording, record: ScoreRecord, home: Home, masks: Sequence[M
         # A digest still tells reviewers apart, so that one's value does not replace another's.
         record = structs.replace(record, comment="", who=record.who and MASKED + suffix(well_formed(record.who), home))
         refusal = MaskedText(f"{error} Its value was stored.")
-    masker = Masker(masks, home=home)
-    stored = scores_file.append(run.path, _masked(structs.replace(record, run_id=run.id), masker))
-    original = cassette_of(run.id, home) or run.path
-    if original != run.path:  # it was read from a copy, such as a kept one, and copies are not indexed
-        scores_file.merge(original, [stored])
+    stored = annotate(run, record, Masker(masks, home=home), home)
     _announce(stored, run, home)
-    ship(home, scores_file.scores_path(original))
     if refusal:
         raise refusal
     return stored
 
 
-def _masked(record: ScoreRecord, masker: Masker) -> ScoreRecord:
+def annotate(run: Recording, record: A, masker: Masker, home: Home) -> A:
+    """Mask a score or a tag, store it beside the run's cassette, and ship it."""
+    if run.path is None or not run.path.is_file():
+        verb = "tagged" if isinstance(record, TagRecord) else "scored"
+        raise CassetteError(f"Run {run.id} cannot be {verb}, since it was not recorded or has been pruned.")
+    stored = scores_file.append(run.path, _masked(structs.replace(record, run_id=run.id), masker))
+    original = cassette_of(run.id, home) or run.path
+    if original != run.path:  # it was read from a copy, such as a kept one, and copies are not indexed
+        scores_file.merge(original, [stored])
+    ship(home, scores_file.scores_path(original))
+    return stored
+
+
+def _masked(record: A, masker: Masker) -> A:
+    if isinstance(record, TagRecord):
+        return structs.replace(record, name=masker.text(record.name), value=record.value and masker.label(record.value))
     name, comment, who = map(well_formed, (record.name, record.comment, record.who))
     return structs.replace(
         record, name=masker.identifier(name), comment=masker.text(comment), who=who and masker.label(who)
@@ -89,7 +99,7 @@ def _masked(record: ScoreRecord, masker: Masker) -> ScoreRecord:
 
 
 def copy_scores(runs: Sequence[Recording], cassette: Path, masker: Masker) -> None:
-    """For a cassette that has just been written from these runs: their scores replace any that lay beside it."""
+    """For a cassette that has just been written from these runs: their scores and tags replace any beside it."""
     scores_file.replace(cassette, [_masked(record, masker) for run in runs for record in scores_file.records_of(run)])
 
 

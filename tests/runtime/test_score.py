@@ -137,4 +137,6 @@ def test_the_command(cli, home):
     store(home, "a")
     assert cli("score", "a", "ok", "FALSE", "--who", "ann", "--at", "1").stderr == "Run a: ok failed.\n"
     assert cli("score", "a", "ok", "-1").stderr == "Run a: ok -0.5 failed, the mean of 2 scorers.\n"
+    printed = json.loads(cli("score", "a", "ok", "3", "--format", "json").stdout)
+    assert [printed[key] for key in ("run_id", "name", "value", "passed")] == ["a", "ok", 1.5, False]
     assert [cli("score", "a", "ok", bad).exit_code for bad in ("good", "nan", "0,5")] == [2, 2, 2]

@@ -10,8 +10,8 @@ from harness.cassette.locate import locate
 from harness.cassette.scores import ScoreRecord, value_and_verdict
 from harness.cassette.scores_file import scores_of
 from harness.cli import agents
-from harness.cli.options import HomeOption, RunArgument, use_home
-from harness.cli.output import err, score_text, text
+from harness.cli.options import FormatOption, HomeOption, RunArgument, use_home
+from harness.cli.output import err, print_json, score_text, text
 from harness.core.errors import SetupError
 from harness.runtime.score import add_score
 
@@ -27,6 +27,7 @@ def command(
     at: Annotated[str, typer.Option(metavar="PATH", help="The step or call that it is about, such as 3.1.")] = "",
     agent: Annotated[str | None, typer.Option(metavar="AGENT", help="Whose masks the text goes through.")] = None,
     mask: agents.MaskOption = None,
+    style: FormatOption = "table",
     home: HomeOption = None,
 ) -> None:
     """Note how good a run was. It replaces an earlier score of the same name by the same --who."""
@@ -38,6 +39,8 @@ def command(
     result = scores_of(recording)[stored.name]
     scorers = f", the mean of {len(result.records)} scorers" if len(result.records) > 1 else ""
     err().print(text(f"Run {recording.id}: ") + score_text(result.name, result.value, result.passed) + f"{scorers}.")
+    if style == "json":
+        print_json({"run_id": recording.id} | vars(result))
 
 
 def _parse(value: str) -> float | bool:

@@ -12,7 +12,8 @@ from msgspec import structs
 from harness import events as ev
 from harness.analysis.tool_errors import is_text_error
 from harness.cassette.recording import Recording
-from harness.cassette.scores_file import records_of, scores_of
+from harness.cassette.scores import ScoreRecord, TagRecord
+from harness.cassette.scores_file import records_of, scores_of, tags_of
 from harness.core.formatting import printable
 from harness.core.jsonio import fingerprint
 from harness.formats import FORMATS
@@ -42,7 +43,7 @@ def tabulate(run: Recording, earlier: Recording | None) -> Rows:
 
 
 def _runs(run: Recording) -> Iterator[Row]:
-    started = run.started
+    started, tags, records = run.started, tags_of(run), records_of(run)
     turns = [a for a in run.model_attempts if a.request.purpose == "turn" and "." not in a.request.at]
     tools = [attempt for attempt in run.tool_attempts if not attempt.start.copied]
     system, tool_specs = _setup(run)
@@ -70,7 +71,7 @@ def _runs(run: Recording) -> Iterator[Row]:
         "unpriced_calls": run.unpriced_calls,
         "prompt": as_text(started.prompt),
         "output": run.output if isinstance(run.output, str) else json_text(run.output),
-        "tags": {"key": list(started.tags), "value": list(started.tags.values())},
+        "tags": {"key": list(tags), "value": list(tags.values())},
         "release": started.release,
         "system_hash": fingerprint(system),
         "tools_hash": fingerprint(tool_specs),
@@ -81,7 +82,8 @@ def _runs(run: Recording) -> Iterator[Row]:
         "tool_text_errors": sum(bool(attempt.finish and is_text_error(attempt.finish.result)) for attempt in tools),
         "after_run_id": run.earlier.id if run.earlier else started.after_run_id,
         "defined_at": started.defined_at,
-        "scored_at": max((moment(record.time) for record in records_of(run)), default=None),
+        "scored_at": max((moment(each.time) for each in records if isinstance(each, ScoreRecord)), default=None),
+        "tagged_at": max((moment(each.time) for each in records if isinstance(each, TagRecord)), default=None),
     }
 
 

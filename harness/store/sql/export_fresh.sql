@@ -1,5 +1,5 @@
 -- Within one revision, a run's figures change if a price is corrected, if its calls turn out to be another run's,
--- or if it is scored.
+-- or if it is scored or tagged. Of two homes' copies, the one with the later score or tag wins.
 INSERT INTO fresh
 SELECT run_id, revision
 FROM exportable AS ours
@@ -11,6 +11,7 @@ WHERE part = $part
         theirs.revision = ours.revision
         AND theirs.model_calls = ours.model_calls
         AND theirs.cost_usd IS NOT DISTINCT FROM ours.cost_usd
-        AND coalesce(theirs.scored_at, '-infinity') >= coalesce(ours.scored_at, '-infinity')
+        AND list_reverse_sort([coalesce(moment, '-infinity') FOR moment IN [theirs.scored_at, theirs.tagged_at]])
+            >= list_reverse_sort([coalesce(moment, '-infinity') FOR moment IN [ours.scored_at, ours.tagged_at]])
       ))
   )

@@ -6,13 +6,14 @@ SELECT
     (cassette_events::BIGINT << 32) - unpriced_calls AS revision,
     model_calls,
     cost_usd,
-    scored_at
+    scored_at,
+    tagged_at
 FROM runs
 WHERE status <> 'running';
 
 -- What the destination has of one file, and what it lacks.
 CREATE TEMP TABLE fresh (run_id VARCHAR, revision BIGINT);
 
-SELECT part, sum(hash(run_id, revision, model_calls, cost_usd, scored_at, scores))::VARCHAR
+SELECT part, sum(hash(run_id, revision, model_calls, cost_usd, scored_at, tagged_at, scores))::VARCHAR
 FROM exportable LEFT JOIN (SELECT run_id, sum(hash(name, scored_by, scored_at)) AS scores FROM scores GROUP BY ALL) USING (run_id)
 GROUP BY part ORDER BY part;

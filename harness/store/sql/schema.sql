@@ -39,6 +39,7 @@ CREATE TABLE runs (
     after_run_id VARCHAR,       -- The turn that it continues.
     defined_at VARCHAR,         -- Where its agent was defined, as file.py:name or module:name.
     scored_at TIMESTAMPTZ,      -- When it was last scored.
+    tagged_at TIMESTAMPTZ,      -- When its tags were last changed. NULL if they are those that it ran with.
 );
 
 CREATE TABLE model_calls (
