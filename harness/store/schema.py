@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _TABLE = re.compile(r"^CREATE TABLE ([\w.]+) \((.*?)^\);", re.MULTILINE | re.DOTALL)
 _COLUMN = re.compile(r"^ +(\w+) (.+?), +-- (.+)$", re.MULTILINE)
+_VIEW = re.compile(r"^CREATE VIEW (\w+) AS SELECT$(.*?)^FROM", re.MULTILINE | re.DOTALL)
+_VIEW_COLUMN = re.compile(r"::(\w+) AS (\w+), +-- (.+)$", re.MULTILINE)
 
 
 class Column(NamedTuple):
@@ -30,6 +32,14 @@ def tables() -> dict[str, list[Column]]:
     return {name: columns for name, columns in tables_of_runs().items() if not name.startswith("internal.")}
 
 
+def tables_and_views() -> dict[str, list[Column]]:
+    """All that a user's query may read."""
+    return tables() | {
+        view: [Column(name, kind, comment) for kind, name, comment in _VIEW_COLUMN.findall(body)]
+        for view, body in _VIEW.findall(sql("schema"))
+    }
+
+
 @cache
 def tables_of_runs() -> dict[str, list[Column]]:
     """Every table whose rows each belong to a `run_id`."""
@@ -44,7 +54,7 @@ def definitions() -> list[str]:
 def create(db: DuckDBPyConnection) -> None:
     comments = (
         f"COMMENT ON COLUMN {table}.{column.name} IS {literal(column.comment)};"
-        for table, columns in tables().items()
+        for table, columns in tables_and_views().items()
         for column in columns
     )
     db.execute("\n".join([*definitions(), *comments]))

@@ -45,4 +45,6 @@ def console_result(request: PageRequest) -> web.Response:
 def _console(request: PageRequest, result: sandbox.QueryResult | None) -> web.Response:
     query = request.given.get("q", sql("example"))
     code = 400 if result and result.error else 200
-    return request.render("console", code=code, query=query, result=result, tables=schema.tables(), limits=sandbox)
+    return request.render(
+        "console", code=code, query=query, result=result, tables=schema.tables_and_views(), limits=sandbox
+    )

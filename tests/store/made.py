@@ -49,7 +49,7 @@ def ask(home, query):
 
 def contents(home):
     with connect(home) as db:
-        return [db.sql(f"FROM {table} ORDER BY ALL").fetchall() for table in schema.tables()]
+        return [db.sql(f"FROM {table} ORDER BY ALL").fetchall() for table in schema.tables_and_views()]
 
 
 def continued(home, run_id, first="a"):

@@ -26,7 +26,7 @@ def test_the_page_and_the_database_have_the_same_tables_and_columns(home):
             table: [(name, str(db.sqltype(kind)), meaning.replace("`", "")) for name, kind, meaning in columns]
             for table, columns in documented.items()
         }
-    assert documented.keys() == schema.tables().keys()
+    assert documented.keys() == schema.tables_and_views().keys()
 
 
 def test_the_page_and_the_database_have_the_same_macros(home):

@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Query all runs with SQL. The database is opened read-only."""
     if query is None:
-        described = [(table, *column) for table, columns in schema.tables().items() for column in columns]
+        described = [(table, *column) for table, columns in schema.tables_and_views().items() for column in columns]
         return print_rows(("table", "column", "type", "meaning"), described, style)
     query = well_formed(sys.stdin.read() if query == "-" else query).removeprefix("\ufeff")
     with connect(use_home(home)) as db:

@@ -20,6 +20,7 @@ from harness.formats import FORMATS
 from harness.formats.base import as_text
 from harness.store.rows.calls import model_calls, server_tool_calls, tool_calls
 from harness.store.rows.cells import Row, Rows, json_text, moment, place, rounded
+from harness.store.rows.messages import message_parts
 from harness.telemetry.spans import MOMENTS, SpanTree
 
 _DECISIONS = MOMENTS | ev.RunResumed
@@ -37,7 +38,7 @@ def tabulate(run: Recording, earlier: Recording | None) -> Rows:
         "events": _events(run),
         "scores": _scores(run),
         "run_scores": _run_scores(run),
-        "internal.turns": _turns(run),
+        "internal.message_parts": message_parts(run),
         **_analyses(run, earlier),
     }
 
@@ -131,18 +132,6 @@ def _events(run: Recording) -> Iterator[Row]:
             "data": json_text(data),
             "who": data.get("who"),
         }
-
-
-def _turns(run: Recording) -> Iterator[Row]:
-    """In our own runs each user turn is a run, but another program's run may hold a whole conversation."""
-    seen: set[int] = set()
-    for request in (attempt.request for attempt in run.spent) if run.started.foreign else ():
-        node = request.history
-        while node.parent is not None and id(node) not in seen:
-            seen.add(id(node))
-            parts = FORMATS[request.api].parts(node.message)
-            yield from ({"run_id": run.id, "text": part.text} for part in parts if part.kind == "text")
-            node = node.parent
 
 
 def _setup(run: Recording) -> tuple[Any, Any]:

@@ -24,7 +24,7 @@ WHERE ($status IS NULL OR status = $status)
       UNION ALL
       SELECT run_id FROM server_tool_calls WHERE regexp_matches(tool, $search, 'il')
       UNION ALL
-      SELECT run_id FROM internal.turns WHERE regexp_matches(text, $search, 'il')
+      SELECT run_id FROM internal.message_parts WHERE kind = 'text' AND regexp_matches(text, $search, 'il')
   ))
   AND ($scores IS NULL OR run_id IN (
       WITH wanted AS (SELECT unnest($scores::STRUCT(name VARCHAR, test VARCHAR, number DOUBLE)[], recursive := true)),

@@ -218,7 +218,34 @@ CREATE TABLE run_scores (
     unscored VARCHAR,           -- Why an eval could give no value, or NULL.
 );
 
-CREATE TABLE internal.turns (
-    run_id VARCHAR,             -- A run of another program's.
-    text VARCHAR,               -- One of the messages that it sent, for search.
+CREATE TABLE internal.message_parts (
+    run_id VARCHAR,             -- As in the view messages.
+    seq INTEGER,                -- Likewise.
+    step INTEGER,               -- Likewise.
+    path VARCHAR,               -- Likewise.
+    agent VARCHAR,              -- Likewise.
+    role VARCHAR,               -- Likewise.
+    kind VARCHAR,               -- Likewise.
+    tool VARCHAR,               -- Likewise.
+    call_id VARCHAR,            -- Likewise.
+    sent_at TIMESTAMPTZ,        -- Likewise.
+    text VARCHAR,               -- NULL for a result that tool_calls holds, since results are most of all text.
+    tool_seq INTEGER,           -- That result's seq in tool_calls.
 );
+
+CREATE VIEW messages AS SELECT
+    m.run_id::VARCHAR AS run_id,                     -- Its run.
+    r.conversation_id::VARCHAR AS conversation_id,   -- That run's conversation.
+    m.seq::INTEGER AS seq,                           -- Its order among the run's rows here, from 1.
+    m.step::INTEGER AS step,                         -- The step, counted from 1 in its own agent. NULL outside any step.
+    m.path::VARCHAR AS path,                         -- That step's dotted path.
+    m.agent::VARCHAR AS agent,                       -- The agent or sub-agent.
+    m.role::VARCHAR AS role,                         -- user, assistant or tool.
+    m.kind::VARCHAR AS kind,                         -- text, thinking, media, tool_call, tool_result, other, or feedback from the loop.
+    coalesce(m.text, t.output)::VARCHAR AS text,     -- What was said. For a tool call, its arguments.
+    m.tool::VARCHAR AS tool,                         -- The tool, for a call or a result.
+    m.call_id::VARCHAR AS call_id,                   -- The model's id for that call.
+    m.sent_at::TIMESTAMPTZ AS sent_at,               -- When. NULL in a history that the run was given.
+FROM internal.message_parts AS m
+JOIN runs AS r USING (run_id)
+LEFT JOIN tool_calls AS t ON t.run_id = m.run_id AND t.seq = m.tool_seq;
