@@ -35,6 +35,8 @@ def sdk_of(client: Any) -> str | None:
 class SdkClient:
     def __init__(self, client: Any) -> None:
         self._client, self._sdk = client, import_module(sdk_of(client) or "")
+        is_on_httpx = self._sdk.__name__ == "openai" and self._sdk.__version__.startswith("2.")
+        self._http = import_module("httpx" if is_on_httpx else "httpx2")
         self._is_async = inspect.iscoroutinefunction(client.post)
         self._is_cloud = table.of_client(client) is not None  # it rewrites each request's path and body
         self.base_url = str(client.base_url).rstrip("/")
@@ -56,15 +58,23 @@ class SdkClient:
         try:
             response = await self._send(request)
             try:
-                yield response, response.aiter_bytes() if self._is_async else _in_threads(response.iter_bytes())
+                yield response, self._body(response)
             finally:
                 await response.aclose() if self._is_async else response.close()
         except self._sdk.APIConnectionError as error:
             raise _connection_error(error.__cause__ or error) from None
+        except self._http.RequestError as error:
+            raise _as_httpx2_error(error) from None
+
+    def _body(self, response: httpx2.Response) -> AsyncIterator[bytes]:
+        chunks = response.aiter_bytes() if self._is_async else _in_threads(response.iter_bytes())
+        if "amazon.eventstream" not in response.headers.get("content-type", ""):
+            return chunks
+        response.headers["content-type"] = "text/event-stream"  # an older Bedrock client leaves AWS's frames to us
+        events = self._client._make_sse_decoder().aiter_bytes(chunks)
+        return (f"event: {each.event}\ndata: {each.data}\n\n".encode() async for each in events)
 
     async def _send(self, request: HttpRequest) -> httpx2.Response:
-        import httpx2
-
         options: Json = {"headers": request.headers} | ({} if request.timeout is None else {"timeout": request.timeout})
         if self._sdk.__name__ == "openai":
             options["security"] = {"bearer_auth": True}
@@ -72,7 +82,7 @@ class SdkClient:
             post = partial(self._client.post, request.path, body=request.as_json(), stream=request.streams)
         else:  # the SDK would join a path to its base URL slowly
             post = partial(self._client.post, self.base_url + request.path, content=request.encoded(), stream=True)
-        post = partial(post, cast_to=httpx2.Response, options=options)
+        post = partial(post, cast_to=self._http.Response, options=options)
         try:
             response: httpx2.Response = await (post() if self._is_async else asyncio.to_thread(post))
         except self._sdk.APIStatusError as error:
@@ -117,13 +127,22 @@ def _quiet_options(make_client: Callable[..., Any]) -> Json:
 def _connection_error(cause: BaseException) -> httpx2.RequestError:
     """A user's client may have an SDK's aiohttp transport, which reports a dropped connection as one never made."""
     import aiohttp
-    import httpx2
 
     from harness.providers.transport import as_httpx_error
 
     if isinstance(cause.__cause__, aiohttp.ClientError):
         return as_httpx_error(cause.__cause__)
-    return cause if isinstance(cause, httpx2.RequestError) else httpx2.RequestError(str(cause) or repr(cause))
+    return _as_httpx2_error(cause)
+
+
+def _as_httpx2_error(error: BaseException) -> httpx2.RequestError:
+    """A client of openai 2 raises httpx's errors, which have the same names."""
+    import httpx2
+
+    if isinstance(error, httpx2.RequestError):
+        return error
+    kind = getattr(httpx2, type(error).__name__) if type(error).__module__ == "httpx" else httpx2.RequestError
+    return kind(str(error) or repr(error))
 
 
 def _pass_on(request: Any, call_next: Any) -> Any:
