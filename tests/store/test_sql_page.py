@@ -44,7 +44,7 @@ def test_the_page_and_the_database_have_the_same_macros(home):
 
 
 def test_each_query_on_the_page_finds_something(home):
-    run = scripted(call("echo", text="Hello"), "Done.", price=Price(1, 5)).run("Go", tags={"customer": "acme"})
+    run = scripted(call("echo", text="Hello"), "Done.", price=Price(1, 5)).run("Refund", tags={"customer": "acme"})
     score(run, "resolved", True)
     scripted(Fault(400)).run("Go")
     queries = re.findall(r"^```sql\n(.*?)^```", PAGE, re.MULTILINE | re.DOTALL)
