@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from harness.cassette.recording import Recording
+from harness.cassette.scores import ScoreRecord
 from harness.cassette.scores_file import records_of
 from harness.core import address
 from harness.core.home import Home
@@ -38,7 +39,8 @@ def _signs_of_trouble(turns: list[Recording], forks: EarlierForks) -> Iterator[L
     by_id = {turn.id: turn for turn in turns}
     for finding in explain(turns[-1], Home.find(), whole=True, turns=turns).findings:
         turn = by_id[finding.run_id]
-        is_placed = finding.cause != "failed_score" or any(r.at for r in records_of(turn) if r.name == finding.subject)
+        placed_scores = {each.name for each in records_of(turn) if isinstance(each, ScoreRecord) and each.at}
+        is_placed = finding.cause != "failed_score" or finding.subject in placed_scores
         if finding.severity != "note" and is_placed:
             yield turn, finding.step, f"the finding {finding.cause}"
     tools = [tool for turn in turns for spec in turn.specs.values() for tool in spec.tools]

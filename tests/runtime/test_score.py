@@ -20,7 +20,8 @@ from tests.store.made import ask, store
 
 @pytest.fixture
 def run():
-    return scripted(call("echo", text="Hello"), "Done.", mask=[r"\w+@example\.com"]).run("Go")
+    agent = scripted(call("echo", text="Hello"), "Done.", mask=[r"\w+@example\.com"])
+    yield agent.run("Go")  # a score by the run's id takes its masks from the agent, which must stay alive
 
 
 def test_a_runs_value_is_the_mean_of_each_scorers_latest_and_survives_a_rebuild(run, home):
