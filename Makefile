@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints re
 # The tests start hundreds of processes, and each would compile the SDKs anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench fleet-check lock
+.PHONY: demo test lint bench fleet-check traces-check lock
 
 demo: .venv/core
 	@$(BIN)/harness demo
@@ -20,7 +20,7 @@ lint: .venv/dev
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
 
-bench: .venv/bench
+bench: .venv/bench .venv/phoenix/ready
 	$(BIN)/python benchmarks/loop.py
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/soak.py
@@ -30,12 +30,17 @@ bench: .venv/bench
 	$(BIN)/python benchmarks/quality.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/shipping.py
+	$(BIN)/python benchmarks/collector.py --phoenix .venv/phoenix/bin/python
 	$(BIN)/python benchmarks/scale.py
 
 fleet-check: .venv/fleet
 	command -v weed >/dev/null || test -x .venv/seaweedfs/bin/weed || \
 		micromamba create --yes --quiet --prefix $(CURDIR)/.venv/seaweedfs --channel conda-forge seaweedfs
 	PATH="$$PATH:$(CURDIR)/.venv/seaweedfs/bin" $(BIN)/pytest -q -s checks/fleet
+
+traces-check: .venv/dev .venv/traces/ready
+	npm install --silent --prefix checks/traces --no-package-lock --no-audit --no-fund --ignore-scripts
+	$(BIN)/pytest -q checks/traces
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --all-extras --group dev --group bench --group fleet --universal --python-version 3.11 \
@@ -61,4 +66,12 @@ $(BIN)/uv:
 
 .venv/fleet: .venv/dev
 	$(INSTALL) --group fleet
+	@touch $@
+
+# These need other versions of our dependencies, so each has an environment of its own.
+.venv/phoenix/ready: PACKAGES = arize-phoenix 'opentelemetry-sdk<1.46'
+.venv/traces/ready: PACKAGES = 'strands-agents[openai,otel]' 'smolagents[openai]' openinference-instrumentation-smolagents
+.venv/phoenix/ready .venv/traces/ready: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python $(PACKAGES)
 	@touch $@

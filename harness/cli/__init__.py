@@ -44,7 +44,8 @@ COMMANDS = {  # by package, and heading in --help
     ("programs", "Other programs and formats"): {
         "record": "Record any program's model calls.",
         "proxy": "Record model calls as a standing proxy.",
-        "import": "Import vcrpy files or shipped cassettes.",
+        "collect": "Receive OpenTelemetry traces, and make runs of them.",
+        "import": "Import traces, transcripts or cassettes.",
         "export": "Export to vcrpy, OTLP or Parquet.",
     },
     ("analyse", "Analyse"): {

@@ -40,6 +40,10 @@ class Home:
         return self.traces / "traces.duckdb"
 
     @cached_property
+    def spans(self) -> Path:
+        return self.traces / "spans.sqlite"
+
+    @cached_property
     def logs(self) -> Path:
         return self.traces / "logs"
 

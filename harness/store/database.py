@@ -54,4 +54,19 @@ def _open(home: Home, *, wait: bool) -> DuckDBPyConnection:
     from harness.store.access import open_current
     from harness.store.indexer import Indexer
 
+    if wait and home.spans.exists():
+        _build_pending_spans(home)
     return open_current(Indexer(home, Prices.load(home)), wait=wait)
+
+
+def _build_pending_spans(home: Home) -> None:
+    """So that a query sees every span that a collector has acknowledged, even if it was then killed."""
+    from harness.traffic.otlp.inbox import has_pending
+
+    try:
+        if has_pending(home):
+            from harness.traffic.otlp.assembly import catch_up  # slow to import
+
+            catch_up(home)
+    except HarnessError as error:
+        log.warning(f"The latest spans may be missing. {error}")

@@ -85,6 +85,7 @@ def of_request(request: ModelRequested) -> Json:
         "gen_ai.provider.name": "gcp.gen_ai" if is_gemini else _PROVIDERS.get(request.provider, request.provider),
         "harness.step": request.at,
         "harness.attempt": request.attempt,
+        "harness.attempt.id": request.id,
         "harness.purpose": request.purpose,
     }
 

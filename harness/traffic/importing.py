@@ -1,4 +1,4 @@
-"""Bring files into a home folder: vcrpy files, transcripts and our own cassettes. Each arrives whole, and once."""
+"""Bring files into a home folder: vcrpy files, traces, transcripts and our cassettes. Each arrives whole, and once."""
 
 from __future__ import annotations
 
@@ -24,12 +24,14 @@ from harness.core.jsonio import check_values, well_formed
 from harness.events import RunStarted
 from harness.providers.prices import Prices
 from harness.traffic.builder import MARK_LENGTH
+from harness.traffic.otlp.assembly import import_traces
+from harness.traffic.otlp.decoding import is_otlp
 from harness.traffic.transcripts import holds_transcripts, read_transcripts, scores_in
 from harness.traffic.unrecorded_requests import UnrecordedRequests
 from harness.traffic.vcrpy.file import VcrpyFile
 from harness.traffic.vcrpy.reading import MAX_BYTES, NotACassette, decompress
 
-_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
+_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson", ".pb", ".binpb")
 _OUR_HEADER = re.compile(rb'\W*"(type": ?"cassette"|format": ?\d+, ?"type": ?"cassette")')
 
 
@@ -44,6 +46,7 @@ class Imported:
     is_new: bool = False
     model_calls: int = 0
     unrecorded_requests: UnrecordedRequests = field(default_factory=UnrecordedRequests)
+    unread_spans: int = 0  # of model calls
     scores: int = 0  # that are new here
     conversations: Counter[str] = field(default_factory=Counter)  # of transcripts, by what became of them
     warnings: list[str] = field(default_factory=list)
@@ -54,7 +57,7 @@ def files_under(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
         if path.is_dir():
             found = [file for file in sorted(path.rglob("*")) if file.is_file()]
-            yield from (file for file in found if file.name.lower().removesuffix(".gz").endswith(_SUFFIXES))
+            yield from (file for file in found if re.sub(r"\.(gz|zst)$", "", file.name.lower()).endswith(_SUFFIXES))
             yield from (file for file in found if file.suffix == scores_file.SUFFIX)
         else:
             yield path
@@ -78,6 +81,8 @@ class Importer:
         """Raises CassetteError, which names the file."""
         source = path.absolute()
         try:
+            if source.is_file() and is_otlp(source):  # a pipe could not be read again
+                return self._add_traces(source)
             with source.open("rb") as file:
                 data = decompress(file.read(MAX_BYTES + 1))
             if source.suffix == scores_file.SUFFIX:
@@ -90,6 +95,16 @@ class Importer:
         except ValueError as error:
             kind = UnknownFormat if isinstance(error, NotACassette) else CassetteError
             raise kind(f"Cannot import {path}: {str(error).rstrip('.')}.") from None
+
+    def _add_traces(self, source: Path) -> Imported:
+        if self._scores:
+            raise ValueError(
+                "it holds traces, and --score names a field of transcripts. Use `harness score` afterwards"
+            )
+        traces = import_traces(self._home, source, self._name or "", self._tags)
+        imported = Imported(source, [turns[0] for turns in traces.conversations], traces.is_new, traces.model_calls)
+        imported.unread_spans, imported.warnings = traces.unread_calls, traces.warnings
+        return imported
 
     def _add_transcripts(self, data: bytes, source: Path) -> Imported:
         """All lines are checked first. Then each conversation arrives whole, with its scores on its last turn."""

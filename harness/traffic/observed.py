@@ -26,9 +26,6 @@ from harness.traffic.builder import RunBuilder, imported_run_id, mark_of
 from harness.traffic.conversations import Conversation, Conversations, ConversationStep
 from harness.traffic.requests import RequestReader
 from harness.traffic.run import ForeignRun, ObservedTool, derived_id
-from harness.traffic.storing import store_conversation
-
-__all__ = ["Observed", "ObservedCall", "ObservedSpan", "ObservedTool", "build_conversations", "store_conversation"]
 
 _STOPS = {
     "stop": "end_turn",

@@ -1,8 +1,8 @@
-"""Store a conversation that was built from observed calls, in place of earlier builds that knew less."""
+"""Store conversations that were built from observed calls, in place of earlier builds that knew less."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,48 +17,61 @@ from harness.core.home import Home
 from harness.events import Event, RunStarted
 from harness.traffic.builder import imported_run_id, mark_of
 
+Turns = Sequence[Recording]
 
-def store_conversation(home: Home, turns: Sequence[Recording], replaces: Sequence[str] = ()) -> bool:
+
+def store_conversations(home: Home, conversations: Sequence[Turns], replaces: Sequence[str] = ()) -> bool:
     """Returns whether anything changed. Scores and live turns that were added to an earlier build stay.
 
-    `replaces` has ids of earlier builds from the same source, which go even if they hold what this one does not.
+    `replaces` has ids of earlier builds from the same source, which go even if they hold what these do not.
     """
     home.prepare(home.runs)
+    runs = [run for turns in conversations for run in turns]
     # A late call may move the start of a turn, so any call may have given its id to a run before.
-    turn_of = {imported_run_id(a.request.time, mark_of(a.request.id)): run for run in turns for a in run.model_attempts}
+    moved = {imported_run_id(a.request.time, mark_of(a.request.id)): run.id for run in runs for a in run.model_attempts}
     with ExitStack() as stack:
-        paths = sorted(set(filter(None, (cassette_of(run_id, home) for run_id in [*turn_of, *replaces]))))
+        paths = sorted(set(filter(None, (cassette_of(run_id, home) for run_id in [*moved, *replaces]))))
         held = [run for path in paths for run in stack.enter_context(Writer(path)).before.runs]  # locked until replaced
         earlier = [run for run in held if run.started.foreign]
-        built, new = _contents(earlier), _contents(turns)
-        if [run.events for run in earlier] == [run.events for run in turns] if replaces else new <= built:
+        built, new = _contents(earlier), _contents(runs)
+        if [run.events for run in earlier] == [run.events for run in runs] if replaces else new <= built:
+            return False
+        if not runs and len(earlier) < len(held):  # live turns need the history that they went on from
             return False
         if replaces or _calls(built) <= _calls(new):
-            _replace(home, paths, held, turns, turn_of)
+            _replace(home, paths, held, conversations, moved)
             return True
-    return receive(home, turns).path is not None  # each has calls of its own, so both stay
+    stored = [receive(home, turns).path for turns in conversations]  # each has calls of its own, so both stay
+    return any(stored)
 
 
 def _replace(
-    home: Home, paths: list[Path], held: list[Recording], turns: Sequence[Recording], turn_of: dict[str, Recording]
+    home: Home, paths: list[Path], held: Turns, conversations: Sequence[Turns], moved: Mapping[str, str]
 ) -> None:
-    """The new cassette is whole before an old one goes. Until then both hold some calls, which count once."""
-    path, live = home.cassette(turns[0].id), [run for run in held if not run.started.foreign]
-    moved = {run_id: run.id for run_id, run in turn_of.items()}
-    save(path, [*(event for run in turns for event in run.events), *_going_on_from(live, moved, turns[0].id)])
-    scores = [each for old in paths for its in scores_file.records_beside(old).values() for each in its]
-    scores_file.replace(path, [structs.replace(each, run_id=moved.get(each.run_id, each.run_id)) for each in scores])
-    later = {run.id for run in [*turns[1:], *live]}
+    """The new cassettes are whole before an old one goes. Until then both hold some calls, which count once."""
+    first_of = {run.id: turns[0].id for turns in conversations for run in turns}
+    live = [run for run in held if not run.started.foreign]
+    for run in live:
+        after = run.started.after_run_id or ""
+        first_of[run.id] = first_of.get(moved.get(after, after), conversations[0][0].id)
+    for turns in conversations:
+        added = _going_on_from([run for run in live if first_of[run.id] == turns[0].id], moved, turns[0].id)
+        save(home.cassette(turns[0].id), [*(event for run in turns for event in run.events), *added])
+    for old in paths:  # merged, since someone may be adding a score right now
+        for run_id, scores in scores_file.records_beside(old).items():
+            if (now := moved.get(run_id, run_id)) in first_of:
+                scores_file.merge(home.cassette(first_of[now]), [structs.replace(each, run_id=now) for each in scores])
+    later = {run_id for run_id, first in first_of.items() if run_id != first}
     for run_id in later:
-        note_later_run(home, run_id, path)
+        note_later_run(home, run_id, home.cassette(first_of[run_id]))
     for run_id in {run.id for run in held} - later:
         (home.runs / f"{run_id}.ref").unlink(missing_ok=True)
-    for old in set(paths) - {path}:
+    for old in set(paths) - set(map(home.cassette, first_of.values())):
         scores_file.scores_path(old).unlink(missing_ok=True)
         old.unlink()
 
 
-def _going_on_from(live: list[Recording], moved: dict[str, str], conversation_id: str) -> Iterator[Event]:
+def _going_on_from(live: Turns, moved: Mapping[str, str], conversation_id: str) -> Iterator[Event]:
     for event in (event for run in live for event in run.events):
         if isinstance(event, RunStarted) and (after := event.after_run_id):
             yield structs.replace(event, conversation_id=conversation_id, after_run_id=moved.get(after, after))

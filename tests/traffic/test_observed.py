@@ -9,7 +9,9 @@ from harness.cassette.scores_file import scores_of
 from harness.core.values import Tokens, ToolCall, ToolResult
 from harness.events import RunStarted, SpanRecorded
 from harness.formats import FORMATS
-from harness.traffic.observed import ObservedCall, ObservedSpan, ObservedTool, build_conversations, store_conversation
+from harness.traffic.observed import ObservedCall, ObservedSpan, build_conversations
+from harness.traffic.run import ObservedTool
+from harness.traffic.storing import store_conversations
 
 NOON = 1_764_590_400.0
 LOOK_UP = ToolCall("call_1", "look_up", {"order": 7})
@@ -76,11 +78,11 @@ def test_spans_give_tools_their_times_and_tracebacks_and_any_order_gives_the_sam
 def test_late_calls_replace_an_earlier_build_and_its_score_stays(build, home):
     calls = chat()
     [early] = build(calls[2:])
-    assert store_conversation(home, early)
+    assert store_conversations(home, [early])
     harness.score(early[0].id, "good", 1)
 
     [whole] = build(calls)
-    assert [store_conversation(home, turns) for turns in (whole, whole, *build(calls[1:]))] == [True, False, False]
+    assert [store_conversations(home, [turns]) for turns in (whole, whole, *build(calls[1:]))] == [True, False, False]
     assert [path.stem for path in home.runs.glob("*.jsonl")] == [whole[0].id]
     assert list(scores_of(locate(whole[1].id, home))) == ["good"]
-    assert [store_conversation(home, early, [run.id]) for run in (whole[0], early[0])] == [True, False]
+    assert [store_conversations(home, [early], [run.id]) for run in (whole[0], early[0])] == [True, False]

@@ -14,6 +14,7 @@ from harness.core.formatting import count
 from harness.store import prune
 from harness.store.database import connect, refresh
 from harness.store.filters import parse_time
+from harness.traffic.otlp.assembly import prune_spans
 
 
 def command(
@@ -34,9 +35,11 @@ def command(
         plan = prune.plan(db, folder, cutoff, parse_pairs(tag), ship=not dry_run)
         if not dry_run:
             prune.remove(db, plan, folder)
-    if not dry_run:
-        refresh(folder)
     gone = [run for run in plan.runs.values() if not run.spared]
+    if not dry_run:
+        if folder.spans.exists():
+            prune_spans(folder, [run.run_id for run in gone], cutoff, parse_pairs(tag))
+        refresh(folder)
     spared = {run.run_id: run.spared for run in plan.runs.values() if run.spared}
     if style == "json":
         print_json({"dry_run": dry_run, "removed": [run.run_id for run in gone], "spared": spared})

@@ -29,7 +29,8 @@ def command(
     sources: Annotated[
         list[str],
         typer.Argument(
-            metavar="FILE...", help="Cassettes, transcripts, scores files, folders, or URLs of shipped runs."
+            metavar="FILE...",
+            help="Cassettes, OTLP traces, transcripts, scores files, folders, or URLs of shipped runs.",
         ),
     ],
     since: Annotated[
@@ -43,7 +44,7 @@ def command(
     style: FormatOption = "table",
     home: HomeOption = None,
 ) -> None:
-    """Import cassettes, vcrpy files and transcripts as conversations. Importing a file again adds nothing."""
+    """Import cassettes, vcrpy files, traces and transcripts as conversations. Importing a file again adds nothing."""
     folder, urls = use_home(home), [source for source in sources if "://" in source]
     paths = [Path(source).expanduser() for source in sources if source not in urls]
     if since and not urls:
@@ -120,7 +121,7 @@ def _row(file: Imported) -> tuple[object, ...]:
         file.model_calls,
         unrecorded_requests.total(),
         str(file.source),
-        unrecorded_requests.model_calls.total(),
+        unrecorded_requests.model_calls.total() + file.unread_spans,
     )
 
 

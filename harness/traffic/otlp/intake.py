@@ -1,0 +1,84 @@
+"""Export requests on their way into the inbox, from a file or from the collector: read, masked and counted."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+from msgspec import structs
+
+from harness.cassette.locate import cassette_of
+from harness.cassette.mask.masker import Masker
+from harness.cassette.mask.user_masks import digest_of
+from harness.core.formatting import count
+from harness.core.home import Home
+from harness.core.jsonio import fingerprint
+from harness.events import RunStarted
+from harness.traffic.otlp.decoding import ExportRequest, OtlpEvent, OtlpSpan, items
+from harness.traffic.otlp.facts import SpanFacts
+from harness.traffic.otlp.inbox import Inbox
+from harness.traffic.otlp.messages import first_text
+from harness.traffic.otlp.reading import read_log, read_span
+
+NO_IDS = "had no valid trace id and span id"
+
+
+@dataclass
+class Arrival:
+    traces: set[str] = field(default_factory=set)
+    new: int = 0  # spans and log records
+    rejected: int = 0
+    unread: Counter[str] = field(default_factory=Counter)  # model spans, by the reason
+
+    def warnings(self) -> list[str]:
+        lines = [f"Could not read {count(number, 'model span')}: {why}." for why, number in self.unread.items()]
+        return lines + [f"Left out {count(self.rejected, 'record')} that {NO_IDS}."] * bool(self.rejected)
+
+
+def receive(inbox: Inbox, requests: Iterable[ExportRequest], given: RunStarted) -> Arrival:
+    """`given` has the name, the tags and the source that the user gave. Raises ValueError for a malformed request."""
+    arrival = Arrival()
+    arrival.new = inbox.add(each for request in requests for each in _keyed(request, inbox.home, given, arrival))
+    return arrival
+
+
+def _keyed(request: ExportRequest, home: Home, given: RunStarted, arrival: Arrival) -> Iterator[tuple[str, SpanFacts]]:
+    masker = Masker(home=home)  # for one request only, since it remembers each text that it has seen
+    digests = [digest_of(mask, home) for mask in masker.masks]
+    cassette, repeats = cache(partial(cassette_of, home=home)), Counter[str]()
+    for item in items(request):
+        facts = read_log(item) if isinstance(item, OtlpEvent) else read_span(item)
+        if facts and not (facts.trace_id and facts.span_id):
+            arrival.rejected += 1
+            continue
+        if facts and isinstance(item, OtlpSpan) and (run_id := first_text(item.attributes, "harness.run.id")):
+            facts = _of_our_run(facts, item, run_id if cassette(run_id) else "")
+        if not facts:
+            continue
+        arrival.traces.add(facts.trace_id)
+        arrival.unread.update([facts.unread] if facts.unread else [])
+        if facts.kind == "log":  # it has no id, and a clock may give two that are alike the same time
+            facts = masker.event(facts)
+            repeats[key := f"{facts.span_id} {fingerprint([facts.time, facts.messages, facts.reply])}"] += 1
+            yield f"{key} {repeats[key]}", structs.replace(facts, masks=digests)
+        else:
+            facts.name, facts.tags, facts.source, facts.masks = (
+                given.agent,
+                facts.tags | given.tags,
+                given.source,
+                digests,
+            )
+            yield facts.span_id, masker.event(facts)
+
+
+def _of_our_run(facts: SpanFacts, span: OtlpSpan, run_here: str) -> SpanFacts | None:
+    """Of a run in this home, only enough is kept to know its model calls when another instrumentor reports them."""
+    if span.attributes.get("harness.copied") or (run_here and facts.kind != "model"):
+        return None
+    if not run_here:
+        attempt_id = first_text(span.attributes, "harness.attempt.id")
+        return structs.replace(facts, attempt_id=attempt_id if attempt_id.isalnum() else "")
+    kept = ("kind", "trace_id", "span_id", "parent_span_id", "started", "time", "id")
+    return SpanFacts(run_id=run_here, **{name: getattr(facts, name) for name in kept})
