@@ -16,7 +16,13 @@ _OVERFLOW = re.compile(
     r"|reduce the length of the messages|too large for model with|tokens exceed the configured limit",
     re.IGNORECASE,
 )
-_OUT_OF_MONEY = re.compile(r"insufficient_quota|spend_limit|billing_hard_limit")
+_OUT_OF_MONEY = re.compile(r"insufficient_quota|spend_limit|billing_hard_limit|billing_not_active|current_quota_error")
+# Rate limits that no short wait lifts. A daily limit that rolls says when to try again, which may be in seconds.
+_LASTING_LIMIT = re.compile(
+    r"PerDay|(?i:\bper[ -]day\b(?!.*try again in [\d.]+m?s)|\blimit: 0\b|request too large"
+    r"|credits are depleted|spending cap|insufficient balance)"
+)
+_BAD_CALL = "tool_use_failed"  # Groq's 400 for a call that its model wrote badly, and may write well another time
 _PERMANENT = re.compile(
     r"invalid_|authentication|permission|not_found|billing|policy|data_residency|image_|unsupported", re.IGNORECASE
 )
@@ -30,12 +36,16 @@ def failure_of(body: Json, status: int | None, should_retry: str | None = None) 
     cause = _cause(details)
     if cause and (said := as_string(cause.get("message"))) not in message:
         message = f"{message}: {said}"
+    if quotas := [name for name in _quotas(details) + _quotas(cause) if name not in message]:
+        message = f"{message} ({', '.join(quotas)})"
     names = [*_names(cause), *_names(details)]
     labels, rejected = " ".join(names), (status or 0) >= 300
     code = status if rejected else as_count(details.get("code"))  # some put a status inside their streams
     overflow = status == 413 or (code != 429 and bool(_OVERFLOW.search(f"{labels} {message}")))
-    if overflow or _OUT_OF_MONEY.search(labels):
+    if overflow or _OUT_OF_MONEY.search(labels) or (code == 429 and _LASTING_LIMIT.search(message)):
         retryable = False
+    elif _BAD_CALL in names:
+        retryable = True
     elif should_retry in ("true", "false"):
         retryable = should_retry == "true"
     else:
@@ -50,6 +60,16 @@ def retry_delay(body: Json) -> float | None:
         if seconds := re.fullmatch(r"(\d+(\.\d+)?)s", as_string(detail.get("retryDelay"))):
             return float(seconds[1])
     return None
+
+
+def _quotas(error: Json) -> list[str]:
+    """Google's message is the same for a minute's quota and a day's. Only the details tell them apart."""
+    names = (
+        as_string(each.get("quotaId") or each.get("quota_limit"))
+        for detail in as_blocks(error.get("details"))
+        for each in (*as_blocks(detail.get("violations")), as_object(detail.get("metadata")))
+    )
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def _names(error: Json) -> list[str]:

@@ -9,10 +9,15 @@ from weakref import WeakKeyDictionary
 from harness.core.history import EMPTY, History
 from harness.core.jsonio import Json, fingerprint
 from harness.formats import caching
-from harness.formats.base import without
+from harness.formats.base import as_string, without
 from harness.formats.request import Quirks
 
 Fit = Callable[[Json, "Outgoing"], list[Json]]
+
+
+def sendable_name(name: object) -> str:
+    """A model may call a tool by a name that the provider then refuses in the history, such as "a.b" or none."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", as_string(name))[:128] or "unnamed"
 
 
 class CallIds:
@@ -43,6 +48,7 @@ class Outgoing:
         self.fit, self.quirks, self.ids = fit, quirks, ids
         self.sent = EMPTY  # the messages as they go on the wire
         self.markers: list[Json] = []  # the cache markers among them
+        self.calls: dict[str, Json] = {}  # by id, in formats where a result must repeat something of its call
 
     def add(self, messages: Iterable[Json]) -> Outgoing:
         for message in messages:

@@ -27,6 +27,8 @@ class Quirks(Value, frozen=True):
     encrypted_reasoning: bool = True  # it takes the option that asks for reasoning to send back
     signed_calls: bool = False  # a message with tool calls must have a thought signature, as for Gemini
     signer: str = ""  # whose signatures it takes, where providers that share an id do not share those
+    server_tool_parts: bool = True  # it takes Gemini's option to put its own tools' calls into the reply
+    user_after_results: bool = True  # a user's message may follow a tool's, with no reply between them
 
 
 NO_QUIRKS = Quirks()

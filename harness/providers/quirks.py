@@ -46,8 +46,10 @@ RULES = (
     Rule("openai", model=r"^deepseek-(reasoner|v\d)", quirks={"reasoning_with_calls": True}),
     Rule("openai", (table.GROQ,), quirks={"refused_fields": ("reasoning_content",)}),
     Rule("openai", (table.MISTRAL,), quirks={"call_ids": "[a-zA-Z0-9]{9}", "stream_usage": False}),
+    Rule("openai", (table.MISTRAL,), quirks={"user_after_results": False}),
     Rule("openai", (table.GEMINI, table.VERTEX), model="gemini", quirks={"signed_calls": True}),
-    Rule("gemini", (table.VERTEX,), quirks={"signer": "vertex"}),
+    Rule("gemini", (table.VERTEX,), quirks={"signer": "vertex", "server_tool_parts": False}),
+    Rule("gemini", model=r"gemini-[12]\b", quirks={"server_tool_parts": False}),
 )
 
 

@@ -18,6 +18,7 @@ from harness.formats import FORMATS, format_of_call
 from harness.formats.base import as_blocks
 from harness.testing.doubles import DOUBLES
 from harness.testing.doubles.base import Double, PlannedReply
+from harness.testing.doubles.gemini import ON_VERTEX
 from harness.testing.script import Fault, Reply
 
 BYTES_PER_TOKEN = 4
@@ -113,7 +114,9 @@ class _Handler(BaseHTTPRequestHandler):
         is_messages = self.path.partition("?")[0].endswith("/messages")  # under any prefix
         if not (wire_format := FORMATS["anthropic"] if is_messages else format_of_call("POST", self.path)):
             return self.send_error(404)
-        in_url = wire_format.params_in_url(self.path)
+        in_url = wire_format.params_in_url(self.path) | (
+            {ON_VERTEX: True} if "/publishers/google/" in self.path else {}
+        )
         rendered = (
             self.server.respond(loads(body), wire_format.api, **in_url) if self.server.is_open else Rendered(None)
         )

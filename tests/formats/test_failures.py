@@ -62,3 +62,38 @@ def test_a_failed_response_is_tried_again_by_its_code(code, retryable):
 
 def test_a_long_page_of_error_is_cut_between_words():
     assert read("openai", "word " * 399 + "sk-0123456789" * 9, 502).failure.message.endswith("word …")
+
+
+@pytest.mark.parametrize(
+    ("detail", "retryable"),
+    [
+        ({"violations": [{"quotaId": "GenerateRequestsPerMinutePerProjectPerModel-FreeTier"}]}, True),
+        ({"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel-FreeTier"}]}, False),
+        ({"metadata": {"quota_limit": "GenerateRequestsPerDay"}}, False),
+    ],
+)
+def test_googles_quota_for_a_day_is_not_waited_for(detail, retryable):
+    error = {"error": {"code": 429, "message": "Please retry in 36s.", "details": [detail, {"retryDelay": "36s"}]}}
+    for result in (read("gemini", error, 429), read("gemini", events(error)), read("openai", [error], 429)):
+        assert (result.failure.retryable, "GenerateRequestsPer" in result.failure.message) == (retryable, True)
+
+
+@pytest.mark.parametrize(
+    ("message", "retryable"),
+    [
+        ("Rate limit reached on tokens per min (TPM). Please try again in 2s.", True),
+        ("Rate limit reached on requests per day (RPD). Please try again in 8.64s.", True),
+        ("Rate limit reached on tokens per day (TPD). Please try again in 8m24s.", False),
+        ("Rate limit exceeded: free-models-per-day.", False),
+        ("Request too large for m on tokens per min (TPM): Limit 30000, Requested 45000.", False),
+        ("Quota exceeded for metric: requests, limit: 0, model: m", False),
+        ("Your prepayment credits are depleted.", False),
+    ],
+)
+def test_a_rate_limit_is_tried_again_only_if_a_short_wait_lifts_it(message, retryable):
+    assert read("openai", {"error": {"message": message}}, 429).failure.retryable == retryable
+
+
+def test_a_call_that_groq_could_not_parse_is_tried_again():
+    error = {"message": "Failed to call a function.", "type": "invalid_request_error", "code": "tool_use_failed"}
+    assert read("openai", {"error": error}, 400).failure.retryable

@@ -12,11 +12,17 @@ from harness.formats.anthropic.reader import RESERVED, THINKING, AnthropicReader
 from harness.formats.anthropic.stream import AnthropicDecoder, stream_frames
 from harness.formats.base import Answered, Receipt, as_blocks, as_count, as_object, as_string, as_text
 from harness.formats.interface import Format
-from harness.formats.outgoing import Outgoing
+from harness.formats.outgoing import Outgoing, sendable_name
 from harness.formats.request import NO_QUIRKS, Quirks
 
 _STRICT = schemas.StrictDialect(("default",), all_required=False, recursion=False)
 _MAX_THINKING_TOKENS = 23_000  # with a reply's, this stays within what every model that thinks can write
+_CLIENT_TOOLS = (
+    "bash_2",
+    "text_editor_2",
+    "computer_2",
+    "memory_2",
+)  # Anthropic defines them, and the client runs them
 _NO_DETAILS = "The tool failed, and gave no reason."
 
 
@@ -68,7 +74,8 @@ class AnthropicFormat(AnthropicReader, Format):
         params: Json = {"model": spec.model, "max_tokens": max_tokens, "stream": True}
         if spec.system:
             params["system"] = spec.system
-        tools = [_tool(tool) for tool in spec.tools]
+        defined = [each.get("name") for each in spec.server_tools if str(each.get("type")).startswith(_CLIENT_TOOLS)]
+        tools = [_tool(tool) for tool in spec.tools if tool.name not in defined]
         if tools or spec.server_tools:
             params["tools"] = tools + spec.server_tools
         params["max_tokens"] += _room_for_thinking(spec.params, max_tokens, quirks)
@@ -80,7 +87,8 @@ class AnthropicFormat(AnthropicReader, Format):
     def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
         if not isinstance(message.get("content"), list):
             return [message]
-        return [message | {"content": [_fit_block(block, outgoing) for block in as_blocks(message["content"])]}]
+        blocks = as_blocks(message["content"])
+        return [message | {"content": [_fit_block(block, outgoing) for block in _without_blanks(blocks) or blocks]}]
 
     def is_reply(self, body: Json) -> bool:
         return isinstance(body.get("content"), list)
@@ -109,11 +117,21 @@ def _tool(tool: ToolSpec) -> Json:
     return described | ({"strict": True} if enforced else {})
 
 
+def _without_blanks(blocks: list[Json]) -> list[Json]:
+    return [block for block in blocks if block.get("type") != "text" or as_string(block.get("text")).strip()]
+
+
 def _fit_block(block: Json, outgoing: Outgoing) -> Json:
     if block.get("type") == "tool_use":
-        return block | {"id": outgoing.ids.of_call(as_string(block.get("id")))}
+        call_id = outgoing.ids.of_call(as_string(block.get("id")))
+        block = outgoing.calls[call_id] = block | {"id": call_id, "name": sendable_name(block.get("name"))}
     if block.get("type") == "tool_result":
-        block = block | {"tool_use_id": outgoing.ids.of_result(as_string(block.get("tool_use_id")))}
+        call_id = outgoing.ids.of_result(as_string(block.get("tool_use_id")))
+        block = block | {"tool_use_id": call_id}
+        if toolset := outgoing.calls.get(call_id, {}).get("toolset_name"):
+            block["toolset_name"] = toolset
+        if isinstance(block.get("content"), list):
+            block["content"] = _without_blanks(as_blocks(block["content"]))
         if block.get("is_error") and not as_text(block.get("content")).strip():
             block["content"] = _NO_DETAILS
     return block

@@ -43,9 +43,18 @@ def objects(value: Any) -> list[Json]:
     return [camel(item) for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
 
 
+def declared_name(name: str) -> str:
+    """Gemini alone refuses a tool whose name starts with a digit or a dash."""
+    return re.sub(r"\A(?=[0-9-])", "_fn_", name)
+
+
+def own_name(declared: object) -> str:
+    return re.sub(r"\A_fn_(?=[0-9-])", "", as_string(declared))
+
+
 def call_of(part: Json) -> ToolCall:
     call = camel(part["functionCall"])
-    call_id, name, arguments = as_string(call.get("id")), as_string(call.get("name")), call.get("args") or {}
+    call_id, name, arguments = as_string(call.get("id")), own_name(call.get("name")), call.get("args") or {}
     if isinstance(arguments, dict) and not call.get("willContinue"):
         return ToolCall(call_id, name, arguments)
     return ToolCall(call_id, name, None, dumps(arguments))
@@ -73,7 +82,7 @@ def parts_of(role: Role, part: Json) -> list[Part]:
         result, call_id, name = (
             result_of(answer.get("response")),
             as_string(answer.get("id")),
-            as_string(answer.get("name")),
+            own_name(answer.get("name")),
         )
         attached = [each for inner in objects(answer.get("parts")) for each in _media(role, inner)]
         return [

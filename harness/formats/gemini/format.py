@@ -10,7 +10,7 @@ from harness.core.jsonio import Json, dumps, encode
 from harness.core.values import AgentSpec, Content, ToolCall
 from harness.formats import schemas
 from harness.formats.base import Answered, Receipt, as_blocks, as_object, as_string, as_text, without
-from harness.formats.gemini.contents import SIGNATURE, UNSIGNED, camel, objects, result_of
+from harness.formats.gemini.contents import SIGNATURE, UNSIGNED, camel, declared_name, objects, result_of
 from harness.formats.gemini.reader import AS_ARRAY, CALL_PATH, GENERATION, RESERVED, GeminiReader
 from harness.formats.gemini.stream import GeminiDecoder, stream_frames
 from harness.formats.interface import Format
@@ -76,18 +76,22 @@ class GeminiFormat(GeminiReader, Format):
         if spec.system:
             params["systemInstruction"] = {"parts": [{"text": as_text(spec.system)}]}
         functions = [
-            {"name": tool.name, "description": tool.description, "parametersJsonSchema": schemas.portable(tool.schema)}
+            {
+                "name": declared_name(tool.name),
+                "description": tool.description,
+                "parametersJsonSchema": schemas.portable(tool.schema),
+            }
             for tool in spec.tools
         ]
         if functions or spec.server_tools:
             params["tools"] = ([{"functionDeclarations": functions}] if functions else []) + spec.server_tools
-        if any(tool.strict for tool in spec.tools):  # Gemini enforces every tool's schema or none
-            params["toolConfig"] = {"functionCallingConfig": {"mode": "VALIDATED"}}
+        if tool_config := _tool_config(spec, quirks):
+            params["toolConfig"] = tool_config
         generation = camel(spec.params.get("generationConfig") or spec.params.get("generation_config"))
         generation |= {
             theirs: spec.params[ours] for ours, theirs in GENERATION.items() if spec.params.get(ours) is not None
         }
-        own = without(spec.params, *GENERATION, "generation_config")
+        own = without(spec.params, *GENERATION, "generation_config", "toolConfig", "tool_config")
         return params | own | ({"generationConfig": generation} if generation else {})
 
     def path_for(self, params: Json) -> str:
@@ -97,13 +101,15 @@ class GeminiFormat(GeminiReader, Format):
         return f"/{name}:{method}" + ("?alt=sse" if params.get("stream") else "")
 
     def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
-        """The first call of a reply must be signed. One from another provider, or from before a rewrite, is not."""
-        parts = objects(message.get("parts"))
-        first = next((part for part in parts if part.get("functionCall")), None)
-        if not first or first.get(SIGNATURE):
-            return [message]
-        first[SIGNATURE] = UNSIGNED
-        return [message | {"parts": parts}]
+        given = objects(message.get("parts"))
+        parts = [_with_declared_name(part) for part in given]
+        # The first call of a reply must be signed. One from another provider, or from before a rewrite, is not.
+        if (first := next((part for part in parts if part.get("functionCall")), None)) and not first.get(SIGNATURE):
+            first[SIGNATURE] = UNSIGNED
+        opening = (
+            [self.user("Begin.")] if first and not outgoing.sent.length else []
+        )  # a call must follow a user's turn
+        return [*opening, message if parts == given else message | {"parts": parts}]
 
     def from_document(self, document: object) -> Json:
         if not isinstance(document, list):
@@ -138,6 +144,29 @@ class GeminiFormat(GeminiReader, Format):
     def error_body(self, status: int, kind: str, message: str) -> Json:
         name = _STATUSES.get(status, "UNAVAILABLE" if status > 500 else "FAILED_PRECONDITION")
         return {"error": {"code": status, "message": message, "status": name}}
+
+
+def _tool_config(spec: AgentSpec, quirks: Quirks) -> Json:
+    """What the agent's tools need, under what the user gave. None in params= takes all of it away."""
+    if (given := spec.params.get("toolConfig", spec.params.get("tool_config", {}))) is None:
+        return {}
+    config = camel(given)
+    calling = camel(config.get("functionCallingConfig"))
+    if any(tool.strict for tool in spec.tools):  # Gemini enforces every tool's schema or none
+        calling.setdefault("mode", "VALIDATED")
+    if isinstance(allowed := calling.get("allowedFunctionNames"), list):
+        calling["allowedFunctionNames"] = [declared_name(str(name)) for name in allowed]
+    built_in = {name for tool in spec.server_tools for name in camel(tool)} - {"computerUse", "functionDeclarations"}
+    if built_in and spec.tools and quirks.server_tool_parts:
+        config.setdefault("includeServerSideToolInvocations", True)
+    if config.get("includeServerSideToolInvocations") and calling.get("mode") == "AUTO":
+        calling["mode"] = "VALIDATED"  # which also lets the model choose, and is taken beside that option
+    return config | ({"functionCallingConfig": calling} if calling else {})
+
+
+def _with_declared_name(part: Json) -> Json:
+    named = {key: as_object(part[key]) for key in ("functionCall", "functionResponse") if part.get(key)}
+    return part | {key: each | {"name": declared_name(as_string(each.get("name")))} for key, each in named.items()}
 
 
 def _to_part(block: Json) -> Json:

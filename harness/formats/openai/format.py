@@ -12,7 +12,7 @@ from harness.formats.base import Answered, Receipt, as_blocks, as_object, as_str
 from harness.formats.interface import Format
 from harness.formats.openai.reader import RESERVED, OpenAIReader, raw_calls, tool_call
 from harness.formats.openai.stream import OpenAIDecoder, stream_frames
-from harness.formats.outgoing import Outgoing
+from harness.formats.outgoing import Outgoing, sendable_name
 from harness.formats.request import NO_QUIRKS, Quirks
 
 IN_BOTH_OPENAI_FORMATS = (
@@ -78,7 +78,8 @@ class OpenAIFormat(OpenAIReader, Format):
             params["stream_options"] = {"include_usage": True}
         if spec.system:
             params["messages"] = [{"role": "system", "content": spec.system}]
-        functions = [function_of(tool) for tool in spec.tools]
+        defined = [as_object(each.get("custom")).get("name") for each in spec.server_tools]
+        functions = [function_of(tool) for tool in spec.tools if tool.name not in defined]
         if functions or spec.server_tools:
             params["tools"] = [{"type": "function", "function": each} for each in functions] + spec.server_tools
         if quirks.cache_markers:
@@ -91,10 +92,15 @@ class OpenAIFormat(OpenAIReader, Format):
         if "tool_call_id" in message:
             return [message | {"tool_call_id": outgoing.ids.of_result(as_string(message["tool_call_id"]))}]
         if self.role(message) != "assistant":
-            return [message]
+            needs_a_reply = (
+                not quirks.user_after_results and outgoing.sent.length and "tool_call_id" in outgoing.sent.message
+            )
+            return [self.assistant("Noted.", []), message] if needs_a_reply else [message]
         fitted = without(message, "channel", *quirks.refused_fields)  # Groq sends a channel that no server takes
+        if transcript := as_object(message.get("audio")).get("transcript"):  # the audio's id expires, and this does not
+            fitted = without(fitted, "audio") | {"content": message.get("content") or transcript}
         if calls := as_blocks(message.get("tool_calls")):
-            fitted["tool_calls"] = [call | {"id": outgoing.ids.of_call(as_string(call.get("id")))} for call in calls]
+            fitted["tool_calls"] = [_fit_call(call, outgoing) for call in calls]
             if quirks.reasoning_with_calls:
                 fitted.setdefault("reasoning_content", "")
             if quirks.signed_calls:
@@ -120,6 +126,14 @@ def function_of(tool: ToolSpec) -> Json:
     parameters.setdefault("properties", {})
     function = {"name": tool.name, "description": tool.description, "parameters": parameters}
     return function | ({"strict": True} if enforced else {})
+
+
+def _fit_call(call: Json, outgoing: Outgoing) -> Json:
+    fitted = call | {"id": outgoing.ids.of_call(as_string(call.get("id")))}
+    if call.get("custom"):  # a tool that takes free text, whose call our histories hold as a function's too
+        return without(fitted, "function") | {"type": "custom"}
+    function = as_object(call.get("function"))
+    return fitted | {"function": function | {"name": sendable_name(function.get("name"))}}
 
 
 def _from_block(block: Json) -> Json:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -63,10 +65,15 @@ class OpenAIDecoder(StreamDecoder):
                 self._on_delta("thinking", thought)
             if delta.get("content") and isinstance(delta["content"], str):
                 self._on_delta("text", delta["content"])
+            elif spoken := as_string(as_object(delta.get("audio")).get("transcript")):
+                self._on_delta("text", spoken)
 
     def finish(self) -> None:
         for choice in self._choices.values():
             choice.setdefault("finish_reason", None)
+            audio = as_object(choice["message"].get("audio"))
+            if "=" in (data := as_string(audio.get("data"))).rstrip("="):  # each chunk was padded base64 of its own
+                audio["data"] = b64encode(b"".join(map(b64decode, re.findall("[^=]+=*", data)))).decode()
         for index, calls in self._calls.items():
             self._choices[index]["message"]["tool_calls"] = calls.whole()
         if self._choices:

@@ -11,10 +11,11 @@ from harness.formats import caching
 from harness.formats.base import Answered, Receipt, as_blocks, as_object, as_string, as_text, unwrapped, url_of, without
 from harness.formats.interface import Format, of_type
 from harness.formats.openai.format import IN_BOTH_OPENAI_FORMATS, function_of
-from harness.formats.outgoing import Outgoing
+from harness.formats.outgoing import Outgoing, sendable_name
 from harness.formats.request import NO_QUIRKS, Quirks
 from harness.formats.responses.items import ITEMS, folded, function_call, is_client_call, items_of, output_of
 from harness.formats.responses.reader import AS_TEXT, BILLED_CALLS, RESERVED, ResponsesReader
+from harness.formats.responses.results import FAILED, answer_to
 from harness.formats.responses.stream import ResponsesDecoder, stream_frames
 
 _ENCRYPTED = "reasoning.encrypted_content"
@@ -77,8 +78,9 @@ class ResponsesFormat(ResponsesReader, Format):
         params: Json = {"model": spec.model, "stream": True, "store": False}
         if spec.system:
             params["instructions"] = as_text(spec.system)
-        # Left unsaid, strict is on.
-        functions = [{"type": "function", "strict": False} | function_of(tool) for tool in spec.tools]
+        defined = [_client_tool_name(each) for each in spec.server_tools]
+        own = (tool for tool in spec.tools if tool.name not in defined)
+        functions = [{"type": "function", "strict": False} | function_of(tool) for tool in own]  # unsaid, strict is on
         if functions or spec.server_tools:
             params["tools"] = functions + spec.server_tools
         if quirks.cache_markers:
@@ -97,7 +99,7 @@ class ResponsesFormat(ResponsesReader, Format):
         return super().body(params, messages, quirks) | ({"input": messages[0].get("content")} if is_bare_text else {})
 
     def fit(self, message: Json, outgoing: Outgoing) -> list[Json]:
-        return [_fit(item, outgoing) for item in items_of(message)]
+        return [fitted for item in items_of(message) for fitted in _fit(item, outgoing)]
 
     def is_reply(self, body: Json) -> bool:
         return isinstance(body.get("output"), list) or body.get("object") == "response"
@@ -109,8 +111,20 @@ class ResponsesFormat(ResponsesReader, Format):
         return without(envelope, BILLED_CALLS) | ({"output": message.get(ITEMS)} if message else {})
 
 
+def _client_tool_name(tool: Json) -> object:
+    """The name in the calls to a tool that the API defines and the client runs."""
+    match kind := tool.get("type"):
+        case "custom":
+            return tool.get("name")
+        case "computer" | "computer_use_preview":
+            return "computer"
+        case "shell" if as_object(tool.get("environment")).get("type", "local") != "local":
+            return None
+    return kind if kind in ("apply_patch", "shell", "local_shell") else None
+
+
 def _result_item(call: ToolCall, result: ToolResult) -> Json:
-    output = f"Error: {as_text(result.output)}" if result.error else _to_content(result.output)
+    output = FAILED + as_text(result.output) if result.error else _to_content(result.output)
     return {"type": "function_call_output", "call_id": call.id, "output": output}
 
 
@@ -132,12 +146,19 @@ def _from_block(block: Json) -> Json:
     return {"type": "input_text", "text": dumps(block)} if kind == "search_result" else block
 
 
-def _fit(item: Json, outgoing: Outgoing) -> Json:
+def _fit(item: Json, outgoing: Outgoing) -> list[Json]:
+    item, call_id = without(item, "created_by", *outgoing.quirks.refused_fields), as_string(item.get("call_id"))
+    if (program := as_object(item.get("caller")).get("caller_id")) and program not in outgoing.calls:
+        del item["caller"]  # the program went with the thinking, when the history was rewritten
     match item.get("type"):
         case "function_call":
-            item = item | {"call_id": outgoing.ids.of_call(as_string(item.get("call_id")))}
+            call_id = outgoing.ids.of_call(call_id)
+            item |= {"call_id": call_id, "name": sendable_name(item.get("name"))}
         case "function_call_output":
-            item = item | {"call_id": outgoing.ids.of_result(as_string(item.get("call_id")))}
+            call_id = outgoing.ids.of_result(call_id)
+            return answer_to(outgoing.calls.get(call_id, {}), item | {"call_id": call_id})
         case "reasoning":
             item = without(item, "status")
-    return without(item, "created_by", *outgoing.quirks.refused_fields)
+    if is_client_call(item) or item.get("type") == "program":
+        outgoing.calls[call_id] = item
+    return [item]

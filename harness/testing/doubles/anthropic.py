@@ -13,7 +13,7 @@ from harness.formats import caching
 from harness.formats.anthropic.reader import THINKING
 from harness.formats.anthropic.stream import CUT_OFF
 from harness.formats.base import as_blocks, as_object
-from harness.testing.doubles.base import PlannedReply, schema_refusals, unpaired
+from harness.testing.doubles.base import PlannedReply, name_refusals, schema_refusals, unpaired
 from harness.testing.script import Piece
 
 _CALL_ID = "^[a-zA-Z0-9_-]+$"
@@ -78,6 +78,10 @@ def _parameter_refusals(request: Json) -> Iterator[str]:
         yield f"A maximum of {caching.MAX_MARKERS} blocks with cache_control may be provided. Found {found}."
     if 0 < request.get("max_tokens", 0) <= as_object(request.get("thinking")).get("budget_tokens", 0):
         yield "`max_tokens` must be greater than `thinking.budget_tokens`"
+    names = [tool["name"] for tool in as_blocks(request.get("tools")) if "name" in tool]
+    yield from name_refusals("tools", names)
+    if len(set(names)) < len(names):
+        yield "tools: Tool names must be unique."
     for tool in as_blocks(request.get("tools")):
         schema = as_object(tool.get("input_schema"))
         yield from schema_refusals(tool.get("name"), schema, strict=bool(tool.get("strict")))
@@ -85,24 +89,29 @@ def _parameter_refusals(request: Json) -> Iterator[str]:
 
 def _history_refusals(messages: list[Json]) -> Iterator[str]:
     open_calls: list[str] = []
-    used: set[str] = set()
+    used: dict[str, Json] = {}
     for index, message in enumerate(messages):
         where, blocks = f"messages.{index}", as_blocks(message.get("content"))
-        if not blocks or any(b.get("type") == "text" and not str(b.get("text", "")).strip() for b in blocks):
-            yield f"{where}: a message and its text blocks must not be empty"
         results = [block for block in blocks if block.get("type") == "tool_result"]
+        inner = [b for result in results if isinstance(result.get("content"), list) for b in result["content"]]
+        if not blocks or any(b.get("type") == "text" and not str(b.get("text", "")).strip() for b in blocks + inner):
+            yield f"{where}: a message and its text blocks must not be empty"
         yield from unpaired(where, open_calls, [str(result.get("tool_use_id")) for result in results])
         if blocks[: len(results)] != results:
             yield f"{where}: tool_result blocks must come before any other content"
         if any(result.get("is_error") and not result.get("content") for result in results):
             yield f"{where}: a tool_result's content cannot be empty if `is_error` is true"
-        open_calls = [str(block.get("id")) for block in blocks if block.get("type") == "tool_use"]
-        for call_id in open_calls:
+        if any(r.get("toolset_name") != used.get(str(r.get("tool_use_id")), r).get("toolset_name") for r in results):
+            yield f"{where}: a tool_result's toolset_name must be that of its tool_use"
+        uses = [block for block in blocks if block.get("type") == "tool_use"]
+        yield from name_refusals(where, (use.get("name") for use in uses))
+        open_calls = [str(use.get("id")) for use in uses]
+        for call_id, use in zip(open_calls, uses, strict=True):
             if not re.match(_CALL_ID, call_id):
                 yield f"{where}: tool_use.id: String should match pattern '{_CALL_ID}'"
             if call_id in used:
                 yield f"{where}: `tool_use` ids must be unique"
-            used.add(call_id)
+            used[call_id] = use
     yield from unpaired(f"messages.{len(messages)}", open_calls, [])
 
 

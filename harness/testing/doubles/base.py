@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from harness.core.jsonio import Json, canonical, dumps
 from harness.core.values import ToolCall
-from harness.formats.base import as_object
+from harness.formats.base import as_object, as_string
 from harness.testing.script import Piece
 
 
@@ -61,6 +62,11 @@ def unpaired(where: str, calls: list[str], results: list[str]) -> Iterator[str]:
 
 def unknown_parameters(request: Json, *names: str) -> Iterator[str]:
     return (f"Unknown parameter: '{name}'." for name in request if name in names or name.startswith("$"))
+
+
+def name_refusals(where: str, names: Iterable[object], pattern: str = "[a-zA-Z0-9_-]{1,128}") -> Iterator[str]:
+    unfit = (name for name in names if not re.fullmatch(pattern, as_string(name)))
+    return (f"{where}: the name {name!r} does not match the pattern '^{pattern}$'" for name in unfit)
 
 
 def schema_refusals(name: object, schema: Json, *, strict: bool = False, all_required: bool = False) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from base64 import b64encode
 from collections.abc import Iterator
 
@@ -9,10 +10,12 @@ from harness.core.jsonio import Json
 from harness.core.values import ToolCall
 from harness.formats.base import as_object
 from harness.formats.gemini.contents import SIGNATURE, UNSIGNED, camel, objects
-from harness.testing.doubles.base import PlannedReply, sign, unknown_parameters
+from harness.testing.doubles.base import PlannedReply, name_refusals, sign, unknown_parameters
 from harness.testing.script import Piece
 
 _FINISH_REASONS = {"end_turn": "STOP", "tool_use": "STOP", "max_tokens": "MAX_TOKENS", "refusal": "SAFETY"}
+ON_VERTEX = "$on_vertex"  # our key in a request that came to one of Vertex's paths
+_BUILT_IN = {"googleSearch", "googleMaps", "urlContext", "codeExecution", "fileSearch"}
 _NOT_AT_THE_TOP = ("messages", "system", "max_tokens", "temperature", "stream_options", "cache_control")
 
 
@@ -42,6 +45,7 @@ class GeminiDouble:
         yield from unknown_parameters({key: request[key] for key in request if key[0] != "$"}, *_NOT_AT_THE_TOP)
         if not (contents := objects(request.get("contents"))):
             yield "contents is not specified"
+        yield from _tool_refusals(camel(request), bool(request.get(ON_VERTEX)))
         open_calls: list[object] = []
         for index, content in _turns([*contents, {"parts": {"text": "the end"}}]).items():
             where, parts = f"contents[{index}]", objects(content.get("parts"))
@@ -52,6 +56,8 @@ class GeminiDouble:
             if sorted(map(str, _names(parts, "functionResponse"))) != sorted(map(str, open_calls)):
                 yield f"{where}: the number of function response parts must equal the number of function call parts."
             open_calls = _names(parts, "functionCall")
+            if open_calls and not index:
+                yield "Please ensure that function call turn comes immediately after a user turn."
             yield from self._signature_refusals(where, parts, request)
 
     def _signature_refusals(self, where: str, parts: list[Json], request: Json) -> Iterator[str]:
@@ -62,6 +68,20 @@ class GeminiDouble:
         # Google's SDK sends base64 back in the alphabet for URLs.
         if any(part.get(SIGNATURE) and _plain(part[SIGNATURE]) not in map(_plain, valid) for part in parts):
             yield f"{where}: Corrupted thought signature."
+
+
+def _tool_refusals(request: Json, on_vertex: bool) -> Iterator[str]:
+    tools, config = objects(request.get("tools")), camel(request.get("toolConfig"))
+    names = [function.get("name") for tool in tools for function in objects(tool.get("functionDeclarations"))]
+    yield from name_refusals("function_declarations", names, "[a-zA-Z_][a-zA-Z0-9_.:-]{0,127}")
+    needs_the_option = not (on_vertex or re.search(r"gemini-[12]\b", str(request.get("model"))))
+    if config.get("includeServerSideToolInvocations"):
+        if on_vertex:
+            yield "Unknown name 'includeServerSideToolInvocations' at 'tool_config'."
+        if camel(config.get("functionCallingConfig")).get("mode") == "AUTO":
+            yield "The mode AUTO is not supported with include_server_side_tool_invocations."
+    elif needs_the_option and names and any(_BUILT_IN & tool.keys() for tool in tools):
+        yield "Please enable tool_config.include_server_side_tool_invocations to use built-in tools and functions."
 
 
 def _turns(contents: list[Json]) -> dict[int, Json]:

@@ -6,7 +6,14 @@ from collections.abc import Iterator
 
 from harness.core.jsonio import Json
 from harness.formats.base import as_blocks, as_object
-from harness.testing.doubles.base import PlannedReply, schema_refusals, unpaired, written_arguments
+from harness.testing.doubles.base import (
+    PlannedReply,
+    name_refusals,
+    schema_refusals,
+    unknown_parameters,
+    unpaired,
+    written_arguments,
+)
 
 _FINISH_REASONS = {"end_turn": "stop", "tool_use": "tool_calls", "max_tokens": "length", "refusal": "content_filter"}
 _MAX_CALL_ID = 40
@@ -26,6 +33,8 @@ class OpenAIDouble:
                 }
                 for call in reply.calls
             ]
+        for fields in reply.pieces:  # such as images or audio
+            message |= as_object(fields)
         if reply.thinking:
             message["reasoning_content"] = reply.thinking
         choice = {"index": 0, "message": message, "finish_reason": _FINISH_REASONS.get(reply.stop, reply.stop)}
@@ -52,7 +61,10 @@ class OpenAIDouble:
                 continue
             yield from unpaired(f"messages.{index}", open_calls, results)
             open_calls, results = [str(each.get("id")) for each in message.get("tool_calls") or ()], []
-            if not (open_calls or message.get("content") or message.get("function_call")):
+            called = (call.get(call.get("type", "function")) for call in as_blocks(message.get("tool_calls")))
+            yield from name_refusals(f"messages.{index}", (as_object(each).get("name") for each in called))
+            yield from unknown_parameters(as_object(message.get("audio")), "data", "transcript", "expires_at")
+            if not any(map(message.get, ("content", "tool_calls", "function_call", "audio", "images"))):
                 yield f"messages.{index}: a message must not be empty"
             if any(len(call_id) > _MAX_CALL_ID for call_id in open_calls):
                 yield f"messages.{index}: a tool call's id is longer than {_MAX_CALL_ID} characters"
@@ -60,4 +72,5 @@ class OpenAIDouble:
 
 def function_refusals(function: Json) -> Iterator[str]:
     schema = as_object(function.get("parameters"))
-    return schema_refusals(function.get("name"), schema, strict=bool(function.get("strict")), all_required=True)
+    yield from name_refusals("tools", [function["name"]] if "name" in function else ())
+    yield from schema_refusals(function.get("name"), schema, strict=bool(function.get("strict")), all_required=True)

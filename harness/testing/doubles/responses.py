@@ -7,20 +7,27 @@ from collections.abc import Iterator
 from harness.core.jsonio import Json, fingerprint
 from harness.core.values import ToolCall
 from harness.formats.base import as_blocks, as_object
-from harness.testing.doubles.base import PlannedReply, sign, unknown_parameters, written_arguments
+from harness.formats.responses.items import is_client_call
+from harness.testing.doubles.base import PlannedReply, name_refusals, sign, unknown_parameters, written_arguments
 from harness.testing.doubles.openai import function_refusals
 from harness.testing.script import Piece
 
 _INCOMPLETE = {"max_tokens": "max_output_tokens", "refusal": "content_filter"}
 _CONTENT_TYPES = {True: ("output_text", "refusal"), False: ("input_text", "input_image", "input_file", "input_audio")}
 _MAX_CALL_ID = 64
+_REQUIRED_OF_OUTPUTS: dict[str, dict[str, type]] = {
+    "apply_patch_call_output": {"status": str},
+    "shell_call_output": {"output": list},
+    "local_shell_call_output": {"output": str},
+    "computer_call_output": {"output": dict},
+}
 
 
 class ResponsesDouble:
     too_long = "Your input exceeds the context window of this model: {tokens} tokens > {window}."
 
     def __init__(self) -> None:
-        self._open_calls: dict[str, list[str]] = {}  # by the id of a stored response or of a conversation
+        self._open_calls: dict[str, list[Json]] = {}  # by the id of a stored response or of a conversation
         self._reasoning_before: dict[str, str] = {}  # by an item's id, the id of the reasoning that led to it
         self._given: list[Json] = []  # the items that the script wrote out
 
@@ -36,7 +43,7 @@ class ResponsesDouble:
                 {"id": f"rs_{name}", "type": "reasoning", "summary": summary, "encrypted_content": sign(f"rs_{name}")},
             )
         for held in (request.get("store") is not False and f"resp_{name}", _conversation(request)):
-            self._open_calls |= {held: [call.id for call in reply.calls]} if held else {}
+            self._open_calls |= {held: list(filter(is_client_call, items))} if held else {}
         reason = None if reply.stop in ("end_turn", "tool_use") else _INCOMPLETE.get(reply.stop, reply.stop)
         return {
             "id": f"resp_{name}",
@@ -111,22 +118,31 @@ def _usage(prompt: int, cached: int, output: int) -> Json:
     }
 
 
-def _pairing_refusals(items: list[Json], held: list[str]) -> Iterator[str]:
+def _pairing_refusals(items: list[Json], held: list[Json]) -> Iterator[str]:
+    """Each kind of call has its own kind of output."""
     open_calls = list(held)
     for item in items:
-        call_id = str(item.get("call_id"))
-        if item.get("type") == "function_call":
-            open_calls.append(call_id)
-        elif item.get("type") == "function_call_output" and call_id in open_calls:
-            open_calls.remove(call_id)
-        elif item.get("type") == "function_call_output":
+        call_id, kind = item.get("call_id") or item.get("id"), item.get("type")
+        answered = [call for call in open_calls if (call.get("call_id"), f"{call['type']}_output") == (call_id, kind)]
+        if is_client_call(item):
+            open_calls.append(item)
+        elif answered:
+            open_calls.remove(call := answered[0])
+            if as_object(call.get("caller")).get("caller_id") != as_object(item.get("caller")).get("caller_id"):
+                yield f"The output for {call_id} must have the 'caller' of its call."
+        elif kind == "function_call_output":
             yield f"No tool call found for function call output with call_id {call_id}."
-    yield from (f"No tool output found for function call {call_id}." for call_id in open_calls)
+    for call in open_calls:
+        yield f"No tool output found for {call['type'].replace('_', ' ')} {call.get('call_id')}."
 
 
 def _shape_refusals(where: str, item: Json) -> Iterator[str]:
     if len(item.get("call_id") or "") > _MAX_CALL_ID:
         yield f"Invalid '{where}.call_id': string too long. Expected a maximum length of {_MAX_CALL_ID}."
+    yield from name_refusals(where, [item.get("name")] if item.get("type") == "function_call" else ())
+    for name, kind in _REQUIRED_OF_OUTPUTS.get(str(item.get("type")), {}).items():
+        if not isinstance(item.get(name), kind):
+            yield f"Missing or invalid required parameter: '{where}.{name}'."
     if item.get("type", "message") != "message":
         return
     if item.get("role") not in ("user", "assistant", "system", "developer") or item.get("content") is None:
