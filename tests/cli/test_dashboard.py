@@ -1,7 +1,7 @@
 import json
 import re
 import shutil
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 
 import duckdb
@@ -13,7 +13,9 @@ from harness.reports.dashboards.cells import cell
 from harness.reports.dashboards.charts import draw
 from harness.reports.dashboards.panels import Panel, PanelData, find_dashboards, load_dashboard
 from harness.store.database import refresh
+from harness.testing import Fault, ScriptedModel
 from tests.analysis.cost.simulated import NOON, record
+from tests.analysis.sample import AUSTIN, NOWHERE, billed, run
 
 SHIPPED = list(find_dashboards(Home(Path("absent"))))
 OWN = """-- title: Mine
@@ -39,18 +41,27 @@ def panels(cli, name):
 
 
 def test_the_shipped_dashboards_show_the_runs(home, cli):
-    run = record(home, [3000, 500], wait=400)
+    priced = record(home, [3000, 500], wait=400)
     killed = record(home, provider="localhost:8080", params={})
     killed.path.write_bytes(b"".join(killed.path.read_bytes().splitlines(keepends=True)[:-1]))
     [spend] = panels(cli, "spend")["All runs"]
-    assert (spend["spend_usd"], spend["unpriced_calls"]) == (pytest.approx(run.cost_usd), 1)
+    assert (spend["spend_usd"], spend["unpriced_calls"]) == (pytest.approx(priced.cost_usd), 1)
     assert [row["cause"] for row in panels(cli, "cache")["What misses cost, by cause"]] == ["expired"]
     [tool] = panels(cli, "tools")["Every tool"]
     assert (tool["calls"], tool["p95_ms"], tool["lifetime_cost_usd"]) == (2, 250, pytest.approx(6500 * 2.5 / 1e6))
     assert panels(cli, "latency")["Model calls"][0]["p50_ms"] == 500
     assert [row["run_id"] for row in panels(cli, "failures")["By cause"]] == [killed.id]
     assert [row["p50"] for row in panels(cli, "context")["Input tokens by step"]] == [2100, 5120, 5640]
-    assert dollars(run.cost_usd) in cli("dashboard", "spend").stdout
+    assert dollars(priced.cost_usd) in cli("dashboard", "spend").stdout
+
+
+def test_an_unpriced_model_never_costs_nothing_though_its_rejected_calls_do(home, cli, monkeypatch):
+    monkeypatch.setattr(ScriptedModel, "price", None)
+    run(Fault(529), billed(AUSTIN), billed(NOWHERE), billed("A hat."), price=None)
+    assert cli("dashboard", "--html", home.root / "page.html").exit_code == 0
+    page = (home.root / "page.html").read_text()
+    assert re.findall(r".{80}\$0\.00\b", page, re.DOTALL) == []
+    assert "The cost of scripted is not shown in full" in page
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -85,7 +96,8 @@ def test_a_bare_query_is_a_dashboard_and_may_replace_one_of_ours(home, cli):
     [
         ("", "holds no query"),
         ("-- panel: A\n-- chart: pie\nSELECT 1", "line 2"),
-        ("-- panel: A\nSELECT nope", "nope"),
+        ("-- panel: A\nSELECT 1;\n-- panel: B\n-- chart: bar\n-- Why.\n\nSELECT 1,\n  nope", "'B' at line 8: Binder"),
+        ("-- title: T\n-- panel: A\nSELECT 1\nWHERE WHERE", "'A' at line 4: Parser"),
         ("-- panel: A\nSELECT 1; SELECT 2", "one SELECT"),
         ("-- panel: A\nCOPY runs TO 'runs.csv'", "one SELECT"),
         ("SELECT 1".encode("utf-16"), "UTF-8"),
@@ -123,9 +135,13 @@ def test_any_rows_make_a_chart_with_no_script_or_style(chart, rows):
     assert not [word for word in ("<script", "<style", "style=", "<img", "href") if word in svg]
 
 
+def drawn(chart, columns, rows):
+    return draw(PanelData(Panel("", chart), columns, rows))
+
+
 def tooltips(columns, rows, chart="bar"):
     """Of each chart that the rows make."""
-    return [re.findall("<title>(.*?)</title>", svg) for svg in draw(PanelData(Panel("", chart), columns, rows)).charts]
+    return [re.findall("<title>(.*?)</title>", svg) for svg in drawn(chart, columns, rows).charts]
 
 
 def test_points_are_never_summed_and_units_never_share_an_axis():
@@ -136,9 +152,41 @@ def test_points_are_never_summed_and_units_never_share_an_axis():
     ]
 
 
+def test_bars_have_their_names_or_the_chart_says_how_many_do():
+    names = [f"support-agent-{number}" for number in range(40)]
+    few, many = (drawn("bar", ["agent", "runs"], [(name, 1) for name in names[:most]]) for most in (5, 40))
+    assert (re.findall(r">(support-agent-\d+)</text>", few.charts[0]), few.notes) == (names[:5], [])
+    assert "room for 20 of the 40 names" in many.notes[0]
+
+
+def test_no_number_column_is_dropped_in_silence():
+    rows = [("Monday", "clerk", 3, 7)]
+    assert tooltips(["day", "agent", "runs", "errors"], rows) == [["Monday · clerk: 3"], ["Monday · clerk: 7"]]
+    assert drawn("scatter", ["name", "x", "y", "z"], [("a", 1, 2, 3)]).notes == ["The chart leaves out z."]
+
+
+@pytest.mark.parametrize(
+    ("chart", "mark"), [("bar", r'<rect x="([\d.]+)"[^>]*height="[1-9][^>]*"rect '), ("line", r'cx="([\d.]+)"')]
+)
+@pytest.mark.parametrize(
+    "axis", [[date(2026, 1, day) for day in (1, 2, 11)], ["2026-01", "2026-02", "2026-11"], [1, 2, 11]], ids=str
+)
+def test_times_and_numbers_lie_to_scale(chart, mark, axis):
+    [svg] = drawn(chart, ["when", "runs"], [(each, 1) for each in axis]).charts
+    first, second, last = map(float, re.findall(mark, svg))
+    assert (last - first) / (second - first) == pytest.approx(10, rel=0.03)
+
+
+@pytest.mark.parametrize("chart", ["bar", "hbar", "line", "scatter"])
+@pytest.mark.parametrize("extreme", [-1e99, 1e99, 5e-324])
+def test_extreme_values_are_drawn_with_short_labels(chart, extreme):
+    [svg] = drawn(chart, ["name", "x", "y"], [("a", 1, extreme), ("b", extreme, 0)]).charts
+    assert max(map(len, re.findall(r">([^<]+)</text>", svg))) < 12
+
+
 def test_a_scatter_chart_names_each_point():
-    drawn = tooltips(["variant", "cost_usd", "pass_pct"], [("main", 2, 90), ("free", None, 50)], "scatter")
-    assert drawn == [["main · pass: 90.0%, cost: $2.00"]]
+    tips = tooltips(["variant", "cost_usd", "pass_pct"], [("main", 2, 90), ("free", None, 50)], "scatter")
+    assert tips == [["main · pass: 90.0%, cost: $2.00"]]
 
 
 def test_years_and_ids_are_not_grouped_like_amounts():

@@ -282,7 +282,7 @@ def test_a_users_own_dashboard_is_drawn_truly_and_its_mistakes_are_named(page, h
     expect(page.get_by_role("alert")).to_contain_text("empty.sql holds no query")
     page.get_by_role("link", name="My own").click()
     mistake, days, minute, pivot = (page.locator(".panel").nth(number) for number in range(4))
-    expect(mistake).to_contain_text("my own.sql, panel 'Mistake' at line 1: Binder Error")
+    expect(mistake).to_contain_text("my own.sql, panel 'Mistake' at line 2: Binder Error")
     expect(days.locator("svg title").last).to_have_text("2026-09-27 · runs: 1000")
     expect(minute.locator("svg")).to_have_count(2)
     expect(minute.locator("svg title")).to_contain_text(["-$1.00", "$0.00", "5", "5"])

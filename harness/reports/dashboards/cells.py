@@ -29,6 +29,10 @@ def numeric_columns(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> li
     return [any(is_number(row[index]) for row in rows) for index in range(len(columns))]
 
 
+def has_unpriced_calls(columns: Sequence[str], row: Sequence[Any]) -> bool:
+    return "unpriced_calls" in columns and bool(row[columns.index("unpriced_calls")])
+
+
 def cell(column: str, value: Any) -> str:
     if value is None:
         return "–"
@@ -36,6 +40,8 @@ def cell(column: str, value: Any) -> str:
         return f"{value:%Y-%m-%d %H:%M}"
     if not is_number(value):
         return plain(str(value))
+    if abs(value) >= 1e20 and isinstance(value, float):
+        return f"{value:.3g}"
     match unit(column):
         case "usd":
             return dollars(float(value))
@@ -55,6 +61,8 @@ def labels(column: str, values: Sequence[Any]) -> list[str]:
     widths = (len("2026-01-31 23:59"), len("2026-01-31 23:59:59"), len("2026-01-31 23:59:59.999"))
     written = {time: f"{time:%Y-%m-%d %H:%M:%S.%f}" for time in times}
     width = next((n for n in widths if len({text[:n] for text in written.values()}) == len(times)), None)
+    if all(text.endswith("00:00:00.000000") for text in written.values()):
+        width = len("2026-01-31")
     return [written[value][:width] if isinstance(value, datetime) else cell(column, value) for value in values]
 
 

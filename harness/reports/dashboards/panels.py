@@ -11,6 +11,7 @@ import duckdb
 
 from harness.core.errors import SetupError
 from harness.core.home import Home
+from harness.reports.dashboards.cells import has_unpriced_calls, unit
 
 ChartKind = Literal["table", "stats", "bar", "hbar", "line", "scatter"]
 
@@ -19,6 +20,7 @@ MAX_CHART_ROWS = 10_000  # a year of days for each of 25 agents
 _MAX_BYTES = 2**20
 _HINT = re.compile(r"\s*--\s*(title|panel|chart)\s*:(.*)", re.IGNORECASE)
 _QUERY_START = re.compile(rb"pivot|select|from|with|\(", re.IGNORECASE)
+_LINE_IN_ERROR = re.compile(r"^LINE (\d+):", re.MULTILINE)
 _PACKAGE = Path(__file__).parents[2]
 
 
@@ -99,7 +101,8 @@ def run_dashboard(db: duckdb.DuckDBPyConnection, dashboard: Dashboard) -> list[P
         try:
             results.append(_run_panel(db, panel))
         except (duckdb.Error, SetupError, ValueError, OverflowError) as error:
-            place = f"{dashboard.path}, panel {panel.title!r} at line {panel.line}"
+            named = _LINE_IN_ERROR.search(str(error))
+            place = f"{dashboard.path}, panel {panel.title!r} at line {named[1] if named else panel.line}"
             results.append(PanelData(panel, error=f"{place}: {error}"))
     return results
 
@@ -133,16 +136,27 @@ def _sections(title: str, lines: list[str]) -> list[Panel]:
         elif not current.sql.strip() and line.lstrip().startswith("--"):
             current.description = f"{current.description} {line.strip(' -')}".strip()
         else:
-            current.sql += line + "\n"
+            current.sql += line
+        panels[-1].sql += "\n"  # for a hint too, so that the lines can be counted
     return panels
 
 
 def _run_panel(db: duckdb.DuckDBPyConnection, panel: Panel) -> PanelData:
     if panel.error:
         raise SetupError(panel.error)
-    if (statement := only_select(db, panel.sql)) is None:
+    as_in_file = "\n" * (panel.line - 1) + panel.sql  # so that DuckDB names a mistake's line in the file
+    if (statement := only_select(db, as_in_file)) is None:
         raise SetupError("A panel is one SELECT. Start each with a `-- panel: TITLE` line.")
     most = MAX_CHART_ROWS if panel.is_chart else MAX_ROWS
     cursor = db.execute(statement)
     columns, rows = [column[0] for column in cursor.description], cursor.fetchmany(most + 1)
-    return PanelData(panel, columns, rows[:most], cut=len(rows) > most)
+    return PanelData(panel, columns, [_without_false_zeros(columns, row) for row in rows[:most]], cut=len(rows) > most)
+
+
+def _without_false_zeros(columns: list[str], row: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A rejected call costs $0, so a sum of it and of unpriced calls is $0 too. But that cost is unknown."""
+    if not has_unpriced_calls(columns, row):
+        return row
+    return tuple(
+        None if unit(name) == "usd" and value == 0 else value for name, value in zip(columns, row, strict=True)
+    )
