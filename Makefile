@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints requirements.lock
+FRAMEWORKS := tests/traffic/proxy/frameworks
 
 # The tests start hundreds of processes, and each would compile the SDKs anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -11,7 +12,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/core
 	@$(BIN)/harness demo
 
-test: .venv/dev
+test: .venv/dev .venv/frameworks/installed
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 lint: .venv/dev
@@ -45,6 +46,8 @@ traces-check: .venv/dev .venv/traces/ready
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --all-extras --group dev --group bench --group fleet --universal --python-version 3.11 \
 		--no-header --no-annotate pyproject.toml --output-file requirements.lock
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		$(FRAMEWORKS)/requirements.in --output-file $(FRAMEWORKS)/requirements.lock
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -58,6 +61,12 @@ $(BIN)/uv:
 	$(INSTALL) --editable '.[mcp,web,ship,memory]' --group dev
 	if command -v npm >/dev/null; then \
 		npm install --silent --prefix tests/traffic/proxy/programs --no-package-lock --no-audit --no-fund --ignore-scripts; fi
+	@touch $@
+
+# Other people's programs run in an environment of their own, which does not have harness.
+.venv/frameworks/installed: $(FRAMEWORKS)/requirements.lock | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(@D)/bin/python --requirements $<
 	@touch $@
 
 .venv/bench: .venv/dev

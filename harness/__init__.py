@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from harness.runtime.score import score as score
     from harness.runtime.tag import tag as tag
     from harness.store.database import connect as connect
+    from harness.traffic.proxy.startup.harness_startup.calls import recorded as recorded
 
 _MODULES = {
     "agent.context": ["Context"],
@@ -45,6 +46,7 @@ _MODULES = {
     "runtime.score": ["score"],
     "runtime.tag": ["tag"],
     "runtime.run": ["Run", "load"],
+    "traffic.proxy.startup.harness_startup.calls": ["recorded"],
     "core.values": ["Limits", "Price", "ToolCall"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -6,7 +6,8 @@ import hashlib
 import os
 import re
 import shlex
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ import pytest
 if TYPE_CHECKING:
     from harness.testing.cassette_in_use import CassetteInUse
     from harness.testing.sdk import CassetteProxy, Changes
+    from harness.traffic.proxy.program import Exit
 
 _CASSETTE = pytest.StashKey["CassetteInUse"]()
 _PASSED = pytest.StashKey[bool]()
@@ -39,18 +41,53 @@ def cassette_proxy(request: pytest.FixtureRequest) -> Iterator[CassetteProxy]:
     """Replay or record for code that calls an SDK itself. Build its client after this has set the base URLs."""
     from harness.testing import sdk
 
-    item, marker = request.node, request.node.get_closest_marker("cassette")
-    masks, volatile = (_as_list(marker.kwargs.get(name, ()) if marker else ()) for name in ("mask", "volatile"))
-    with sdk.cassette_proxy(_path_for(item), request.config.getoption("harness_record"), masks, volatile) as proxy:
+    item, (live_tools, masks, volatile) = request.node, _settings(request.node)
+    record = request.config.getoption("harness_record")
+    with sdk.cassette_proxy(_path_for(item), record, masks, volatile, live_tools) as proxy:
         yield proxy
         proxy.failed = not item.stash.get(_PASSED, False)
     item.user_properties += _review_facts(_path_for(item), proxy.changes)
 
 
+@pytest.fixture
+def cassette_program(request: pytest.FixtureRequest) -> Iterator[Callable[..., Exit]]:
+    """A function that runs a command against the cassette, and gives its status, stdout and the end of its stderr."""
+    from harness.core.errors import HarnessError
+    from harness.core.home import Home
+    from harness.regression.causes import cause_of
+    from harness.regression.programs import KeptProgram
+    from harness.traffic.proxy.program import Program
+    from harness.traffic.proxy.recorded_tools import AllowedTools, in_the_marker
+
+    item, option, (names, masks, volatile) = request.node, request.config.getoption, _settings(request.node)
+    home = Home.find(near=request.config.rootpath)
+    live_tools = AllowedTools(names, in_the_marker)
+    kept = KeptProgram(
+        _path_for(item), home, option("harness_record"), option("harness_accept"), live_tools, masks, volatile
+    )
+
+    def run(command: Sequence[object], *, cwd: str = ".", env: dict[str, str] | None = None, stdin: str = "") -> Exit:
+        if isinstance(command, str) or kept.before or kept.after:
+            pytest.fail("cassette_program runs one command in a test, given as a list of words.", pytrace=False)
+        try:
+            return kept.run(Program(list(map(str, command)), home.root / cwd, env or {}, stdin, quiet=True))
+        except HarnessError as error:
+            item.user_properties += [("harness.cause", cause_of(kept.divergence))] if kept.divergence else []
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+    yield run
+    if item.stash.get(_PASSED, False):
+        kept.save()
+        item.user_properties += [("harness.untried", True)] * kept.is_untried
+        item.user_properties += [("harness.without_tools", True)] * (not (names or kept.after))
+        changes = list(zip_longest(kept.before, kept.after)) if kept.before and kept.after else []
+        item.user_properties += _review_facts(kept.path, changes)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup(item: pytest.Item) -> Generator[None]:
     marker = item.get_closest_marker("cassette")
-    if marker and "cassette_proxy" not in getattr(item, "fixturenames", ()):
+    if marker and {"cassette_proxy", "cassette_program"}.isdisjoint(getattr(item, "fixturenames", ())):
         item.stash[_CASSETTE] = _cassette_for(item, **{k: v for k, v in marker.kwargs.items() if k != "name"})
         item.stash[_CASSETTE].insert()  # before the fixtures, which may run agents too
     yield
@@ -129,6 +166,13 @@ def _cassette_for(item: pytest.Item, live_tools: Any = False, mask: Any = (), vo
         masks,
         _as_list(volatile),
     )
+
+
+def _settings(item: pytest.Item) -> tuple[Any, list[Any], list[Any]]:
+    """The live tools, the masks and what is volatile."""
+    given = marker.kwargs if (marker := item.get_closest_marker("cassette")) else {}
+    live_tools = _names(item.config.getoption("harness_live_tools") or given.get("live_tools", False))
+    return live_tools, _as_list(given.get("mask", ())), _as_list(given.get("volatile", ()))
 
 
 def _require_the_markers_tools(item: pytest.Item, cassette: CassetteInUse) -> None:

@@ -74,3 +74,11 @@ def traffic():
     if not TRAFFIC.is_dir():
         pytest.skip("../shared/traffic is absent")
     return TRAFFIC
+
+
+@pytest.fixture
+def frameworks_python():
+    """Of an environment that has the frameworks, and not harness."""
+    if not (python := Path(__file__).parents[1] / ".venv" / "frameworks" / "bin" / "python").exists():
+        pytest.skip("needs `make .venv/frameworks/installed`")
+    return python

@@ -65,11 +65,13 @@ def name_of(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=name_of)
-def test_examples_run(page, tmp_path):
+def test_examples_run(page, tmp_path, request):
     (blocks := tmp_path / "blocks").write_text(repr(list(examples(page))))
     (project := tmp_path / "project").mkdir()
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("HARNESS_", "PYTEST_"))}
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    if page.name == "langgraph.md":  # its `python` has the framework, and not harness
+        environment["PATH"] = f"{request.getfixturevalue('frameworks_python').parent}{os.pathsep}{environment['PATH']}"
 
     ran = subprocess.run(
         [sys.executable, "-c", RUNNER, blocks],

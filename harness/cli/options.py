@@ -42,10 +42,13 @@ FindingOption = Annotated[
     str | None, typer.Option("--finding", metavar="CAUSE", help="Only runs with this finding, such as tool_error.")
 ]
 
+_AFTER_DASHES = "harness.after_dashes"
+
 
 class StrictCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _refuse_repeated_and_empty(self, ctx, args)
+        ctx.meta[_AFTER_DASHES] = args[args.index("--") + 1 :] if "--" in args else []
         return super().parse_args(ctx, args)
 
 
@@ -68,6 +71,11 @@ def _refuse_repeated_and_empty(command: TyperCommand | TyperGroup, ctx: Any, arg
         is_a_program = not is_option and parameter.nargs == -1 and "--" in args  # whose own arguments may be empty
         if not is_a_program and any(isinstance(word, str) and not word.strip() for word in words):
             raise SetupError(f"{name} is empty. Give it a value{', or leave it out' * (not parameter.required)}.")
+
+
+def after_dashes(context: typer.Context) -> list[str]:
+    """The words after `--`, for a command whose last argument takes several, and so has them too."""
+    return list(context.meta[_AFTER_DASHES])
 
 
 def use_home(given: Path | None) -> Home:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -74,7 +75,7 @@ def agent_for(recording: Recording, agents: Sequence[AgentConfig]) -> AgentConfi
 
 def why_skipped(recording: Recording, agents: Sequence[AgentConfig]) -> str | None:
     if recording.started.foreign:
-        return "It is another program's traffic: use `harness replay FILE -- COMMAND`."
+        return "It is another program's traffic: use `harness test FILE -- COMMAND`."
     if agents and not agent_for(recording, agents):
         return f"It was recorded from {recording.started.agent!r}, and no --agent has that name."
     return None
@@ -97,27 +98,35 @@ async def check(
     path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, mode: ReplayMode, caller: Caller
 ) -> Verdict:
     """With `mode.accept`, a cassette that diverges takes the change in, if it then replays to its end."""
-    began = time.perf_counter()
-    try:
-        verdict = await _check(path, agents, deps, mode, caller)
-    except Divergence as divergence:
-        verdict = Verdict(str(path), "diverged", str(divergence), cause_of(divergence))
-    except CassetteError as error:
-        verdict = Verdict(str(path), "unreadable", str(error))
-    verdict.seconds = round(time.perf_counter() - began, 4)
+    with verdict_on(path) as verdict:
+        await _check(verdict, agents, deps, mode, caller)
     return verdict
 
 
+@contextmanager
+def verdict_on(path: Path) -> Iterator[Verdict]:
+    """It is timed, and says "passed" unless the block changes it or raises."""
+    verdict, began = Verdict(str(path), "passed"), time.perf_counter()
+    try:
+        yield verdict
+    except Divergence as divergence:
+        verdict.outcome, verdict.message, verdict.cause = "diverged", str(divergence), cause_of(divergence)
+    except CassetteError as error:
+        verdict.outcome, verdict.message = "unreadable", str(error)
+    verdict.seconds = round(time.perf_counter() - began, 4)
+
+
 async def _check(
-    path: Path, agents: Sequence[AgentConfig], deps: DepsFactory, mode: ReplayMode, caller: Caller
-) -> Verdict:
-    runs = read(path).runs
+    verdict: Verdict, agents: Sequence[AgentConfig], deps: DepsFactory, mode: ReplayMode, caller: Caller
+) -> None:
+    runs = read(path := Path(verdict.cassette)).runs
     if not runs:
         raise CassetteError(f"{path} holds no run.")
     skips = [why_skipped(recording, agents) for recording in runs]
     if all(skips):
-        return Verdict(str(path), "skipped", skips[0] or "")
-    verdict, deps_by_conversation = Verdict(str(path), "passed"), await _deps_for(runs, skips, deps)
+        verdict.outcome, verdict.message = "skipped", skips[0] or ""
+        return
+    deps_by_conversation = await _deps_for(runs, skips, deps)
     for position, recording in enumerate(runs):
         if skips[position]:
             continue
@@ -137,7 +146,6 @@ async def _check(
         store(path, runs, caller.masks)
         verdict.message = behaviour_change(before, read(path).runs)
     verdict.untried = any(recording.started.untried for recording in runs)
-    return verdict
 
 
 async def _deps_for(runs: list[Recording], skips: list[str | None], deps: DepsFactory) -> dict[str, Any]:

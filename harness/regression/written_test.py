@@ -7,22 +7,28 @@ from collections.abc import Iterator, Sequence
 
 from harness.agent.config import AgentConfig
 from harness.cassette.recording import Recording
+from harness.core.jsonio import Json
 from harness.core.values import Limits
 from harness.events import ApprovalDecided, RunResumed
 from harness.formats import FORMATS
 from harness.providers.models import DRY_RUN
 from harness.runtime.run import Run
+from harness.traffic.invocation import Invocation
 
 _MAX_LITERAL = 2000  # characters; a longer prompt, such as one with an image, is read from the cassette
 _NEEDS = {"import harness": "harness.", "from dataclasses import replace": "replace(agent"}
 
 
-def written_test(runs: Sequence[Recording], name: str, import_line: str, agent: AgentConfig | None) -> str:
-    function = f"test_{re.sub(r'[^A-Za-z0-9]+', '_', name).strip('_') or 'kept'}"
-    marker = f"@pytest.mark.cassette({name!r})"
-    if runs[-1].started.foreign:
-        body = "raise NotImplementedError('call the code that uses the SDK here')"
-        return f"import pytest\n\n\n{marker}\ndef {function}(cassette_proxy):\n    {body}"
+def written_program_test(invocation: Invocation, name: str, marker: Json) -> str:
+    """`marker` has the marker's keywords."""
+    given = repr(invocation.command) + ("" if invocation.folder == "." else f", cwd={invocation.folder!r}")
+    body = [f"    ended = cassette_program({given})", f"    assert ended.status == {invocation.exit_status!r}"]
+    return "\n".join(["import pytest", "", "", *_heading(name, marker, "cassette_program"), *body])
+
+
+def written_test(
+    runs: Sequence[Recording], name: str, import_line: str, agent: AgentConfig | None, marker: Json
+) -> str:
     ids = {run.id for run in runs}
     own = [run for run in runs if run.started.outer_run_id not in ids]  # the others are started by a tool
     variables = {run.id: "run" if len(own) == 1 else f"run_{number}" for number, run in enumerate(own, 1)}
@@ -33,7 +39,13 @@ def written_test(runs: Sequence[Recording], name: str, import_line: str, agent: 
     body = "\n\n".join("\n".join(f"    {line}" for line in lines) for lines in paragraphs)
     imports = [line for line, use in reversed(_NEEDS.items()) if use in body]
     imports += ["import pytest", "from harness.testing import expect", import_line]
-    return "\n".join([*imports, "", "", marker, f"def {function}():", body])
+    return "\n".join([*imports, "", "", *_heading(name, marker), body])
+
+
+def _heading(name: str, marker: Json, fixture: str = "") -> list[str]:
+    keywords = "".join(f", {keyword}={value!r}" for keyword, value in marker.items() if value)
+    function = f"test_{re.sub(r'[^A-Za-z0-9]+', '_', name).strip('_') or 'kept'}"
+    return [f"@pytest.mark.cassette({name!r}{keywords})", f"def {function}({fixture}):"]
 
 
 def _making(run: Recording, reference: str, variables: dict[str, str], agent: AgentConfig | None) -> Iterator[str]:

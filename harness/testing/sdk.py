@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import zip_longest
+from importlib import import_module
+from itertools import product, zip_longest
 from pathlib import Path
 from typing import Any, Literal
 from unittest.mock import patch
@@ -22,8 +23,9 @@ from harness.providers.table import ANTHROPIC, GEMINI, OPENAI
 from harness.runtime.keep import holds_good_runs, readable_runs, store
 from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.playback import ProxyPlayback
+from harness.traffic.proxy.recorded_tools import AllowedTools, in_the_marker
 from harness.traffic.proxy.server import Proxy
-from harness.traffic.proxy.startup.sitecustomize import rerouting
+from harness.traffic.proxy.startup.harness_startup.hooks import HTTP_CLIENTS, SEND_METHODS, rerouted
 from harness.traffic.proxy.upstreams import Upstreams
 
 Changes = Sequence[tuple[Recording | None, Recording | None]]  # each run of a rewritten cassette, before and after
@@ -44,6 +46,7 @@ def cassette_proxy(
     record: Literal["missing", "diverged", "all"] | None = None,
     masks: Sequence[Mask] = (),
     volatile: Sequence[Mask] = (),
+    live_tools: Collection[str] | bool = False,
 ) -> Iterator[CassetteProxy]:
     """Point the SDKs' variables at a proxy that replays the cassette, or records it if `record` calls for that.
 
@@ -52,14 +55,17 @@ def cassette_proxy(
     home, runs = Home.find(), list[Recording]()
     if not (record or path.exists()):
         raise CassetteError(f"There is no cassette at {path}. Record it with `pytest --harness-record=missing`.")
-    playback = ProxyPlayback(locate(path, home), masks, volatile) if path.exists() and record != "all" else None
+    playback = None
+    if path.exists() and record != "all":
+        allowed = AllowedTools(live_tools, in_the_marker, all_unwrapped=True)
+        playback = ProxyPlayback(locate(path, home), masks, volatile, allowed, goes_live=record == "diverged")
     proxy = Proxy(playback)
     if not playback or record == "diverged":
         proxy.upstreams = Upstreams.from_environment()
         proxy.capture = Capture(home, RunStarted(path.stem, "", origin="test"), runs.extend, masks)
     try:
         with proxy.serving() as url, ExitStack() as stack:
-            stack.enter_context(rerouting(url, _is_meant_for_the_proxy) if proxy.upstreams else rerouting(url))
+            _reroute(stack, url, _is_meant_for_the_proxy if proxy.upstreams else lambda url: True)
             stack.enter_context(patch.dict(os.environ, proxy.variables(url)))
             _earlier_urls.add(url)
             yield (handle := CassetteProxy(url))
@@ -76,7 +82,7 @@ def cassette_proxy(
         if not playback:
             raise CassetteError(f"No model call came through the proxy for {path}. Create the client inside the test.")
         playback.require_all_used()
-    elif not playback or playback.unused or proxy.live_calls:
+    elif not playback or playback.missed() or proxy.live_calls:
         handle.changes = _keep(runs, path)
 
 
@@ -87,6 +93,13 @@ def _keep(runs: list[Recording], path: Path) -> Changes:
         raise CassetteError(f"{path} stays as it was, since the new recording ended as {bad.status}: {bad.detail}")
     store(path, runs)
     return list(zip_longest(before, runs)) if before else []
+
+
+def _reroute(stack: ExitStack, url: str, takes: Callable[[Any], bool]) -> None:
+    for package, (name, method) in product(HTTP_CLIENTS, SEND_METHODS.items()):
+        with suppress(ImportError):
+            transport = getattr(import_module(package), name)
+            stack.enter_context(patch.object(transport, method, rerouted(getattr(transport, method), url, takes)))
 
 
 def _is_meant_for_the_proxy(url: Any) -> bool:

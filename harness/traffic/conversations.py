@@ -80,6 +80,8 @@ class ConversationStep:
     is_continued: bool = False
     stays_in_turn: bool = False  # its source says so, whatever its messages
     is_duplicate: bool = False  # its sender has recorded it, and its tool calls, in the same home
+    is_played_back: bool = False
+    wrappers: set[str] = field(default_factory=set)  # that its program had confirmed, and that report its tool calls
     keys: set[Hashable] = field(default_factory=set)
 
     @property

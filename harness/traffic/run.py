@@ -60,11 +60,15 @@ class ForeignRun:
         self.has_ended = False
         self._in_flight: set[ConversationStep] = set()
         self._in_background: dict[ConversationStep, ev.ModelFinished] = {}  # each with its answer so far
-        self._tools_ended: dict[str, tuple[ev.ToolStarted, float]] = {}  # those whose result is still to come, by id
+        # Tool calls by id: those that a wrapper may yet begin, that one runs, and whose result is still to be sent.
+        self._tools_waiting: dict[str, ev.ToolStarted] = {}
+        self._tools_running: set[str] = set()
+        self._tools_ended: dict[str, tuple[ev.ToolStarted, ToolResult, float]] = {}
+        self._tools_in_step = 0
 
     @property
     def is_in_flight(self) -> bool:
-        return bool(self._in_flight)
+        return bool(self._in_flight or self._tools_running)
 
     def requested(self, step: ConversationStep, sent: ev.ModelRequested) -> None:
         """`sent` has the attempt's id, provider and time, and gets its place and content here."""
@@ -118,8 +122,39 @@ class ForeignRun:
         for start, part in _paired(step.unanswered, results):
             assert part.result
             step.unanswered.remove(start)
-            _, ended = self._tools_ended.pop(start.id, (start, time))
-            self._finish_tool(start, part.result, ended)
+            _, own, ended = self._tools_ended.pop(start.id, (start, part.result, time))
+            result = structs.replace(part.result, error=own.error or part.result.error, traceback=own.traceback)
+            self._finish_tool(start, result, ended)
+
+    def has_begun(self, start: ev.ToolStarted) -> bool:
+        return start.id in self._tools_running or start.id in self._tools_ended
+
+    def tool_began(self, call: ev.ToolStarted | ToolCall, time: float, *, copied: bool) -> ev.ToolStarted:
+        """A wrapper begins a call of the latest reply, perhaps once more, or adds one that the reply does not show."""
+        step = self.steps[-1]
+        if isinstance(call, ToolCall):
+            self._tools_in_step += 1
+            start = ev.ToolStarted(call, call.id, at=f"{len(self.steps)}.{self._tools_in_step}")
+        elif self.has_begun(call):
+            if earlier := self._tools_ended.pop(call.id, None):
+                self._finish_tool(*earlier, retry_in=0.0)
+            start = structs.replace(call, id=derived_id(call.id), attempt=call.attempt + 1, span_id="")
+            step.unanswered[step.unanswered.index(call)] = start
+        else:
+            start = call
+        if start is not call or self._tools_waiting.pop(start.id, None) is not None:
+            start.time, start.copied = time, start.copied or copied
+            self.recorder.emit(start)
+        self._tools_running.add(start.id)
+        return start
+
+    def tool_ended(self, start: ev.ToolStarted, result: ToolResult, time: float) -> None:
+        """A call that a reply asked for finishes only once a request shows what the model got for it."""
+        if start in self.steps[-1].unanswered:
+            self._tools_running.discard(start.id)
+            self._tools_ended[start.id] = start, result, time
+        elif start.id in self._tools_running:
+            self._finish_tool(start, result, time)
 
     def awaiting(self, reply_id: str) -> ConversationStep | None:
         """The step that is in the background under this id."""
@@ -136,8 +171,10 @@ class ForeignRun:
         """By default the run ends as and when its last call did. `history` is for messages that came after that."""
         while self._in_background:
             self._finish(*self._in_background.popitem())
-        for start, ended in self._tools_ended.values():
-            self._finish_tool(start, ToolResult(""), ended)
+        for start in self._tools_waiting.values():
+            self.recorder.emit(start)
+        for ended in self._tools_ended.values():
+            self._finish_tool(*ended)
         how, turn = outcome or _ending(self.steps[-1]), self.steps[-1].turn
         time = max(event.time for event in self.recorder.events) if time is None else time
         answer = turn.answer if turn and "content" not in self.started.lacks else None
@@ -152,20 +189,31 @@ class ForeignRun:
         self.recorder.emit(result)
         self._conversations.finish(step, result)
         turn = step.turn
-        for position, (call, seen) in enumerate(_with_observed(turn.calls if turn else [], tools), 1):
+        calls = _with_observed(turn.calls if turn else [], tools)
+        self._tools_in_step = len(calls)
+        for position, (call, seen) in enumerate(calls, 1):
             at = address.child(sent.at, position)
             tool_id, time = (seen.id, seen.started) if seen else (derived_id(sent.id, at), result.time)
-            self.recorder.emit(start := ev.ToolStarted(call, tool_id, at=at, time=time, copied=step.is_duplicate))
+            start = ev.ToolStarted(call, tool_id, at=at, time=time, copied=step.is_duplicate)
+            if step.wrappers:
+                self._tools_waiting[start.id] = start
+            else:
+                self.recorder.emit(start)
             if seen and seen.result:
                 self._finish_tool(start, seen.result, seen.ended)
                 continue
             step.unanswered.append(start)
             if seen:
-                self._tools_ended[start.id] = start, seen.ended
+                self._tools_ended[start.id] = start, ToolResult(""), seen.ended
 
-    def _finish_tool(self, start: ev.ToolStarted, result: ToolResult, time: float) -> None:
+    def _finish_tool(
+        self, start: ev.ToolStarted, result: ToolResult, time: float, retry_in: float | None = None
+    ) -> None:
+        if self._tools_waiting.pop(start.id, None):
+            self.recorder.emit(start)
+        self._tools_running.discard(start.id)
         when = time and max(time, start.time)
-        self.recorder.emit(ev.ToolFinished(result, start.id, at=start.at, time=when, copied=start.copied))
+        self.recorder.emit(ev.ToolFinished(result, start.id, retry_in, at=start.at, time=when, copied=start.copied))
 
 
 def derived_id(*parts: str) -> str:

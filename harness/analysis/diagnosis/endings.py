@@ -11,6 +11,7 @@ from harness.analysis.transcript import signature
 from harness.core import address
 from harness.core.formatting import shorten
 from harness.events import Event, LimitHit
+from harness.traffic.invocation import Invocation
 
 _RAISABLE = ("steps", "cost_usd", "tokens", "seconds", "daily_usd")
 
@@ -105,7 +106,7 @@ def unexplained(facts: RunFacts) -> Finding:
     summary = f"The run ended as {run.status} ({shorten(run.reason, 60)})"
     last_line = shorten(run.detail.rstrip().rpartition("\n")[2], 160)  # it may be a traceback
     summary += f": {last_line}" if last_line else "."
-    evidence = [run.detail if run.detail != last_line else None]
+    evidence = [run.detail if run.detail != last_line else None, Invocation.of([run]).stderr]
     again = facts.commands.resume("Try the summary again") if run.reason == "summary_failed" else None
     suggestions = [facts.commands.show(at), again or facts.commands.fork(at, "Go live from the last step")]
     return facts.finding("other", "error", [at], summary, evidence, suggestions, run.reason)

@@ -31,7 +31,8 @@ def errors(facts: RunFacts) -> Iterator[Finding]:
     for (tool, kind), calls in grouped(failed, lambda each: (each.call.name, each.result.error or "")).items():
         first, last = calls[0], calls[-1]
         tripped = facts.ended_by(last.at, "tool_errors") and len(calls) >= (facts.limits.tool_errors or 0)
-        decisive = tripped or (facts.ended_by(last.at, "tool_fatal") and last.result.fatal)
+        is_fatal = facts.ended_by(last.at, "tool_fatal") and last.result.fatal
+        decisive = tripped or is_fatal or facts.ended_by(last.at, "exit_status")
         recovered = not decisive and _worked_later(facts, last)
         severity: Severity = "error" if decisive else "note" if recovered or kind == "denied" else "warning"
         cause, wording = _ERRORS.get(kind, ("tool_error", "{tool} failed {times}"))

@@ -14,7 +14,6 @@ from harness.cli.output import err, text
 from harness.cli.watching import Watcher, finish
 from harness.core.errors import SetupError
 from harness.runtime.agent import ForkOptions, fork_run
-from harness.runtime.protection import masks_for_new_text
 from harness.runtime.recorded.cut import step_address
 from harness.runtime.run import Run
 
@@ -42,6 +41,7 @@ def command(
     steps: agents.StepsOption = None,
     cost_usd: agents.CostOption = None,
     mask: agents.MaskOption = None,
+    volatile: agents.VolatileOption = None,
     allow_masked: agents.AllowMaskedOption = False,
     style: FormatOption = "table",
     home: HomeOption = None,
@@ -50,12 +50,14 @@ def command(
     folder = use_home(home)
     recording, tags = locate(run, folder), parse_pairs(tag)
     if program:
-        from harness.cli.programs.behind_proxy import fork_program
+        from harness.cli.programs.behind_proxy import fork
 
-        if agent or model or base_url or system or result or recorded_tools or mask or steps or cost_usd:
+        if agent or model or base_url or system or result or recorded_tools or steps or cost_usd:
             raise SetupError("With -- COMMAND the program drives itself, so it takes none of the loop's options.")
-        masks_for_new_text(recording, (), folder, "its fork")
-        raise typer.Exit(fork_program(recording, at, program, folder, tags, agents.live_tool_names(live_tools)))
+        named = agents.live_tool_names(live_tools)
+        raise typer.Exit(fork(recording, at, program, folder, tags, named, mask or (), volatile or (), allow_masked))
+    if volatile:
+        raise SetupError("--volatile goes with -- COMMAND. An Agent takes volatile=.")
     loaded, watcher = agents.load_agent(agent) if agent else None, Watcher(style)
     if recording.tool_names and not (agent or recorded_tools):
         err().print(text("Without --agent there is no tool code, so tool results come from the recording.", "dim"))

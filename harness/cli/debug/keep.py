@@ -2,41 +2,80 @@
 
 from __future__ import annotations
 
+import shlex
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from harness.cassette.locate import locate_all
+from harness.cassette.mask.masker import MASKED
 from harness.cassette.reader import read
+from harness.cassette.recording import Recording
 from harness.cli import agents
 from harness.cli.options import HomeOption, RunArgument, use_home
 from harness.cli.output import err, text
-from harness.regression.written_test import written_test
+from harness.core.errors import SetupError
+from harness.core.jsonio import Json
+from harness.regression.written_test import written_program_test, written_test
 from harness.runtime.keep import keep_all
 from harness.runtime.wiring import Caller
+from harness.traffic.invocation import Invocation
 
 
 def command(
     run: RunArgument,
     name: Annotated[str, typer.Argument(metavar="NAME", help="It is kept as cassettes/NAME.jsonl.")],
+    program: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="For the test, in place of the recorded one.")
+    ] = None,
     agent: agents.AgentOption = None,
+    live_tools: agents.LiveToolsOption = None,
+    volatile: agents.VolatileOption = None,
     mask: Annotated[list[str] | None, typer.Option(metavar="REGEX", help="Hide this. May be repeated.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a cassette of that name.")] = False,
     home: HomeOption = None,
 ) -> None:
     """Keep a run and its earlier turns as a cassette, and print a test of them. With --agent, its masks apply too."""
     recordings = locate_all(run, use_home(home))
+    if program and not recordings[-1].started.foreign:
+        raise SetupError(f"Run {recordings[-1].id} is not another program's. Give --agent, and no -- COMMAND.")
     loaded = agents.load_agent(agent) if agent else None
     path = keep_all(recordings, name, Caller(masks=mask or ()).masks_for(loaded), force)
     err().print(text(f"Kept as {path}.", "green"))
     warning = "It holds the whole transcript: prompts, tool results and answers. Read it before you commit it."
     err().print(text(warning, "yellow"))
-    if recordings[-1].continued_by:
+    runs = read(path).runs
+    if recordings[-1].continued_by and not recordings[-1].started.capture_id:
         err().print(
             text(f"The conversation went on. To keep all its turns, give {recordings[-1].path} as RUN.", "yellow")
         )
-    print(written_test(read(path).runs, name.removesuffix(".jsonl"), _import_of(agent), loaded))
+    name, marker = name.removesuffix(".jsonl"), {"live_tools": agents.live_tool_names(live_tools), "volatile": volatile}
+    if not runs[-1].started.foreign:
+        print(written_test(runs, name, _import_of(agent), loaded, marker))
+    elif test := _program_test(runs, name, program, marker):
+        print(test)
+
+
+def _program_test(runs: list[Recording], name: str, program: list[str] | None, marker: Json) -> str | None:
+    """The recorded command becomes code only in the user's hands, so it is pointed out, as is each tool that runs."""
+    from harness.traffic.proxy.playback import ProxyPlayback
+
+    if "requests" in runs[-1].started.lacks:
+        err().print(text("It has no exact requests, so it makes no test. `harness cases` makes cases of it.", "yellow"))
+        return None
+    invocation = replace(Invocation.of(runs), command=program, folder=".") if program else Invocation.of(runs)
+    if not invocation.command or MASKED in str([invocation.command, invocation.folder]):
+        again = shlex.join(["harness", "keep", name, name, "--force", "--", "COMMAND"])
+        err().print(text(f"Its command is unknown or masked. For a test, give it:\n  {again}", "yellow"))
+        return None
+    err().print(text(f"The test runs: {shlex.join(invocation.command)}", "yellow"))
+    if marker["live_tools"] is not True and (unwrapped := ProxyPlayback(runs[-1]).tools.unwrapped()):
+        marker["live_tools"] = list(dict.fromkeys([*marker["live_tools"], *unwrapped]))
+        said = f"It really runs {', '.join(unwrapped)}, which cannot be played back. See @harness.recorded."
+        err().print(text(said, "bold yellow"))
+    return written_program_test(invocation, name, marker)
 
 
 def _import_of(reference: str | None) -> str:

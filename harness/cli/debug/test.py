@@ -13,7 +13,7 @@ import typer
 
 from harness.agent.spend import SharedBudget
 from harness.cli import agents
-from harness.cli.options import FormatOption, HomeOption, use_home
+from harness.cli.options import FormatOption, HomeOption, after_dashes, use_home
 from harness.cli.output import diff_text, err, out, print_json, text
 from harness.core.errors import SetupError
 from harness.core.formatting import count
@@ -25,13 +25,19 @@ from harness.runtime.agent import Agent
 from harness.runtime.replay import ReplayMode
 from harness.runtime.wiring import Caller
 
+_RECORD_AGAIN = "To go live from a step: harness fork NAME --at N -- COMMAND, and then harness keep last NAME --force"
+
 
 def _live_option(*names: str, **settings: Any) -> Any:
     return typer.Option(*names, **settings, rich_help_panel="With a live model")
 
 
 def command(
-    paths: Annotated[list[Path] | None, typer.Argument(metavar="[PATH...]", help="Default: all kept runs.")] = None,
+    context: typer.Context,
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH...] [-- COMMAND...]", help="Default: all kept runs. COMMAND is a program's."),
+    ] = None,
     agent: Annotated[
         list[str] | None, typer.Option(metavar="AGENT", help="May be repeated: each takes the runs that have its name.")
     ] = None,
@@ -64,8 +70,11 @@ def command(
     home: HomeOption = None,
 ) -> None:
     """Replay kept runs against today's agent, and group the failures by cause."""
-    folder = use_home(home)
-    cassettes = find_cassettes(paths or [], folder)
+    folder, program = use_home(home), after_dashes(context)
+    paths = (paths or [])[: -len(program) or None]
+    cassettes = find_cassettes(paths, folder)
+    if program and (agent or deps or model or base_url or live_model):
+        raise SetupError("With -- COMMAND the program drives itself, so it takes none of the loop's options.")
     loaded = [agents.load_agent(each, model, base_url) for each in agent or ()]
     factory, names = DepsFactory(deps), agents.live_tool_names(live_tools)
     if (each_step or scorer or allow_unrecorded or update) and not live_model:
@@ -74,9 +83,16 @@ def command(
         raise SetupError("--each-step needs --agent or --model. It runs no tool, so takes no --live-tools or --scorer.")
     if update and (allow_unrecorded or not scorer):
         raise SetupError("--update keeps only runs that were judged. Give it a --scorer, and no --allow-unrecorded.")
-    if (accept or live_model or names) and not (loaded or each_step):
+    if (accept or live_model or names) and not (loaded or each_step or program):
         raise SetupError("--accept, --live-tools and --live-model need --agent.")
     caller = Caller(masks=mask or (), volatile=volatile or (), under_test=True)
+    if program:
+        from harness.regression.programs import check_programs  # a replay of our own loop needs no proxy
+
+        verdicts = check_programs(cassettes, program, folder, ReplayMode(names, accept=accept), caller)
+        if junit:
+            write_junit(junit, "harness", [verdict.for_junit() for verdict in verdicts])
+        raise typer.Exit(_sum_up(verdicts, bool(names), _RECORD_AGAIN, style))
     _require_tools(names, loaded)
     if live_model:
         from harness.cli.debug import live_reports  # a replay needs none of its imports
@@ -94,8 +110,9 @@ def command(
     verdicts = asyncio.run(_check_all(cassettes, loaded, factory, ReplayMode(names, accept=accept), caller))
     if junit:
         write_junit(junit, "harness", [verdict.for_junit() for verdict in verdicts])
-    chosen = [*map(str, paths or ()), *(word for each in agent or ["AGENT"] for word in ("--agent", each))]
-    raise typer.Exit(_sum_up(verdicts, bool(names), shlex.join(chosen + (["--deps", deps] if deps else [])), style))
+    chosen = [*map(str, paths), *(word for each in agent or ["AGENT"] for word in ("--agent", each))]
+    advice = how_to_update(shlex.join(chosen + (["--deps", deps] if deps else [])))
+    raise typer.Exit(_sum_up(verdicts, bool(names), advice, style))
 
 
 def _require_tools(names: list[str] | bool, loaded: Sequence[Agent]) -> None:
@@ -111,7 +128,7 @@ async def _check_all(
     return [await check(path, loaded, deps, mode, caller) for path in paths]
 
 
-def _sum_up(verdicts: list[Verdict], with_tools: bool, chosen: str, style: str) -> int:
+def _sum_up(verdicts: list[Verdict], with_tools: bool, how_to_go_live: str, style: str) -> int:
     outcomes = Counter(verdict.outcome for verdict in verdicts)
     if style == "json":
         print_json(verdicts)
@@ -121,7 +138,7 @@ def _sum_up(verdicts: list[Verdict], with_tools: bool, chosen: str, style: str) 
     if untried := sum(verdict.untried for verdict in verdicts):
         err().print(text(f"{count(untried, 'cassette')} {UNTRIED}", "yellow"))
     if untried or outcomes["diverged"]:
-        err().print(text(how_to_update(chosen)))
+        err().print(text(how_to_go_live))
     if outcomes["diverged"]:
         err().print("--accept takes a changed prompt or description in, untried.")
     if not with_tools:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from harness.cli.options import HomeOption, TagOption, parse_pairs, use_home
-from harness.cli.programs.behind_proxy import NameOption, record_program
+from harness.cli.programs.behind_proxy import NameOption, record
 
 
 def command(
@@ -17,4 +17,4 @@ def command(
     home: HomeOption = None,
 ) -> None:
     """Run a program with the Anthropic, OpenAI and Google SDKs' base URLs set to a proxy that records its calls."""
-    raise typer.Exit(record_program(program, use_home(home), parse_pairs(tag), name))
+    raise typer.Exit(record(program, use_home(home), parse_pairs(tag), name))

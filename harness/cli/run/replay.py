@@ -47,12 +47,12 @@ def command(
     """Drive the loop from a cassette, with no key and no network. With --agent, check today's agent against it."""
     recordings = locate_all(run, use_home(home))
     if program:
-        from harness.cli.programs.behind_proxy import replay_program
+        from harness.cli.programs import behind_proxy
 
         if agent or step or until or pdb:
             raise SetupError("With -- COMMAND the program drives itself, so it takes none of the loop's options.")
         named = agents.live_tool_names(live_tools)
-        raise typer.Exit(replay_program(recordings[-1], program, named, mask or (), volatile or ()))
+        raise typer.Exit(behind_proxy.replay(recordings[-1], program, named, mask or (), volatile or ()))
     loaded, factory = agents.load_agent(agent, model) if agent else None, DepsFactory(deps)
     recording = _chosen(recordings)
     names = agents.live_tool_names(live_tools) or (_failed_tools(recording) if pdb else False)

@@ -91,8 +91,18 @@ class Capture:
         self._asides: list[Event] = []
         self._secrets_of_asides: set[str] = set()
         self._has_reached_fork = False
+        self.requests_sent = 0
         # So that a mistake in a setting shows now, and the first call does not wait for imports.
         Recorder("", Masker(masks, home=home), home=home).close()
+
+    @property
+    def open_runs(self) -> list[ForeignRun]:
+        """The one that was active last comes last."""
+        return [run for opened in self._open.values() for run in opened.open_runs]
+
+    def touch(self, run: ForeignRun) -> None:
+        if not run.has_ended:
+            self._open[self._key(run.steps[-1])].touch(run)
 
     def place(self, request: Request, headers: Mapping[str, str], secrets: list[str]) -> ConversationStep:
         """Raises a HarnessError if the call must not go ahead."""
@@ -117,13 +127,13 @@ class Capture:
         """A live call. It keeps the id that its sender gave it, so that it counts once wherever the two runs meet."""
         if sender and step.event and step.event.id == sender.attempt_id:
             sender = None  # something between us sent it again, and the sender knows of one attempt only
-        step.is_duplicate = self.has_run_of(sender)
+        step.is_duplicate, step.is_played_back = self.has_run_of(sender), False
         attempt_id = sender.attempt_id if sender else new_id()
         run = self._requested(step, url, provider, attempt_id, None)
         return sender if sender and step.is_duplicate else Sender(run.recorder.run_id, attempt_id)
 
     def played_back(self, step: ConversationStep, recorded: RecordedExchange, sender: Sender | None) -> None:
-        step.is_duplicate = self.has_run_of(sender)
+        step.is_duplicate, step.is_played_back = self.has_run_of(sender), True
         run = self._requested(step, recorded.event.url, recorded.event.provider, recorded.event.id, recorded.run)
         self.answered(step, recorded.first_answer, recorded.result.headers)
         run.polled(recorded.reply_id, recorded.result)
@@ -135,7 +145,7 @@ class Capture:
 
     def awaits(self, reply_id: str) -> bool:
         """Whether a call is in the background under this id."""
-        return any(run.awaiting(reply_id) for opened in self._open.values() for run in opened.open_runs)
+        return any(run.awaiting(reply_id) for run in self.open_runs)
 
     def polled(self, reply_id: str, result: ModelFinished) -> None:
         for opened in self._open.values():
@@ -169,6 +179,7 @@ class Capture:
             started.parent_run_id, started.forked_at = self._forked_from(copy_of)
         copied = bool(copy_of) or step.is_duplicate
         run = opened.builder.requested(step, started, attempt_id, provider, url, copied=copied)
+        self.requests_sent += 1
         self._has_reached_fork |= run.started.parent_run_id == self._started.parent_run_id
         opened.touch(run)
         opened.end_finished_turns()

@@ -4,34 +4,49 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence, Set
 from functools import cached_property
-from itertools import takewhile
 from typing import Any
 
 from harness.cassette.locate import captured_with
 from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.recording import Recording
 from harness.core import address
-from harness.core.errors import Divergence, SetupError
+from harness.core.errors import Divergence
 from harness.core.formatting import count, shorten
-from harness.core.jsonio import Json
-from harness.core.values import Api
-from harness.events import ModelRequested, ValueRecorded
+from harness.core.home import Home
+from harness.core.jsonio import Json, dumps
+from harness.core.values import Api, ToolCall
+from harness.events import FunctionCalled, ModelRequested, ValueRecorded
 from harness.formats import FORMATS
 from harness.providers.table import PROVIDERS, Provider, default_provider
+from harness.runtime.protection import hides_users_text, require_originals, with_originals
 from harness.runtime.recorded.checks import Checks
 from harness.runtime.recorded.difference import resembles
 from harness.traffic.exchanges import RecordedExchange, recorded_exchanges
 from harness.traffic.proxy.lookups import RecordedLookups
+from harness.traffic.proxy.recorded_tools import NO_TOOLS, AllowedTools, RecordedTools
 from harness.traffic.requests import Request
 
 
 class ProxyPlayback:
-    def __init__(self, run: Recording, masks: Sequence[Mask] = (), volatile: Sequence[Mask] = ()) -> None:
-        """Plays back all the runs that were captured with `run`."""
+    def __init__(
+        self,
+        run: Recording,
+        masks: Sequence[Mask] = (),
+        volatile: Sequence[Mask] = (),
+        live_tools: AllowedTools = NO_TOOLS,
+        *,
+        goes_live: bool = False,
+        unseal_in: Home | None = None,
+    ) -> None:
+        """Plays back all the runs that were captured with `run`. With `goes_live`, a tool call that they lack runs."""
         self.runs, self.masker = captured_with(run), Masker(masks)
-        whole = Recording(run.started, [event for each in self.runs for event in each.events])
+        self._whole = whole = Recording(run.started, [event for each in self.runs for event in each.events])
+        if unseal_in:
+            self.runs = [with_originals(each, (), masks, unseal_in) for each in self.runs]
+        self._volatile, self._live_tools, self._goes_live = volatile, live_tools, goes_live
         self._checks = Checks(self.masker, whole, volatile)
         self.calls = recorded_exchanges(self.runs)
+        self.before = set(self.calls)  # those that it plays back
         self.lookups = RecordedLookups(whole.all(ValueRecorded))
         self.served: dict[str, RecordedExchange] = {}  # by the id of their reply, which a poll names
         self.unused = dict.fromkeys(self.calls)  # as an ordered set
@@ -44,6 +59,37 @@ class ProxyPlayback:
         """The providers whose SDKs the program may use, and so may want a key for."""
         ids = {call.event.provider for call in self.calls}
         return {each for each in PROVIDERS if each.id in ids} | {default_provider(c.event.api) for c in self.calls}
+
+    @cached_property
+    def tools(self) -> RecordedTools:
+        return RecordedTools(self.runs, self.calls, self.before, self._live_tools, self.masker, self._volatile)
+
+    @property
+    def is_playing(self) -> bool:
+        """Whether a reported call that no model asked for is to be looked up."""
+        return True
+
+    @property
+    def hides_users_text(self) -> bool:
+        return hides_users_text(self._whole, self._given_to_the_program())
+
+    def require_originals(self, home: Home) -> None:
+        require_originals(self._whole, self._given_to_the_program(), home)
+
+    def tool_call(
+        self, name: str, given: object, inside: str, call_id: str | None, asked: ToolCall | None
+    ) -> FunctionCalled | None:
+        """The recorded call that answers a reported one, or None if that may run. Raises Divergence if neither."""
+        recorded = self.tools.take(name, given, inside, call_id)
+        if self.tools.may_run(name, recorded) or (asked and asked.name in self._live_tools):
+            return None
+        if recorded or self._goes_live or (not asked and self._is_new_code(name)):
+            return recorded
+        for nearest in (call for call in self.tools.unused.values() if (call.name, call.inside) == (name, inside)):
+            self._checks.same(address.step_of(nearest.at) or "1", f"input of {name}", nearest.input, given)
+        shown = self.masker.value(given, free_form=True)
+        said = f"The program called {name} with {shorten(dumps(shown), 300)}, which the recording lacks."
+        raise self.unexpected(shown, f"{said} If it may run:\n  {self._live_tools.naming([name])}")
 
     def take(self, request: Request, after: ModelRequested | None = None) -> RecordedExchange | None:
         """The call that answers a request, once. `after` is the call whose reply the request follows, if known."""
@@ -74,12 +120,27 @@ class ProxyPlayback:
         run, step = next(((call.run, call.event.at) for call in self.unused), (last, str(last.steps + 1)))
         return self._in_run(Divergence(step, "request", None, request, explanation), run)
 
+    def missed(self) -> list[RecordedExchange]:
+        """The unused calls, but for those of tools that were played back."""
+        inner = self.tools.inner_runs - {call.run.id for call in self.calls if call not in self.unused}
+        return [call for call in self.unused if call.run.id not in inner]
+
     def require_all_used(self) -> None:
-        for call in self.unused:
-            said = (
-                f"The program ended without making {len(self.unused):,} of {count(len(self.calls), 'recorded call')}."
-            )
+        missed = self.missed()
+        for call in missed:
+            said = f"The program ended without making {len(missed):,} of {count(len(self.calls), 'recorded call')}."
             raise self._in_run(Divergence(call.event.at, "request", call.request.body(), None, said), call.run)
+        if tool := self.tools.not_made(call for call in self.calls if call not in self.unused):
+            said = f"The program did not call {tool.name} through its wrapper. If it ran another way, it really ran."
+            raise Divergence(address.step_of(tool.at), "calls", tool.name, None, said)
+
+    def _is_new_code(self, name: str) -> bool:
+        """Whether a function that the recording lacks may run, as one that was added for a fork may."""
+        return False
+
+    def _given_to_the_program(self) -> list[object]:
+        replies = (call.result.message for call in self.before)
+        return [*replies, *(call.value.get("output", call.value.get("error")) for call in self.tools.unused.values())]
 
     def _in_run(self, divergence: Divergence, run: Recording) -> Divergence:
         if len(self.runs) > 1:
@@ -112,62 +173,6 @@ class ProxyPlayback:
         return [call for call in self._by_history.get(request.history.digest, ()) if call in self.unused]
 
 
-class ProxyFork(ProxyPlayback):
-    """Answers the calls that were sent before step `at` of `run`, even if the program has changed what it asks."""
-
-    def __init__(self, run: Recording, at: str) -> None:
-        super().__init__(run)
-        steps = {each.request.at: each.request.sequence for each in reversed(run.model_attempts)}
-        if at in steps:
-            self.before = set(takewhile(lambda call: not _is_from(call, run, at, steps[at]), self.calls))
-        elif at == str(run.steps + 1) and len(steps) == run.steps:
-            last = run.model_attempts[-1].request.sequence if steps else 0
-            self.before = {call for call in self.calls if call.event.sequence <= last}
-        else:
-            known = shorten(", ".join(run.attempts_by_step), 300)
-            raise SetupError(f"Run {run.id} has no step {at!r}. Its steps are {known}.")
-        self._by_id = {call.event.id: call for call in self.calls}
-
-    def take(self, request: Request, after: ModelRequested | None = None) -> RecordedExchange | None:
-        found = super().take(request, after)
-        if found and found not in self.before:
-            del self.served[found.reply_id]
-            return None
-        return found
-
-    def _find(self, request: Request, after: ModelRequested | None) -> RecordedExchange | None:
-        if found := super()._find(request, after):
-            return found
-        if after is None:
-            candidates = self._with_history(request) or [call for call in self.unused if _follows(call, None)]
-            candidates = [call for call in candidates if _has_like_tools(call.request, request)]
-        elif previous := self._by_id.get(after.id):
-            candidates = [call for call in self.unused if _follows(call, previous)]
-        else:
-            return None  # this conversation is live already
-        return next((call for call in candidates if call.request.api == request.api), None)
-
-
-def _is_from(call: RecordedExchange, run: Recording, at: str, sequence: int) -> bool:
-    """Whether a call is that of a step, or was sent after it. A release's recording has no sequence numbers."""
-    return (call.run.id, call.event.at) == (run.id, at) or call.event.sequence > sequence
-
-
-def _follows(call: RecordedExchange, previous: RecordedExchange | None) -> bool:
-    """Whether a call is the next of the same conversation, or without `previous`, the first of one."""
-    if address.step_number(call.event.at) > 1:
-        return bool(previous and call.run is previous.run and call.event.at == address.next_step(previous.event.at))
-    if previous is None:
-        return not call.run.started.after_run_id
-    return call.run.started.after_run_id == previous.run.id and previous.event.at == str(previous.run.steps)
-
-
-def _has_like_tools(recorded: Request, actual: Request) -> bool:
-    """Shared tools tell a conversation that was changed from one that was added to the program."""
-    before, now = ({tool.name for tool in each.settings.tools} for each in (recorded, actual))
-    return before == now or bool(before & now)
-
-
 def _likeness(recorded: Request, actual: Request) -> tuple[bool, bool, int, bool]:
     pairs = zip(recorded.history.nodes(), actual.history.nodes(), strict=False)
     shared = sum(old == new or resembles(old.message, new.message) for old, new in pairs)
@@ -187,7 +192,7 @@ def _with_recorded_ids(actual: Request, recorded: Request, from_the_model: Set[s
     """
     now, before = (_call_ids(each.api, each.history.messages()) for each in (actual, recorded))
     names = {new: old for new, old in zip(now, before, strict=False) if new not in before and old not in from_the_model}
-    return _renamed(actual.body(), names) if names else actual.body()
+    return renamed(actual.body(), names) if names else actual.body()
 
 
 def _call_ids(api: Api, messages: Iterable[Json]) -> list[str]:
@@ -195,9 +200,9 @@ def _call_ids(api: Api, messages: Iterable[Json]) -> list[str]:
     return list(dict.fromkeys(part.call.id for part in parts if part.call and part.call.id))
 
 
-def _renamed(value: Any, names: dict[str, str]) -> Any:
+def renamed(value: Any, names: dict[str, str]) -> Any:
     if isinstance(value, dict):
-        return {key: _renamed(item, names) for key, item in value.items()}
+        return {key: renamed(item, names) for key, item in value.items()}
     if isinstance(value, list):
-        return [_renamed(item, names) for item in value]
+        return [renamed(item, names) for item in value]
     return names.get(value, value) if isinstance(value, str) else value

@@ -9,7 +9,8 @@ import vcr
 from harness.cassette.locate import locate
 from harness.core.home import Home
 from harness.traffic.importing import Importer
-from harness.traffic.proxy.playback import ProxyFork, ProxyPlayback
+from harness.traffic.proxy.forking import ProxyFork
+from harness.traffic.proxy.playback import ProxyPlayback
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.vcrpy.writing import write_vcr
 

@@ -9,7 +9,8 @@ from harness.core.home import Home
 from harness.runtime.ledger import spent_today
 from harness.store.database import connect
 from harness.traffic.importing import Importer
-from harness.traffic.proxy.playback import ProxyFork, ProxyPlayback
+from harness.traffic.proxy.forking import ProxyFork
+from harness.traffic.proxy.playback import ProxyPlayback
 from harness.traffic.proxy.server import Proxy
 
 CALL = 0.00045

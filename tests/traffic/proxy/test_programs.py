@@ -12,10 +12,12 @@ import pytest
 from aiohttp import web
 
 from harness.cassette.locate import locate
-from harness.cli.programs.behind_proxy import fork_program, record_program, replay_program
+from harness.cli.programs.behind_proxy import fork as fork_program
+from harness.cli.programs.behind_proxy import record as record_program
+from harness.cli.programs.behind_proxy import replay as replay_program
 from harness.core.errors import Divergence, SetupError
 from harness.events import Warned
-from harness.traffic.proxy.program import run_program
+from harness.traffic.proxy.program import Exit, run_program
 from tests.traffic.captures import as_one
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -48,17 +50,17 @@ def plain_loop(system="Be brief.", forecast="Sunny in Austin", status=0):
 def in_process(monkeypatch):
     """Runs a Python program in this process, so that each SDK is imported once. That takes seconds."""
 
-    def run(command, variables, must_stop):
-        if command[0] != sys.executable:
-            return run_program(command, variables, must_stop)
+    def run(program, variables, must_stop):
+        if (command := program.command)[0] != sys.executable:
+            return run_program(program, variables, must_stop)
         with monkeypatch.context() as patch:
             patch.setattr(sys, "argv", command[1:])
             for name, value in variables.items():
                 patch.setenv(name, value)
             runpy.run_path(command[1], run_name="__main__")
-        return 0
+        return Exit(0, "", "")
 
-    monkeypatch.setattr("harness.cli.programs.behind_proxy.run_program", run)
+    monkeypatch.setattr("harness.traffic.proxy.launch.run_program", run)
 
 
 def program(words):

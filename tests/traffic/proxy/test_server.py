@@ -17,7 +17,8 @@ from harness.events import RunStarted
 from harness.formats import FORMATS
 from harness.traffic.exchanges import recorded_exchanges
 from harness.traffic.proxy.capture import Capture
-from harness.traffic.proxy.playback import ProxyFork, ProxyPlayback
+from harness.traffic.proxy.forking import ProxyFork
+from harness.traffic.proxy.playback import ProxyPlayback
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.proxy.upstreams import Upstreams
 from harness.traffic.requests import Request

@@ -1,1 +1,5 @@
-"""The folder that a replayed Python program gets on its path. It uses the standard library alone."""
+"""The folder that a Python program behind the proxy gets on its path.
+
+The program's environment may lack harness and have an older Python. So the code here uses the standard library alone,
+as Python 3.9 has it.
+"""

@@ -1,0 +1,56 @@
+"""Unchanged programs on the real frameworks, in an environment that does not have harness."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from harness.testing import ScriptedModel, call
+from harness.traffic.proxy.launch import fork_program, record_program, replay_program
+from harness.traffic.proxy.program import Program
+
+REFUND = ["refund", {"order": 7}]
+COMMON = [[REFUND, REFUND, ["find", {"number": 7}]], [["summarise", {}], ["price", {"item": "cap"}]]]
+INVALID, TYPED_ANSWER = [["refund", {"order": "seven"}]], [["Verdict", {"refunded": True}]]
+# The steps that follow the common ones, and what the traceback of `price` shows.
+PROGRAMS = {
+    "on_langgraph": ([INVALID, [["escalate", {}]], [REFUND], TYPED_ANSWER], "KeyError: 'cap'"),
+    "on_openai_agents": ([INVALID, [["transfer_to_manager", {}]], [REFUND]], "KeyError: 'cap'"),
+    "on_pydantic_ai": ([INVALID, [REFUND], TYPED_ANSWER], "ModelRetry: Ask for a hat."),
+    "on_mcp": ([[REFUND]], None),
+}
+
+
+def as_the_user_says(body):
+    """The user's message lists the calls of each step. Then comes an answer that quotes the last message."""
+    steps = json.loads(body["messages"][0]["content"])[sum(m["role"] == "assistant" for m in body["messages"]) :]
+    return [call(name, **arguments) for name, arguments in steps[0]] if steps else body["messages"][-1]["content"]
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with (model := ScriptedModel(as_the_user_says)).serve() as url:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{url}/v1")
+        yield model
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_no_tool_runs_again(name, frameworks_python, model, home, tmp_path):
+    later_steps, error = PROGRAMS[name]
+    script = Path(__file__).parent / "frameworks" / f"{name}.py"
+    program = Program([str(frameworks_python), str(script), json.dumps(COMMON + later_steps)], tmp_path, quiet=True)
+
+    recorded = record_program(program, home)
+    assert recorded.exit.status == 0, recorded.exit.stderr
+    run, _made_by_summarise = recorded.runs
+    ledger, calls = (tmp_path / "ledger.txt").read_text(), len(model.requests)
+    assert [ledger.count(tool) for tool in ("refund", "find", "summarise", "child", "price")] == [3, 1, 1, 1, 1]
+    assert not error or error in run.calls["2.2"].final.result.traceback
+
+    replayed = replay_program(program, run)
+    assert (replayed.status, replayed.stdout) == (0, recorded.exit.stdout)
+    assert ((tmp_path / "ledger.txt").read_text(), len(model.requests)) == (ledger, calls)
+
+    if name == "on_pydantic_ai":
+        assert fork_program(program, run, "4", home).live_calls == 2
+        assert (tmp_path / "ledger.txt").read_text() == ledger + "refund\n"
