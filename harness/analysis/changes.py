@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
+from harness.analysis.transcript import Step, steps
+from harness.cassette.recording import Recording
 from harness.core.history import History
 from harness.core.jsonio import Json
 from harness.events import ModelRequested
 from harness.formats import FORMATS
+from harness.formats.request import ThreadLink
 from harness.runtime.recorded.difference import ABSENT, diff_lines, differences
 
 
@@ -38,6 +43,26 @@ def request_change(before: ModelRequested | None, after: ModelRequested) -> Requ
     shared = _shared_start(before.history, after.history)
     removed, added = before.history.messages(shared), after.history.messages(shared)
     return RequestChange(changes(settings(before), settings(after)), shared, removed, added)
+
+
+def requests_before(step: Step, earlier_turns: Sequence[Recording]) -> Iterator[ModelRequested]:
+    """Those of the same agent, the latest first."""
+    while step.previous:
+        step = step.previous
+        yield step.attempt.request
+    if "." not in step.at:
+        for turn in reversed(earlier_turns):
+            yield from (each.attempt.request for each in reversed(steps(turn).values()) if "." not in each.at)
+
+
+def unrecorded_start(step: Step, earlier_turns: Sequence[Recording]) -> ThreadLink:
+    """The reply or conversation on the provider's server that the recorded messages go on from, if there is one."""
+    for request in chain([step.attempt.request], requests_before(step, earlier_turns)):
+        if not request.thread:
+            break
+        if not request.thread["messages"]:
+            return FORMATS[request.api].thread_link(request.thread["sent"])
+    return ThreadLink()
 
 
 def changes(a: Json, b: Json) -> list[FieldChange]:

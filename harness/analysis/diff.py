@@ -9,7 +9,7 @@ from itertools import zip_longest
 
 from harness.analysis.changes import FieldChange, changes, settings
 from harness.analysis.timeline import Overview, overview
-from harness.analysis.transcript import Step, signature, steps
+from harness.analysis.transcript import Step, signature, steps, stop_detail, stopped_short
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.formatting import dollars, duration, shorten
@@ -38,15 +38,17 @@ class StepOutline:
 
 
 def outline(step: Step, turn: int | None) -> StepOutline:
-    failed = step.attempt.failed
+    failed, reply, is_short = step.attempt.failed, step.attempt.reply, stopped_short(step.attempt)
     served = [f"{shorten(use.name, 60)}({shorten(use.query, 60)})" for use in step.server_tools]
+    stop = [f"stops with {shorten(reply.stop_reason or 'a refusal', 60)}"] if reply and is_short else []
     if step.calls:
-        action = ", ".join(served + [signature(call, 60) for call in step.calls])
+        action = ", ".join(served + [signature(call, 60) for call in step.calls] + stop)
     elif step.turn:
-        action = ", ".join([*served, f"says “{shorten(step.turn.answer, 80)}”"])
+        said = f"says “{shorten(step.turn.answer, 80)}”" if step.turn.answer else "says nothing"
+        action = ", ".join([*served, said, *stop])
     else:
         action = f"fails with {shorten(failed.failure.kind, 60)}" if failed else "gets no reply"
-    erred = not step.turn or any(call.final and call.final.result.error for call in step.recorded_calls)
+    erred = is_short or not step.turn or any(call.final and call.final.result.error for call in step.recorded_calls)
     return StepOutline(
         step.at, step.agent, action, erred, step.tokens, step.cost_usd, step.unpriced_calls, step.run.id, turn
     )
@@ -67,6 +69,8 @@ def compared_fields(step: Step, turn: int) -> Json:
         facts["text" if step.calls else "reply"] = step.turn.answer
     if step.turn and step.turn.stop not in ("end_turn", "tool_use"):
         facts["stop reason"] = step.turn.stop
+    if step.turn and step.turn.stop == "refusal" and (reply := step.attempt.reply):
+        facts["blocked by"] = "\n".join(filter(None, [reply.stop_reason, stop_detail(step.attempt)]))
     for position, call in enumerate(step.calls, 1):
         facts[f"call {position}"] = {call.name: call.raw_input or call.input}
     for position, made in enumerate(step.recorded_calls, 1):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -82,7 +83,7 @@ def overview(*turns: Recording) -> Overview:
         prompt=as_text(first.started.prompt),
         output=last.output,
         started_at=datetime.fromtimestamp(first.started.time, UTC),
-        duration_ms=sum(turn.duration_ms for turn in turns),
+        duration_ms=sum(map(_elapsed_ms, turns)),
         steps=sum(turn.steps for turn in turns),
         tool_calls=sum(bool(call.attempts) for turn in turns for call in turn.calls.values()),
         tokens=Tokens.sum(turn.tokens for turn in turns),
@@ -93,6 +94,11 @@ def overview(*turns: Recording) -> Overview:
         parent_run_id=first.started.parent_run_id,
         forked_at=first.started.forked_at,
     )
+
+
+def _elapsed_ms(run: Recording) -> float:
+    """A run that is under way has taken until now, however long ago its last event was."""
+    return max(run.duration_ms, (time.time() - run.started.time) * 1e3 if run.status == "running" else 0)
 
 
 def approvals(run: Recording) -> Iterator[ApprovalRow]:

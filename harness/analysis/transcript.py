@@ -21,6 +21,7 @@ from harness.formats.base import Part, ServerToolUse, Turn
 from harness.telemetry.spans import MOMENTS
 
 _DECISIONS = frozenset([*get_args(MOMENTS), ev.InnerSpend])
+_ORDINARY_STOPS = ("end_turn", "tool_use", "stop_sequence", "pause_turn", "compaction", "complete")
 
 
 @dataclass
@@ -50,8 +51,7 @@ class Step:
 
     @cached_property
     def turn(self) -> Turn | None:
-        request, reply = self.attempt.request, self.attempt.reply
-        return dialect_of(request.api, request.protocol).turn(request, reply) if reply else None
+        return _turn_of(self.attempt)
 
     @property
     def tools(self) -> list[ToolAttempt]:
@@ -186,6 +186,21 @@ def reply_parts(attempt: ModelAttempt) -> list[Part]:
     """The reply's parts. For a failed attempt, those that arrived."""
     result = attempt.result
     return FORMATS[attempt.request.api].readable_parts(result.message, result.envelope) if result else []
+
+
+def stop_detail(attempt: ModelAttempt) -> str:
+    return FORMATS[attempt.request.api].stop_detail(attempt.result.envelope) if attempt.result else ""
+
+
+def stopped_short(attempt: ModelAttempt) -> bool:
+    """Whether its reply was blocked, cut off or aborted."""
+    turn = _turn_of(attempt)
+    return bool(turn and turn.stop not in _ORDINARY_STOPS)
+
+
+def _turn_of(attempt: ModelAttempt) -> Turn | None:
+    request, reply = attempt.request, attempt.reply
+    return dialect_of(request.api, request.protocol).turn(request, reply) if reply else None
 
 
 def response_body(attempt: ModelAttempt) -> Json | None:

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from harness.analysis.changes import request_change, settings
 from harness.analysis.timeline import ApprovalRow, Overview, SpanRow, approvals, overview, timeline
-from harness.analysis.transcript import Step, arguments, is_incomplete, is_stated, reply_parts, signature
+from harness.analysis.transcript import Step, arguments, is_incomplete, is_stated, reply_parts, signature, stop_detail
 from harness.cassette.calls import ModelAttempt, ToolAttempt
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore
@@ -196,8 +196,8 @@ def _answer(attempt: ModelAttempt) -> Iterator[Text]:
         figures.append("the stream ended before its final count, so it cost more than this")
     yield _heading(f"{what} from {attempt.model}", figures)
     yield from map(_part, reply_parts(attempt))
-    if attempt.failed:
-        yield text(attempt.failed.failure.message, "red")
+    if why := attempt.failed.failure.message if attempt.failed else stop_detail(attempt):
+        yield text(why, "red")
 
 
 def _tool(tool: ToolAttempt) -> Iterator[Text]:

@@ -66,10 +66,18 @@ class ServerToolUse:
 
     @property
     def query(self) -> str:
-        """What it searched for, fetched or ran."""
-        given = self.input or {}
-        asked = next((given[key] for key in ("queries", "query", "url", "code", "command") if given.get(key)), None)
-        return "; ".join(map(str, asked)) if isinstance(asked, list) else str(asked or (dumps(given) if given else ""))
+        """What it searched for, fetched or ran, and then the rest of its input, a field to a line."""
+        given = {key: value for key, value in (self.input or {}).items() if value not in (None, "", [])}
+        main = next((key for key in ("queries", "query", "url", "code", "command") if key in given), "")
+        asked = given.get(main, [])
+        searched = asked if isinstance(asked, list) else [asked]
+        rest = without(given, main, "type") if main else given
+        lines = [
+            f"{key}: {value if isinstance(value, str) else dumps(value)}"
+            for key, value in rest.items()
+            if not (key == "query" and value in searched)
+        ]
+        return "\n".join(filter(None, ["; ".join(map(str, searched)), *lines]))
 
 
 @dataclass(slots=True)
@@ -150,6 +158,12 @@ def _text(like: Part, text: str, citations: list[Citation]) -> Part:
 
 def _moved(citations: list[Citation], by: int) -> list[Citation]:
     return [Citation(citation.source, max(0, citation.end + by)) for citation in citations]
+
+
+def blocked_for(levels: Json) -> str:
+    """A sentence that names each category of a filter, with its level if it has one."""
+    named = [f"{category} ({level})" if level else category for category, level in levels.items()]
+    return f"Blocked for {', '.join(named)}." if named else ""
 
 
 def media_part(role: Role, kind: str, url: Any) -> Part:

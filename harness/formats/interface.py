@@ -112,6 +112,10 @@ class Reader(ABC):
     @abstractmethod
     def receipt(self, envelope: Json) -> Receipt: ...
 
+    def stop_detail(self, envelope: Json) -> str:
+        """What the provider said of why a reply stopped, such as which filter blocked it."""
+        return ""
+
     @abstractmethod
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn: ...
 

@@ -55,6 +55,7 @@ class RowNotes:
     severity: str | None  # of its worst finding
     summary: str | None
     asking_for: str | None  # the tool whose approval it is asking for at a terminal
+    quiet_ms: float  # of a running run, the time since its last event
 
 
 def runs(request: PageRequest) -> web.Response:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -63,13 +64,18 @@ class Pager:
     last: int
     size: int
     total: int
+    extra: int = 0  # how many items of the next page are shown too
 
     @property
     def offset(self) -> int:
         return (self.number - 1) * self.size
 
+    @property
+    def end(self) -> int:
+        return min(self.offset + self.size + self.extra, self.total)
+
     def of(self, items: Sequence[T]) -> Sequence[T]:
-        return items[self.offset : self.offset + self.size]
+        return items[self.offset : self.end]
 
 
 def load(home: Home, name: str) -> Recording:
@@ -118,10 +124,10 @@ def _cassette_of(home: Home, name: str) -> Path | None:
 
 
 def _version_of_file(cassette: Path | None) -> str:
-    """It changes with each event and score, and when the writer dies."""
+    """It changes with each event and score, when the writer dies, and each second while the run's time goes on."""
     facts: list[object] = []
     with suppress(OSError):
         if cassette:
-            facts += [is_being_written(cassette), cassette.stat().st_size]
+            facts += [is_being_written(cassette) and int(time.time()), cassette.stat().st_size]
             facts.append(scores_path(cassette).stat().st_size)
     return " ".join(map(str, facts))

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import re
+import shlex
+import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -13,11 +17,12 @@ from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PackageLoader, S
 from harness.agent.attachments import IMAGE_TYPES
 from harness.analysis.diagnosis.commands import PLACEHOLDERS
 from harness.analysis.tool_errors import is_text_error
-from harness.analysis.transcript import arguments, reply_parts, signature
+from harness.analysis.transcript import arguments, reply_parts, signature, stop_detail, stopped_short
 from harness.core.files import sql_of
 from harness.core.formatting import count, dollars, duration, printable, shorten
+from harness.core.home import Home
 from harness.core.jsonio import Json, dumps
-from harness.formats.base import as_blocks, as_object
+from harness.formats.base import as_blocks, as_object, as_string
 from harness.reports.dashboards import page as dashboard_page
 from harness.ui.markdown import is_web_link, prose
 
@@ -51,11 +56,34 @@ def _cell_link(columns: Sequence[str], row: Sequence[Any], index: int) -> str | 
     return conversation_link(row[index]) if column == "conversation_id" else None
 
 
-def _image(block: Json) -> str | None:
-    """The picture as a URL, but only if the cassette itself holds it."""
+@dataclass(frozen=True)
+class Attachment:
+    url: str
+    is_image: bool = False  # to be drawn, which only a picture that the cassette holds may be
+    file_name: str = ""  # to download it under, if the cassette holds it
+    media_type: str = ""
+    size: int = 0
+
+
+def _attachment(block: Json) -> Attachment:
     source = as_object(block.get("source"))
-    is_held = source.get("type") == "base64" and source.get("media_type") in IMAGE_TYPES
-    return f"data:{source['media_type']};base64,{source.get('data')}" if is_held else None
+    if source.get("type") != "base64":
+        return Attachment(as_string(source.get("url")))
+    media_type, data = as_string(source.get("media_type")), as_string(source.get("data"))
+    if media_type in IMAGE_TYPES:
+        return Attachment(f"data:{media_type};base64,{data}", is_image=True)
+    name = "document.pdf" if media_type == "application/pdf" else "attachment.bin"  # never one that would be run
+    return Attachment(f"data:application/octet-stream;base64,{data}", False, name, media_type, len(data) * 3 // 4)
+
+
+def _without_base64(text: str) -> str:
+    """Audio, video and encrypted content, in a block that is shown as JSON."""
+    return re.sub(r'"[A-Za-z0-9+/_=-]{400,}"', lambda found: f'"({len(found[0]) - 2:,} encoded characters)"', text)
+
+
+def _with_home(command: str, home: Home) -> str:
+    ours, dashes, program = command.partition(" -- ")
+    return f"{ours} --home {shlex.quote(str(home.root))}{dashes}{program}"
 
 
 def _telling_tags(tags: dict[str, str]) -> list[tuple[str, str]]:
@@ -88,22 +116,27 @@ _TEMPLATES.globals |= dashboard_page.PANEL_GLOBALS | {
 }
 _TEMPLATES.tests |= {
     "in_flight": lambda attempt, run: run.is_in_flight(attempt),
+    "stopped_short": stopped_short,
     "text_error": is_text_error,
     "web_link": is_web_link,
 }
 _TEMPLATES.filters |= {
     "arguments": arguments,
+    "attachment": _attachment,
     "blocks": as_blocks,
     "clock": _clock,
     "counted": count,
     "dollars": dollars,
     "duration": duration,
-    "image": _image,
     "prose": prose,
     "pretty": _pretty,
     "reply_parts": reply_parts,
     "shorten": shorten,
     "signature": signature,
+    "since": lambda moment: max(0, time.time() - moment) * 1e3,
+    "stop_detail": stop_detail,
     "telling_tags": _telling_tags,
     "thousands": "{:,}".format,
+    "with_home": _with_home,
+    "without_base64": _without_base64,
 }

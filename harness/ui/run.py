@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 from aiohttp import web
 from msgspec.structs import astuple
 
-from harness.analysis.changes import request_change
+from harness.analysis.changes import request_change, requests_before, unrecorded_start
 from harness.analysis.cost.run import run_cost
 from harness.analysis.diagnosis.commands import Commands
 from harness.analysis.loading import load_turns, turn_number
 from harness.analysis.timeline import overview, timeline
 from harness.analysis.transcript import Step, step_at, steps
-from harness.cassette.locate import turn_before
+from harness.cassette.locate import turn_before, turns_up_to
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.formatting import printable
@@ -62,6 +63,8 @@ def transcript(request: PageRequest, run: Recording) -> web.Response:
     known = steps(run)
     wanted = _step_for(run, request.get("step")).at if request.get("step") else None
     pager = request.pager(len(known), STEPS_PER_PAGE, holding=list(known).index(wanted) if wanted else 0)
+    if (last := request.get("through")) in known:  # an open page loses no step when sub-agents add earlier ones
+        pager = replace(pager, extra=max(0, list(known).index(last) + 1 - pager.end))
     shown = pager.of(list(known.values()))
     systems = {step.at: _settings(step).system_text for step in shown if not step.previous}
     return request.render(
@@ -98,6 +101,8 @@ def conversation(request: PageRequest, run: Recording) -> web.Response:
     return request.render(
         "conversation",
         report=report,
+        failures=[(each.number, score) for each in report.turns for score in each.scores if score.passed is False]
+        + [(number, turn.status) for number, turn in enumerate(turns[:-1], 1) if turn.went_badly],
         turns=pager.of(list(zip(report.turns, turns, strict=True))),
         names=names_of(turns, request.home, request.get("run")),
         numbers={turn.id: number for number, turn in enumerate(turns, 1)},
@@ -161,7 +166,8 @@ def _frame(request: PageRequest, run: Recording) -> dict[str, Any]:
 def _inspection(request: PageRequest, run: Recording, step: Step) -> dict[str, Any]:
     sent, order = step.attempt.request, list(steps(run))
     view = request.get("view") if request.get("view") in ("sent", "changes") else "step"
-    before = step.previous.attempt.request if step.previous and view != "sent" else None
+    earlier_turns = turns_up_to(run, request.home)[:-1] if view != "step" else []
+    before = next(requests_before(step, earlier_turns), None) if view == "changes" else None
     position, commands = order.index(step.at), Commands.of(run, request.home, request.get("run"))
     return {
         "name": request.get("run"),
@@ -171,6 +177,8 @@ def _inspection(request: PageRequest, run: Recording, step: Step) -> dict[str, A
         "later": order[position + 1] if position + 1 < len(order) else None,
         "settings": _settings(step),
         "change": request_change(before, sent),
-        "format": FORMATS[sent.api],
+        "before": before,
+        "unrecorded": unrecorded_start(step, earlier_turns) if view != "step" else None,
+        "formats": FORMATS,
         "suggestions": [commands.fork(step.at, "Go live from this step"), commands.keep()],
     }

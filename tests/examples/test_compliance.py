@@ -4,8 +4,9 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing
 from dataclasses import replace
+from functools import partial
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
@@ -78,17 +79,34 @@ def test_the_command_names_a_port_in_use_and_reviews_with_the_test_model():
     assert last["findings"] == [["Mill Lane offices", "3.1", "passes", "test", harness.load("last").id]]
 
 
-def test_only_a_completed_review_counts_and_it_replaces_the_one_before(moves, serve):
-    url = serve()
+def test_only_a_completed_review_counts_and_it_replaces_the_one_before(moves, serve, tmp_path):
+    url = serve(database=tmp_path / "db")
 
     def notes_after(*script):
         moves.extend(script)
         with post(url + REVIEW) as response:
-            return [row[3] for row in list(messages(response))[-1]["findings"]]
+            response.read()
+        return [row[3] for row in findings.rows(sqlite3.connect(tmp_path / "db"))]
 
     assert notes_after([finding("first"), finding("cover", "5.1")], "Done.") == ["first", "cover"]
     assert notes_after(finding("cut short"), Fault(400)) == ["first", "cover"]
     assert notes_after(finding("slip"), finding("second"), "Done.") == ["second"]
+    assert notes_after("I cannot review this.") == ["second"]
+
+
+def test_a_locked_database_is_named_as_the_cause(moves, serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, timeout=0))
+    moves += [finding("Too weak."), "Done."]
+    url = serve(database=tmp_path / "db")
+    with closing(sqlite3.connect(tmp_path / "db")) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        with post(url + REVIEW) as response:
+            last = list(messages(response))[-1]["step"]
+        with pytest.raises(HTTPError) as refused:
+            urlopen(url)
+        assert "database is locked" in refused.value.read().decode()
+    assert "database is locked" in last
+    assert f"harness show {harness.load('last').id}" in last
 
 
 def test_a_review_that_is_under_way_has_written_nothing_that_a_crash_could_leave(moves, serve, tmp_path):

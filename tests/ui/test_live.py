@@ -7,10 +7,12 @@ import pytest
 from playwright.sync_api import expect
 
 import harness
-from harness import Agent, tool
+from harness import Agent, Limits, tool
 from harness.testing import ScriptedModel, call
+from harness.ui.guard import AccessTokens
+from harness.ui.server import serving
 from tests.analysis.sample import AUSTIN, NOWHERE, PRICE, agent, billed, get_weather, read_page, run
-from tests.ui.conftest import expect_step
+from tests.ui.conftest import TOKENS, expect_step, on_a_thread
 
 PAGES = [call("read_page", number=number, size=4000) for number in (1, 2)]
 PLACE = "[String(getSelection()), document.activeElement.className, document.querySelector('.inspected').scrollTop]"
@@ -111,7 +113,7 @@ def test_a_call_in_flight_is_not_called_unpriced_and_its_return_moves_nothing(pa
 def test_a_run_that_is_asking_for_approval_says_for_which_call(page, gate):
     gate.start(agent(call("refund", amount=5), "Done.", tools=[refund]).run, "Hi", approve=lambda _: gate.hold(True))
     gate.wait_until_reached()
-    page.goto("/")
+    page.goto("/?status=waiting")
     expect(page.locator("tbody tr")).to_contain_text("It waits for approval of refund.")
     page.locator("[data-row]").click()
     expect(page.locator(".status")).to_contain_text("waiting")
@@ -144,3 +146,79 @@ def test_new_runs_appear_in_an_empty_list_and_are_offered_to_a_reader_who_is_in_
     expect(rows).to_be_focused()
     page.get_by_role("button", name="Show 1 new").click()
     expect(rows).to_have_text(["Second", "First"])
+
+
+@pytest.mark.parametrize(
+    ("path", "places"),
+    [
+        ("/", ["td.duration"]),
+        ("/?whole=1", ["td.duration"]),
+        ("/runs/last", [".summary dd >> nth=-1", ".span.model .number >> nth=0", "#inspector > header .faint"]),
+        ("/conversations/last", [".summary dd >> nth=-1", ".turn > header .faint"]),
+    ],
+)
+def test_time_goes_on_while_a_call_hangs(page, gate, path, places):
+    gate.start(Agent(ScriptedModel(lambda _: gate.hold("A hat."))).run, "Hi")
+    gate.wait_until_reached()
+    page.goto(path)
+    for place in map(page.locator, places):
+        expect(place).not_to_have_text(place.text_content())
+
+
+def test_a_page_says_when_its_run_is_gone(page, gate):
+    gate.start(Agent(ScriptedModel(lambda _: gate.hold("A hat."))).run, "Hi")
+    gate.wait_until_reached()
+    page.goto("/runs/last")
+    cassette = harness.load("last").cassette
+    elsewhere = cassette.rename(cassette.with_suffix(".moved"))
+    expect(page.get_by_role("alert")).to_contain_text("no longer in the home folder")
+    expect(page.locator(".status")).to_have_text("was running")
+    elsewhere.rename(cassette)
+    expect(page.locator(".status")).to_have_text("running")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_page_says_when_its_viewer_is_gone(browser, home, gate):
+    gate.start(Agent(ScriptedModel(lambda _: gate.hold("A hat."))).run, "Hi")
+    gate.wait_until_reached()
+    with browser.new_page() as page:
+        with on_a_thread(serving(home, TOKENS)) as url:
+            page.goto(f"{url}/?token={TOKENS.lasting}")
+        expect(page.get_by_role("alert")).to_contain_text("The viewer does not answer")
+        expect(page.locator(".status")).to_have_text("was running")
+        with on_a_thread(serving(home, AccessTokens(), int(url.rpartition(":")[2]))):
+            expect(page.get_by_role("alert")).to_contain_text("Open the link that it printed")
+
+
+def test_the_transcript_keeps_the_readers_step_when_earlier_ones_push_it_past_a_page(page, gate):
+    def wait() -> str:
+        """Wait."""
+        return gate.hold("Done.")
+
+    def reader(name, *first, pages):
+        script = [*first, *(call("read_page", number=number) for number in range(pages)), "Read."]
+        return agent(*script, name=name, tools=[wait, read_page], limits=Limits(steps=None)).as_tool()
+
+    readers = [reader("slow", call("wait"), pages=55), reader("quick", pages=12)]
+    both = [call("slow", task="Read"), call("quick", task="Read")]
+    running = gate.start(run, both, "Done.", tools=readers, limits=Limits(steps=None))
+    gate.wait_until_reached()
+    page.goto("/runs/last/transcript")
+    expect(page.locator(".turn")).to_have_count(15)
+    read = page.locator('[id="step-1.2.5"]')
+    read.evaluate("step => step.scrollIntoView()")
+    place = read.bounding_box()["y"]
+    gate.open()
+    running.result(30)
+    expect(page.locator(".status")).to_have_text("completed")
+    expect(page.get_by_label("Pages")).to_contain_text("1\N{EN DASH}71 of 72 steps")
+    assert read.bounding_box()["y"] == pytest.approx(place, abs=2)
+    page.get_by_role("link", name="Next", exact=True).click()
+    expect(page.locator(".turn").last).to_have_id("step-2")
+
+
+@pytest.mark.parametrize("path", ["/", "/dashboards", "/quality"])
+def test_an_empty_pages_commands_name_the_home_folder(page, home, path):
+    page.goto(path)
+    commands = [each for each in page.locator(".command code").all_text_contents() if "--help" not in each]
+    assert {f"--home {home.root}" in command.partition(" -- ")[0] for command in commands} == {True}

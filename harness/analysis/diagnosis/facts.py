@@ -38,6 +38,7 @@ class Finding:
     suggestions: list[Suggestion]
     run_id: str  # of the turn that `step` is in
     turn: int  # that turn's number in its conversation
+    compared_with: str | None = None  # the passing run that it is unlike
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from harness.analysis.diagnosis.commands import Suggestion
 from harness.analysis.diagnosis.facts import Finding, RunFacts, Severity, listed
@@ -62,7 +63,8 @@ def unlike_passing(facts: RunFacts, found: Sequence[WrongCall], passing: Sequenc
     ]
     summary = wrong_call_summary(first, len(passing))
     summary += f" The same goes for {count(len(found) - 1, 'more call')} to it." if found[1:] else ""
-    return facts.finding("unlike_passing", severity, [at] * len(found), summary, evidence, suggestions, first.tool)
+    finding = facts.finding("unlike_passing", severity, [at] * len(found), summary, evidence, suggestions, first.tool)
+    return replace(finding, compared_with=first.passing.run_id if first.passing else passing[0])
 
 
 def _difference(found: WrongCall) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from harness.analysis.diagnosis.facts import Finding, RunFacts, Severity, grouped, times
 from harness.analysis.diagnosis.requests import is_about_history
-from harness.analysis.transcript import Step, reply_parts, signature
+from harness.analysis.transcript import Step, reply_parts, signature, stop_detail
 from harness.core.formatting import shorten
 from harness.core.values import Failure
 from harness.events import AnswerJudged, ModelFailed
@@ -66,7 +66,9 @@ def refusals(facts: RunFacts) -> Iterator[Finding]:
     ]
     places, severity = [step.at for step in steps], _severity(facts, steps, "refusal")
     summary = f"{shorten(first.attempt.model, 60)} refused to answer."
-    yield facts.finding("refusal", severity, places, summary, [_text(first)], suggestions)
+    reason = first.attempt.reply and first.attempt.reply.stop_reason
+    evidence = [_text(first) or f"It stopped with {reason}.", stop_detail(first.attempt)]
+    yield facts.finding("refusal", severity, places, summary, evidence, suggestions)
 
 
 def sent_back(facts: RunFacts) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, closing, suppress
 from pathlib import Path
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -18,10 +19,15 @@ from harness.examples.compliance.samples import REPORTS
 HERE = Path(__file__).parent
 TEMPLATES = Environment(loader=FileSystemLoader(HERE), autoescape=True)
 
+Message = dict[str, Any]  # a "step" to add to the page's list, or the "findings" for its table
+
 
 def make_app(agent: Agent, database: sqlite3.Connection) -> web.Application:
     async def page(_: web.Request) -> web.Response:
-        html = TEMPLATES.get_template("page.html").render(reports=REPORTS, findings=findings.rows(database))
+        try:
+            html = TEMPLATES.get_template("page.html").render(reports=REPORTS, findings=findings.rows(database))
+        except sqlite3.Error as error:
+            raise web.HTTPServiceUnavailable(text=f"Cannot read the findings: {error}.") from None
         return web.Response(text=html, content_type="text/html")
 
     async def review(request: web.Request) -> web.StreamResponse:
@@ -30,9 +36,8 @@ def make_app(agent: Agent, database: sqlite3.Connection) -> web.Application:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream", "Cache-Control": "no-store"})
         await response.prepare(request)
         with suppress(ConnectionError):
-            async with aclosing(run_review(agent, report, database)) as steps:
-                async for step in steps:
-                    message = {"step": step, "findings": findings.rows(database)}
+            async with aclosing(run_review(agent, report, database)) as messages:
+                async for message in messages:
                     await response.write(f"data: {json.dumps(message)}\n\n".encode())
         return response
 
@@ -41,8 +46,8 @@ def make_app(agent: Agent, database: sqlite3.Connection) -> web.Application:
     return app
 
 
-async def run_review(agent: Agent, report: str, database: sqlite3.Connection) -> AsyncGenerator[str, None]:
-    """Yields a line for each thing that happens. Closing it early ends the run as `interrupted`.
+async def run_review(agent: Agent, report: str, database: sqlite3.Connection) -> AsyncGenerator[Message, None]:
+    """Yields a message for each thing that happens. Closing it early ends the run as `interrupted`.
 
     The agent writes to a draft in memory, so a review that is cut short, even by a crash, leaves nothing in `database`.
     """
@@ -50,12 +55,21 @@ async def run_review(agent: Agent, report: str, database: sqlite3.Connection) ->
         with closing(findings.open_database(":memory:")) as draft:
             async with aclosing(agent.stream(PROMPT, deps=Review(report, draft), tags={"report": report})) as stream:
                 async for event in stream:
-                    if isinstance(event, events.RunEnded) and event.status == "completed":
-                        findings.publish(draft, database, report)
                     if line := describe(event):
-                        yield line
+                        yield {"step": line}
+                    if isinstance(event, events.RunEnded) and event.status == "completed":
+                        yield publish(draft, database, report, event.run_id)
     except HarnessError as error:  # such as a missing key
-        yield str(error)
+        yield {"step": str(error)}
+
+
+def publish(draft: sqlite3.Connection, database: sqlite3.Connection, report: str, run_id: str) -> Message:
+    if not findings.rows(draft):  # as when the model says that it cannot review the report
+        return {"step": "This review wrote no finding, so the report keeps those that it had."}
+    try:
+        return {"findings": findings.publish(draft, database, report)}
+    except sqlite3.Error as error:
+        return {"step": f"The findings could not be saved: {error}. `harness show {run_id}` has them."}
 
 
 def describe(event: events.Event) -> str | None:

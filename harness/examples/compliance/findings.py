@@ -19,11 +19,12 @@ def add(database: sqlite3.Connection, report: str, section: str, verdict: str, n
         database.execute(_INSERT, [report, section, verdict, note, run_id])
 
 
-def publish(draft: sqlite3.Connection, database: sqlite3.Connection, report: str) -> None:
-    """The draft's findings replace those of the report's last review, in one transaction."""
+def publish(draft: sqlite3.Connection, database: sqlite3.Connection, report: str) -> list[Any]:
+    """The draft's findings replace those of the report's last review, in one transaction. Returns the whole table."""
     with database:
         database.execute("DELETE FROM findings WHERE report = ?", [report])
         database.executemany(_INSERT, rows(draft))
+        return rows(database)
 
 
 def rows(database: sqlite3.Connection) -> list[Any]:

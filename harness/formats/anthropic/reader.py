@@ -96,6 +96,10 @@ class AnthropicReader(Reader):
             thinking_tokens=thinking_tokens(as_object(envelope.get("usage"))),
         )
 
+    def stop_detail(self, envelope: Json) -> str:
+        details = as_object(envelope.get("stop_details"))
+        return ": ".join(filter(None, (as_string(details.get(key)) for key in ("category", "explanation"))))
+
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
         blocks, stop = as_blocks(message.get("content")), str(envelope.get("stop_reason") or "end_turn")
         cut_off = dict(as_object(envelope.get(CUT_OFF)))

@@ -20,6 +20,7 @@ from harness.formats.base import (
     as_count,
     as_object,
     as_string,
+    blocked_for,
     with_own_ids,
     without,
 )
@@ -132,6 +133,13 @@ class GeminiReader(Reader):
         model = as_string(envelope.get("modelVersion")).removeprefix("models/")
         thinking = as_count(as_object(envelope.get("usageMetadata")).get("thoughtsTokenCount"))
         return Receipt(as_string(envelope.get("responseId")), model, _stop_reason(envelope), created, thinking)
+
+    def stop_detail(self, envelope: Json) -> str:
+        candidate, feedback = _candidate(envelope), as_object(envelope.get("promptFeedback"))
+        ratings = as_blocks(candidate.get("safetyRatings")) + as_blocks(feedback.get("safetyRatings"))
+        blocked = {as_string(each.get("category")): each.get("probability") for each in ratings if each.get("blocked")}
+        message = as_string(candidate.get("finishMessage") or feedback.get("blockReasonMessage"))
+        return f"{message} {blocked_for(blocked)}".strip()
 
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
         parts, reason = objects(message.get("parts")), _stop_reason(envelope) or "STOP"

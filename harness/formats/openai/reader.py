@@ -20,6 +20,7 @@ from harness.formats.base import (
     as_object,
     as_string,
     as_text,
+    blocked_for,
     media_part,
     parse_call,
     with_own_ids,
@@ -121,6 +122,12 @@ class OpenAIReader(Reader):
             thinking_tokens=thinking_tokens(_usage(envelope)),
         )
 
+    def stop_detail(self, envelope: Json) -> str:
+        """Azure names its filters, and OpenRouter gives the reason of the provider behind it."""
+        choice = (as_blocks(envelope.get("choices")) or [{}])[0]
+        is_blocked = choice.get("finish_reason") == "content_filter"
+        return filters_that_blocked([choice]) or (as_string(choice.get("native_finish_reason")) if is_blocked else "")
+
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
         reason = self.receipt(envelope).stop_reason or "stop"
         stop = "refusal" if message.get("refusal") else _STOPS.get(reason, reason)
@@ -141,6 +148,11 @@ class OpenAIReader(Reader):
     def charges(self, envelope: Json) -> list[Charge]:
         usage = _usage(envelope)
         return [charge_of(usage, envelope.get("service_tier"))] if usage else []
+
+
+def filters_that_blocked(reports: list[Json]) -> str:
+    results = (each for report in reports for each in as_object(report.get("content_filter_results")).items())
+    return blocked_for({name: found.get("severity") for name, found in results if as_object(found).get("filtered")})
 
 
 def raw_calls(message: Json) -> list[Json]:

@@ -26,6 +26,7 @@ from harness.formats.base import (
     without,
 )
 from harness.formats.interface import FieldRule, Reader, of_type
+from harness.formats.openai.reader import filters_that_blocked
 from harness.formats.request import OfferedTool, Settings, SplitRequest, ThreadLink, numbers, only
 from harness.formats.responses.items import (
     ITEMS,
@@ -148,6 +149,9 @@ class ResponsesReader(Reader):
             thinking_tokens=thinking_tokens(as_object(envelope.get("usage"))),
             pending=envelope.get("status") in ("queued", "in_progress") and bool(envelope.get("background")),
         )
+
+    def stop_detail(self, envelope: Json) -> str:
+        return filters_that_blocked(as_blocks(envelope.get("content_filters")))
 
     def turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
         items, reason = as_blocks(message.get(ITEMS)), self.receipt(envelope).stop_reason or "completed"

@@ -1,7 +1,7 @@
 -- A parameter that is NULL filters nothing, and DuckDB drops its condition before it reads a row.
 SELECT *
 FROM runs
-WHERE ($status IS NULL OR status = $status)
+WHERE ($status IS NULL OR status = $status OR ($status = 'waiting' AND run_id IN (SELECT run_id FROM internal.asking)))
   AND ($agent IS NULL OR agent = $agent)
   AND ($model IS NULL OR len(list_filter(models, lambda used: starts_with(used, $model))) > 0)
   AND ($origin IS NULL OR origin = $origin)

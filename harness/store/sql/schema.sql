@@ -249,3 +249,13 @@ CREATE VIEW messages AS SELECT
 FROM internal.message_parts AS m
 JOIN runs AS r USING (run_id)
 LEFT JOIN tool_calls AS t ON t.run_id = m.run_id AND t.seq = m.tool_seq;
+
+-- The runs that ask for approval at a terminal. They wait, though their status is still `running`.
+CREATE VIEW internal.asking AS
+SELECT run_id, any_value(tool) AS tool FROM (
+    SELECT run_id, any_value(name) FILTER (type = 'approval_asked') AS tool
+    FROM events SEMI JOIN (FROM runs WHERE status = 'running') USING (run_id)
+    WHERE type IN ('approval_asked', 'approval_decided')
+    GROUP BY run_id, path
+    HAVING bool_and(type = 'approval_asked')
+) GROUP BY run_id;

@@ -1,5 +1,9 @@
 -- What the list says of each run on a page beside its row of `runs`. With $whole, a run speaks for its conversation.
-WITH page AS (SELECT run_id, conversation_id, status FROM runs WHERE run_id IN (SELECT unnest($run_ids::VARCHAR[]))),
+WITH page AS (
+    SELECT run_id, conversation_id,
+        if(status = 'running', greatest(0, epoch_ms(now()) - epoch_ms(started_at) - duration_ms), 0) AS quiet_ms
+    FROM runs WHERE run_id IN (SELECT unnest($run_ids::VARCHAR[]))
+),
 turns AS (
     SELECT page.run_id, turn.run_id AS turn_id, turn.started_at FROM page JOIN runs turn USING (conversation_id)
 ),
@@ -12,15 +16,6 @@ worst AS (
     FROM turns t JOIN findings f ON f.run_id = t.turn_id
     WHERE f.rank = 1 AND f.severity <> 'note' AND ($whole OR t.turn_id = t.run_id)
     QUALIFY row_number() OVER (PARTITION BY t.run_id ORDER BY f.severity = 'error' DESC, t.started_at) = 1
-),
-asking AS (  -- a run that asks for approval at a terminal is still running
-    SELECT run_id, any_value(tool) AS tool FROM (
-        SELECT run_id, any_value(name) FILTER (type = 'approval_asked') AS tool
-        FROM events SEMI JOIN (FROM page WHERE status = 'running') USING (run_id)
-        WHERE type IN ('approval_asked', 'approval_decided')
-        GROUP BY run_id, path
-        HAVING bool_and(type = 'approval_asked')
-    ) GROUP BY run_id
 )
-SELECT run_id, turn, turns, severity, summary, tool
-FROM numbered LEFT JOIN worst USING (run_id) LEFT JOIN asking USING (run_id)
+SELECT run_id, turn, turns, severity, summary, tool, quiet_ms
+FROM page JOIN numbered USING (run_id) LEFT JOIN worst USING (run_id) LEFT JOIN internal.asking USING (run_id)

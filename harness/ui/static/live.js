@@ -32,11 +32,13 @@ export function patch(old, fresh) {
   dropUntil(null);
 }
 
-export async function fetchPage(url, options) {
+async function fetchText(url, options) {
   const response = await fetch(url, options);
-  if (!response.ok) throw new Error(response.statusText);
-  return new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!response.ok) throw Object.assign(new Error(response.statusText), { status: response.status });
+  return response.text();
 }
+
+export const fetchPage = async (url, options) => new DOMParser().parseFromString(await fetchText(url, options), "text/html");
 
 let isPressed = false; // what moves between a press and its release is not clicked
 addEventListener("pointerdown", () => (isPressed = true));
@@ -57,24 +59,43 @@ function offerRows(main, fresh) {
   return true;
 }
 
-// `address` gives the page as the reader has it now.
-export async function watch(address) {
+const WHY_LOST = {
+  undefined: "The viewer does not answer.",
+  403: "The viewer was started again. Open the link that it printed.",
+  404: "This run is no longer in the home folder.",
+};
+
+// A page that gets no news says so, and no longer claims that anything is running.
+function showLost(main, { status }) {
+  const notice = document.querySelector(".lost") ?? document.body.appendChild(document.createElement("p"));
+  const text = `${WHY_LOST[status] ?? "The viewer could not read the news."} This page may be out of date.`;
+  if (notice.textContent !== text) Object.assign(notice, { className: "problem lost", role: "alert", textContent: text });
+  for (const badge of main.querySelectorAll(".status:is(.running, .waiting)")) {
+    Object.assign(badge, { className: "status stale", textContent: `was ${badge.textContent}` });
+  }
+}
+
+// `ownAddress` gives the page as the reader has it now, unless the page names that itself in data-address.
+export async function watch(ownAddress) {
   const main = document.querySelector("main");
+  const address = () => main.querySelector("[data-address]")?.dataset.address ?? ownAddress();
   let version = main.dataset.version;
   for (let pause = POLL_MS; main.dataset.watch; ) {
     await new Promise((resolve) => setTimeout(resolve, pause));
     if (document.hidden) continue;
     const began = performance.now();
     try {
-      const latest = await (await fetch(main.dataset.watch)).text();
+      const latest = await fetchText(main.dataset.watch);
       if (latest === version) continue;
       const asked = address();
       const fresh = (await fetchPage(asked)).querySelector("main");
       if (isPressed || asked !== address()) continue; // the next poll catches up
       if (!(main.querySelector("#news") && offerRows(main, fresh))) patch(main, fresh);
       version = latest;
-    } catch {
-      // The viewer may be restarting.
+      document.querySelector(".lost")?.remove();
+    } catch (error) {
+      showLost(main, error);
+      version = null; // so that the page is drawn anew once the viewer answers
     } finally {
       pause = Math.max(POLL_MS, 3 * (performance.now() - began)); // a slow page leaves the machine time for its agents
     }

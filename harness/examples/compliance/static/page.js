@@ -26,7 +26,8 @@ async function review(section) {
   try {
     const url = `/review?${new URLSearchParams({ report: start.value })}`;
     for await (const { step, findings } of serverSentEvents(await fetch(url, { method: "POST", signal: request.signal }))) {
-      steps.append(element("li", step));
+      if (step) steps.append(element("li", step));
+      if (!findings) continue;
       const rows = findings.map((row) => element("tr", ...row.map((cell) => element("td", cell))));
       document.querySelector("tbody").replaceChildren(...rows);
     }
