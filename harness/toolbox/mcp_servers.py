@@ -15,7 +15,7 @@ from harness.agent.attachments import IMAGE_TYPES, media_block, media_type_of_ba
 from harness.agent.config import require_unique
 from harness.agent.tools import Tool
 from harness.core.errors import SetupError, ToolError
-from harness.core.jsonio import Json, dumps
+from harness.core.jsonio import Json, dumps, loads
 from harness.core.values import Content
 from harness.toolbox.extras import import_extra
 
@@ -125,14 +125,30 @@ async def _list_tools(client: mcp.Client) -> list[mcp.Tool]:
 def _content_of(result: CallToolResult) -> Content:
     """The result as content for a model. Raises a ToolError if the server marked it as an error."""
     pieces = [_piece(block) for block in result.content]
-    if not pieces and result.structured_content is not None:
-        pieces = [dumps(result.structured_content)]
+    if result.structured_content is not None and not _repeats_its_data(result, pieces):
+        pieces.append(dumps(result.structured_content))
     text = "\n".join(piece for piece in pieces if isinstance(piece, str))
     if result.is_error:
         raise ToolError(text or "The tool failed, and the server did not say why.")
     if all(isinstance(piece, str) for piece in pieces):
         return text
     return [{"type": "text", "text": piece} if isinstance(piece, str) else piece for piece in pieces if piece]
+
+
+def _repeats_its_data(result: CallToolResult, pieces: list[str | Json]) -> bool:
+    """Servers wrap a bare value in an object with one key, and write a list as a block for each of its items."""
+    data, texts = result.structured_content, [piece for piece in pieces if isinstance(piece, str)]
+    meanings = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
+    blocks = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
+    values = [_parsed(text) for text in texts]
+    return bool(pieces) and any(said in meanings for said in (*texts, *values, *filter(None, (texts, values)), blocks))
+
+
+def _parsed(text: str) -> Any:
+    try:
+        return loads(text)
+    except (ValueError, RecursionError):
+        return text
 
 
 def _piece(block: Any) -> str | Json:

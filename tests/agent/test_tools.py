@@ -1,5 +1,6 @@
 import asyncio
 import enum
+import sqlite3
 import threading
 from dataclasses import dataclass
 from datetime import date
@@ -223,3 +224,45 @@ def test_a_tool_knows_whether_it_needs_deps(hint, takes_context, needs_deps):
     def look(given: hint): ...
 
     assert (tool(look).signature.takes_context, tool(look).signature.needs_deps) == (takes_context, needs_deps)
+
+
+def rows_of_a_cursor():
+    return (row for (row,) in sqlite3.connect(":memory:").execute("VALUES ('a'), ('b')"))
+
+
+def pieces():
+    yield from "ab"
+
+
+async def async_pieces():
+    for piece in "ab":
+        yield piece
+
+
+async def returns_pieces():
+    return pieces()
+
+
+@pytest.mark.parametrize("function", [pieces, async_pieces, returns_pieces, rows_of_a_cursor])
+def test_a_generator_gives_the_list_of_its_pieces(function):
+    assert result_of(function).output == '["a", "b"]'
+
+
+def test_a_generator_fails_times_out_and_is_stopped_as_any_tool_is():
+    released = threading.Event()
+
+    def breaks():
+        yield "a"
+        raise ToolError("No more.", kind="not_found")
+
+    def hangs():
+        yield released.wait(30)
+
+    async def endless():
+        while True:
+            yield 1
+
+    assert result_of(breaks).error == "not_found"
+    assert result_of(tool(hangs, timeout=0.05)).error == "timeout"
+    released.set()
+    assert "more than 100,000 pieces" in result_of(endless).output

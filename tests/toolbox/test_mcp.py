@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import subprocess
@@ -6,10 +7,12 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from mcp.types import CallToolResult, TextContent
 
 from harness import SetupError
 from harness.testing import call
 from harness.toolbox import MCP
+from harness.toolbox.mcp_servers import _content_of
 from tests.scenes import outcome, replays, requests, results, scripted
 
 SERVER = [sys.executable, Path(__file__).with_name("mcp_server.py")]
@@ -55,6 +58,28 @@ def test_a_server_process_lasts_for_its_run_and_a_replay_starts_none(stdio, tmp_
     (pid,) = (tmp_path / "starts").read_text().split()
     with pytest.raises(ProcessLookupError):
         os.kill(int(pid), 0)
+
+
+ORDERS = {"orders": [{"id": 1}, {"id": 2}]}
+
+
+@pytest.mark.parametrize(
+    ("texts", "data", "is_added"),
+    [
+        (["Found 2 orders."], ORDERS, True),
+        (["Found 2 orders."], {"id": 2}, True),
+        ([], {"result": []}, True),
+        ([json.dumps(ORDERS, indent=2)], ORDERS, False),
+        (["Found 2 orders.", json.dumps(ORDERS)], ORDERS, False),
+        (['{"id": 1}', '{"id": 2}'], ORDERS, False),
+        (["5"], {"result": 5}, False),
+        (["5"], {"result": "5"}, False),
+        (["A file."], {"content": [{"type": "text", "text": "A file."}]}, False),
+    ],
+)
+def test_the_model_gets_the_data_beside_a_summary_unless_the_text_repeats_it(texts, data, is_added):
+    result = CallToolResult(content=[TextContent(text=text) for text in texts], structured_content=data)
+    assert _content_of(result) == "\n".join(texts + [json.dumps(data)] * is_added)
 
 
 def test_over_http_headers_are_sent_and_not_recorded(url):

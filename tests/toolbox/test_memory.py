@@ -17,6 +17,7 @@ from harness.examples import remembering
 from harness.testing import ScriptedModel, call
 from harness.toolbox import Memory
 from harness.toolbox.memory.embedding import DEFAULT_MODEL
+from harness.toolbox.memory.store import NoteStore, SandboxNotes
 from tests.scenes import outcome, results, scripted
 
 PEANUTS = "Peanuts make my throat swell"
@@ -121,6 +122,25 @@ def test_a_store_of_another_embedder_is_refused(memory, other, tmp_path):
     with pytest.raises(SetupError, match="another embedder"):
         changed.add("x", ANN)
     assert texts(changed.notes(ANN)) == [PEANUTS]
+
+
+@pytest.mark.parametrize("in_sandbox", [False, True])
+def test_a_note_with_a_vector_of_zeros_comes_last(tmp_path, in_sandbox):
+    known = {"east": [1, 0], "north": [0, 1], "west": [-1, 0]}
+    unknown = [f"word {n}" for n in range(40)]
+
+    def embed(texts):
+        return [known.get(text, [0, 0]) for text in texts]
+
+    store = NoteStore(tmp_path, embed)
+    store.add(ANN, [*unknown[:20], "west", *unknown[20:], "north"])
+    store = SandboxNotes(store, embed) if in_sandbox else store
+    store.add(ANN, ["east", "nonsense"])
+
+    assert texts(store.nearest(ANN, "east", 2)) == ["east", "north"]
+    assert texts(store.nearest(ANN, "east", 5)) == ["east", "north", "west", *unknown[:2]]
+    assert len(store.nearest(ANN, "nonsense", 5)) == 5
+    assert store.nearest("somebody else", "east", 5) == []
 
 
 def test_many_writers_at_once_lose_nothing_even_in_a_new_store(tmp_path):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import Callable
+from contextlib import aclosing, closing
 from functools import partial
 from typing import Any
 
@@ -19,6 +20,8 @@ from harness.core.values import ToolResult
 
 OnError = Callable[[BaseException], None]
 
+_MAX_PIECES = 100_000  # so that a generator with no end cannot fill the memory
+
 
 async def execute(
     tool: Tool, arguments: tuple[list[Any], Json], timeout: float | None, on_error: OnError | None = None
@@ -26,7 +29,7 @@ async def execute(
     clock = asyncio.timeout(timeout)
     try:
         async with clock:
-            return ToolResult(as_content(await call(partial(tool.function, *arguments[0], **arguments[1]))))
+            return ToolResult(as_content(await _output(partial(tool.function, *arguments[0], **arguments[1]))))
     except Divergence:
         raise  # of a run inside the tool, under a test's cassette
     except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -44,6 +47,37 @@ async def execute(
                 well_formed(str(error)), error.kind or "tool_error", trace_of(error), error.retryable, error.fatal
             )
         return ToolResult(well_formed(f"{type(error).__name__}: {error}"), "exception", trace_of(error))
+
+
+async def _output(function: Callable[[], Any]) -> Any:
+    """What a tool returns, or the list of what it yields."""
+    if inspect.iscoroutinefunction(function):
+        output = await function()
+    else:  # a generator may hold what only the thread that made it can use, such as a database's cursor
+        output = await call(lambda: _drained(function()))
+    if not inspect.isasyncgen(output):
+        return await in_a_thread(partial(_drained, output)) if inspect.isgenerator(output) else output
+    pieces: list[Any] = []
+    async with aclosing(output):
+        async for piece in output:
+            _keep(piece, pieces)
+    return pieces
+
+
+def _drained(output: Any) -> Any:
+    if not inspect.isgenerator(output):
+        return output
+    pieces: list[Any] = []
+    with closing(output):
+        for piece in output:
+            _keep(piece, pieces)
+    return pieces
+
+
+def _keep(piece: Any, pieces: list[Any]) -> None:
+    if len(pieces) == _MAX_PIECES:
+        raise ToolError(f"The tool was stopped, since it yielded more than {_MAX_PIECES:,} pieces.")
+    pieces.append(piece)
 
 
 async def call(function: Callable[[], Any]) -> Any:

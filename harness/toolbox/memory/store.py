@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -146,7 +147,7 @@ class SandboxNotes:
         notes = self._with_changes(person, self._real.nearest(person, query, limit + len(self._deleted)))
         if self._added:
             wanted, *vectors = vectors_of([query, *(note.text for note in notes)], self._embed)
-            closeness = [float(each @ wanted) / (float(each @ each) ** 0.5 or 1) for each in vectors]
+            closeness = [float(each @ wanted) / math.hypot(*each) if each.any() else -math.inf for each in vectors]
             notes = [note for _, note in sorted(zip(closeness, notes, strict=True), key=lambda pair: -pair[0])]
         return notes[:limit]
 
