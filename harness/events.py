@@ -84,6 +84,7 @@ class RunStarted(AgentStarted):
     untried: bool = False  # a change was accepted into it that no live model has seen
     trace_id: str = ""
     parent_span_id: str | None = None
+    sampled: bool = True  # False if a sampler dropped its trace, to which a resume must then add no spans
     after_run_id: str | None = None  # the turn that this one continues
     defined_at: str | None = None  # where the agent was defined, as file.py:name or module:name; only ever shown
     rerouted: dict[str, str] = {}  # the model and base URL that were put in place of that agent's; only ever shown
@@ -146,6 +147,7 @@ class ModelRequested(Event):
     span_id: str = ""
     loop_version: int = 0  # see cassette/loop_versions.py
     quirks: Quirks | None = None  # of the provider, to which our own requests are fitted on their way out
+    server: str = ""  # the scheme, host and port that our own request went to
 
     @property
     def model(self) -> str:

@@ -132,6 +132,7 @@ class Charge(Tokens, frozen=True):
     mode: dict[str, str] = {}  # batch, fast or a service tier, as genai-prices names them
     price: Price | None = None
     stated_usd: float | None = None  # the provider's own figure for the cost, as some gateways give
+    free_input: int = 0  # the part of input that a search's fee covers
 
     def costs(self) -> dict[str, float] | None:
         """Dollars by bucket, or None if the usage or a rate is unknown."""
@@ -147,7 +148,7 @@ class Charge(Tokens, frozen=True):
         write_1h = write if price.cache_write_1h is None else price.cache_write_1h
         short_writes = (self.cache_write or 0) - self.cache_write_1h
         return {
-            "input": self.input * price.input / 1e6,
+            "input": (self.input - self.free_input) * price.input / 1e6,
             "cache_read": (self.cache_read or 0) * read / 1e6,
             "cache_write": (short_writes * write + self.cache_write_1h * write_1h) / 1e6,
             "output": self.output * price.output / 1e6,

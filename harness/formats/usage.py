@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from harness.core.jsonio import Json
 from harness.core.values import Charge
-from harness.formats.base import as_count, as_object
+from harness.formats.base import as_count, as_object, as_string
 
 _TICKS_PER_DOLLAR = 1e10  # xAI's unit
 _MEDIA = ("audio", "image", "video")
 MODALITIES = "modalities"  # our key in a charge's mode
+_STANDARD_TIERS = ("", "default", "auto", "standard", "on_demand", "unspecified", "traffic_type_unspecified")
 
 
 def charge_of(usage: Json, tier: object) -> Charge:
@@ -26,15 +27,22 @@ def charge_of(usage: Json, tier: object) -> Charge:
         output += thinking
     sides = {"input": given, "output": _output_details(usage)}
     counts = {f"{side}_{kind}": held.get(f"{kind}_tokens") for side, held in sides.items() for kind in _MEDIA}
-    mode = {"service_tier": tier} if isinstance(tier, str) and tier not in ("default", "auto") else {}
+    lifetimes = as_object(given.get("cache_write_tokens_details"))  # the list has the rate of 30 minutes only
+    longer = sorted(name for name, count in lifetimes.items() if name != "ttl_30m_tokens" and as_count(count))
     return Charge(
         input=None if prompt is None else prompt - cached,
         cache_read=read,
         cache_write=written,
         output=output,
-        mode=mode | modalities(counts),
+        mode=service_tier(tier) | modalities(counts) | ({"cache_write": " ".join(longer)} if longer else {}),
         stated_usd=stated_usd(usage),
     )
+
+
+def service_tier(name: object) -> dict[str, str]:
+    """For a charge's mode: a tier other than the standard one, in any format's spelling."""
+    tier = as_string(name).lower().removeprefix("on_demand_")
+    return {} if tier in _STANDARD_TIERS else {"processing" if tier == "batch" else "service_tier": tier}
 
 
 def modalities(counts: Json) -> dict[str, str]:

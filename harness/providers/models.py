@@ -70,8 +70,14 @@ class RemoteModel:
         known = table.provider_at(url)
         return named.id if url.rstrip("/") == from_variable.rstrip("/") and known == table.host_of(url) else known
 
+    def server(self) -> str:
+        """Without a password or a path, which may hold a key."""
+        url = self.client().base_url
+        return f"{url.partition(':')[0]}://{table.host_of(url)}"
+
     def vertex_location(self) -> str | None:
-        return self.client().location if table.VERTEX in (self._cloud, self._named_provider()) else None
+        is_vertex = table.VERTEX in (self._cloud, self._named_provider())
+        return (self.client().location or "global") if is_vertex else None
 
     def preload(self) -> None:
         """Import what its calls need, which takes seconds. Any thread may do this."""

@@ -14,10 +14,19 @@ from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.core.values import Charge, Price
 from harness.events import ModelFailed, ModelFinished, ModelRequested
+from harness.formats import FORMATS
 from harness.providers import catalogue
-from harness.providers.table import BEDROCK, BY_PREFIX, VERTEX
+from harness.providers.table import BEDROCK, BY_PREFIX, OPENAI, VERTEX, of_url
 
-_VERTEX_LOCATION = re.compile(r"/locations/([\w-]+)/")
+_VERTEX_LOCATIONS = (r"/locations/([\w-]+)/", r"//([\w-]+)-aiplatform\.", r"//aiplatform\.(\w+)\.rep\.")
+_OPENAI_REGION = re.compile(r"//(?:mtls-)?([a-z]{2})\.api\.")
+# Tools whose replies look like a web search's but have another fee, each with the models for which that is so.
+_OTHER_SEARCHES = {
+    "enterpriseWebSearch": ("enterprise_web_search", "gemini"),
+    "parallelAiSearch": ("parallel_ai_search", "gemini"),
+    "exaAiSearch": ("exa_ai_search", "gemini"),
+    "web_search_preview": ("web_search_preview", "gpt-4"),
+}
 
 
 class Prices:
@@ -46,13 +55,10 @@ class Prices:
 
     def bill(self, request: ModelRequested, result: ModelFinished, location: str | None = None) -> ModelFinished:
         """The result with the rates that apply and its cost. `location` is Vertex's, where no URL shows it."""
-        if request.provider == VERTEX.id and (in_url := _VERTEX_LOCATION.search(request.url or "")):
-            location = in_url[1]
-        charges = []
-        for charge in result.charges:
-            if location and location != "global":
-                charge = structs.replace(charge, mode=charge.mode | {"vertex_location": location})
-            charges.append(charge if charge.costs() else self._priced(charge, request, result.model))
+        charges = [
+            charge if charge.costs() else self._priced(_as_sold(charge, request, location), request, result.model)
+            for charge in result.charges
+        ]
         free = isinstance(result, ModelFailed) and not result.failure.billed
         return structs.replace(result, charges=charges, cost_usd=0.0 if free else cost_of(charges))
 
@@ -76,6 +82,28 @@ class Prices:
 def cost_of(charges: list[Charge]) -> float | None:
     costs = [sum(buckets.values()) if (buckets := charge.costs()) else charge.stated_usd for charge in charges]
     return None if not costs or None in costs else round(sum(filter(None, costs), 0.0), 12)
+
+
+def _as_sold(charge: Charge, request: ModelRequested, location: str | None) -> Charge:
+    """With what bears on the price but shows only in the request."""
+    place = {"vertex_location": location} if location else _place_in(request.url or request.server, request.provider)
+    charge = structs.replace(charge, mode=place | charge.mode)
+    for tool in FORMATS[request.api].settings(request.params.value).tools if charge.searches else ():
+        for prefix, (fee, models) in _OTHER_SEARCHES.items():
+            if tool.schema is None and tool.name.startswith(prefix) and models in request.model:
+                uses = charge.tool_uses | {fee: charge.searches}
+                return structs.replace(charge, searches=0, tool_uses=uses, free_input=0)
+    return charge
+
+
+def _place_in(url: str, provider: str) -> dict[str, str]:
+    if provider == OPENAI.id and (region := _OPENAI_REGION.search(url)):
+        return {"data_residency": region[1]}
+    if provider == VERTEX.id:
+        location = next((found[1] for pattern in _VERTEX_LOCATIONS if (found := re.search(pattern, url))), None)
+        if location or of_url(url) is VERTEX:
+            return {"vertex_location": location or "global"}
+    return {}
 
 
 def _listed(provider: str, models: tuple[str, ...], when: float, charge: Charge) -> Price | None:

@@ -48,7 +48,7 @@ ANTHROPIC = Provider(
 )
 OPENAI = Provider(
     "openai",
-    hosts=r"([a-z]{2}\.)?api\.openai\.com",
+    hosts=r"(((mtls-)?[a-z]{2}|mtls)\.)?api\.openai\.com",
     prefixes={"openai": "openai", "openai-responses": "openai-responses"},
     url="https://api.openai.com/v1",
     url_variable="OPENAI_BASE_URL",
@@ -64,7 +64,7 @@ DEEPSEEK = Provider(
 )
 GEMINI = Provider(
     "google",
-    hosts=r"generativelanguage\.googleapis\.com",
+    hosts=r"generativelanguage\.(mtls\.)?googleapis\.com",
     prefixes={"gemini": "gemini"},
     url="https://generativelanguage.googleapis.com",
     url_variable="GOOGLE_GEMINI_BASE_URL",
@@ -72,7 +72,7 @@ GEMINI = Provider(
 )
 VERTEX = Provider(
     "google",
-    hosts=r"([\w-]+-)?aiplatform\.(\w+\.rep\.)?googleapis\.com",
+    hosts=r"([\w-]+-)?aiplatform\.(\w+\.rep\.|mtls\.)?googleapis\.com",
     url="https://aiplatform.googleapis.com",
     url_variable="GOOGLE_VERTEX_BASE_URL",
     key_variables=GEMINI.key_variables,

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 E = TypeVar("E", bound=Event)
 
-_SET_BY_TELEMETRY = ("span_id", "trace_id", "parent_span_id")
+_SET_BY_TELEMETRY = ("span_id", "trace_id", "parent_span_id", "sampled")
 
 
 class Recorder:

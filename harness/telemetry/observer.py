@@ -22,10 +22,10 @@ from harness.telemetry.tracing import Tracer
 class Observer:
     def __init__(self, home: Home, run_id: str, earlier: Sequence[Event] = ()) -> None:
         """`earlier` holds the events so far of a run that is being resumed."""
-        trace_id = next((event.trace_id for event in earlier if isinstance(event, RunStarted)), "")
+        started = next((event for event in earlier if isinstance(event, RunStarted)), None)
         self._tree = SpanTree(earlier)
-        self._tracer = Tracer(trace_id)
-        self._logs = Logs(home, run_id, trace_id)
+        self._tracer = Tracer(started)
+        self._logs = Logs(home, run_id, started.trace_id if started else "")
         # Tracing is first, since it settles the ids.
         self._listeners: dict[str, Callable[[Event, Span], None]] = {
             "spans": self._tracer.observe,

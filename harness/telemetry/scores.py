@@ -26,7 +26,7 @@ def emit_score(
     """The caller has masked the values. A comment may quote the transcript, so it is exported only where content is."""
     try:
         attributes = conventions.of_score(name, value, passed, comment if content_is_wanted() else "", who, at)
-        emit_event(conventions.SCORE_EVENT, run.trace_id, run.span_id, attributes | conventions.of_run(run))
+        emit_event(conventions.SCORE_EVENT, run, run.span_id, attributes | conventions.of_run(run))
         with closing(Logs(home, run.run_id, run.trace_id)) as logs:
             facts = {"name": name, "value": value, "passed": passed, "who": who, "at": at}
             logs.write("score", False, facts, run.span_id)

@@ -20,32 +20,35 @@ def content_is_wanted() -> bool:
 
 
 class Tracer:
-    def __init__(self, trace_id: str = "") -> None:
-        """`trace_id` is that of a run which goes on."""
+    def __init__(self, run: RunStarted | None = None) -> None:
+        """`run` is the start of a run which goes on."""
         provider = otel_providers.tracer_provider()
         self._tracer = provider.get_tracer(SCOPE) if provider else trace.NoOpTracer()
         self._is_on = provider is not None
         self._with_content = content_is_wanted()
-        self._trace_id = trace_id
+        self._run = run
         self._open: dict[str, trace.Span] = {}
 
     def observe(self, event: Event, span: Span) -> None:
         if span.kind == "own":
             return  # its code has exported it already
         if event is span.start:
-            if self._is_on or isinstance(event, RunStarted):  # which may join its caller's trace
+            if isinstance(event, RunStarted):
+                self._run = event
+            if self._is_on or event is self._run:  # which may join its caller's trace
                 self._start(span)
         elif live := self._open.get(span.span_id):
             if event is span.end:
                 self._end(span, live)
             else:
                 live.add_event(f"harness.{event.type}", conventions.of_moment(event), nanoseconds(event.time))
-        elif isinstance(event, ApprovalDecided) and event.superseded_by:  # the run's span has ended
-            emit_event(f"harness.{event.type}", self._trace_id, span.span_id, conventions.of_moment(event))
+        elif isinstance(event, ApprovalDecided) and event.superseded_by and self._run:  # its span has ended
+            emit_event(f"harness.{event.type}", self._run, span.span_id, conventions.of_moment(event))
 
     def context_of(self, span_id: str) -> Context:
         """A context in which that span is the current one."""
-        return trace.set_span_in_context(self._open.get(span_id) or span_by_id(self._trace_id, span_id))
+        assert self._run
+        return trace.set_span_in_context(self._open.get(span_id) or span_by_id(self._run, span_id))
 
     def close(self) -> None:
         while self._open:
@@ -64,10 +67,9 @@ class Tracer:
             self._open[span.span_id] = live
         if isinstance(event, RunStarted):
             if ids.is_valid:
-                event.trace_id = trace.format_trace_id(ids.trace_id)
+                event.trace_id, event.sampled = trace.format_trace_id(ids.trace_id), ids.trace_flags.sampled
             if outer.is_valid:
                 span.parent_span_id = event.parent_span_id = trace.format_span_id(outer.span_id)
-            self._trace_id = event.trace_id
 
     def _end(self, span: Span, live: trace.Span) -> None:
         del self._open[span.span_id]
@@ -79,17 +81,17 @@ class Tracer:
         live.end(nanoseconds(span.ended or span.started))
 
 
-def emit_event(name: str, trace_id: str, span_id: str, attributes: Json) -> None:
+def emit_event(name: str, run: RunStarted, span_id: str, attributes: Json) -> None:
     """An event about a span that has ended. It travels as a log record."""
     if provider := otel_providers.logger_provider():
-        context = trace.set_span_in_context(span_by_id(trace_id, span_id))
+        context = trace.set_span_in_context(span_by_id(run, span_id))
         provider.get_logger(SCOPE).emit(event_name=name, context=context, attributes=attributes)
 
 
-def span_by_id(trace_id: str, span_id: str) -> trace.Span:
+def span_by_id(run: RunStarted, span_id: str) -> trace.Span:
     """A span that has ended, or that another process opened."""
-    flags = trace.TraceFlags(trace.TraceFlags.SAMPLED)
-    return trace.NonRecordingSpan(trace.SpanContext(int(trace_id, 16), int(span_id, 16), True, flags))
+    flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if run.sampled else trace.TraceFlags.DEFAULT)
+    return trace.NonRecordingSpan(trace.SpanContext(int(run.trace_id, 16), int(span_id, 16), True, flags))
 
 
 def nanoseconds(seconds: float) -> int:

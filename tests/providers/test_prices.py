@@ -18,13 +18,14 @@ from harness.providers.table import provider_at
 WHEN = datetime(2026, 11, 16, 12, tzinfo=UTC)
 
 
-def billed(body, model="claude-opus-5", *, api="anthropic", provider=None, prices=None, status=200):
-    """`body` is a response, or the events of a stream."""
+def billed(body, model="claude-opus-5", *, api="anthropic", provider=None, prices=None, status=200, **sent):
+    """`body` is a response, or the events of a stream. `sent` may hold the request's url, tools and date."""
     response, streamed = Response(FORMATS[api]), isinstance(body, list)
     response.begin(status, {"content-type": "text/event-stream" if streamed else "application/json"})
     frames = "".join(f"data: {json.dumps(event)}\n\n" for event in body) if streamed else json.dumps(body)
     response.feed(frames.encode())
-    request = ModelRequested("1", api, provider or api, Shared({"model": model}), EMPTY, time=WHEN.timestamp())
+    params, when = Shared({"model": model, "tools": sent.get("tools", [])}), sent.get("when", WHEN).timestamp()
+    request = ModelRequested("1", api, provider or api, params, EMPTY, url=sent.get("url"), time=when)
     return (prices or Prices()).bill(request, response.result("1"))
 
 

@@ -161,6 +161,22 @@ def test_what_is_stored_does_not_depend_on_sampling(collector):
     assert (exported(collector), tree_of(stored_spans())) == ([], TREE)
 
 
+def test_a_resume_is_sampled_as_its_run_was(collector):
+    printed = run_program("""
+        from harness import tool
+
+        agent = Agent(ScriptedModel([call("look", at="x"), "Done."] * 2), tools=[tool(look, approval=True)])
+        for sampled in (False, True):
+            caller = trace.SpanContext(1 + sampled, 1, True, trace.TraceFlags(sampled))
+            with trace.use_span(trace.NonRecordingSpan(caller)):
+                waiting = agent.run("Go")
+            print(agent.resume(waiting.id, approve={"1.1": True}).status)
+    """).stdout
+    assert printed.split() == ["completed"] * 2
+    assert {int.from_bytes(span.trace_id) for span in exported(collector)} == {2}
+    assert [name for *_, name in stored_spans()].count("select") == 2
+
+
 def test_with_the_sdk_disabled_the_run_still_has_its_spans():
     run_program(OTEL_SDK_DISABLED="true")
     assert tree_of(stored_spans()) == TREE - {("select", "execute_tool look")}

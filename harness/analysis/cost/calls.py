@@ -83,6 +83,8 @@ class TracedCall:
     @property
     def sent(self) -> float:
         """The request's own tokens. Where it is `inflated`, its usage includes what the server's tools fetched."""
+        if self.usage and self.usage.free_input:  # just what the search fetched
+            return self.tokens - self.usage.free_input
         size = self.head.end + self.tail.end
         return min(self.tokens, size) if self.inflated or not size else self.tokens
 

@@ -101,7 +101,8 @@ class _Bill:
         if not (stretch := sent and (call.head.end + call.tail.end) / sent):
             return 0.0
         start, total, rate_before = 0.0, 0.0, 0.0
-        for bucket, tokens in zip(_INPUT_BUCKETS, (usage.cache_read, usage.cache_write, usage.input), strict=True):
+        plain = (usage.input or 0) - usage.free_input
+        for bucket, tokens in zip(_INPUT_BUCKETS, (usage.cache_read, usage.cache_write, plain), strict=True):
             if tokens and (end := min(start + tokens, sent)) > start:
                 rate = costs.get(bucket, 0) / tokens
                 self._lay(call, start * stretch, (rate_before - rate) / stretch)

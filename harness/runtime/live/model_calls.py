@@ -71,6 +71,7 @@ class ModelCalls:
             new_id(), model.api, model.provider(), self._params(model_call), model_call.history,
             protocol=agent.protocol, purpose=model_call.purpose, slot=model_call.slot, attempt=attempt,
             loop_version=LOOP_VERSION, quirks=model.quirks, at=at,
+            server=model.server() if isinstance(model, RemoteModel) else "",
         )  # fmt: skip
         stored = await self._recorder.emit_text(request)
         stop_if_unrecorded(self._recorder)

@@ -101,6 +101,6 @@ def _costs(cost_usd: float | None, charges: list[Charge]) -> Row:
     if cost_usd:
         billed = [(charge, charge.price) for charge in charges if charge.price]
         output = sum((charge.output or 0) * price.output for charge, price in billed) / 1e6
-        fee = sum(charge.searches * (price.searches or 0) for charge, price in billed) / 1e3
-        uncached = sum(charge.all_input * price.input for charge, price in billed) / 1e6
+        fee = sum((charge.costs() or {}).get("searches", 0) for charge in charges)
+        uncached = sum((charge.all_input - charge.free_input) * price.input for charge, price in billed) / 1e6
     return {"cost_usd": cost_usd, "output_usd": output, "fee_usd": fee, "uncached_input_usd": uncached}

@@ -1,0 +1,120 @@
+"""A fee, a tier or a seller has its own price or none, and never the standard one."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from harness.core.values import Price
+from harness.providers.prices import Prices
+from harness.providers.table import provider_at
+from tests.providers.test_prices import WHEN, billed, message
+
+DECEMBER = datetime(2026, 12, 15, tzinfo=UTC)
+
+
+def approx(dollars):
+    return None if dollars is None else pytest.approx(dollars)
+
+
+def chat(model, tier=None, *, provider="openai", details=None, **sent):
+    usage = {"prompt_tokens": 100_000, "completion_tokens": 0, "prompt_tokens_details": details}
+    body = {"choices": [{"message": {"content": "Hi"}}], "usage": usage, "service_tier": tier, "model": model}
+    return billed(body, model, api="openai", provider=provider, **sent)
+
+
+def gemini(model="gemini-3-flash-preview", *, usage=(), candidate=(), parts=(), **sent):
+    counts = {"promptTokenCount": 200, "candidatesTokenCount": 1000} | dict(usage)
+    reply = {"content": {"parts": [*parts, {"text": "Hi"}]}, "finishReason": "STOP"} | dict(candidate)
+    body = {"candidates": [reply], "usageMetadata": counts, "modelVersion": model}
+    return billed(body, model, api="gemini", provider="google", **sent)
+
+
+def responses(model, *output, **sent):
+    body = {"object": "response", "status": "completed", "output": output}
+    usage = {"input_tokens": 0, "output_tokens": 0}
+    return billed(body | {"usage": usage}, model, api="openai-responses", provider="openai", **sent)
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "tier", "when", "dollars"),
+    [
+        ("openai", "gpt-5", "default", WHEN, 0.125),
+        ("openai", "gpt-5", "flex", WHEN, 0.0625),
+        ("openai", "gpt-5", "priority", WHEN, 0.25),
+        ("openai", "gpt-5", "priority", datetime(2026, 1, 1, tzinfo=UTC), None),  # before the list has that rate
+        ("openai", "gpt-5", "scale", WHEN, None),
+        ("openai", "gpt-4o", "flex", WHEN, None),
+        ("azure", "gpt-5", "default", WHEN, 0.125),
+        ("azure", "gpt-5", "priority", WHEN, None),  # the listed rate is OpenAI's
+        ("azure", "deepseek-v4-pro", None, WHEN, None),  # and this one is DeepSeek's
+        ("groq", "openai/gpt-oss-120b", "on_demand", WHEN, 0.015),
+    ],
+)
+def test_a_tier_has_its_sellers_rate_or_none(provider, model, tier, when, dollars):
+    assert chat(model, tier, provider=provider, when=when).cost_usd == approx(dollars)
+
+
+@pytest.mark.parametrize(("lifetime", "is_priced"), [("ttl_30m_tokens", True), ("ttl_12h_tokens", False)])
+def test_openais_longer_cache_lifetime_is_unpriced(lifetime, is_priced):
+    lifetimes = {"ttl_30m_tokens": 0, "ttl_12h_tokens": 0, lifetime: 1000}
+    result = chat("gpt-5.6-sol", details={"cache_write_tokens": 1000, "cache_write_tokens_details": lifetimes})
+    assert (result.cost_usd is not None) == is_priced
+
+
+def test_an_hours_cache_write_with_no_listed_rate_is_unpriced():
+    written = message(cache_creation_input_tokens=10, cache_creation={"ephemeral_1h_input_tokens": 10})
+    assert billed(message(), "anthropic/claude-sonnet-4", provider="openrouter").cost_usd == 0
+    assert billed(written, "anthropic/claude-sonnet-4", provider="openrouter").cost_usd is None
+
+
+def test_your_own_price_covers_every_tier():
+    assert chat("gpt-5", "scale", prices=Prices({"gpt-5": Price(1, 1)})).cost_usd == 0.1
+
+
+@pytest.mark.parametrize(
+    ("url", "dollars"),
+    [
+        ("generativelanguage.googleapis.com/v1beta", 0.2625),
+        ("aiplatform.googleapis.com/v1/publishers/google", 0.9),
+        ("aiplatform.mtls.googleapis.com/v1/publishers/google", 0.9),
+        ("aiplatform.googleapis.com/v1/projects/p/locations/global/publishers/google", 0.9),
+        ("europe-west1-aiplatform.googleapis.com/v1/projects/p/locations/europe-west1/publishers/google", 0.9),
+    ],
+)
+def test_vertex_keeps_the_price_of_a_model_that_the_gemini_api_replaced(url, dollars):
+    usage = {"promptTokenCount": 300_000, "candidatesTokenCount": 10_000}
+    assert gemini("gemini-2.5-pro", usage=usage, url=f"https://{url}", when=DECEMBER).cost_usd == approx(dollars)
+
+
+@pytest.mark.parametrize(
+    ("moment", "rate"),
+    [
+        ("2026-08-14 02:00", 0.14),  # before there were peak hours
+        ("2026-08-17 00:59", 0.22),
+        ("2026-08-17 01:00", 0.44),
+        ("2026-08-22 09:59", 0.44),  # the last Saturday that had them
+        ("2026-08-23 09:59", 0.22),
+        ("2026-09-14 04:00", 0.15),
+        ("2026-09-14 06:00", 0.3),
+    ],
+)
+def test_deepseeks_peak_rates_hold_from_their_date_and_on_weekdays(moment, rate):
+    when = datetime.fromisoformat(moment + "Z")
+    assert chat("deepseek-v4-flash", provider="deepseek", when=when).cost_usd == approx(rate / 10)
+
+
+@pytest.mark.parametrize(("host", "premium"), [("", 1), ("mtls.", 1), ("eu.", 1.1), ("mtls-us.", 1.1)])
+def test_openais_other_hosts_are_known_and_its_regions_cost_more_for_newer_models(host, premium):
+    url = f"https://{host}api.openai.com/v1/chat/completions"
+    assert chat("gpt-5.4", provider=provider_at(url), url=url).cost_usd == approx(0.25 * premium)
+    assert chat("gpt-5", provider=provider_at(url), url=url).cost_usd == approx(0.125)
+
+
+def test_a_search_tool_with_a_fee_of_its_own_is_not_priced_as_the_usual_one():
+    search, preview = {"type": "web_search_call"}, [{"type": "web_search_preview"}]
+    assert responses("gpt-4o", search, tools=[{"type": "web_search"}]).cost_usd == 0.01
+    assert responses("gpt-5", search, tools=preview).cost_usd == 0.01
+    assert responses("gpt-4o", search, tools=preview).cost_usd is None
+    searched = {"groundingMetadata": {"webSearchQueries": ["q"]}}
+    for name in ("enterpriseWebSearch", "parallelAiSearch", "exaAiSearch"):
+        assert gemini(candidate=searched, tools=[{name: {}}]).cost_usd is None
