@@ -115,7 +115,7 @@ def steps(run: Recording) -> dict[str, Step]:
 
 
 def _reading_order(at: str) -> tuple[bool, tuple[int, ...]]:
-    """Another program's further conversations are at 0.2, 0.3 and so on, and follow its first."""
+    """Earlier releases put a program's further conversations at 0.2, 0.3 and so on. They follow its first."""
     return at.startswith("0."), address.numbers(at)
 
 

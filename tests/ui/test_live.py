@@ -173,6 +173,7 @@ def test_a_page_says_when_its_run_is_gone(page, gate):
     elsewhere = cassette.rename(cassette.with_suffix(".moved"))
     expect(page.get_by_role("alert")).to_contain_text("no longer in the home folder")
     expect(page.locator(".status")).to_have_text("was running")
+    expect(page.locator(".span.model")).to_contain_text("was in flight")
     elsewhere.rename(cassette)
     expect(page.locator(".status")).to_have_text("running")
     expect(page.get_by_role("alert")).to_have_count(0)

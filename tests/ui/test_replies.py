@@ -100,6 +100,12 @@ def test_an_imports_separate_conversations_are_listed_apart(viewer, recorded):
     assert sorted(re.findall(r'"number steps">(\d+)', fetch(viewer, "/?whole=1").text)) == ["2", "2", "3", "4"]
 
 
+def test_conversations_that_an_earlier_release_stored_in_one_run_are_told_apart(viewer):
+    cassette = run(AUSTIN, "A hat.").cassette
+    cassette.write_text(cassette.read_text().replace('"at":"2"', '"at":"0.2.1"'))
+    assert re.search("Austin.* A separate conversation .*A hat", words(viewer, "/conversations/last"))
+
+
 def test_an_image_by_url_is_a_link_and_a_pdf_a_download(page, recorded):
     page.goto(f"/runs/{recorded('test_url_prompt')[0].id}")
     link = page.locator(".message.user a")

@@ -66,10 +66,13 @@ const WHY_LOST = {
 };
 
 // A page that gets no news says so, and no longer claims that anything is running.
-function showLost(main, { status }) {
+function showLost(main, { status }, heard) {
   const notice = document.querySelector(".lost") ?? document.body.appendChild(document.createElement("p"));
-  const text = `${WHY_LOST[status] ?? "The viewer could not read the news."} This page may be out of date.`;
+  const text = `${WHY_LOST[status] ?? "The viewer could not read the news."} This page is as it was at ${heard.toLocaleTimeString()}.`;
   if (notice.textContent !== text) Object.assign(notice, { className: "problem lost", role: "alert", textContent: text });
+  for (const figure of main.querySelectorAll(".is-unfinished .number")) {
+    figure.textContent = figure.textContent.replace(/^(running|in flight)$/, "was $1");
+  }
   for (const badge of main.querySelectorAll(".status:is(.running, .waiting)")) {
     Object.assign(badge, { className: "status stale", textContent: `was ${badge.textContent}` });
   }
@@ -80,21 +83,23 @@ export async function watch(ownAddress) {
   const main = document.querySelector("main");
   const address = () => main.querySelector("[data-address]")?.dataset.address ?? ownAddress();
   let version = main.dataset.version;
+  let heard = new Date(); // when the page was last known to be right
   for (let pause = POLL_MS; main.dataset.watch; ) {
     await new Promise((resolve) => setTimeout(resolve, pause));
     if (document.hidden) continue;
     const began = performance.now();
     try {
       const latest = await fetchText(main.dataset.watch);
-      if (latest === version) continue;
-      const asked = address();
-      const fresh = (await fetchPage(asked)).querySelector("main");
-      if (isPressed || asked !== address()) continue; // the next poll catches up
-      if (!(main.querySelector("#news") && offerRows(main, fresh))) patch(main, fresh);
-      version = latest;
+      if (latest !== version) {
+        const asked = address();
+        const fresh = (await fetchPage(asked)).querySelector("main");
+        if (isPressed || asked !== address()) continue; // the next poll catches up
+        if (!(main.querySelector("#news") && offerRows(main, fresh))) patch(main, fresh);
+      }
+      [version, heard] = [latest, new Date()];
       document.querySelector(".lost")?.remove();
     } catch (error) {
-      showLost(main, error);
+      showLost(main, error, heard);
       version = null; // so that the page is drawn anew once the viewer answers
     } finally {
       pause = Math.max(POLL_MS, 3 * (performance.now() - began)); // a slow page leaves the machine time for its agents
