@@ -9,6 +9,7 @@ from harness.formats.base import as_count, as_object, as_string
 _TICKS_PER_DOLLAR = 1e10  # xAI's unit
 _MEDIA = ("audio", "image", "video")
 MODALITIES = "modalities"  # our key in a charge's mode
+CONTAINER = "container"  # in a charge's tool_uses. It is billed by its time, which no response tells.
 _STANDARD_TIERS = ("", "default", "auto", "standard", "on_demand", "unspecified", "traffic_type_unspecified")
 
 

@@ -25,6 +25,7 @@ _TOKEN_RATES = {
 _SEARCH_FEE = {"searches": "web_searches_kcount"}
 _TOOL_FEES = {"file_search": "storage_searches_kcount"}
 _UNCOUNTED_RATES = ("requests_kcount", "output_reasoning_mtok", "output_citation_mtok")  # our total would be too low
+_SEARCH_MODELS = re.compile(r"-search-(preview|api)")  # likewise: each call has a fee that the list lacks
 
 # Keeping a call in one part of the world costs a tenth more for each token. Bedrock has that in its model ids. Each row
 # has the key in a charge's mode that names the place, and the models that pay the premium.
@@ -113,7 +114,7 @@ def _tiers(provider: str, model: str, minute: int, mode: tuple[tuple[str, str], 
         when = min(when, _BEFORE_REROUTING)
     if provider == DEEPSEEK.id and _PEAK_MODELS.match(listing.info.id):
         when, factor = when.replace(hour=12), 2 if _is_peak(when) else 1
-    if not _has_rates(listing, context, when):
+    if _SEARCH_MODELS.search(model) or not _has_rates(listing, context, when):
         return []
     listed = listing.info.get_prices(when, context or None)
     if all(rate is None for rate in vars(listed).values()):

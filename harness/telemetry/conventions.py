@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from functools import lru_cache
+from urllib.parse import urlsplit
+
 from harness.core import address
 from harness.core.jsonio import Json, dumps
 from harness.core.values import Tokens
@@ -35,11 +39,20 @@ METRIC_ATTRIBUTES = (
     "gen_ai.provider.name",
     "gen_ai.request.model",
     "gen_ai.response.model",
+    "server.address",
+    "server.port",
     ERROR_TYPE,
     USAGE_INCOMPLETE,
 )
 
-_PROVIDERS = {"aws": "aws.bedrock", "google": "gcp.vertex_ai", "azure": "azure.ai.openai", "mistral": "mistral_ai"}
+_PROVIDERS = {
+    "aws": "aws.bedrock",
+    "google": "gcp.vertex_ai",
+    "azure": "azure.ai.openai",
+    "mistral": "mistral_ai",
+    "x-ai": "x_ai",
+}
+_RESPONSES_FINISHES = {"completed": "stop", "max_output_tokens": "length"}
 _MOMENT_FACTS = (
     "limit", "cause", "keep", "summarise", "tokens_before", "tokens_after", "approved", "who", "superseded_by", "kind",
     "name",
@@ -87,7 +100,19 @@ def of_request(request: ModelRequested) -> Json:
         "harness.attempt": request.attempt,
         "harness.attempt.id": request.id,
         "harness.purpose": request.purpose,
+        **_of_server(request.url or request.server),
     }
+
+
+@lru_cache(maxsize=256)
+def _of_server(url: str) -> Json:
+    with suppress(ValueError):  # a mask may have hidden part of it
+        if (parts := urlsplit(url)).hostname:
+            return {
+                "server.address": parts.hostname,
+                "server.port": parts.port or (80 if parts.scheme == "http" else 443),
+            }
+    return {}
 
 
 def of_params(request: ModelRequested) -> Json:
@@ -97,13 +122,14 @@ def of_params(request: ModelRequested) -> Json:
 
 
 def of_response(request: ModelRequested, result: ModelFinished) -> Json:
+    receipt = FORMATS[request.api].receipt(result.envelope)
     attributes: Json = {
         "gen_ai.response.model": result.model or None,
-        "gen_ai.response.id": FORMATS[request.api].receipt(result.envelope).id or None,
+        "gen_ai.response.id": receipt.id or None,
         "gen_ai.response.time_to_first_chunk": result.ttft_ms and result.ttft_ms / 1e3,
     }
     if isinstance(result, ModelReplied) and result.stop_reason:
-        attributes["gen_ai.response.finish_reasons"] = [result.stop_reason]
+        attributes["gen_ai.response.finish_reasons"] = [_finish_reason(request, result)]
     if isinstance(result, ModelFailed):
         attributes[ERROR_TYPE] = result.failure.kind
     if not result.copied:
@@ -113,11 +139,21 @@ def of_response(request: ModelRequested, result: ModelFinished) -> Json:
             "gen_ai.usage.cache_read.input_tokens": tokens.cache_read,
             "gen_ai.usage.cache_write.input_tokens": tokens.cache_write,
             "gen_ai.usage.output_tokens": tokens.output,
+            "gen_ai.usage.reasoning.output_tokens": receipt.thinking_tokens,
             "harness.cost_usd": result.cost_usd,
             "harness.cost_is_stated": any(charge.stated_usd is not None for charge in result.charges) or None,
             USAGE_INCOMPLETE: result.usage_incomplete or None,
         }
     return _known(attributes)
+
+
+def _finish_reason(request: ModelRequested, reply: ModelReplied) -> str | None:
+    """The provider's own word. Responses has only a status, so it gets the conventions' words."""
+    if request.api != "openai-responses" or not reply.stop_reason:
+        return reply.stop_reason
+    if reply.stop_reason == "completed" and any(part.call for part in FORMATS[request.api].parts(reply.message)):
+        return "tool_call"
+    return _RESPONSES_FINISHES.get(reply.stop_reason, reply.stop_reason)
 
 
 def of_tool(start: ToolStarted) -> Json:
@@ -167,7 +203,7 @@ def content(start: Event, end: Event | None) -> Json:
         if system := wire_format.settings(start.params.value).system_text:
             attributes["gen_ai.system_instructions"] = dumps([{"type": "text", "content": system}])
         if isinstance(end, ModelReplied):
-            reply = _message(wire_format, end.message) | {"finish_reason": end.stop_reason}
+            reply = _message(wire_format, end.message) | {"finish_reason": _finish_reason(start, end)}
             attributes["gen_ai.output.messages"] = dumps([reply])
     elif isinstance(start, AgentStarted):
         attributes["gen_ai.input.messages"] = _text_message("user", as_text(start.prompt))

@@ -66,7 +66,7 @@ def test_built_in_tools_are_counted_for_their_fees():
     searches = [{"type": "web_search_call", "action": {"type": kind}} for kind in ("search", "open_page", "search")]
     others = [{"type": f"{name}_call"} for name in ("file_search", "image_generation", "code_interpreter")]
     [charge] = read(API, WHOLE | {"output": searches + others}).charges
-    assert (charge.searches, charge.tool_uses) == (2, {"file_search": 1, "image_generation": 1})
+    assert (charge.searches, charge.tool_uses) == (2, {"file_search": 1, "image_generation": 1, "container": 1})
     assert read(API, WHOLE | {"tool_usage": {"web_search": {"num_requests": 3}}}).charges[0].searches == 3
 
 

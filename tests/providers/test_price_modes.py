@@ -118,3 +118,32 @@ def test_a_search_tool_with_a_fee_of_its_own_is_not_priced_as_the_usual_one():
     searched = {"groundingMetadata": {"webSearchQueries": ["q"]}}
     for name in ("enterpriseWebSearch", "parallelAiSearch", "exaAiSearch"):
         assert gemini(candidate=searched, tools=[{name: {}}]).cost_usd is None
+
+
+@pytest.mark.parametrize(
+    ("usage", "dollars"),
+    [
+        ({"service_tier": "standard", "speed": "standard"}, 5),
+        ({"speed": "fast"}, 10),
+        ({"service_tier": "priority"}, None),
+        ({"service_tier": "batch", "speed": "fast"}, None),
+    ],
+)
+def test_anthropics_modes(usage, dollars):
+    assert billed(message(input_tokens=1_000_000, **usage)).cost_usd == dollars
+
+
+def test_a_container_is_unpriced_until_it_has_a_fee_unless_a_search_brought_it():
+    container, own = {"container": {"id": "c"}}, Prices({"m": Price(1, 1, tool_fees={"container": 30})})
+    assert billed(message() | container).cost_usd is None
+    assert billed(message() | container, "m", prices=own).cost_usd == 0.03
+    assert billed(message(server_tool_use={"web_fetch_requests": 1}) | container).cost_usd == 0
+    code, shell = {"type": "code_interpreter_call"}, {"type": "shell_call"}
+    assert responses("m", code, code, prices=own).cost_usd == 0.03
+    assert responses("gpt-5", shell | {"environment": {"type": "container_reference"}}).cost_usd is None
+    assert responses("gpt-5", shell | {"environment": {"type": "local"}}).cost_usd == 0
+
+
+@pytest.mark.parametrize("model", ["gpt-4o-search-preview", "gpt-5-search-api"])
+def test_a_model_that_searches_in_every_call_is_unpriced(model):
+    assert chat(model).cost_usd is None

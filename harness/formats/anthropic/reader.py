@@ -27,7 +27,7 @@ from harness.formats.base import (
 )
 from harness.formats.interface import FieldRule, Reader, of_type
 from harness.formats.request import OfferedTool, Settings, SplitRequest, ThreadLink, numbers, only
-from harness.formats.usage import stated_usd, thinking_tokens
+from harness.formats.usage import CONTAINER, service_tier, stated_usd, thinking_tokens
 
 RESERVED = ("model", "messages", "system", "tools")
 THINKING = ("thinking", "redacted_thinking")
@@ -118,17 +118,20 @@ class AnthropicReader(Reader):
         usage = as_object(envelope.get("usage"))
         if not usage:
             return []
-        mode = {"processing": "batch"} if usage.get("service_tier") == "batch" else {}
-        mode |= {"speed": "fast"} if usage.get("speed") == "fast" else {}
+        mode, speed = service_tier(usage.get("service_tier")), as_string(usage.get("speed"))
+        mode |= {"speed": speed} if speed not in ("", "standard") else {}
         region = as_string(usage.get("inference_geo"))
         mode |= {"inference_geo": region} if region not in ("", "global", "not_available") else {}
-        searches = as_count(as_object(usage.get("server_tool_use")).get("web_search_requests")) or 0
+        requests = as_object(usage.get("server_tool_use"))
+        searches = as_count(requests.get("web_search_requests")) or 0
+        is_code_free = searches or requests.get("web_fetch_requests")  # these two run code to filter what they find
+        uses = {CONTAINER: 1} if envelope.get("container") and not is_code_free else {}
         # Where there are iterations, the top-level counts leave some of them out.
         iterations = as_blocks(usage.get("iterations")) or [usage]
         charges = [_charge(part, mode) for part in iterations]
         stated = stated_usd(usage)  # which covers them all
         earlier = [structs.replace(charge, stated_usd=None if stated is None else 0.0) for charge in charges[:-1]]
-        return [*earlier, structs.replace(charges[-1], searches=searches, stated_usd=stated)]
+        return [*earlier, structs.replace(charges[-1], searches=searches, tool_uses=uses, stated_usd=stated)]
 
 
 def _offered(tool: Json) -> OfferedTool:

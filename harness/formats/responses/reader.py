@@ -39,7 +39,7 @@ from harness.formats.responses.items import (
     role_of,
     spans,
 )
-from harness.formats.usage import charge_of, thinking_tokens
+from harness.formats.usage import CONTAINER, charge_of, thinking_tokens
 
 AS_TEXT = "$input_is_text"  # our key in params: the one message was sent as a bare string
 BILLED_CALLS = "$billed_calls"  # our key in an envelope: how often each built-in tool with a fee ran
@@ -183,6 +183,7 @@ class ResponsesReader(Reader):
             return []
         billed = dict(as_object(envelope.get(BILLED_CALLS)))
         seen = billed.pop("web_search", 0)
+        billed |= {CONTAINER: 1} if CONTAINER in billed else {}  # a reply's calls share one
         stated = as_count(as_object(as_object(envelope.get("tool_usage")).get("web_search")).get("num_requests"))
         charge = charge_of(usage, envelope.get("service_tier"))
         return [structs.replace(charge, searches=seen if stated is None else stated, tool_uses=billed)]
@@ -213,7 +214,9 @@ def _billed_calls(items: list[Json]) -> Json:
 
 
 def _billed_tool(item: Json) -> str | None:
-    """Opening a page is free, and the code interpreter is billed by its container's time, which no response tells."""
+    """Opening a page is free."""
     kind = as_string(item.get("type"))
+    if kind == "code_interpreter_call" or (kind == "shell_call" and not is_client_call(item)):
+        return CONTAINER
     is_search = kind == "web_search_call" and as_object(item.get("action")).get("type", "search") == "search"
     return kind.removesuffix("_call") if is_search or kind in ("file_search_call", "image_generation_call") else None
