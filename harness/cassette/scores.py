@@ -27,7 +27,9 @@ class ScoreRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="sc
     comment: str = ""  # without a value, why there is none
     who: str | None = None
     at: Address = ""  # the step or call that it is about
-    judge_run_id: str | None = None  # the run of the model that gave this label
+    at_run_id: RunId = ""  # the earlier turn that `at` is in, for a score of a whole conversation
+    label: str = ""  # the kind of failure, in a few words
+    judge_run_id: str | None = None  # the run of the model that gave this score
     time: Time = 0.0
 
 

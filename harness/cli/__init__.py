@@ -25,6 +25,7 @@ COMMANDS = {  # by package, and heading in --help
     },
     ("debug", "Debug and test"): {
         "why": "Say what went wrong, and what to try next.",
+        "patterns": "Say what failed conversations have in common.",
         "diff": "Compare two runs, from where they part.",
         "fork": "Take a run up to a step, then go live.",
         "bisect": "Find the step at which a run was lost.",

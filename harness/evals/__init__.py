@@ -2,7 +2,7 @@
 
 from harness.evals.case_files import read_cases
 from harness.evals.cases import Case
-from harness.evals.judges import judge
+from harness.evals.judges import audit, judge
 from harness.evals.recorded import recorded_cases
 from harness.evals.report import Report
 from harness.evals.scorers import calls, contains, equals
@@ -15,6 +15,7 @@ __all__ = [
     "Report",
     "Score",
     "Trial",
+    "audit",
     "calls",
     "contains",
     "equals",

@@ -69,15 +69,13 @@ def calls(expected: Any = None, *, ignore: Collection[str] = (), name: str = "ca
             if found is None:
                 return Score(False, f"Expected {_shown(planned)} next, and no further call was made.")
             turn, recorded = found
-            at = recorded.at if turn == len(trial.runs) else None
             if planned is None or not _fits(recorded.call, planned):
                 instead = _shown(planned) if planned else "no further call"
                 said = f"Call {recorded.at} of turn {turn} was {_shown(recorded.call)}. Expected {instead}."
-                return _miss(said, recorded.call.input, at)
+                return _miss(said, recorded.call.input, recorded.at, turn)
             if (error := recorded.final and recorded.final.result.error) in NEVER_RAN:
-                return Score(
-                    False, f"Call {recorded.at} of turn {turn}, to {planned.name}, never ran ({error}).", at=at
-                )
+                said = f"Call {recorded.at} of turn {turn}, to {planned.name}, never ran ({error})."
+                return Score(False, said, at=recorded.at, turn=turn)
         return Score(True)
 
     return _scorer(name, expected, check)
@@ -93,10 +91,10 @@ def _scorer(name: str, expected: Any, check: Callable[[Trial, Any], Score]) -> S
     return Scorer(name, score, is_pass_or_fail=True)
 
 
-def _miss(comment: str, actual: Any, at: str | None = None) -> Score:
+def _miss(comment: str, actual: Any, at: str | None = None, turn: int | None = None) -> Score:
     if MASKED in dumps(actual):
         raise SetupError("A mask hides part of what was to be compared.")
-    return Score(False, comment, at=at)
+    return Score(False, comment, at=at, turn=turn)
 
 
 def _calls_that_count(trial: Trial, planned: set[str], ignore: Collection[str]) -> Iterator[tuple[int, RecordedCall]]:

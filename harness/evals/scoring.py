@@ -11,6 +11,7 @@ from typing import Any
 
 from harness.cassette.scores import ScoreRecord, value_and_verdict
 from harness.cassette.scores_file import scores_of
+from harness.core import address
 from harness.core.errors import HarnessError, RunError, SetupError
 from harness.core.home import Home
 from harness.core.loading import load_object
@@ -67,7 +68,7 @@ def _as_scorer(name: str | None, function: Any) -> Scorer:
 
 def load_scorer(reference: str) -> Scorer:
     """From `file.py:name`, `module:name`, or the name of one of ours."""
-    ours = reference in ("equals", "contains", "calls")
+    ours = reference in ("equals", "contains", "calls", "audit")
     return _as_scorer(None, load_object(f"harness.evals:{reference}" if ours else reference))
 
 
@@ -130,6 +131,16 @@ async def _score(trial: Trial, scorer: Scorer) -> Score:
     return replace(score, value=value, passed=passed)
 
 
+def _earlier_turn(trial: Trial, score: Score) -> str:
+    """The id of the turn that the score points into, if that is not the last."""
+    if not score.at or score.turn in (None, len(trial.turns)):
+        return ""
+    turn = dict(enumerate(trial.turns, 1)).get(score.turn or 0)
+    if not (turn and any(address.is_within(event.at, str(score.at)) for event in turn.events)):
+        raise SetupError(f"The trial has no step or call {score.at!r:.60} in turn {score.turn!r:.60}.")
+    return turn.id
+
+
 async def _store(trial: Trial, name: str, result: Score | str) -> None:
     """`result` is a score, or why there is none. A reason is not stored over a score, nor in a finished execution."""
     if isinstance(result, str):
@@ -142,6 +153,8 @@ async def _store(trial: Trial, name: str, result: Score | str) -> None:
             passed=result.passed,
             comment=str(result.comment or ""),
             at=str(result.at or ""),
+            at_run_id=_earlier_turn(trial, result),
+            label=result.label,
             who=SCORED_BY,
             judge_run_id=result.judge_run_id,
         )

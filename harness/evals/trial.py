@@ -47,12 +47,14 @@ def as_it_happened(events: list[Event]) -> Recording | None:
 
 @dataclass(frozen=True)
 class Score:
-    """What a scorer returns to say more than a value. `at` names a step or call of the last turn."""
+    """What a scorer returns to say more than a value. `at` names a step or call, in `turn` or else the last turn."""
 
     value: float | bool
     comment: str = ""
     _: KW_ONLY
     at: str | None = None
+    turn: int | None = None  # counted from 1
+    label: str = ""  # the kind of failure in a few words, which `harness patterns` groups by
     passed: bool | None = None
     judge_run_id: str | None = None  # makes it model-labelled
 

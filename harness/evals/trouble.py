@@ -37,10 +37,11 @@ def _signs_of_trouble(turns: list[Recording], forks: EarlierForks) -> Iterator[L
     """The best evidence first. A failed score that names no step says nothing of where."""
     yield from ((turn, step, "a bisection") for turn in turns if (step := forks.bisection_of(turn).step))
     by_id = {turn.id: turn for turn in turns}
+    scores = (each for turn in turns for each in records_of(turn) if isinstance(each, ScoreRecord))
+    placed_scores = {(score.at_run_id or score.run_id, score.name) for score in scores if score.at}
     for finding in explain(turns[-1], Home.find(), whole=True, turns=turns).findings:
         turn = by_id[finding.run_id]
-        placed_scores = {each.name for each in records_of(turn) if isinstance(each, ScoreRecord) and each.at}
-        is_placed = finding.cause != "failed_score" or finding.subject in placed_scores
+        is_placed = finding.cause != "failed_score" or (turn.id, finding.subject) in placed_scores
         if finding.severity != "note" and is_placed:
             yield turn, finding.step, f"the finding {finding.cause}"
     tools = [tool for turn in turns for spec in turn.specs.values() for tool in spec.tools]

@@ -41,10 +41,10 @@ def explain(
     """
     turns = turns or load_turns(run, home)
     names = _names(turns, home) | ({run.id: name} if name else {})
-    facts = {
-        turn.id: RunFacts(turn, Commands.of(turn, home, names.get(turn.id), always_home=always_home), number)
-        for number, turn in enumerate(turns, 1)
-    }
+    facts: dict[str, RunFacts] = {}
+    for number, turn in enumerate(turns, 1):
+        commands = Commands.of(turn, home, names.get(turn.id), always_home=always_home)
+        facts[turn.id] = RunFacts(turn, commands, number, facts)
     last = facts[turns[-1].id]
     chosen = list(facts.values()) if whole else [facts[run.id]]
     found = [finding for turn in chosen for finding in check(turn, last)]

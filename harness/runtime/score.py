@@ -64,10 +64,12 @@ def add_score(run: Recording, record: ScoreRecord, home: Home, masks: Sequence[M
     _check(record, run)
     refusal = None
     try:
-        masks = masks_for_new_text(run, masks, home, "the score's text") if record.comment or record.who else masks
+        if record.comment or record.label or record.who:
+            masks = masks_for_new_text(run, masks, home, "the score's text")
     except MaskedText as error:
         # A digest still tells reviewers apart, so that one's value does not replace another's.
-        record = structs.replace(record, comment="", who=record.who and MASKED + suffix(well_formed(record.who), home))
+        who = record.who and MASKED + suffix(well_formed(record.who), home)
+        record = structs.replace(record, comment="", label="", who=who)
         refusal = MaskedText(f"{error} Its value was stored.")
     stored = annotate(run, record, Masker(masks, home=home), home)
     _announce(stored, run, home)
@@ -92,9 +94,13 @@ def annotate(run: Recording, record: A, masker: Masker, home: Home) -> A:
 def _masked(record: A, masker: Masker) -> A:
     if isinstance(record, TagRecord):
         return structs.replace(record, name=masker.text(record.name), value=record.value and masker.label(record.value))
-    name, comment, who = map(well_formed, (record.name, record.comment, record.who))
+    name, comment, label, who = map(well_formed, (record.name, record.comment, record.label, record.who))
     return structs.replace(
-        record, name=masker.identifier(name), comment=masker.text(comment), who=who and masker.label(who)
+        record,
+        name=masker.identifier(name),
+        comment=masker.text(comment),
+        label=masker.text(label),
+        who=who and masker.label(who),
     )
 
 
@@ -106,11 +112,11 @@ def copy_scores(runs: Sequence[Recording], cassette: Path, masker: Masker) -> No
 def _check(record: ScoreRecord, run: Recording) -> None:
     if not isinstance(record.name, str) or not record.name.strip():
         raise SetupError(f"A score needs a name, such as 'resolved', not {record.name!r:.60}.")
-    limits = {"name": MAX_NAME_CHARS, "who": MAX_NAME_CHARS, "comment": MAX_COMMENT_CHARS}
+    limits = {"name": MAX_NAME_CHARS, "who": MAX_NAME_CHARS, "label": MAX_NAME_CHARS, "comment": MAX_COMMENT_CHARS}
     for field, limit in limits.items():
         if len(getattr(record, field) or "") > limit:
             raise SetupError(f"A score's {field} may have at most {limit:,} characters.")
-    if record.at and not any(address.is_within(event.at, record.at) for event in run.events):
+    if record.at and not record.at_run_id and not any(address.is_within(event.at, record.at) for event in run.events):
         raise SetupError(f"Run {run.id} has no step or call {record.at!r:.60}. `harness show {run.id}` lists them.")
 
 
@@ -119,4 +125,4 @@ def _announce(record: ScoreRecord, run: Recording, home: Home) -> None:
 
     if record.value is not None:
         details: dict[str, Any] = {"passed": record.passed, "comment": record.comment, "who": record.who}
-        emit_score(home, run.started, record.name, record.value, at=record.at, **details)
+        emit_score(home, run.started, record.name, record.value, at="" if record.at_run_id else record.at, **details)

@@ -45,7 +45,7 @@ def conversation_link(run_id: object, turn: int | None = None) -> str:
 def _cell_link(columns: Sequence[str], row: Sequence[Any], index: int) -> str | None:
     """A column that ends in run_id links to that run. A row's `path` is a place in its own run, not in a parent."""
     cells, column = dict(zip(columns, row, strict=True)), columns[index]
-    own = "run_id" if "run_id" in cells else next((name for name in columns if name.endswith("run_id")), "")
+    own = next((name for name in ("path_run_id", "run_id", *columns) if name in cells and name.endswith("run_id")), "")
     place = "step" if "path" not in cells and isinstance(cells.get("step"), str) else "path"  # as in `path AS step`
     if not row[index]:
         return None

@@ -13,7 +13,7 @@ from aiohttp import web
 from harness.core.errors import CassetteError, HarnessError, SetupError
 from harness.core.home import Home
 from harness.reports.dashboards.page import TEMPLATES
-from harness.ui import comparing, guard, listing, quality, queries, reviewing, run
+from harness.ui import comparing, guard, listing, patterns, quality, queries, reviewing, run
 from harness.ui.page_request import Page, PageRequest, run_version
 
 HOST = "127.0.0.1"
@@ -31,6 +31,8 @@ _PAGES: dict[str, Page] = {
     "/runs/{run}/next": reviewing.next_unscored,
     "/conversations/{run}": run.conversation,
     "/quality": quality.page,
+    "/patterns": patterns.page,
+    "/patterns/runs": patterns.conversations,
     "/compare": comparing.compare,
     "/dashboards": queries.dashboard,
     "/dashboards/{name}": queries.dashboard,

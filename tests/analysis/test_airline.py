@@ -1,6 +1,7 @@
 """GPT-4o's recorded conversations at tau-bench's airline desk, with the rewards that its authors gave them."""
 
 import json
+import random
 import sys
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import pytest
 
 import harness
 from harness import Agent, Limits, Tool
+from harness.analysis.significance import overrepresented
+from harness.reports.patterns.report import patterns
+from harness.store.filters import RunFilter
 from harness.testing import ScriptedModel, call
 
 FOLDER = Path(__file__).parents[3] / "shared" / "airline"
@@ -93,3 +97,22 @@ def test_why_finds_the_wrong_write_and_turns_the_failures_into_a_few_causes(airl
     groups = json.loads(cli("why", "--all", "--format", "json").stdout)
     wrong = [group["runs"] for group in groups if group["cause"] in ("unlike_passing", "failed_score")]
     assert (sum(wrong), len(wrong)) == (82, 6)
+    check_patterns()
+
+
+def check_patterns():
+    with harness.connect() as db:
+        report = patterns(db, "reward", RunFilter())
+        having = db.sql("SELECT list(number) FROM features GROUP BY kind, subject, detail ORDER BY ALL").fetchall()
+    first = report.patterns[0]
+    assert (report.failed, first.kind, first.subject) == (82, "called", "book_reservation")
+    assert (first.failed, first.total) == (21, 22)
+
+    def finds_any(failed):
+        counts = {feature: (len(failed.intersection(each)), len(each)) for feature, (each,) in enumerate(having)}
+        return bool(overrepresented(counts, 82, 140))
+
+    shuffled = random.Random(0)
+    false_alarms = sum(finds_any(set(shuffled.sample(range(1, 141), 82))) for _ in range(1000))
+    print(f"{len(report.patterns)} patterns, and any in {false_alarms} of 1,000 shuffles")
+    assert false_alarms <= 50

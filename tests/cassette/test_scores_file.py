@@ -26,6 +26,12 @@ def test_the_frozen_file_reads_whole():
     assert (scores["grounded"].unscored, scores["polite"].model_labelled) == ("The judge was down.", True)
 
 
+def test_a_frozen_label_still_points_into_the_earlier_turn():
+    run = recording_of(FROZEN.with_name("labels") / "labelled.jsonl")
+    [record] = scores_of(run)["audit"].records
+    assert (record.label, record.at, record.at_run_id) == ("rude", "1", run.started.after_run_id)
+
+
 @pytest.mark.parametrize(
     "save",
     [

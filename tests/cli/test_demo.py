@@ -26,6 +26,7 @@ def test_it_replays_real_runs_offline_and_says_what_they_are(cli, monkeypatch):
         "1.2 calculate(",
         "Why: The model answered after its only tool call failed",
         "frugal is worse than calculator on correct: -66.7 points",
+        "tag eval.variant=frugal",
     ):
         assert told in result.stdout
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, TypeVar
 
@@ -55,6 +55,7 @@ class RunFacts:
     run: Recording
     commands: Commands
     turn: int = 1
+    turns: Mapping[str, RunFacts] = field(default_factory=dict)  # the conversation's, by run id, if they are at hand
 
     @cached_property
     def scores(self) -> list[RunScore]:

@@ -29,9 +29,11 @@ def failed_scores(facts: RunFacts) -> Iterator[Finding]:
         if score.passed is not False:
             continue
         against = [record for record in score.records if record.passed is False]
-        at = next((record.at for record in reversed(against) if record.at), "")
+        pointing = ((facts.turns.get(r.at_run_id) if r.at_run_id else facts, r.at) for r in reversed(against) if r.at)
+        there, at = next(((turn, at) for turn, at in pointing if turn), (facts, ""))
         what = "model-labelled score" if score.model_labelled else "score"
         summary = f"The run failed the {what} {shorten(score.name, 60)}"
+        summary += next((f" ({record.label})" for record in reversed(against) if record.label), "")
         summary += f": {shorten(score.comment, 160)}" if score.comment else "."
         evidence = [
             f"{record.who or 'A scorer'} gave {record.value:g}" + (f": {record.comment}" if record.comment else ".")
@@ -42,9 +44,9 @@ def failed_scores(facts: RunFacts) -> Iterator[Finding]:
             suggestions = [facts.commands.whole("show")]
         else:
             at = at or facts.last_step
-            evidence += [f"Answer: {shorten(str(facts.run.output), 400)}"] if facts.run.output else []
-            suggestions = [facts.commands.show(at), facts.commands.fork(at, "Go live from there, once it is fixed")]
-        yield facts.finding("failed_score", "error", [at], summary, evidence, suggestions, score.name)
+            evidence += [f"Answer: {shorten(str(there.run.output), 400)}"] if there.run.output else []
+            suggestions = [there.commands.show(at), there.commands.fork(at, "Go live from there, once it is fixed")]
+        yield there.finding("failed_score", "error", [at], summary, evidence, suggestions, score.name)
 
 
 def unlike_passing(facts: RunFacts, found: Sequence[WrongCall], passing: Sequence[str], severity: Severity) -> Finding:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import shlex
+from hashlib import sha256
 from statistics import fmean
 from typing import Annotated
 
@@ -12,12 +14,15 @@ from harness.cli.agents import MaskOption, masks_given
 from harness.cli.judge.eval import SUITE_HELP, BudgetOption, ConcurrencyOption, ScorerOption, load_suite
 from harness.cli.output import err, print_rows, text
 from harness.core.errors import SetupError
+from harness.core.formatting import count
 from harness.evals import Eval
 from harness.evals.recorded import matching_runs
 from harness.evals.report import unscored_reasons
 from harness.evals.scoring import load_scorer
 from harness.evals.suite import CONCURRENCY
-from harness.store.filters import RunFilter
+from harness.store.database import connect
+from harness.store.filters import RunFilter, ScoreCondition
+from harness.store.queries import find_runs
 
 
 def command(
@@ -30,6 +35,9 @@ def command(
     agent: options.AgentFilterOption = None,
     since: options.SinceOption = None,
     until: options.UntilOption = None,
+    sample: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Only N at random, the same each time, and none twice.")
+    ] = None,
     concurrency: ConcurrencyOption = CONCURRENCY,
     budget: BudgetOption = None,
     mask: MaskOption = None,
@@ -44,9 +52,10 @@ def command(
     where = RunFilter.parse(scores=score, since=since, until=until, agent=agent, tags=options.parse_pairs(tag))
     if suite and where == RunFilter():
         where = RunFilter(tags={"eval.suite": loaded.name})
-    trials = loaded.score(
-        matching_runs(where), concurrency=concurrency, budget_usd=budget, mask=masks_given(mask, None)
-    )
+    runs = matching_runs(where)
+    if sample:
+        runs = _still_unscored(sorted(runs, key=lambda run_id: sha256(run_id.encode()).digest())[:sample], loaded)
+    trials = loaded.score(runs, concurrency=concurrency, budget_usd=budget, mask=masks_given(mask, None))
     values = {
         each.name: [t.scores[each.name].value for t in trials if each.name in t.scores] for each in loaded.scorers
     }
@@ -56,4 +65,17 @@ def command(
     print_rows(("score", "scored", "unscored", "mean"), rows, style)
     for reason in unscored_reasons(trials):
         err().print(text(reason, "yellow"))
+    if labelled := sorted({name for trial in trials for name, each in trial.scores.items() if each.label}):
+        name = shlex.quote(labelled[0])
+        err().print(text(f"`harness patterns {name}` counts its labels."))
+        err().print(text(f"To check them, score some yourself: `harness quality {name} --agrees-with SCORE`."))
     raise typer.Exit(int(any(trial.unscored for trial in trials)))
+
+
+def _still_unscored(sample: list[str], suite: Eval) -> list[str]:
+    """So that the same command goes on where a budget or Ctrl-C stopped it."""
+    with connect() as db:
+        done = set(find_runs(db, RunFilter(scores=tuple(ScoreCondition(scorer.name) for scorer in suite.scorers))))
+    if skipped := len(done.intersection(sample)):
+        err().print(f"Skipped {count(skipped, 'conversation')} of the sample, scored already.")
+    return [run_id for run_id in sample if run_id not in done]

@@ -15,16 +15,19 @@ from harness.analysis.timeline import overview
 from harness.cassette.locate import locate
 from harness.cassette.recording import Recording
 from harness.cli.agents import load_agent
+from harness.cli.debug.patterns import show_patterns
 from harness.cli.judge.quality_views import show_groups, show_verdicts
 from harness.cli.options import HomeOption, use_home
 from harness.cli.output import out, print_rows, text
 from harness.cli.views import span_tree
 from harness.core.home import Home
 from harness.examples._demo import PRICED_AS, RECORDED_MODEL, fill
+from harness.reports.patterns.report import patterns
 from harness.reports.quality.report import quality
 from harness.runtime.keep import kept_path
 from harness.runtime.run import recording_of
 from harness.store.database import connect
+from harness.store.filters import RunFilter
 
 _SHOWN = {"weather": "one tool call", "picnic": "two tool calls at once", "paris": "a run that went wrong"}
 _QUERY = "SELECT agent, sum(cost_usd) AS usd FROM runs GROUP BY agent ORDER BY usd DESC"
@@ -49,6 +52,7 @@ def command(home: HomeOption = None) -> None:
         _heading(f"{name}: {title}")
         _show(recording_of(replayed))
     _show_eval(demo)
+    _show_patterns(demo)
     _show_cost(demo)
     _show_next(demo)
 
@@ -70,6 +74,13 @@ def _show_eval(demo: Home) -> None:
     show_verdicts(report.comparisons)
     show_groups(report.groups, "variant", [])
     _say(text("The unpriced calls lost their connection and were retried, so their usage is unknown.", "dim"))
+
+
+def _show_patterns(demo: Home) -> None:
+    _heading("A pattern: what do those failures have in common?")
+    _say(text("harness patterns correct", "cyan"))
+    with connect(demo) as database:
+        show_patterns(patterns(database, "correct", RunFilter()))
 
 
 def _show_cost(demo: Home) -> None:

@@ -157,6 +157,8 @@ def _scores(run: Recording) -> Iterator[Row]:
             "path": record.at or None,
             "scored_at": moment(record.time),
             "judge_run_id": record.judge_run_id,
+            "path_run_id": record.at_run_id or None,
+            "label": record.label or None,
         }
 
 

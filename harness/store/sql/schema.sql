@@ -205,6 +205,8 @@ CREATE TABLE scores (
     path VARCHAR,               -- The dotted path of the step or call that it is about. NULL for the whole run.
     scored_at TIMESTAMPTZ,      -- When it was given.
     judge_run_id VARCHAR,       -- For a model-labelled score, the judge's own run.
+    path_run_id VARCHAR,        -- The earlier turn that path is in. NULL if it is in the scored run.
+    label VARCHAR,              -- The kind of failure in a few words, or NULL.
 );
 
 CREATE TABLE run_scores (

@@ -1,0 +1,1 @@
+"""What failed conversations have in common."""

@@ -1,0 +1,1 @@
+SELECT count(*), count(*) FILTER (failed), count(*) FILTER (is_recent) FROM surveyed
