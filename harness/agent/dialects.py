@@ -41,11 +41,11 @@ class Native:
 
     def turn(self, request: ModelRequested, reply: ModelFinished) -> Turn:
         """Its text is the answer alone, and its arguments are unwrapped."""
-        if not rules_of(request.loop_version).cleans_replies:
-            return self.format.turn(reply.message, reply.envelope, _call_id_prefix(request))
-        turn = self.format.turn(
-            self.format.with_plain_arguments(reply.message), reply.envelope, _call_id_prefix(request)
-        )
+        rules = rules_of(request.loop_version)
+        read = self.format.interpreted_turn if rules.interprets_replies else self.format.turn
+        if not rules.cleans_replies:
+            return read(reply.message, reply.envelope, _call_id_prefix(request))
+        turn = read(self.format.with_plain_arguments(reply.message), reply.envelope, _call_id_prefix(request))
         turn.text = turn.answer
         return turn
 
@@ -69,6 +69,8 @@ class Text(Native):
 
     def turn(self, request: ModelRequested, reply: ModelFinished) -> Turn:
         native = super().turn(request, reply)
+        if native.is_bad or native.continuation:
+            return native
         text = native.text.partition("</think>")[2] if native.text.lstrip().startswith("<think>") else native.text
         try:
             action, end = _first_action(text)

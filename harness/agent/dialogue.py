@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -39,6 +40,8 @@ class Dialogue:
         self._params = request_params(agent, spec, sticky.value if sticky else None)
         self._gauge = compaction.Gauge(self._params.value)
         self._slot = 0
+        self._continuation: Json = {}  # the parameters that ask for the rest of a reply
+        self._reply_so_far: Json = {}  # that reply, which joins the history once it is whole
         self._calls: list[ToolCall] = []  # of the last turn, until they are responded to
         self.results: dict[int, ToolResult] = {}  # of those calls, by position
         self.history = history.extend([self._dialect.format.user(prompt)])
@@ -73,7 +76,8 @@ class Dialogue:
         self._calls, self.results = [], {}
 
     async def _send(self, at: str) -> ModelOutcome:
-        outcome = await self._call(at, self._params, self.history, "turn")
+        params = Shared(self._params.value | self._continuation) if self._continuation else self._params
+        outcome = await self._call(at, params, self.history, "turn")
         self.history = outcome.history
         return outcome
 
@@ -86,12 +90,19 @@ class Dialogue:
 
     def _append(self, outcome: ModelOutcome) -> Turn:
         request, result = outcome.request, outcome.result
+        if self._reply_so_far:
+            whole = FORMATS[request.api].continued(self._reply_so_far, request.params.value, result.message)
+            result = structs.replace(result, message=whole)
         turn = dialect_of(request.api, request.protocol).turn(request, result)
         turn.loop_version = request.loop_version
+        is_ours = (request.api, request.protocol) == (self._spec.api, self._spec.protocol)  # a fork may switch
+        self._continuation = turn.continuation if is_ours else {}
+        self._reply_so_far = result.message if turn.continuation else {}
+        if turn.is_bad or turn.continuation:
+            return replace(turn, calls=[], message=None)
         if outcome.is_live and turn.message and turn.stop == "end_turn" and not (turn.text or turn.calls):
             told = "The reply has no text to answer with. What it does hold, such as an image, is in run.messages."
             self._effects.emit(Warned("no_text", told, at=request.at))
-        is_ours = (request.api, request.protocol) == (self._spec.api, self._spec.protocol)  # a fork may switch
         if message := turn.message if is_ours else self._dialect.message(turn):
             self.history = self.history.extend([message])
         if is_ours and any(self._params.value.get(name) != value for name, value in turn.sticky_params.items()):
@@ -123,6 +134,7 @@ class Dialogue:
         """Thinking is signed against what came before it, so none survives a rewrite."""
         self.history = History.of(filter(None, map(self._dialect.format.without_thinking, messages)))
         self._gauge.forget()
+        self._continuation = {}
 
     async def _compact(self, at: str, *, overflowed: bool, allowed: bool = True) -> bool:
         fault = None

@@ -15,7 +15,7 @@ from harness.agent.dialogue import Dialogue
 from harness.agent.effects import Effects, Halt, ToolJob
 from harness.agent.endings import ending_of, most_pressing, result_of
 from harness.agent.limits import Budget
-from harness.agent.progress import Progress
+from harness.agent.progress import MAX_REJECTIONS, Progress
 from harness.agent.set_up import SetUp, set_up
 from harness.agent.tools import Tool
 from harness.agent.unapproved import not_approved
@@ -24,20 +24,17 @@ from harness.core.history import EMPTY, History
 from harness.core.values import Content, ToolCall, ToolResult
 from harness.events import AgentEnded, AgentStarted, AnswerJudged, Nudged
 from harness.formats.base import Turn
+from harness.formats.stops import FINISHED, PAUSED, SHORT_OF_AN_ANSWER
 
-_FINISHED = ("end_turn", "stop_sequence", "tool_use")
-_PAUSED = ("pause_turn", "compaction")  # the provider wants its turn sent back, to go on with it
-_SHORT_OF_AN_ANSWER = {
-    "max_tokens": "The reply was cut off at max_tokens. Raise it with params={{{param!r}: ...}}.",
-    "model_context_window_exceeded": "The reply filled the context window.",
-    "refusal": "The model refused.",
-    "schema_enforcement_failed": "The provider could not make the reply fit its schema.",
-    "server_timeout": "The provider ran out of time for the reply.",
+_ADVICE = {
+    "max_tokens": "Raise it with params={{{param!r}: ...}}.",
     "mcp_approval_request": (
-        "The provider wants approval for a call to an MCP server, which this loop cannot give. Set that server tool's "
-        '"require_approval" to "never", or connect to the server as a toolset, whose calls you can approve.'
+        'This loop cannot give it. Set that server tool\'s "require_approval" to "never", or connect to the server as a '
+        "toolset, whose calls you can approve."
     ),
+    "tool_search_call": 'This loop cannot. Set that tool\'s "execution" to "server".',
 }
+_TRY_AGAIN = "Your last reply was empty or could not be read. Try again, with a well-formed tool call or your answer."
 _GO_ON = "Your last reply ended early. Give your answer again, whole and brief."
 
 
@@ -63,26 +60,29 @@ class Loop:
             self.history = dialogue.history
 
     async def _take_steps(self, dialogue: Dialogue, setup: SetUp) -> AgentEnded:
+        bad_in_a_row = 0
         for step in count(1):
             at = address.child(self.at, step)
             self._check_limits(at, step)
             turn = await dialogue.ask(at)
+            bad_in_a_row = bad_in_a_row + 1 if turn.is_bad else 0
 
-            if turn.calls and turn.stop in (*_FINISHED, *_PAUSED, "max_tokens"):
+            if turn.calls and turn.stop in (*FINISHED, *PAUSED, "max_tokens"):
                 await self._call_tools(at, turn.calls, dialogue.results, setup)
                 self.progress.note_calls(turn.calls, dialogue.results)
                 # While a server tool is pending, the provider takes nothing but results.
                 dialogue.respond(self._nudge(at, None if turn.server_tool_pending else self.progress.nudge()))
-            elif turn.stop in _FINISHED:
+            elif turn.stop in FINISHED:
                 verdict, output = await self._judge(at, turn)
                 if not verdict.feedback:
                     return AgentEnded("completed", "answered", output=output, at=self.at)
                 self.progress.note_rejection(verdict)
                 dialogue.respond(verdict.feedback)
-            elif turn.stop not in _PAUSED:
-                if not self.effects.is_forced_to_continue(address.next_step(at)):
+            elif turn.stop not in PAUSED:
+                gets_another_try = 0 < bad_in_a_row < MAX_REJECTIONS
+                if not (gets_another_try or self.effects.is_forced_to_continue(address.next_step(at))):
                     raise self._short_of_an_answer(turn, dialogue.max_tokens_param)
-                dialogue.respond(self._nudge(at, _GO_ON))
+                dialogue.respond(self._nudge(at, _TRY_AGAIN if turn.is_bad else _GO_ON))
         raise AssertionError("count() has no end")
 
     def _check_limits(self, at: str, step: int) -> None:
@@ -103,8 +103,9 @@ class Loop:
         return verdict, output
 
     def _short_of_an_answer(self, turn: Turn, max_tokens_param: str) -> Halt:
-        known = _SHORT_OF_AN_ANSWER.get(turn.stop, "").format(param=max_tokens_param)
-        detail = known or f"The model stopped for a reason unknown to us: {turn.stop}."
+        what = SHORT_OF_AN_ANSWER.get(turn.stop, f"The model stopped for a reason unknown to us: {turn.stop}.")
+        advice = _ADVICE.get(turn.stop, "").format(param=max_tokens_param)
+        detail = " ".join(filter(None, (what, turn.stop_detail, advice)))
         reason = "context_overflow" if turn.stop == "model_context_window_exceeded" else turn.stop
         self.output = turn.text or None
         return Halt("stopped", reason, detail, self.at)

@@ -18,6 +18,7 @@ class LoopRules(NamedTuple):
     checks_summaries: bool = True  # a summary that is empty or cut off is asked for again
     drops_foreign_settings: bool = True  # a model of another format is not sent settings written for the first
     notes_masks: bool = True  # an event says which mask hid each text
+    interprets_replies: bool = True  # an unfinished turn goes on, a bad one is tried again, and speech is an answer
 
 
 RULES = {
@@ -27,8 +28,10 @@ RULES = {
         checks_summaries=False,
         drops_foreign_settings=False,
         notes_masks=False,
+        interprets_replies=False,
     ),
-    1: LoopRules(),
+    1: LoopRules(interprets_replies=False),
+    2: LoopRules(),
 }
 LOOP_VERSION = max(RULES)
 

@@ -14,6 +14,7 @@ from harness.core.values import Api, ToolCall
 from harness.events import ModelFailed, ModelFinished, ModelReplied, ModelRequested, ToolStarted
 from harness.formats import FORMATS
 from harness.formats.base import Turn
+from harness.formats.stops import PAUSED
 from harness.formats.thinking import split_thinking
 from harness.traffic.requests import Request
 
@@ -88,12 +89,13 @@ class ConversationStep:
     def turn(self) -> Turn | None:
         if not isinstance(reply := self.result, ModelReplied):
             return None
-        return FORMATS[self.request.api].turn(reply.message, reply.envelope, f"call_{reply.at.replace('.', '_')}")
+        prefix = f"call_{reply.at.replace('.', '_')}"
+        return FORMATS[self.request.api].interpreted_turn(reply.message, reply.envelope, prefix)
 
     @property
     def is_answer(self) -> bool:
         """Whether its reply leaves the next word to the user."""
-        return bool((turn := self.turn) and not turn.calls and turn.stop not in ("tool_use", "pause_turn"))
+        return bool((turn := self.turn) and not (turn.calls or turn.is_bad) and turn.stop not in ("tool_use", *PAUSED))
 
     @property
     def opens_a_turn(self) -> bool:

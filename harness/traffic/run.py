@@ -18,13 +18,13 @@ from harness.core.jsonio import Json, encode
 from harness.core.values import AgentSpec, Api, Content, Limits, Status, ToolCall, ToolResult, ToolSpec
 from harness.formats import FORMATS
 from harness.formats.base import Part, Receipt, as_text
+from harness.formats.stops import SHORT_OF_AN_ANSWER
 from harness.providers.prices import Prices
 from harness.runtime.recorder import Recorder
 from harness.traffic.background import first_answer_event
 from harness.traffic.conversations import Conversations, ConversationStep
 from harness.traffic.requests import Request
 
-_SHORT_OF_AN_ANSWER = ("max_tokens", "refusal", "model_context_window_exceeded")
 _PAIRINGS: tuple[Callable[[ToolCall, Part], bool], ...] = (
     lambda call, result: call.id == result.call_id,
     lambda call, result: call.name == result.call_name,
@@ -299,4 +299,8 @@ def _ending(last: ConversationStep) -> Ending:
         return Ending("failed", "context_overflow" if failure.overflow else "provider_error", failure.message)
     if not (turn := last.turn):
         return Ending("interrupted", "cancelled", "The last call got no reply.")
-    return Ending("stopped" if turn.stop in _SHORT_OF_AN_ANSWER else "completed", turn.stop)
+    if turn.stop == "pause_turn":
+        return Ending("stopped", turn.stop, "The model's turn was not over, and no call went on with it.")
+    if what := SHORT_OF_AN_ANSWER.get(turn.stop):
+        return Ending("stopped", turn.stop, f"{what} {turn.stop_detail}".strip())
+    return Ending("completed", turn.stop)

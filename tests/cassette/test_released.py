@@ -236,7 +236,24 @@ def replays_with_its_agent(name):
     test_it_replays_with_the_agent_that_made_it(name, None)
 
 
+ODD_REPLIES = {  # as release 9ccd37e read them
+    "aborted": ("insufficient_system_resource", "Half"),
+    "apply-patch": ("provider_error", None),
+    "commentary": ("answered", "I will look."),
+    "continuation": ("continuation", "One, t"),
+    "empty-stop": ("answered", ""),
+    "malformed-call": ("schema_enforcement_failed", None),
+}
+
+
+@pytest.mark.parametrize("name", ODD_REPLIES)
+def test_a_reply_that_is_read_otherwise_today_replays_as_it_did(name):
+    run = harness.replay_run(RELEASED.with_name("9ccd37e-replies") / f"{name}.jsonl")
+    assert (run.reason, run.output) == ODD_REPLIES[name]
+
+
 NEEDED_BY = {
+    "interprets_replies": (test_a_reply_that_is_read_otherwise_today_replays_as_it_did, "commentary"),
     "cleans_replies": (replays_with_its_agent, "answer-after-thinking"),
     "takes_last_json": (replays_with_its_agent, "answer-draft-in-thinking"),
     "checks_summaries": (replays_with_its_agent, "summary-empty"),
@@ -250,6 +267,7 @@ def test_each_old_rule_is_needed_by_a_cassette_of_that_release(rule, monkeypatch
     check, name = NEEDED_BY[rule]
     check(name)
 
-    monkeypatch.setitem(RULES, 0, RULES[0]._replace(**{rule: True}))
+    for version, rules in RULES.items():
+        monkeypatch.setitem(RULES, version, rules._replace(**{rule: True}))
     with pytest.raises((harness.Divergence, AssertionError, pytest.fail.Exception)):
         check(name)

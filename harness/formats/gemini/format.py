@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import mimetypes
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from urllib.parse import quote, urlsplit
 
 from harness.core.jsonio import Json, dumps, encode
 from harness.core.values import AgentSpec, Content, ToolCall
 from harness.formats import schemas
-from harness.formats.base import Answered, Receipt, as_blocks, as_object, as_string, as_text, without
+from harness.formats.base import Answered, Receipt, Turn, as_blocks, as_object, as_string, as_text, without
 from harness.formats.gemini.contents import SIGNATURE, UNSIGNED, camel, declared_name, objects, result_of
 from harness.formats.gemini.reader import AS_ARRAY, CALL_PATH, GENERATION, RESERVED, GeminiReader
 from harness.formats.gemini.stream import GeminiDecoder, stream_frames
@@ -18,6 +19,13 @@ from harness.formats.outgoing import Outgoing
 from harness.formats.request import NO_QUIRKS, Quirks
 
 _DEFAULT_TYPES = {"image": "image/jpeg", "document": "application/pdf"}
+_TOKEN = "continuationToken"
+_MEANINGS = {
+    "MALFORMED_FUNCTION_CALL": "malformed_function_call",
+    "PUP_LIMITED_DISABLED": "refusal",
+    "CONTINUATION": "max_tokens",  # where no token came with it
+    **dict.fromkeys(("OTHER", "IMAGE_OTHER", "FINISH_REASON_UNSPECIFIED"), "aborted"),
+}
 _STATUSES = {
     400: "INVALID_ARGUMENT",
     401: "UNAUTHENTICATED",
@@ -39,6 +47,23 @@ class GeminiFormat(GeminiReader, Format):
     shared_params = ("top_k", "stop_sequences", "seed", "max_completion_tokens", "max_output_tokens")
     call_ids = r".+"
     decoder = GeminiDecoder
+
+    def _interpret(self, turn: Turn, message: Json, envelope: Json) -> None:
+        if turn.stop == "refusal":  # a blocked prompt has reasons of the same names
+            return
+        reason = self.receipt(envelope).stop_reason or ""
+        if reason == "CONTINUATION" and (token := as_blocks(envelope["candidates"])[0].get(_TOKEN)):
+            turn.stop, turn.continuation = "pause_turn", {_TOKEN: token}
+        elif reason == "STOP" and not (turn.text.strip() or turn.calls):
+            turn.stop = "end_turn" if any(map(self.is_media, objects(message.get("parts")))) else "empty_reply"
+        else:
+            turn.stop = _MEANINGS.get(reason, turn.stop)
+
+    def continued(self, earlier: Json, params: Json, message: Json) -> Json:
+        if _TOKEN not in params:
+            return message
+        chunks = [self.join(deepcopy(each), {}) for each in (earlier, message)]  # they join as those of a stream do
+        return self.split(self.from_document(chunks))[0]
 
     def user(self, content: Content) -> Json:
         return {"role": "user", "parts": [_to_part(block) for block in as_blocks(content)]}

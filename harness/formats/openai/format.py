@@ -8,9 +8,20 @@ from collections.abc import Callable, Sequence
 from harness.core.jsonio import Json
 from harness.core.values import AgentSpec, Content, ToolCall, ToolSpec
 from harness.formats import caching, schemas
-from harness.formats.base import Answered, Receipt, as_blocks, as_object, as_string, as_text, unwrapped, url_of, without
+from harness.formats.base import (
+    Answered,
+    Receipt,
+    Turn,
+    as_blocks,
+    as_object,
+    as_string,
+    as_text,
+    unwrapped,
+    url_of,
+    without,
+)
 from harness.formats.interface import Format
-from harness.formats.openai.reader import RESERVED, OpenAIReader, raw_calls, tool_call
+from harness.formats.openai.reader import RESERVED, OpenAIReader, custom_call, raw_calls, tool_call
 from harness.formats.openai.stream import OpenAIDecoder, stream_frames
 from harness.formats.outgoing import Outgoing, sendable_name
 from harness.formats.request import NO_QUIRKS, Quirks
@@ -25,6 +36,12 @@ _STRICT = schemas.StrictDialect(
     recursion=True,
 )
 _LIMITS = ("max_completion_tokens", "max_tokens")
+_MEANINGS = {  # of the finish reasons that compatible servers have added
+    "function_call_filter: MALFORMED_FUNCTION_CALL": "malformed_function_call",
+    "model_length": "model_context_window_exceeded",
+    "sensitive": "refusal",
+    **dict.fromkeys(("error", "abort", "network_error", "insufficient_system_resource"), "aborted"),
+}
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
 
@@ -41,6 +58,23 @@ class OpenAIFormat(OpenAIReader, Format):
     unique_call_ids = False
     decoder = OpenAIDecoder
     frames = staticmethod(stream_frames)
+
+    def _interpret(self, turn: Turn, message: Json, envelope: Json) -> None:
+        turn.stop = _MEANINGS.get(turn.stop, turn.stop)
+        turn.stop_detail = turn.stop_detail or as_string(message.get("refusal"))
+        turn.text = turn.text or as_string(as_object(message.get("audio")).get("transcript"))
+        asked = zip(raw_calls(message), turn.calls, strict=True)
+        turn.calls = [custom_call(raw, call.id) or call for raw, call in asked]
+        if turn.message:
+            return
+        receipt, kinds = self.receipt(envelope), {part.kind for part in self.parts(message)}
+        if turn.text.strip() or "media" in kinds:
+            media = {name: message[name] for name in ("content", "images", "audio") if message.get(name)}
+            turn.message = {"role": "assistant", "content": ""} | media
+        elif (turn.stop, receipt.stop_reason) == ("end_turn", "stop") and (
+            "thinking" in kinds or "gemini" in receipt.model
+        ):
+            turn.stop = "empty_reply"
 
     def user(self, content: Content) -> Json:
         return {"role": "user", "content": content if isinstance(content, str) else [_from_block(b) for b in content]}

@@ -8,7 +8,18 @@ from collections.abc import Callable, Sequence
 from harness.core.jsonio import Json, dumps
 from harness.core.values import AgentSpec, Content, ToolCall, ToolResult
 from harness.formats import caching
-from harness.formats.base import Answered, Receipt, as_blocks, as_object, as_string, as_text, unwrapped, url_of, without
+from harness.formats.base import (
+    Answered,
+    Receipt,
+    Turn,
+    as_blocks,
+    as_object,
+    as_string,
+    as_text,
+    unwrapped,
+    url_of,
+    without,
+)
 from harness.formats.interface import Format, of_type
 from harness.formats.openai.format import IN_BOTH_OPENAI_FORMATS, function_of
 from harness.formats.outgoing import Outgoing, sendable_name
@@ -35,6 +46,21 @@ class ResponsesFormat(ResponsesReader, Format):
     call_ids = r".{1,64}"
     decoder = ResponsesDecoder
     frames = staticmethod(stream_frames)
+
+    def _interpret(self, turn: Turn, message: Json, envelope: Json) -> None:
+        items = as_blocks(message.get(ITEMS))
+        if not (items and turn.stop == "end_turn" and envelope.get("status") == "completed"):
+            return
+        phases = {as_string(item.get("phase")) for item in items if item.get("type") == "message"}
+        last = items[-1].get("type")
+        if last == "tool_search_call" and items[-1].get("execution") == "client":
+            turn.stop = last
+        elif phases == {"commentary"}:
+            turn.stop = "pause_turn"
+        elif last == "program_output":  # the model has yet to see what its program gave
+            turn.stop, turn.message = "pause_turn", folded(items)
+        elif last == "reasoning" and not turn.message:
+            turn.stop = "empty_reply"
 
     def user(self, content: Content) -> Json:
         return {"role": "user", "content": _to_content(content)}

@@ -24,6 +24,7 @@ class GeminiDouble:
 
     def __init__(self) -> None:
         self._given: list[object] = [UNSIGNED, b64encode(UNSIGNED.encode()).decode()]  # and the script's own signatures
+        self._continued: dict[str, object] = {}  # by a continuation token, the contents of its request
 
     def respond(self, reply: PlannedReply, request: Json) -> Json:
         parts = [_part(piece, reply) for piece in reply.pieces]
@@ -34,7 +35,10 @@ class GeminiDouble:
         if reply.thinking is not None:
             parts.insert(0, {"text": reply.thinking, "thought": True})
         reason = _FINISH_REASONS.get(reply.stop, reply.stop)
-        candidate = {"content": {"role": "model", "parts": parts}, "finishReason": reason, "index": 0}
+        candidate: Json = {"content": {"role": "model", "parts": parts}, "finishReason": reason, "index": 0}
+        if reason == "CONTINUATION":
+            candidate["continuationToken"] = token = sign(reply.id, parts)
+            self._continued[token] = request.get("contents")
         prompt, cached, output = reply.counts
         usage = {"promptTokenCount": prompt, "candidatesTokenCount": output, "totalTokenCount": prompt + output}
         usage |= {"cachedContentTokenCount": cached} if cached else {}
@@ -45,6 +49,10 @@ class GeminiDouble:
         yield from unknown_parameters({key: request[key] for key in request if key[0] != "$"}, *_NOT_AT_THE_TOP)
         if not (contents := objects(request.get("contents"))):
             yield "contents is not specified"
+        if (token := request.get("continuationToken")) and self._continued.get(_plain(token)) != request.get(
+            "contents"
+        ):
+            yield "The continuation token does not belong to this request."
         yield from _tool_refusals(camel(request), bool(request.get(ON_VERTEX)))
         open_calls: list[object] = []
         for index, content in _turns([*contents, {"parts": {"text": "the end"}}]).items():
