@@ -31,6 +31,9 @@ class Turn:
     server_tool_pending: bool = False  # the next message may then hold tool results and nothing else
     final_text: str = ""  # where the format marks a part of the text as the answer
     loop_version: int = 0  # which rules the loop reads it by
+    stop_detail: str = ""  # the provider's own words on why it stopped
+    is_bad: bool = False  # it is of no use, but another try may go better
+    continuation: Json = field(default_factory=dict)  # with these parameters, the same request brings the rest
 
     @property
     def answer(self) -> str:

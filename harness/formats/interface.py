@@ -17,7 +17,7 @@ import msgspec
 from harness.core.history import History
 from harness.core.jsonio import Json, encode
 from harness.core.values import AgentSpec, Api, Charge, Content, ToolCall
-from harness.formats import caching
+from harness.formats import caching, stops
 from harness.formats.base import Answered, Part, Receipt, Role, StreamDecoder, Turn, as_object, readable, without
 from harness.formats.outgoing import CallIds, Outgoing
 from harness.formats.request import NO_QUIRKS, Quirks, Settings, SplitRequest, ThreadLink, parse_raw, raw_fields
@@ -136,6 +136,23 @@ class Format(Reader):
     call_ids: ClassVar[str]  # a pattern for the ids of tool calls
     unique_call_ids: ClassVar[bool] = True  # across the whole history
     decoder: ClassVar[type[StreamDecoder]]
+
+    # Acting on a reply
+
+    def interpreted_turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
+        """`turn` takes a reply at its word. This also sees one that is unfinished, unusable, or an answer without text."""
+        turn = self.turn(message, envelope, call_id_prefix)
+        turn.stop_detail = self.stop_detail(envelope)
+        self._interpret(turn, message, envelope)
+        turn.is_bad = turn.stop in stops.BAD
+        return turn
+
+    def _interpret(self, turn: Turn, message: Json, envelope: Json) -> None:
+        """Correct `turn` in place."""
+
+    def continued(self, earlier: Json, params: Json, message: Json) -> Json:
+        """A reply joined to the one before it, if its request's `params` hold that one's `continuation`."""
+        return message
 
     # Writing messages
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 
 from harness.core.history import History
 from harness.core.jsonio import Json, fingerprint
 from harness.core.values import Api, ToolCall
+from harness.core.jsonio import Json
 from harness.events import ModelFailed, ModelFinished, ModelReplied, ModelRequested, ToolStarted
 from harness.formats import FORMATS
 from harness.formats.base import Turn
@@ -83,6 +84,7 @@ class ConversationStep:
     is_duplicate: bool = False  # its sender has recorded it, and its tool calls, in the same home
     is_played_back: bool = False
     wrappers: set[str] = field(default_factory=set)  # that its program had confirmed, and that report its tool calls
+    reply_so_far: Json = field(default_factory=dict)  # of earlier steps, where its request asks for the rest of a reply
     keys: set[Hashable] = field(default_factory=set)
 
     @property
@@ -90,7 +92,13 @@ class ConversationStep:
         if not isinstance(reply := self.result, ModelReplied):
             return None
         prefix = f"call_{reply.at.replace('.', '_')}"
-        return FORMATS[self.request.api].interpreted_turn(reply.message, reply.envelope, prefix)
+        turn = FORMATS[self.request.api].interpreted_turn(self.whole_reply, reply.envelope, prefix)
+        return replace(turn, calls=[]) if turn.continuation else turn
+
+    @property
+    def whole_reply(self) -> Json:
+        message = self.result.message if self.result else {}
+        return FORMATS[self.request.api].continued(self.reply_so_far, self.request.params.value, message)
 
     @property
     def is_answer(self) -> bool:
@@ -100,7 +108,7 @@ class ConversationStep:
     @property
     def opens_a_turn(self) -> bool:
         """Whether the user has spoken since the last reply. Text that comes with tool results is the program's own."""
-        if not (self.after and self.request.history.length):
+        if self.reply_so_far or not (self.after and self.request.history.length):
             return not self.after or self.after.is_answer
         parts = self.request.parts_after_last_reply()
         has_spoken = any(part.role == "user" for part in parts) and not any(part.result for part in parts)
@@ -126,9 +134,12 @@ class Conversations:
             if is_same and isinstance(step.result, ModelFailed) and step is step.conversation.steps[-1]:
                 step.attempt, step.result = step.attempt + 1, None
                 return step
-        after, old_messages = self._answered_by(request, scope) or (otherwise_after, request.history.length)
+        unfinished = next((step for step in self._find(scope, own_key) if _asks_for_the_rest(request, step)), None)
+        answered = None if unfinished else self._answered_by(request, scope)
+        after, old_messages = answered or (unfinished or otherwise_after, request.history.length)
         conversation = after.conversation if after else Conversation(scope)
         step = ConversationStep(conversation, request, after, old_messages)
+        step.reply_so_far = unfinished.whole_reply if unfinished else {}
         conversation.steps.append(step)
         if after:
             after.is_continued = True
@@ -142,7 +153,8 @@ class Conversations:
         self._index(step, ("id", reply_id))
 
     def finish(self, step: ConversationStep, result: ModelFinished) -> None:
-        step.result, step.reply = result, ReplySignature.of(step.request.api, [result.message])
+        step.result = result
+        step.reply = ReplySignature.of(step.request.api, [step.whole_reply])
         if isinstance(result, ModelReplied) and step.reply:
             self._index(step, ("reply", step.reply.key))
 
@@ -206,6 +218,13 @@ class Conversations:
 
 def _first_open(steps: list[ConversationStep]) -> ConversationStep | None:
     return min(steps, key=lambda step: step.is_continued, default=None)
+
+
+def _asks_for_the_rest(request: Request, step: ConversationStep) -> bool:
+    """Google's SDK sends a continuation's token back in the base64 for URLs, so only letters and digits count."""
+    wanted = turn.continuation if not step.is_continued and (turn := step.turn) else {}
+    sent = {name: request.params.value.get(name) for name in wanted}
+    return bool(wanted) and list(filter(str.isalnum, str(wanted))) == list(filter(str.isalnum, str(sent)))
 
 
 def _was_cut_at(step: ConversationStep, quoted: ReplySignature) -> bool:

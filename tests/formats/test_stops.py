@@ -104,22 +104,33 @@ def test_a_bad_turn_is_left_out_and_tried_again_until_three_in_a_row(api, bad, r
     assert agent.resume(run.id).output == "Done."
 
 
-def test_an_import_of_a_bad_turn_is_stopped_with_the_providers_message(cli, tmp_path):
-    reply = {"candidates": [{"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "Malformed: echo("}]}
-    request = {
-        "method": "POST",
-        "uri": "https://generativelanguage.googleapis.com/v1beta/models/gemini-3-flash:generateContent",
-        "body": json.dumps({"contents": [{"role": "user", "parts": [{"text": "Go."}]}]}),
-        "headers": {},
-    }
-    response = {"status": {"code": 200, "message": "OK"}, "headers": {}, "body": {"string": json.dumps(reply)}}
-    (file := tmp_path / "bad.yaml").write_text(
-        json.dumps({"interactions": [{"request": request, "response": response}]})
-    )
+def imported(cli, folder, *calls):
+    """The last run of a vcrpy file of Gemini calls, each given as its parameters and its reply's candidate."""
+    url = "https://generativelanguage.googleapis.com/v1beta/models/gemini-3-flash:generateContent"
+    asked = {"contents": [{"role": "user", "parts": [{"text": "Go."}]}]}
+    interactions = [
+        {
+            "request": {"method": "POST", "uri": url, "headers": {}, "body": json.dumps(asked | params)},
+            "response": {"status": {"code": 200}, "headers": {}, "body": {"string": json.dumps({"candidates": [reply]})}},
+        }
+        for params, reply in calls
+    ]
+    (folder / "calls.yaml").write_text(json.dumps({"interactions": interactions}))
+    assert cli("import", folder / "calls.yaml").exit_code == 0
+    return harness.load("last")
 
-    assert cli("import", file).exit_code == 0
-    run = harness.load("last")
+
+def test_an_import_of_a_bad_turn_is_stopped_with_the_providers_message(cli, tmp_path):
+    run = imported(cli, tmp_path, ({}, {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "Malformed: echo("}))
     assert (run.status, run.reason, "Malformed: echo(" in run.detail) == ("stopped", "malformed_function_call", True)
+
+
+def test_an_import_of_a_continuation_is_one_run_with_the_whole_answer(cli, tmp_path):
+    first = {"content": {"parts": [{"text": "One, "}]}, "finishReason": "CONTINUATION", "continuationToken": "ab+/"}
+    rest = {"content": {"parts": [{"text": "two."}]}, "finishReason": "STOP"}
+    run = imported(cli, tmp_path, ({}, first), ({"continuationToken": "ab-_"}, rest))
+    assert (run.status, run.steps, run.output) == ("completed", 2, "One, two.")
+    assert run.messages[1:] == [{"role": "model", "parts": [{"text": "One, two."}]}]
 
 
 def test_a_stopped_run_has_the_providers_message():

@@ -59,7 +59,7 @@ class GeminiReader(Reader):
     history_key = "contents"
     fields = (
         FieldRule("name", ("mimeType", "mime_type", "finishReason", "modelVersion", "responseId", "toolType")),
-        FieldRule("opaque", (SIGNATURE, "thought_signature")),
+        FieldRule("opaque", (SIGNATURE, "thought_signature", "continuationToken")),
         FieldRule("opaque", ("data",), lambda holder: "mimeType" in holder or "mime_type" in holder),
         FieldRule("data", ("args", "response", "labels")),
     )

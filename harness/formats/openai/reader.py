@@ -91,20 +91,20 @@ class OpenAIReader(Reader):
         reasoning = message.get("reasoning_content") or message.get("reasoning")
         parts = [Part(role, "thinking", str(reasoning), {"reasoning": reasoning})] if reasoning else []
         parts += [_executed(tool) for tool in as_blocks(message.get("executed_tools"))]
-        parts += [_part(role, block) for block in as_blocks(content or message.get("refusal"))]
+        said = content or message.get("refusal") or as_object(message.get("audio")).get("transcript")
+        parts += [_part(role, block) for block in as_blocks(said) + as_blocks(message.get("images"))]
         if text_part := next((part for part in parts if part.kind == "text"), None):
             cited = (as_object(note.get("url_citation")) for note in as_blocks(message.get("annotations")))
             text_part.citations = [citation_of(each, text_part.text) for each in cited if each]
-        return parts + [
-            Part(role, "call", block=raw, call=_call(raw, str(raw.get("id", "")))) for raw in raw_calls(message)
-        ]
+        asked = ((raw, str(raw.get("id", ""))) for raw in raw_calls(message))
+        return parts + [Part(role, "call", block=raw, call=custom_call(raw, id_) or _call(raw, id_)) for raw, id_ in asked]
 
     def is_own(self, message: Json) -> bool:
-        has_own_fields = message.keys() & {"tool_calls", "tool_call_id", "function_call", "reasoning_content"}
+        has_own_fields = message.keys() & {"tool_calls", "tool_call_id", "function_call", "reasoning_content", "images", "audio"}
         return bool(has_own_fields) or any(map(self.is_media, as_blocks(message.get("content"))))
 
     def is_media(self, block: Json) -> bool:
-        return block.get("type") in ("image_url", "file")
+        return block.get("type") in ("image_url", "file") or {"data", "transcript"} <= block.keys()
 
     def split(self, body: Json) -> tuple[Json, Json]:
         first, *others = as_blocks(body.get("choices")) or [{}]
@@ -159,6 +159,12 @@ def raw_calls(message: Json) -> list[Json]:
     """The older `function_call` is one call without an id."""
     function = as_object(message.get("function_call"))
     return as_blocks(message.get("tool_calls")) or ([{"function": function}] if function.get("name") else [])
+
+
+def custom_call(raw: Json, call_id: str) -> ToolCall | None:
+    """A call to a tool that takes free text."""
+    custom = as_object(raw.get("custom"))
+    return ToolCall(call_id, as_string(custom.get("name")), {"input": custom.get("input")}) if custom else None
 
 
 def tool_call(raw: Json, call: ToolCall) -> Json:
