@@ -29,8 +29,8 @@ from harness.formats.stops import FINISHED, PAUSED, SHORT_OF_AN_ANSWER
 _ADVICE = {
     "max_tokens": "Raise it with params={{{param!r}: ...}}.",
     "mcp_approval_request": (
-        'This loop cannot give it. Set that server tool\'s "require_approval" to "never", or connect to the server as a '
-        "toolset, whose calls you can approve."
+        'This loop cannot give it. Set that server tool\'s "require_approval" to "never", or connect to the server '
+        "as a toolset, whose calls you can approve."
     ),
     "tool_search_call": 'This loop cannot. Set that tool\'s "execution" to "server".',
 }

@@ -140,7 +140,7 @@ class Format(Reader):
     # Acting on a reply
 
     def interpreted_turn(self, message: Json, envelope: Json, call_id_prefix: str = "call") -> Turn:
-        """`turn` takes a reply at its word. This also sees one that is unfinished, unusable, or an answer without text."""
+        """`turn` takes a reply at its word. This also sees one that is unfinished, unusable, or not text."""
         turn = self.turn(message, envelope, call_id_prefix)
         turn.stop_detail = self.stop_detail(envelope)
         self._interpret(turn, message, envelope)

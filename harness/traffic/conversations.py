@@ -11,7 +11,6 @@ from itertools import takewhile
 from harness.core.history import History
 from harness.core.jsonio import Json, fingerprint
 from harness.core.values import Api, ToolCall
-from harness.core.jsonio import Json
 from harness.events import ModelFailed, ModelFinished, ModelReplied, ModelRequested, ToolStarted
 from harness.formats import FORMATS
 from harness.formats.base import Turn

@@ -111,7 +111,11 @@ def imported(cli, folder, *calls):
     interactions = [
         {
             "request": {"method": "POST", "uri": url, "headers": {}, "body": json.dumps(asked | params)},
-            "response": {"status": {"code": 200}, "headers": {}, "body": {"string": json.dumps({"candidates": [reply]})}},
+            "response": {
+                "status": {"code": 200},
+                "headers": {},
+                "body": {"string": json.dumps({"candidates": [reply]})},
+            },
         }
         for params, reply in calls
     ]
@@ -121,7 +125,9 @@ def imported(cli, folder, *calls):
 
 
 def test_an_import_of_a_bad_turn_is_stopped_with_the_providers_message(cli, tmp_path):
-    run = imported(cli, tmp_path, ({}, {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "Malformed: echo("}))
+    run = imported(
+        cli, tmp_path, ({}, {"finishReason": "MALFORMED_FUNCTION_CALL", "finishMessage": "Malformed: echo("})
+    )
     assert (run.status, run.reason, "Malformed: echo(" in run.detail) == ("stopped", "malformed_function_call", True)
 
 

@@ -97,10 +97,19 @@ class OpenAIReader(Reader):
             cited = (as_object(note.get("url_citation")) for note in as_blocks(message.get("annotations")))
             text_part.citations = [citation_of(each, text_part.text) for each in cited if each]
         asked = ((raw, str(raw.get("id", ""))) for raw in raw_calls(message))
-        return parts + [Part(role, "call", block=raw, call=custom_call(raw, id_) or _call(raw, id_)) for raw, id_ in asked]
+        return parts + [
+            Part(role, "call", block=raw, call=custom_call(raw, id_) or _call(raw, id_)) for raw, id_ in asked
+        ]
 
     def is_own(self, message: Json) -> bool:
-        has_own_fields = message.keys() & {"tool_calls", "tool_call_id", "function_call", "reasoning_content", "images", "audio"}
+        has_own_fields = message.keys() & {
+            "tool_calls",
+            "tool_call_id",
+            "function_call",
+            "reasoning_content",
+            "images",
+            "audio",
+        }
         return bool(has_own_fields) or any(map(self.is_media, as_blocks(message.get("content"))))
 
     def is_media(self, block: Json) -> bool:
