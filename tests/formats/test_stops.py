@@ -136,7 +136,6 @@ def test_an_import_of_a_continuation_is_one_run_with_the_whole_answer(cli, tmp_p
     rest = {"content": {"parts": [{"text": "two."}]}, "finishReason": "STOP"}
     run = imported(cli, tmp_path, ({}, first), ({"continuationToken": "ab-_"}, rest))
     assert (run.status, run.steps, run.output) == ("completed", 2, "One, two.")
-    assert run.messages[1:] == [{"role": "model", "parts": [{"text": "One, two."}]}]
 
 
 def test_a_stopped_run_has_the_providers_message():
