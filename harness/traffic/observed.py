@@ -61,6 +61,7 @@ class ObservedCall:
     failure: Failure | None = None
     usage: Tokens | None = None
     agent: str = ""
+    source: str | None = None  # the file that it came from
     session_id: str = ""
     user_id: str = ""
     turn_id: str = ""  # calls that share one are steps of one run, until the user speaks after an answer
@@ -136,6 +137,7 @@ class _Building:
             self._started,
             agent=call.agent or self._started.agent,
             tags={**call.tags, **self._started.tags},
+            source=call.source or self._started.source,
             lacks=["requests", *(["content"] if call.messages is None else [])],
             trace_id=call.trace_id or derived_id(run_id, "trace") + derived_id(run_id),
             run_id=run_id,

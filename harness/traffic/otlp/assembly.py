@@ -43,6 +43,7 @@ class Built:
 
     traces: set[str]
     conversations: list[list[Recording]] = field(default_factory=list)
+    model_calls: list[list[SpanKey]] = field(default_factory=list)  # the spans of each
     changed: bool = False
     problem: str = ""
 
@@ -69,7 +70,7 @@ def import_traces(home: Home, path: Path, name: str, tags: dict[str, str]) -> Im
             for turns in built.conversations:
                 if not arrival.traces.isdisjoint(inbox.built_with(turns[0].id)):
                     imported.conversations.append([run.id for run in turns])
-                    imported.model_calls += sum(len(run.model_attempts) for run in turns)
+            imported.model_calls += sum(not arrival.model_spans.isdisjoint(spans) for spans in built.model_calls)
     if (name or tags) and not arrival.new:
         imported.warnings.append(f"The spans of {path} were here already, and keep their name and tags.")
     return imported
@@ -150,9 +151,10 @@ def _gather(inbox: Inbox, start: str) -> tuple[set[str], set[str]]:
 def _build(inbox: Inbox, built: Built) -> None:
     home, stored = inbox.home, inbox.spans(built.traces)
     seen = SeenSpans(stored)
-    started = RunStarted("traces", "", origin="import", source=next(filter(None, (s.source for s in stored)), None))
+    started = RunStarted("traces", "", origin="import")
     started.masks = sorted({digest for facts in stored for digest in facts.masks})
     built.conversations = build_conversations(seen.observed(), home, started)
+    built.model_calls = [call.spans for call in seen.models]
     owners, masked = seen.owners(built.conversations), [facts for facts in stored if facts.masked]
     by_id = {turns[0].id: turns for turns in built.conversations}
     for turns in built.conversations:

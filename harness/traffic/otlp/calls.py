@@ -210,6 +210,7 @@ def _observed_call(call: SeenCall) -> ObservedCall:
         failure=facts.failure,
         usage=facts.usage,
         agent=facts.name or facts.agent or facts.service,
+        source=facts.source,
         session_id=facts.tags.get(SESSION, ""),
         user_id=facts.tags.get(USER, ""),
         turn_id=call.turn_id,

@@ -17,7 +17,7 @@ from harness.core.home import Home
 from harness.core.jsonio import fingerprint
 from harness.events import RunStarted
 from harness.traffic.otlp.decoding import ExportRequest, OtlpEvent, OtlpSpan, items
-from harness.traffic.otlp.facts import SpanFacts
+from harness.traffic.otlp.facts import SpanFacts, SpanKey
 from harness.traffic.otlp.inbox import Inbox
 from harness.traffic.otlp.messages import first_text
 from harness.traffic.otlp.reading import read_log, read_span
@@ -28,6 +28,7 @@ NO_IDS = "had no valid trace id and span id"
 @dataclass
 class Arrival:
     traces: set[str] = field(default_factory=set)
+    model_spans: set[SpanKey] = field(default_factory=set)
     new: int = 0  # spans and log records
     rejected: int = 0
     unread: Counter[str] = field(default_factory=Counter)  # model spans, by the reason
@@ -58,18 +59,16 @@ def _keyed(request: ExportRequest, home: Home, given: RunStarted, arrival: Arriv
         if not facts:
             continue
         arrival.traces.add(facts.trace_id)
+        if facts.kind == "model":
+            arrival.model_spans.add((facts.trace_id, facts.span_id))
         arrival.unread.update([facts.unread] if facts.unread else [])
         if facts.kind == "log":  # it has no id, and a clock may give two that are alike the same time
             facts = masker.event(facts)
             repeats[key := f"{facts.span_id} {fingerprint([facts.time, facts.messages, facts.reply])}"] += 1
             yield f"{key} {repeats[key]}", structs.replace(facts, masks=digests)
         else:
-            facts.name, facts.tags, facts.source, facts.masks = (
-                given.agent,
-                facts.tags | given.tags,
-                given.source,
-                digests,
-            )
+            facts.name, facts.source, facts.masks = given.agent, given.source, digests
+            facts.tags = facts.tags | given.tags
             yield facts.span_id, masker.event(facts)
 
 
