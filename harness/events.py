@@ -145,6 +145,7 @@ class ModelRequested(Event):
     thread: Json | None = None  # of foreign traffic: what was "sent", and the "messages" and "params" the server held
     sequence: int = 0  # of foreign traffic: how many requests of its capture came before it
     span_id: str = ""
+    parent_span_id: str | None = None  # of a trace's call, where that is not the run's span
     loop_version: int = 0  # see cassette/loop_versions.py
     quirks: Quirks | None = None  # of the provider, to which our own requests are fitted on their way out
     server: str = ""  # the scheme, host and port that our own request went to
@@ -209,6 +210,7 @@ class ToolStarted(Event):
     id: str
     attempt: int = 1
     span_id: str = ""
+    parent_span_id: str | None = None  # of a trace's call, where that is not the run's span
 
 
 class ToolFinished(Event):

@@ -43,6 +43,8 @@ class Destination(Protocol):
     def put(self, key: str, data: bytes) -> None:
         """The file appears whole or not at all."""
 
+    def remove(self, key: str) -> None: ...
+
     def remove_all(self, prefix: str) -> None: ...
 
     def merge(self, key: str, merge: Merge) -> bool:
@@ -88,6 +90,10 @@ class Folder:
                 file.write(data)
                 return True
         return False
+
+    def remove(self, key: str) -> None:
+        with self._explaining():
+            (self.root / key).unlink(missing_ok=True)
 
     def remove_all(self, prefix: str) -> None:
         shutil.rmtree(self.root / prefix, ignore_errors=True)
@@ -137,6 +143,10 @@ class Bucket:
     def put(self, key: str, data: bytes) -> None:
         with self._explaining():
             self._store.put(key, data)
+
+    def remove(self, key: str) -> None:
+        with self._explaining(), suppress(FileNotFoundError):
+            self._store.delete(key)
 
     def remove_all(self, prefix: str) -> None:
         keys = [entry.key for entry in self.entries(prefix)]

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 import msgspec
 
@@ -26,6 +26,9 @@ from harness.shipping.uploads import parts_prefix
 QUIET_SECONDS = 3600.0
 _OPEN = "open-"
 
+# A trace's cassette is replaced as its spans arrive, and withdrawn if one of another name takes over its calls.
+Change = Literal["grown", "replaced", "withdrawn"]
+
 
 class _Arrival(msgspec.Struct):
     """How much of a file has arrived. The inode tells a file that grew from one that was replaced."""
@@ -35,12 +38,12 @@ class _Arrival(msgspec.Struct):
     length: int
 
 
-def add(home: Home, name: str, *, is_open: bool = False) -> None:
+def add(home: Home, name: str, *, is_open: bool = False, change: Change = "grown") -> None:
     """Mark a file as unsent. Each call makes a new mark, since an upload under way may have read the file already.
 
     The mark of an open cassette counts once its writer is gone, so that a killed run is shipped too.
     """
-    (home.prepare(_folder(home)) / f"{name}.{_OPEN * is_open}{new_id()}.unsent").touch()
+    (home.prepare(_folder(home)) / f"{name}.{_OPEN * is_open}{new_id()}-{change}.unsent").touch()
 
 
 def unsent(home: Home) -> dict[str, list[Path]]:
@@ -77,7 +80,12 @@ def send(home: Home, destination: Destination, url: str, *, flush: bool) -> None
     """After a `flush`, every file is whole under its own name."""
     with _only_sender(home) as prefix:
         uploader = _Uploader(home, destination, url, prefix)
-        for name, marks in unsent(home).items():
+        waiting = unsent(home).items()
+        for name, marks in sorted(waiting, key=lambda each: _has_mark(each[1], "withdrawn")):  # after their successors
+            if _has_mark(marks, "replaced"):  # the inode may not tell, since a file system uses it again
+                forget(home, [name])
+            if _has_mark(marks, "withdrawn"):
+                uploader.withdraw(name)
             uploader.send(name, whole=flush)
             for mark in marks:
                 mark.unlink(missing_ok=True)
@@ -110,6 +118,13 @@ class _Uploader:
                 self._put_whole(name, lines)
         (self.progress / name).write_bytes(msgspec.json.encode(_Arrival(self.url, inode, start + len(lines))))
 
+    def withdraw(self, name: str) -> None:
+        forget(self.home, [name])
+        with suppress(DestinationError):  # the credentials may only allow writing, and its calls count once anyway
+            self.destination.remove(f"{self.prefix}/{name}")
+            if (self.in_parts / name).exists():
+                self.destination.remove_all(parts_prefix(self.prefix, name))
+
     def join_parts(self, quiet_seconds: float) -> None:
         for mark in _untouched(self.in_parts, quiet_seconds):
             self.send(mark.name, whole=True)
@@ -140,6 +155,10 @@ def _only_sender(home: Home) -> Iterator[str]:
         if not (prefix := sender.read().strip()):
             print(prefix := new_id(), file=sender, flush=True)
         yield prefix
+
+
+def _has_mark(marks: list[Path], change: Change) -> bool:
+    return any(mark.stem.endswith(change) for mark in marks)
 
 
 def _arrived(home: Home, name: str, url: str, inode: int) -> int:

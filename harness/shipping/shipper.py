@@ -86,14 +86,14 @@ _shippers: dict[tuple[Home, str], _Shipper] = {}
 _mutex = threading.Lock()
 
 
-def ship(home: Home, path: Path, *, is_open: bool = False) -> None:
+def ship(home: Home, path: Path, *, is_open: bool = False, change: outbox.Change = "grown") -> None:
     """Takes a cassette or a scores file, and returns at once. Whatever earlier processes left unsent goes too."""
     if not (url := os.environ.get("HARNESS_SHIP_TO")):
         return
     if path.parent != home.runs and path.parent.resolve() != home.runs.resolve():
         return
     try:
-        outbox.add(home, path.name, is_open=is_open)
+        outbox.add(home, path.name, is_open=is_open, change=change)
     except OSError as error:
         log.warning(f"{path} will not be shipped: {error}")
     else:

@@ -8,13 +8,14 @@ from datetime import datetime
 from pathlib import Path
 
 from harness.cassette import scores_file
-from harness.cassette.branches import receive, receive_scores
+from harness.cassette.branches import receive_scores
 from harness.cassette.reader import parse
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.shipping.destination import Folder, open_destination
 from harness.shipping.uploads import uploads_in
 from harness.store.progress import counted
+from harness.traffic.storing import receive_runs
 
 
 @dataclass
@@ -51,7 +52,7 @@ def fetch(home: Home, url: str, since: datetime | None = None) -> Fetched:
 def _take_cassette(home: Home, data: bytes, key: str, fetched: Fetched) -> None:
     cassette = parse(io.BytesIO(data), Path(key))
     home.prepare(home.runs)
-    received = receive(home, cassette.runs, data[: cassette.size])
+    received = receive_runs(home, cassette.runs, data[: cassette.size])
     fetched.warnings += [warning for warning in received.warnings if warning not in fetched.warnings]
     if received.path:
         fetched.new.append(received.path)

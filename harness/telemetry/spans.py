@@ -159,9 +159,8 @@ class SpanTree:
         event: ev.AgentStarted | ev.RunResumed | ev.ModelRequested | ev.ToolStarted,
         attributes: Json,
     ) -> Span:
-        if isinstance(event, ev.RunStarted):
-            parent_id = event.parent_span_id
-        else:
+        parent_id = getattr(event, "parent_span_id", None)  # a run may state one, and so may the call of a trace
+        if not isinstance(event, ev.RunStarted) and (event.copied or not parent_id):
             around = self._around(event.at) if kind == "agent" else self._around(address.parent(event.at))
             parent_id = next(around, self.spans[0]).span_id
         attributes |= self._common | ({"harness.copied": True} if event.copied else {})

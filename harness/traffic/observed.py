@@ -83,11 +83,16 @@ T = TypeVar("T", ObservedCall, ObservedTool)
 
 
 def build_conversations(
-    observed: Iterable[Observed], home: Home, started: ev.RunStarted, masks: Sequence[Mask] = ()
+    observed: Iterable[Observed],
+    home: Home,
+    started: ev.RunStarted,
+    masks: Sequence[Mask] = (),
+    parents: Mapping[str, str] | None = None,
 ) -> list[list[Recording]]:
     """The turns of each conversation, masked and priced. The same calls in any order give the same runs.
 
     `started` is the template of each run's first event. Tools and spans of a trace with no model call are left out.
+    `parents` has the id of the span around each call.
     """
     seen = list(observed)
     calls = _each_once(each for each in seen if isinstance(each, ObservedCall))
@@ -104,7 +109,7 @@ def build_conversations(
             run_of[call.id].recorder.emit(structs.replace(span))
     span_ids = {each.id: each.span_id for each in seen if not isinstance(each, ObservedSpan)}
     digests = sorted({*started.masks, *(digest_of(mask, home) for mask in Masker(masks).masks)})
-    return [_finished(builder, span_ids, digests) for builder in building.builders.values()]
+    return [_finished(builder, span_ids, parents or {}, digests) for builder in building.builders.values()]
 
 
 class _Building:
@@ -196,7 +201,9 @@ def _result(call: ObservedCall, tools: Sequence[ObservedTool]) -> ev.ModelFinish
     return ev.ModelReplied(call.stop_reason, id=call.id, message=reply, envelope=envelope, model=model, charges=charges)
 
 
-def _finished(builder: RunBuilder, span_ids: Mapping[str, str], mask_digests: list[str]) -> list[Recording]:
+def _finished(
+    builder: RunBuilder, span_ids: Mapping[str, str], parents: Mapping[str, str], mask_digests: list[str]
+) -> list[Recording]:
     for run in builder.runs:
         run.end()
     runs = builder.recordings()
@@ -207,6 +214,24 @@ def _finished(builder: RunBuilder, span_ids: Mapping[str, str], mask_digests: li
         for event in recording.events:
             if isinstance(event, ev.ModelRequested | ev.ToolStarted):
                 event.span_id = span_ids.get(event.id) or derived_id(event.id, "span")
+                event.parent_span_id = parents.get(event.id)
             if isinstance(event, ev.ToolStarted) and "content" in recording.started.lacks and not event.call.input:
                 event.call = structs.replace(event.call, input=None)
+        _make_one_tree(recording)
     return runs
+
+
+def _make_one_tree(run: Recording) -> None:
+    """The run's span adopts each whose parent never came, lies in another run, or is part of a circle."""
+    spans = [event for event in run.events if isinstance(event, ev.ModelRequested | ev.ToolStarted | ev.SpanRecorded)]
+    ids, children = {span.span_id for span in spans}, defaultdict(list)
+    for span in spans:
+        children[span.parent_span_id].append(span.span_id)
+    tops = [span.span_id for span in spans if span.parent_span_id not in ids]
+    nested = set[str]()
+    while tops:
+        below = children.pop(tops.pop(), [])
+        nested.update(below)
+        tops += below
+    for span in (span for span in spans if span.span_id not in nested):
+        span.parent_span_id = run.started.span_id if isinstance(span, ev.SpanRecorded) else None

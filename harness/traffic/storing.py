@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from harness.cassette import scores_file
-from harness.cassette.branches import receive
+from harness.cassette.branches import Received, receive
 from harness.cassette.locate import cassette_of, note_later_run
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer, save
@@ -18,6 +18,13 @@ from harness.events import Event, RunStarted
 from harness.traffic.builder import imported_run_id, mark_of
 
 Turns = Sequence[Recording]
+
+
+def receive_runs(home: Home, runs: Turns, data: bytes | None = None) -> Received:
+    """Store a cassette from another home. One that was built from a trace takes the place of earlier builds."""
+    if runs and all(run.started.foreign and "requests" in run.started.lacks for run in runs):
+        return Received(cassette_of(runs[0].id, home) if store_conversations(home, [runs]) else None)
+    return receive(home, runs, data)
 
 
 def store_conversations(home: Home, conversations: Sequence[Turns], replaces: Sequence[str] = ()) -> bool:
@@ -30,7 +37,9 @@ def store_conversations(home: Home, conversations: Sequence[Turns], replaces: Se
     # A late call may move the start of a turn, so any call may have given its id to a run before.
     moved = {imported_run_id(a.request.time, mark_of(a.request.id)): run.id for run in runs for a in run.model_attempts}
     with ExitStack() as stack:
-        paths = sorted(set(filter(None, (cassette_of(run_id, home) for run_id in [*moved, *replaces]))))
+        paths = sorted(
+            set(filter(None, (cassette_of(run_id, home) for run_id in [*moved, *moved.values(), *replaces])))
+        )
         held = [run for path in paths for run in stack.enter_context(Writer(path)).before.runs]  # locked until replaced
         earlier = [run for run in held if run.started.foreign]
         built, new = _contents(earlier), _contents(runs)

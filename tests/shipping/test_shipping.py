@@ -119,6 +119,23 @@ def test_a_folder_has_the_whole_cassette_after_each_turn_and_gets_only_the_new_l
     assert not (tmp_path / "to").stat().st_mode & 0o007
 
 
+@pytest.mark.parametrize("kind", ["folder", "bucket"])
+def test_a_replaced_file_is_sent_whole_and_a_withdrawn_one_is_removed(home, tmp_path, kind):
+    destination = Folder(tmp_path / "to") if kind == "folder" else Bucket("memory:///")
+
+    def send(change):
+        outbox.add(home, path.name, change=change)
+        outbox.send(home, destination, "url", flush=False)
+        return [destination.get(entry.key) for entry in destination.entries()]
+
+    path = store(home, "a")
+    send("grown")
+    path.write_bytes(other := b"other\n" + path.read_bytes())  # with the same inode, as when one is used again
+    assert send("replaced") == [other]
+    path.unlink()
+    assert (send("grown"), send("withdrawn")) == ([other], [])
+
+
 class CountingBucket(Bucket):
     bytes_put = 0
 

@@ -153,7 +153,7 @@ def _build(inbox: Inbox, built: Built) -> None:
     seen = SeenSpans(stored)
     started = RunStarted("traces", "", origin="import")
     started.masks = sorted({digest for facts in stored for digest in facts.masks})
-    built.conversations = build_conversations(seen.observed(), home, started)
+    built.conversations = build_conversations(seen.observed(), home, started, parents=seen.parents())
     built.model_calls = [call.spans for call in seen.models]
     owners, masked = seen.owners(built.conversations), [facts for facts in stored if facts.masked]
     by_id = {turns[0].id: turns for turns in built.conversations}
@@ -165,7 +165,10 @@ def _build(inbox: Inbox, built: Built) -> None:
             for path in filter(None, (cassette_of(run_id, home) for run_id in new)):
                 sync(path)
                 for file in filter(Path.exists, (path, scores_path(path))):
-                    ship(home, file)
+                    ship(home, file, change="replaced")
+            for path in (path for path in map(home.cassette, earlier) if not path.exists()):
+                for file in (path, scores_path(path)):
+                    ship(home, file, change="withdrawn")
     if built.changed:
         sync(home.runs)
     ours = {key: call.facts.run_id for call in seen.models if call.facts.run_id for key in call.spans}

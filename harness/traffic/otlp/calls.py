@@ -53,6 +53,10 @@ class SeenSpans:
         yield from map(_observed_tool, self.tools)
         yield from (_observed_span(span) for key, span in self._spans.items() if key not in self._call_ids)
 
+    def parents(self) -> dict[str, str]:
+        """The span around each call, by the call's id."""
+        return {call.id: call.facts.parent_span_id for call in (*self.models, *self.tools)}
+
     def owners(self, conversations: Sequence[Sequence[Recording]]) -> dict[SpanKey, str]:
         """The first run of the conversation that took each span."""
         traces = {call.id: call.facts.trace_id for call in self.models}

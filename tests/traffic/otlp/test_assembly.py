@@ -5,6 +5,8 @@ import pytest
 from harness.core.errors import MaskedText
 from harness.core.home import Home
 from harness.runtime.protection import read_by_the_model, require_originals
+from harness.shipping.shipper import flush
+from harness.store.fetch import fetch
 from harness.traffic.otlp.assembly import import_traces
 from harness.traffic.otlp.inbox import open_inbox
 from tests.scenes import scripted
@@ -39,10 +41,15 @@ def test_a_conversation_has_turns_tools_and_the_other_spans(arrive, home, sql):
     ]
     assert sql("SELECT count(DISTINCT conversation_id) FROM runs") == [(1,)]
     assert sql("SELECT name, duration_ms FROM spans WHERE kind = 'tool'") == [("execute_tool track", 250)]
-    assert sql("SELECT name FROM spans WHERE kind = 'own' ORDER BY started_at") == [
-        ("invoke_agent",),
-        ("step",),
-        ("invoke_agent",),
+    tree = "SELECT up.name, s.name FROM spans s JOIN spans up ON up.span_id = s.parent_span_id ORDER BY s.started_at"
+    assert sql(tree) == [
+        ("invoke_agent tracker", "invoke_agent"),
+        ("invoke_agent", "step"),
+        ("step", "chat gpt-4o-2024-08-06"),
+        ("step", "execute_tool track"),
+        ("step", "chat gpt-4o-2024-08-06"),
+        ("invoke_agent tracker", "invoke_agent"),
+        ("invoke_agent", "chat gpt-4o-2024-08-06"),
     ]
     assert not arrive(*parcel_chat({"user.id": "ann"})).is_new
 
@@ -61,12 +68,30 @@ def test_spans_that_come_one_by_one_in_any_order_and_twice_give_the_same_runs(ar
     assert {path.name for path in home.runs.iterdir()} == {path.name for path in whole.runs.iterdir()}
 
 
-def test_a_score_outlasts_a_late_span(arrive, cli, sql):
+def test_a_score_and_a_tag_outlast_a_late_span(arrive, cli, sql):
     *first_turn, second, its_agent = parcel_chat()
     [[run_id]] = arrive(second, its_agent).conversations
     assert cli("score", run_id, "polite", "true").exit_code == 0
+    assert cli("tag", run_id, "team=blue").exit_code == 0
     arrive(*first_turn)
-    assert sql("SELECT prompt, name FROM scores JOIN runs USING (run_id)") == [("Thanks.", "polite")]
+    found = sql("SELECT prompt, name, runs.tags['team'] FROM scores JOIN runs USING (run_id)")
+    assert found == [("Thanks.", "polite", "blue")]
+
+
+@pytest.mark.parametrize("order", [range(7), [5, 2, 1, 6, 0, 4, 3]], ids=["as they end", "shuffled"])
+def test_a_conversation_that_is_shipped_as_it_arrives_is_the_same_in_another_home(
+    arrive, home, tmp_path, monkeypatch, order
+):
+    spans, url = parcel_chat({"user.id": "ann"}), (tmp_path / "bucket").as_uri()
+    follower, latecomer = Home(tmp_path / "follower"), Home(tmp_path / "latecomer")
+    monkeypatch.setenv("HARNESS_SHIP_TO", url)
+    for number in order:
+        arrive(spans[number])
+        assert flush()
+        assert fetch(follower, url).warnings == []
+    fetch(latecomer, url)
+    here, *others = ([[run.events for run in turns] for turns in conversations(h)] for h in (home, follower, latecomer))
+    assert others == [here, here]
 
 
 def test_users_who_open_alike_stay_apart_and_each_go_on(arrive, home):

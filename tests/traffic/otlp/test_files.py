@@ -65,6 +65,14 @@ def test_nothing_of_a_damaged_file_is_stored(cli, sql, tmp_path, data, cause):
     assert sql("SELECT count(*) FROM runs") == [(0,)]
 
 
+def test_files_that_join_in_a_session_each_count_and_name_their_own_calls(cli, sql, saved):
+    spans = parcel_chat({"session.id": "s1"})
+    files = saved(*spans[:5]), saved(*spans[5:])
+    rows = json.loads(cli("import", *files, "--format", "json").stdout)
+    assert [row["model_calls"] for row in rows] == [2, 1]
+    assert sql("SELECT source FROM runs ORDER BY started_at") == [(str(file),) for file in files]
+
+
 def test_spans_that_cannot_be_read_are_reported(cli, saved):
     result = cli("import", saved(span(1, chat()), span(2, {"gen_ai.operation.name": "chat"})), "--format", "json")
     assert [(row["model_calls"], row["unread_calls"]) for row in json.loads(result.stdout)] == [(1, 1)]
