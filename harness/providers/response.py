@@ -94,7 +94,7 @@ class Response:
             "message": message,
             "envelope": envelope,
             "model": receipt.model,
-            "charges": self.format.charges(envelope),
+            "charges": self.format.charges(message, envelope),
             "streamed": self._decoder is not None,
             "ttft_ms": self._ttft_ms,
         }

@@ -160,7 +160,7 @@ def test_the_reading_half_alone_reads_a_call_and_carries_its_history_to_a_provid
 
     message, envelope = reader.split(sample.WHOLE)
     result = read(api, sample.WHOLE)
-    assert (reader.turn(message, envelope), reader.charges(envelope)) == (turn_of(api, result), result.charges)
+    assert (reader.turn(message, envelope), reader.charges(message, envelope)) == (turn_of(api, result), result.charges)
     assert reader.readable_parts(message, envelope) == FORMATS[api].readable_parts(message, envelope)
 
 

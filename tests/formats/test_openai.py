@@ -146,5 +146,5 @@ def test_usage_is_found_wherever_it_is_put(ending):
 )
 def test_a_gateways_own_price_is_kept_in_any_format(stated, usd):
     for api in ("anthropic", "openai", "openai-responses"):
-        [charge] = FORMATS[api].charges({"usage": {"input_tokens": 1, "output_tokens": 1} | stated})
+        [charge] = FORMATS[api].charges({}, {"usage": {"input_tokens": 1, "output_tokens": 1} | stated})
         assert charge.stated_usd == usd

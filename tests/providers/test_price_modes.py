@@ -1,9 +1,15 @@
 """A fee, a tier or a seller has its own price or none, and never the standard one."""
 
+import json
+import os
+import threading
+from collections import Counter
 from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from harness import Agent, cost
 from harness.core.values import Price
 from harness.providers.prices import Prices
 from harness.providers.table import provider_at
@@ -147,3 +153,88 @@ def test_a_container_is_unpriced_until_it_has_a_fee_unless_a_search_brought_it()
 @pytest.mark.parametrize("model", ["gpt-4o-search-preview", "gpt-5-search-api"])
 def test_a_model_that_searches_in_every_call_is_unpriced(model):
     assert chat(model).cost_usd is None
+
+
+@pytest.mark.parametrize(
+    ("model", "usage", "times_standard"),
+    [
+        ("gemini-3-flash-preview", {"serviceTier": "standard", "trafficType": "ON_DEMAND"}, 1),
+        ("gemini-3-flash-preview", {"serviceTier": "flex"}, None),
+        ("gemini-3-flash-preview", {"serviceTier": "standard", "trafficType": "ON_DEMAND_PRIORITY"}, None),
+        ("gemini-3-flash-preview", {"trafficType": "ON_DEMAND_OFFPEAK"}, None),
+        ("gemini-3-flash-preview", {"trafficType": "PROVISIONED_THROUGHPUT"}, None),
+        ("gemini-4-argon", {"serviceTier": "flex"}, 0.5),
+    ],
+)
+def test_geminis_tiers(model, usage, times_standard):
+    standard = gemini(model, when=DECEMBER).cost_usd
+    assert gemini(model, usage=usage, when=DECEMBER).cost_usd == approx(times_standard and times_standard * standard)
+
+
+SEARCHED = {"groundingMetadata": {"webSearchQueries": ["q"]}}
+FETCHED = {"toolUsePromptTokenCount": 20_000}
+MAPS, WEB, FILE = {"maps": {"title": "Cafe"}}, {"web": {"title": "Page"}}, {"retrievedContext": {"title": "File"}}
+
+
+@pytest.mark.parametrize(
+    ("grounding", "usage", "searches", "uses"),
+    [
+        ({"webSearchQueries": ["a", "b"], "groundingChunks": [MAPS]}, {}, 0, {"google_maps": 2}),
+        ({"retrievalQueries": ["a"], "googleMapsWidgetContextToken": "t"}, {}, 0, {"google_maps": 1}),
+        ({"webSearchQueries": ["a"], "groundingChunks": [MAPS, WEB]}, {}, 1, {"google_maps": 1}),
+        ({"imageSearchQueries": ["a", "b"]}, {}, 0, {"image_search": 2}),
+        ({"retrievalQueries": ["a"], "groundingChunks": [FILE]}, {}, 0, {"retrieval": 1}),
+        ({"groundingChunks": [FILE]}, {"trafficType": "ON_DEMAND"}, 0, {"retrieval": 1}),
+        ({"groundingChunks": [FILE]}, {}, 0, {}),  # the Gemini API's file search, which has no fee
+    ],
+)
+def test_grounding_with_an_unlisted_fee_is_unpriced_until_it_has_one(grounding, usage, searches, uses):
+    reply = {"candidate": {"groundingMetadata": grounding}, "usage": usage}
+    result = gemini(**reply)
+    assert (result.charges[0].searches, result.charges[0].tool_uses) == (searches, uses)
+    assert (result.cost_usd is None) == bool(uses)
+    own = Prices({"m": Price(0, 0, searches=0, tool_fees=dict.fromkeys(uses, 1000))})
+    assert gemini("m", prices=own, **reply).cost_usd == sum(uses.values())
+
+
+@pytest.mark.parametrize(
+    ("candidate", "parts", "dollars"),
+    [
+        (SEARCHED, [], 0.0171),
+        (SEARCHED, [{"toolCall": {"toolType": "GOOGLE_SEARCH_WEB"}}], 0.0171),
+        (SEARCHED, [{"executableCode": {"code": "1"}}], 0.0271),
+        (SEARCHED | {"urlContextMetadata": {"urlMetadata": [{}]}}, [], 0.0271),
+        ({}, [], 0.0131),
+    ],
+)
+def test_what_google_search_alone_fetched_is_counted_but_not_charged(candidate, parts, dollars):
+    result = gemini(usage=FETCHED, candidate=candidate, parts=parts)
+    assert (result.tokens.input, result.cost_usd) == (20_200, approx(dollars))
+
+
+def test_free_tokens_do_not_reach_the_long_context_tier():
+    result = gemini("gemini-3.1-pro-preview", usage={"toolUsePromptTokenCount": 300_000}, candidate=SEARCHED)
+    assert result.cost_usd == approx(200 * 2e-6 + 1000 * 12e-6 + 0.014)
+
+
+def test_our_own_search_on_vertex_has_vertexs_price_and_its_items_add_up():
+    class Searching(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            reply = {"content": {"parts": [{"text": "Hi"}]}, "finishReason": "STOP"} | SEARCHED
+            usage = {"promptTokenCount": 200, "candidatesTokenCount": 1000} | FETCHED
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"candidates": [reply], "usageMetadata": usage}).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Searching) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        os.environ |= {"GOOGLE_GENAI_USE_VERTEXAI": "true", "GOOGLE_API_KEY": "made-up"}
+        os.environ["GOOGLE_VERTEX_BASE_URL"] = f"http://127.0.0.1:{server.server_port}"
+        run = Agent("gemini:gemini-2.5-pro", tools=[{"googleSearch": {}}]).run("Go")
+
+    by_kind = Counter()
+    for item in cost.of_run(run).items:
+        by_kind[item.kind if item.kind in ("fee", "output", "tool result") else "request"] += item.cost_usd
+    assert by_kind == pytest.approx({"request": 200 * 1.25e-6, "tool result": 0, "output": 0.01, "fee": 0.035})
+    assert run.cost_usd == approx(by_kind.total())

@@ -114,7 +114,7 @@ class AnthropicReader(Reader):
         back = {"role": "assistant", "content": kept} if kept else None
         return Turn(text, calls, stop, back, sticky_params, server_tool_pending=_has_pending_server_tool(blocks))
 
-    def charges(self, envelope: Json) -> list[Charge]:
+    def charges(self, message: Json, envelope: Json) -> list[Charge]:
         usage = as_object(envelope.get("usage"))
         if not usage:
             return []

@@ -139,7 +139,7 @@ def with_grounding(parts: list[Part], candidate: Json) -> list[Part]:
         _cite(texts, citation, [_source(citation)])
 
     uses = [_fetch(page) for page in as_blocks(as_object(candidate.get("urlContextMetadata")).get("urlMetadata"))]
-    queries = web_queries(candidate) or _strings(grounding.get("retrievalQueries"))
+    queries = distinct_strings(grounding.get("webSearchQueries")) or distinct_strings(grounding.get("retrievalQueries"))
     if searches := [part.server for part in parts if part.server and part.server.name in _SEARCHES]:
         searches[-1].sources = sources
     elif queries or (sources and not uses):
@@ -151,10 +151,6 @@ def with_grounding(parts: list[Part], candidate: Json) -> list[Part]:
         *(Part("assistant", "other", f"[{use.name}]", server=use) for use in uses),
         *parts[answer:],
     ]
-
-
-def web_queries(candidate: Json) -> list[str]:
-    return _strings(as_object(candidate.get("groundingMetadata")).get("webSearchQueries"))
 
 
 def _cite(texts: list[Part], segment: Json, sources: list[Source]) -> None:
@@ -177,5 +173,5 @@ def _source(found: Json) -> Source:
     return Source(as_string(found.get("title")), as_string(found.get("uri")), as_string(found.get("text")))
 
 
-def _strings(value: object) -> list[str]:
+def distinct_strings(value: object) -> list[str]:
     return list(dict.fromkeys(filter(None, map(as_string, value)))) if isinstance(value, list) else []

@@ -24,10 +24,10 @@ from harness.formats.base import (
     with_own_ids,
     without,
 )
-from harness.formats.gemini.contents import SIGNATURE, call_of, camel, objects, parts_of, web_queries, with_grounding
+from harness.formats.gemini.charges import charges_of
+from harness.formats.gemini.contents import SIGNATURE, call_of, camel, objects, parts_of, with_grounding
 from harness.formats.interface import FieldRule, Reader
 from harness.formats.request import OfferedTool, Settings, SplitRequest, numbers, only
-from harness.formats.usage import modalities, stated_usd
 
 CALL_PATH = re.compile(r"/(models|tunedModels|endpoints)/([^/]+?)(?::|%3A)(streamG|g)enerateContent/?\Z")
 AS_ARRAY = "$as_array"  # our key in params and in an envelope: the chunks come as one JSON array, not as events
@@ -156,32 +156,8 @@ class GeminiReader(Reader):
         has_more = any(part.keys() - {"text", "thought", SIGNATURE} for part in said)  # such as an image
         return Turn(text, calls, stop, back if has_more or text.strip() else None)
 
-    def charges(self, envelope: Json) -> list[Charge]:
-        usage = as_object(envelope.get("usageMetadata"))
-        if (prompt := as_count(usage.get("promptTokenCount"))) is None:
-            return []
-        tools, written, thought = (
-            as_count(usage.get(f"{name}TokenCount")) or 0 for name in ("toolUsePrompt", "candidates", "thoughts")
-        )
-        read, searches = as_count(usage.get("cachedContentTokenCount")), len(web_queries(_candidate(envelope)))
-        if self.receipt(envelope).model.startswith(("gemini-1", "gemini-2")):  # billed by the prompt, not the query
-            searches = min(searches, 1)
-        tier = as_string(usage.get("serviceTier") or usage.get("trafficType")).removeprefix("ON_DEMAND_").lower()
-        counts = {
-            f"{side}_{as_string(each.get('modality')).lower()}": each.get("tokenCount")
-            for side, name in (("input", "prompt"), ("input", "toolUsePrompt"), ("output", "candidates"))
-            for each in as_blocks(usage.get(f"{name}TokensDetails"))
-        }
-        return [
-            Charge(
-                input=max(0, prompt - (read or 0)) + tools,
-                cache_read=read,
-                output=written + thought,
-                searches=searches,
-                mode=({"service_tier": tier} if tier in ("flex", "priority") else {}) | modalities(counts),
-                stated_usd=stated_usd(usage),
-            )
-        ]
+    def charges(self, message: Json, envelope: Json) -> list[Charge]:
+        return charges_of(message, envelope, self.receipt(envelope).model)
 
 
 def _offered(tool: Json) -> list[OfferedTool]:

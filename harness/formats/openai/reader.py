@@ -154,7 +154,7 @@ class OpenAIReader(Reader):
             back["tool_calls"] = [tool_call(raw, call) for raw, call in zip(asked, calls, strict=True)]
         return Turn(text, calls, stop, back)
 
-    def charges(self, envelope: Json) -> list[Charge]:
+    def charges(self, message: Json, envelope: Json) -> list[Charge]:
         usage = _usage(envelope)
         return [charge_of(usage, envelope.get("service_tier"))] if usage else []
 

@@ -42,7 +42,7 @@ from harness.formats.responses.items import (
 from harness.formats.usage import CONTAINER, charge_of, thinking_tokens
 
 AS_TEXT = "$input_is_text"  # our key in params: the one message was sent as a bare string
-BILLED_CALLS = "$billed_calls"  # our key in an envelope: how often each built-in tool with a fee ran
+BILLED_CALLS = "$billed_calls"  # our key in the envelopes that earlier releases stored
 RESERVED = ("model", "input", "instructions", "tools")
 
 _OWN_CONTENT = ("input_text", "input_image", "input_file", "output_text")
@@ -137,7 +137,7 @@ class ResponsesReader(Reader):
     def split(self, body: Json) -> tuple[Json, Json]:
         if not isinstance(body.get("output"), list):
             return {}, body
-        return folded(body["output"]), without(body, "output") | _billed_calls(as_blocks(body["output"]))
+        return folded(body["output"]), without(body, "output")
 
     def receipt(self, envelope: Json) -> Receipt:
         reason = as_object(envelope.get("incomplete_details")).get("reason")
@@ -178,10 +178,10 @@ class ResponsesReader(Reader):
             text, calls, stop, folded(back) if calls or text.strip() or has_image else None, final_text=final_text
         )
 
-    def charges(self, envelope: Json) -> list[Charge]:
+    def charges(self, message: Json, envelope: Json) -> list[Charge]:
         if not (usage := as_object(envelope.get("usage"))):
             return []
-        billed = dict(as_object(envelope.get(BILLED_CALLS)))
+        billed = dict(Counter(filter(None, map(_billed_tool, as_blocks(message.get(ITEMS))))))
         seen = billed.pop("web_search", 0)
         billed |= {CONTAINER: 1} if CONTAINER in billed else {}  # a reply's calls share one
         stated = as_count(as_object(as_object(envelope.get("tool_usage")).get("web_search")).get("num_requests"))
@@ -205,12 +205,6 @@ def _offered(tool: Json) -> list[OfferedTool]:
 
 def _text_of(messages: list[Json]) -> str:
     return "".join(as_string(each.get("text")) for item in messages for each in as_blocks(item.get("content")))
-
-
-def _billed_calls(items: list[Json]) -> Json:
-    """For the envelope, from which alone the charges are worked out."""
-    counts = Counter(filter(None, map(_billed_tool, items)))
-    return {BILLED_CALLS: dict(counts)} if counts else {}
 
 
 def _billed_tool(item: Json) -> str | None:

@@ -71,7 +71,7 @@ CREATE TABLE model_calls (
     searches BIGINT,            -- Web searches that the provider ran and billed.
     cost_usd DOUBLE,            -- NULL if the price or the usage is unknown, and 0 for a rejected request.
     output_usd DOUBLE,          -- The part of cost_usd that paid for output.
-    fee_usd DOUBLE,             -- The part that paid for web searches.
+    fee_usd DOUBLE,             -- The part that paid the fees of the provider's own tools.
     uncached_input_usd DOUBLE,  -- What all its input would have cost with no cache.
     usage_incomplete BOOLEAN,   -- Whether the stream ended before its final count. Tokens and cost are then lower bounds.
     cost_stated BOOLEAN,        -- Whether cost_usd is the provider's own figure, and not from a price list.

@@ -87,7 +87,8 @@ def record(
         reply = wire.assistant(words(50), []) if tokens is None else wire.assistant("", [call])
         message, envelope = wire.split(server.response(request.body(), reply["content"], time))
         replied = ev.ModelReplied(
-            envelope["stop_reason"], id=request.id, message=message, envelope=envelope, charges=wire.charges(envelope),
+            envelope["stop_reason"], id=request.id, message=message, envelope=envelope,
+            charges=wire.charges(message, envelope),
             model=request.model, at=str(step), time=time + 0.5,
         )  # fmt: skip
         events += [request, Prices().bill(request, replied)]
