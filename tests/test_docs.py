@@ -7,12 +7,13 @@ import os
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
-import harness
+from harness.cli import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -99,7 +100,13 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(linked), f"{path}#{anchor}"
 
 
-def test_every_public_name_and_page_is_mentioned():
-    manual = "".join(page.read_text() for page in PAGES)
-    assert [name for name in harness.__all__ if not re.search(rf"[`.]{name}\b|import .*\b{name}\b", manual)] == []
+def test_the_reference_has_every_command_and_public_name():
+    modules = ["harness", *(f"harness.{name}" for name in ("cost", "evals", "shipping", "testing", "toolbox", "vcrpy"))]
+    names = [name for module in modules for name in import_module(module).__all__]
+    names += [command for group in COMMANDS.values() for command in group]
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    assert [name for name in names if f"`{name}`" not in reference] == []
+
+
+def test_the_readme_links_every_page():
     assert [page.name for page in PAGES[3:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
