@@ -5,7 +5,7 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Mapping
 from importlib import import_module
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -19,10 +19,20 @@ from harness.runtime.agent import Agent
 from harness.runtime.overrides import given, with_changes
 from harness.runtime.wiring import Caller
 
+if TYPE_CHECKING:
+    from harness.evals.programs import ProgramAgent
+
 _AGENT_HELP = "file.py:name, module:name, or a shipped example such as weather."
 
 AgentArgument = Annotated[str, typer.Argument(metavar="AGENT", help=_AGENT_HELP)]
 AgentOption = Annotated[str | None, typer.Option("--agent", metavar="AGENT", help=_AGENT_HELP)]
+TrialProgramArgument = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[-- COMMAND...]",
+        help="A program in place of --agent. It gets the user's turns as {prompt}, or on stdin.",
+    ),
+]
 ModelOption = Annotated[
     str | None, typer.Option("--model", help="In place of the agent's. 'test' needs no key, and makes up tool calls.")
 ]
@@ -57,6 +67,18 @@ def load_agent(reference: str, model: str | None = None, base_url: str | None = 
     if not isinstance(agent, Agent):
         raise SetupError(f"{reference} is a {type(agent).__name__}, not a harness.Agent.")
     return with_changes(agent, {"model": model, "base_url": base_url})
+
+
+def load_trial_agent(
+    reference: str | None, program: list[str] | None, model: str | None, base_url: str | None
+) -> Agent | ProgramAgent:
+    from harness.evals.programs import ProgramAgent  # most commands need no evals
+
+    if program and (reference or model or base_url):
+        raise SetupError("With -- COMMAND the program drives itself, so it takes no --agent, --model or --base-url.")
+    if not (program or reference):
+        raise SetupError("Name the agent with --agent AGENT, or end with -- COMMAND for another program.")
+    return ProgramAgent(program) if program else load_agent(str(reference), model, base_url)
 
 
 def masks_given(patterns: list[str] | None, agent: str | None) -> list[Mask]:

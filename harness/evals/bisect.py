@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
-from harness.agent.config import AgentConfig
 from harness.agent.spend import SharedBudget
 from harness.analysis.change_point import SURE, StepTrials, likeliest, most_telling
 from harness.cassette.recording import Recording
@@ -19,6 +18,7 @@ from harness.core.files import sql_of
 from harness.core.ids import new_run_id
 from harness.evals.hashing import by_file, stable_hash
 from harness.evals.midway import ForkPoint, caveats, require_no_world, require_permission, whole_conversation
+from harness.evals.programs import TrialAgent, version_of
 from harness.evals.recorded import case_of
 from harness.evals.runner import Start, run_trials
 from harness.evals.scoring import Scorer, apply_scorers
@@ -104,7 +104,7 @@ class FromStep(Start):
 @dataclass
 class Bisector:
     run: Recording
-    agent: AgentConfig
+    agent: TrialAgent
     scorer: Scorer
     budget: SharedBudget = field(default_factory=lambda: SharedBudget(None))
     deps: MakeDeps | None = None
@@ -117,7 +117,7 @@ class Bisector:
     def setup(self) -> str:
         """Forks count together only if all of this is the same."""
         scorer = stable_hash(self.scorer.function, by_file)
-        return stable_hash([self.agent.family(), self.scorer.name, scorer, self.expected, bool(self.deps)])
+        return stable_hash([version_of(self.agent), self.scorer.name, scorer, self.expected, bool(self.deps)])
 
     def so_far(self) -> Bisection:
         return EarlierForks(self.setup).bisection_of(self.run)

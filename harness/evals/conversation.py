@@ -11,6 +11,7 @@ from typing import Any
 
 from harness.evals.cases import Case
 from harness.evals.plan import Plan
+from harness.evals.programs import ProgramAgent
 from harness.evals.runner import Start, SuiteFault
 from harness.evals.trial import Trial, as_it_happened
 from harness.events import Event
@@ -21,7 +22,7 @@ from harness.runtime.task import Prompt
 
 @dataclass
 class FromCase(Start):
-    agent: Agent
+    agent: Agent | ProgramAgent
     plan: Plan
     deps: Callable[[Case], Any] | None
 
@@ -43,6 +44,10 @@ class FromCase(Start):
             # Without the run's own tags, which would put the trial on a real customer's bill.
             caller = replace(self.caller, tags=tags | {"eval.from": point.run.id})
             await point.without_tags().play(trial, self.agent, caller, self.deps is not None)
+        if isinstance(self.agent, ProgramAgent):
+            if not point:
+                await self.agent.play(trial, replace(self.caller, tags=tags))
+            return
         while (prompt := await self._next_prompt(trial)) is not None:
             events: list[Event] = []
             start: dict[str, Any] = {"after": trial.run} if trial.runs else {"history": case.history}

@@ -8,19 +8,20 @@ from itertools import accumulate
 
 from msgspec import structs
 
-from harness.agent.config import AgentConfig
 from harness.cassette.locate import by_whole_id, locate, turns_up_to
 from harness.cassette.recording import Recording
 from harness.core.errors import CassetteError, SetupError
 from harness.core.formatting import count, shorten
 from harness.core.home import Home
 from harness.evals.cases import Case
+from harness.evals.programs import ProgramAgent, TrialAgent, loop_of
 from harness.evals.scoring import Scorer, apply_scorers
 from harness.evals.trial import GONE, Trial, as_it_happened
 from harness.events import Event, Warned
 from harness.runtime.fork import fork, tools_to_rerun
 from harness.runtime.protection import hides_users_text, masks_for_new_text, read_by_the_model
 from harness.runtime.recorded.cut import cut
+from harness.runtime.recorded.foreign import require_forkable
 from harness.runtime.recorded.live_tools import known_names
 from harness.runtime.run import Run, recording_of
 from harness.runtime.wiring import Caller
@@ -51,20 +52,28 @@ class ForkPoint:
         run = replace(self.run, started=structs.replace(self.run.started, tags={}))
         return replace(self, turns=[*self.turns[:-1], run])
 
-    def copied_writes(self, agent: AgentConfig) -> set[str]:
+    def copied_writes(self, agent: TrialAgent) -> set[str]:
         """The tools that may have changed something before this step."""
         recorded = (tool for turn in self.turns for spec in turn.specs.values() for tool in spec.tools)
         tools = {tool.name: tool for tool in (*recorded, *(t.spec for each in agent.family() for t in each.own_tools))}
         called = {each.call.name for turn in self.copied for each in turn.calls.values() if each.attempts}
+        if isinstance(agent, ProgramAgent):  # of whose tools we know nothing
+            return called
         return {name for name in called if name in tools and not (tools[name].read_only or tools[name].agent)}
 
-    def checked(self, agent: AgentConfig, caller: Caller, has_deps: bool) -> Caller:
+    def checked(self, agent: TrialAgent, caller: Caller, has_deps: bool) -> Caller:
         """Refuses a fork that cannot be made, before anything is spent. Returns the caller with the run's masks."""
         if "content" in self.run.started.lacks:
             raise SetupError(f"Run {self.run.id} was recorded without its messages, so no trial can start in it.")
         writes = self.copied_writes(agent)
-        tools_to_rerun(writes if has_deps else (), agent, self.run, recorded_tools=False)
-        return replace(caller, masks=masks_for_new_text(self.run, caller.masks_for(agent), caller.home, "its trials"))
+        masks = masks_for_new_text(self.run, caller.masks_for(loop_of(agent)), caller.home, "its trials")
+        if isinstance(agent, ProgramAgent):
+            agent.asked_again(self.turns)
+            agent.playback(self.run, self.at, masks, writes if has_deps else ())
+        else:
+            require_forkable(self.run, self.at)
+            tools_to_rerun(writes if has_deps else (), agent, self.run, recorded_tools=False)
+        return replace(caller, masks=masks)
 
     def recorded_trial(self, case: Case, caller: Caller) -> Trial:
         """The conversation as it was, for scores that are not stored. Its world is gone."""
@@ -72,17 +81,21 @@ class ForkPoint:
         trial.is_stored, trial.copied_turns = False, len(self.turns) - 1
         return trial
 
-    async def play(self, trial: Trial, agent: AgentConfig, caller: Caller, has_deps: bool) -> None:
+    async def play(self, trial: Trial, agent: TrialAgent, caller: Caller, has_deps: bool) -> None:
         """The copied writes run again only into deps of the trial's own. Elsewhere they would act twice."""
+        rerun = self.copied_writes(agent) if has_deps else set()
+        if isinstance(agent, ProgramAgent):
+            return await agent.fork(trial, caller, self.turns, self.at, rerun)
         events: list[Event] = []
         caller = replace(caller, deps=trial.deps, on_event=events.append, under_test=True)
-        run = await fork(self.run, self.at, agent, caller, live_tools=self.copied_writes(agent) if has_deps else ())
+        run = await fork(self.run, self.at, agent, caller, live_tools=rerun)
         self.add_earlier_turns(trial)
-        trial.add_turn(run, as_it_happened(events))
+        return trial.add_turn(run, as_it_happened(events))
 
     def add_earlier_turns(self, trial: Trial) -> None:
         earlier = self.turns[:-1]
-        trial.runs[:0], trial.turns[:0] = [Run(turn, turn.output) for turn in earlier], earlier
+        if not (trial.turns and trial.turns[0].started.foreign):  # a program makes its own copies of them
+            trial.runs[:0], trial.turns[:0] = [Run(turn, turn.output) for turn in earlier], earlier
         trial.copied_turns = len(earlier)
 
 
@@ -97,10 +110,12 @@ def whole_conversation(run: Recording, home: Home) -> list[Recording]:
     return list(accumulate(turns, lambda earlier, turn: replace(turn, earlier=earlier)))
 
 
-def require_permission(agent: AgentConfig, live_tools: Collection[str] | bool, run: Recording) -> None:
-    """A toolset lists its tools only once it is connected, so only `all` can allow it."""
+def require_permission(agent: TrialAgent, live_tools: Collection[str] | bool, run: Recording) -> None:
+    """A toolset lists its tools only once it is connected, and a program never, so only `all` can allow those."""
     if live_tools is True:
         return
+    if isinstance(agent, ProgramAgent):
+        raise SetupError("These trials would really run the program's tools. Allow it with --live-tools all.")
     if toolset := next((each for member in agent.family() for each in member.toolsets), None):
         raise SetupError(f"These trials would really run the tools of {toolset.name}. Allow it with --live-tools all.")
     writes = {tool.name for member in agent.family() for tool in member.own_tools if not (tool.read_only or tool.agent)}
@@ -120,7 +135,7 @@ async def require_no_world(recorded: Trial, scorers: Sequence[Scorer]) -> None:
         )
 
 
-def caveats(points: Sequence[ForkPoint], trials: Sequence[Trial], agent: AgentConfig, has_deps: bool) -> Iterator[str]:
+def caveats(points: Sequence[ForkPoint], trials: Sequence[Trial], agent: TrialAgent, has_deps: bool) -> Iterator[str]:
     """Where the trials did not meet what the recorded run met."""
     if not has_deps and (writes := sorted({name for point in points for name in point.copied_writes(agent)})):
         yield f"The copied calls to {', '.join(writes)} did not run again. With --deps they run into a fresh world."

@@ -17,6 +17,7 @@ from harness.evals.cases import Case, content_hashes
 from harness.evals.hashing import CodeOf, as_in_9ccd37e, by_text, stable_hash
 from harness.evals.manifest import Gate, Manifest
 from harness.evals.midway import ForkPoint, require_permission
+from harness.evals.programs import ProgramAgent, TrialAgent, loop_of, version_of
 from harness.reports.quality.queries import Execution, executions, trial_runs
 from harness.runtime.agent import Agent, runners
 from harness.runtime.wiring import Caller
@@ -60,20 +61,28 @@ class Plan:
 
 
 def make_plan(
-    suite: str, cases: Sequence[Case], hashes: Mapping[str, str], scores: list[str], agent: Agent, options: EvalOptions
+    suite: str,
+    cases: Sequence[Case],
+    hashes: Mapping[str, str],
+    scores: list[str],
+    agent: TrialAgent,
+    options: EvalOptions,
 ) -> Plan:
     _check(options, agent, scores)
-    variant = options.get("variant") or agent.endpoint.name
+    variant = options.get("variant") or (agent.name if isinstance(agent, ProgramAgent) else agent.endpoint.name)
     only = _among(options.get("only", ()), hashes, f"{suite} has no case")
     chosen = [case for case in cases if case.name in only or not only]
     if not chosen:
         raise SetupError(f"{suite} has no cases.")
     points = {case.name: ForkPoint.of(case) for case in chosen if case.run}
+    if isinstance(agent, ProgramAgent):
+        for case in chosen:
+            agent.asked(case)
     for point in points.values():
         require_permission(agent, options.get("live_tools", ()), point.run)
     if options.get("live_tools") and not any(case.run for case in cases):
         raise SetupError("--live-tools is for cases that start in a recorded run. These cases run every tool.")
-    setup, home, masker = _setup_hash(agent, hashes), Home.find(), Masker(Caller().masks_for(agent))
+    setup, home, masker = _setup_hash(agent, hashes), Home.find(), Masker(Caller().masks_for(loop_of(agent)))
     old_hashes = content_hashes(cases, as_in_9ccd37e)
 
     def known() -> list[Execution]:
@@ -122,11 +131,11 @@ def _check(options: EvalOptions, agent: object, scores: list[str]) -> None:
         raise TypeError(
             f"There is no option {min(unknown)!r}. The options are: {', '.join(EvalOptions.__annotations__)}."
         )
-    if not isinstance(agent, Agent):
+    if not isinstance(agent, Agent | ProgramAgent):
         raise SetupError(f"An eval runs a harness.Agent, not {agent!r:.80}.")
     if len(runners) > 1:
         raise SetupError("An eval's trials are live runs, so its test takes no cassette marker.")
-    if hidden := [name for name in scores if Masker(Caller().masks_for(agent)).identifier(name) != name]:
+    if hidden := [name for name in scores if Masker(Caller().masks_for(loop_of(agent))).identifier(name) != name]:
         raise SetupError(f"A mask would hide the name of the score {hidden[0]!r}. Give the scorer another name.")
     repeat, budget, minimum = options.get("repeat"), options.get("budget_usd"), options.get("minimum", {})
     if not (repeat is None or (isinstance(repeat, int) and repeat > 0)):
@@ -151,9 +160,9 @@ def _among(wanted: Collection[str], known: Collection[str], complaint: str) -> l
     return names
 
 
-def _setup_hash(agent: Agent, hashes: Mapping[str, str], code_of: CodeOf = by_text) -> str:
+def _setup_hash(agent: TrialAgent, hashes: Mapping[str, str], code_of: CodeOf = by_text) -> str:
     """Of what must not change within an execution."""
-    return stable_hash([agent.family(), sorted(hashes.values())], code_of)
+    return stable_hash([version_of(agent), sorted(hashes.values())], code_of)
 
 
 def _as_stored(hashes: Mapping[str, str], old: Mapping[str, str], earlier: Sequence[Execution]) -> dict[str, str]:

@@ -17,11 +17,11 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from harness.agent.config import AgentConfig
 from harness.agent.spend import SharedBudget
 from harness.core.errors import SetupError
 from harness.core.ids import new_run_id
 from harness.evals.cases import Case
+from harness.evals.programs import TrialAgent, loop_of
 from harness.evals.scoring import Scorer, apply_scorers, cut_off, fail_unanswered
 from harness.evals.trial import Trial, noting_outages
 from harness.runtime.scope import entering
@@ -40,7 +40,7 @@ class Start(ABC):
     """Where one trial begins."""
 
     case: Case
-    agent: AgentConfig
+    agent: TrialAgent
     caller: Caller
     number: int
 
@@ -59,7 +59,7 @@ async def run_trials(
     """A trial for each start, in order. One that the budget left no room for has no runs."""
 
     async def run(start: Start) -> Trial:
-        with entering(shared=budget, masks=start.caller.masks_for(start.agent), sandbox=new_run_id()) as scope:
+        with entering(shared=budget, masks=start.caller.masks_for(loop_of(start.agent)), sandbox=new_run_id()) as scope:
             if resumed := await start.resumed():
                 return resumed
             trial = Trial(start.case, number=start.number, masks=scope.masks)

@@ -21,6 +21,7 @@ from harness.evals.hashing import as_in_9ccd37e, by_file, stable_hash
 from harness.evals.manifest import Manifest, Outcome, as_only_writer
 from harness.evals.midway import ForkPoint, caveats, require_no_world
 from harness.evals.plan import EvalOptions, Plan, make_plan
+from harness.evals.programs import ProgramAgent, loop_of
 from harness.evals.recorded import case_of, conversations
 from harness.evals.report import ALL_SCORED, Report, build_report
 from harness.evals.resume import FromCassette, begun_trials, withdraw_scores
@@ -59,11 +60,11 @@ class Eval:
             raise SetupError("deps= takes a function of the case, so that each trial gets deps of its own.")
         self._hashes = content_hashes(self.cases)
 
-    def run(self, agent: Agent, **options: Unpack[EvalOptions]) -> Report:
+    def run(self, agent: Agent | ProgramAgent, **options: Unpack[EvalOptions]) -> Report:
         """Mistakes in set-up, such as a baseline that does not exist, are raised before anything is spent."""
         return wait_for(self.arun(agent, **options))
 
-    async def arun(self, agent: Agent, **options: Unpack[EvalOptions]) -> Report:
+    async def arun(self, agent: Agent | ProgramAgent, **options: Unpack[EvalOptions]) -> Report:
         names = [scorer.name for scorer in self.scorers]
         plan = await asyncio.to_thread(make_plan, self.name, self.cases, self._hashes, names, agent, options)
         budget, home = SharedBudget(options.get("budget_usd")), Home.find()
@@ -81,7 +82,7 @@ class Eval:
             manifest.save(home)
         return report
 
-    async def _callers(self, agent: Agent, plan: Plan, budget: SharedBudget) -> dict[str, Caller]:
+    async def _callers(self, agent: Agent | ProgramAgent, plan: Plan, budget: SharedBudget) -> dict[str, Caller]:
         """By the name of each case that starts in a recorded run. Refuses those that cannot."""
         points, has_deps = plan.fork_points, self.deps is not None
         callers = {name: each.checked(agent, Caller(approve=self.approve), has_deps) for name, each in points.items()}
@@ -91,13 +92,15 @@ class Eval:
                 await require_no_world(points[case.name].recorded_trial(case, callers[case.name]), self.scorers)
         return callers
 
-    def _begin(self, agent: Agent, plan: Plan, manifest: Manifest, callers: Mapping[str, Caller]) -> list[Start]:
+    def _begin(
+        self, agent: Agent | ProgramAgent, plan: Plan, manifest: Manifest, callers: Mapping[str, Caller]
+    ) -> list[Start]:
         """Every case runs once before any runs twice, so that a budget which runs out has covered the most."""
         caller, begun = Caller(approve=self.approve), begun_trials(plan.execution) if plan.is_resumed else {}
         scorers = {scorer.name: stable_hash(scorer.function, by_file) for scorer in self.scorers}
         changed = {name for name in scorers if manifest.scorers.get(name) != scorers[name]}
         # Before the manifest names the new scorers, so that a kill leaves no old score standing.
-        withdraw_scores(changed, begun.values(), caller.masks_for(agent))
+        withdraw_scores(changed, begun.values(), caller.masks_for(loop_of(agent)))
         manifest.scorers |= scorers
         manifest.held_to, manifest.passed_gate = plan.held_to, False
         manifest.save(caller.home)

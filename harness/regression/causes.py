@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from harness.core.errors import Divergence
 from harness.core.formatting import count
@@ -26,8 +27,10 @@ _PHRASES = {
 _OF_THE_SET_UP = re.compile(r"tools|system|params|cache|model|server_tools|output_type")
 
 
-def how_to_update(chosen: str = "--agent AGENT") -> str:
-    command = f"harness test {chosen} --live-model --live-tools NAME... --scorer SCORER --budget USD --update"
+def how_to_update(chosen: str = "--agent AGENT", program: Sequence[str] = ()) -> str:
+    tools, ending = ("all", shlex.join(["--", *program])) if program else ("NAME...", "")
+    options = f"--live-model --live-tools {tools} --scorer SCORER --budget USD --update"
+    command = " ".join(filter(None, ["harness test", chosen, options, ending]))
     return f"To try the change on a live model, and replace the cassettes that pass:\n  {command}"
 
 

@@ -66,6 +66,7 @@ class StepRetried:
 class FromEachStep(Start):
     """One live run that holds a new request and reply for each answered step of a kept one."""
 
+    agent: AgentConfig
     kept: Recording
     test: LiveTest
     as_recorded: bool  # with the recorded system prompt, tools and parameters, and only the agent's model

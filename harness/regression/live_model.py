@@ -12,7 +12,7 @@ from typing import Any, Literal
 from harness.agent.config import AgentConfig
 from harness.agent.schemas import Invalid
 from harness.agent.spend import SharedBudget
-from harness.cassette.locate import turns_up_to
+from harness.cassette.locate import captured_with, turns_up_to
 from harness.cassette.mask.masker import MASKED
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
@@ -20,15 +20,18 @@ from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
 from harness.core.jsonio import dumps
 from harness.core.values import sum_known
+from harness.evals.programs import ProgramAgent, answering_run
 from harness.evals.recorded import case_of, typed_run
 from harness.evals.runner import Start, run_trials
 from harness.evals.scoring import Scorer
 from harness.evals.trial import GONE, Trial
 from harness.regression.deps import DepsFactory
+from harness.regression.programs import why_not_of
 from harness.regression.suite import agent_for
 from harness.runtime.fork import fork
 from harness.runtime.run import Run, recording_of
 from harness.runtime.wiring import Caller
+from harness.traffic.proxy.launch import shared_tags
 
 LiveVerdict = Literal["passed", "regressed", "not_comparable", "unjudged"]
 
@@ -44,6 +47,7 @@ class LiveTest:
     budget: SharedBudget
     live_tools: Collection[str] | bool = ()  # True for all of them
     update: bool = False
+    program: ProgramAgent | None = None  # in place of the agents
 
     @property
     def plays_through(self) -> bool:
@@ -108,6 +112,7 @@ class Retry:
 class FromKeptTurn(Start):
     """A fork at the turn's first step. Scorers see it after the live runs of the earlier turns."""
 
+    agent: AgentConfig
     turns: list[Run]
     test: LiveTest
     retry: Retry
@@ -137,18 +142,38 @@ class FromKeptTurn(Start):
         return self.retry.deps[key]
 
 
+@dataclass
+class FromKeptProgram(Start):
+    """The whole program again, with its real tools."""
+
+    agent: ProgramAgent
+    turns: list[Recording]
+    deps: DepsFactory
+
+    async def play(self, trial: Trial, cleanup: AsyncExitStack) -> bool:
+        tags = shared_tags(captured_with(self.turns[-1]))
+        trial.deps = await self.deps.make(tags)
+        await self.agent.play(trial, replace(self.caller, tags=tags), self.turns)
+        if not trial.runs:
+            raise SetupError(trial.hide(trial.outages[-1]))
+        return trial.run.status == "completed"
+
+
 async def retry_tasks(test: LiveTest, paths: Sequence[Path], scorers: Sequence[Scorer]) -> list[TaskRetried]:
     """One run at a time, so a turn follows the one before it, and the budget is passed by one model call at most."""
     tasks, starts = list[tuple[Path, Recording]](), list[Start]()
     for path in paths:
-        retries = [Retry() for _ in range(test.repeat)]
-        for kept in read(path).runs:
+        runs, retries = read(path).runs, [Retry() for _ in range(test.repeat)]
+        if test.program and runs and not why_not_of(test.program, runs, is_named_alone=len(paths) == 1):
+            tasks.append((path, kept := answering_run(runs)))
+            starts += _program_starts(kept, test.program, test)
+        for kept in runs:
             if (agent := agent_for(kept, test.agents)) and not kept.started.foreign:
                 tasks.append((path, kept))
                 starts += _starts(kept, agent, test, retries)
     if not tasks:
         names = " or ".join(each.name for each in test.agents)
-        raise SetupError(f"No cassette was recorded from an agent called {names}.")
+        raise SetupError(f"No cassette was recorded from {f'an agent called {names}' if names else 'that command'}.")
     trials = iter(await run_trials(starts, scorers, test.budget))
     continued = {kept.started.after_run_id for _, kept in tasks}
     return [
@@ -168,6 +193,15 @@ def _starts(kept: Recording, agent: AgentConfig, test: LiveTest, retries: list[R
     yield AsKept(case, agent, test.caller, 1, runs, test, is_intact)
     for number, retry in enumerate(retries, 1):
         yield FromKeptTurn(case, agent, test.caller, number, runs, test, retry)
+
+
+def _program_starts(kept: Recording, program: ProgramAgent, test: LiveTest) -> Iterator[Start]:
+    turns = turns_up_to(kept, test.caller.home)
+    case, runs = replace(case_of(turns), expected=kept.output), [Run(turn, turn.output) for turn in turns]
+    program.asked_again(turns)
+    yield AsKept(case, program, test.caller, 1, runs, test, MASKED not in dumps(kept.output))
+    for number in range(1, test.repeat + 1):
+        yield FromKeptProgram(case, program, test.caller, number, turns, test.deps)
 
 
 def _compared(path: Path, kept: Recording, before: Trial, after: list[Trial], is_last_turn: bool) -> TaskRetried:

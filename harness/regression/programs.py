@@ -8,14 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from harness.cassette.locate import turns_up_to
 from harness.cassette.mask.masker import Mask
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
+from harness.core.background import wait_for
 from harness.core.errors import CassetteError, Divergence
 from harness.core.home import Home
+from harness.evals.programs import ProgramAgent, answering_run
 from harness.events import RunStarted
 from harness.regression.behaviour import behaviour_change
 from harness.regression.causes import cause_of
+from harness.regression.deps import DepsFactory
 from harness.regression.suite import Verdict, shown_path, verdict_on
 from harness.runtime.keep import holds_good_runs, readable_runs, store
 from harness.runtime.replay import ReplayMode
@@ -111,19 +115,21 @@ class KeptProgram:
 
 
 def check_programs(
-    paths: list[Path], command: list[str], home: Home, mode: ReplayMode, caller: Caller
+    paths: Sequence[Path], program: ProgramAgent, deps: DepsFactory, mode: ReplayMode, caller: Caller
 ) -> list[Verdict]:
-    """Among several cassettes, the command takes those that were recorded with its arguments."""
     verdicts = []
     for path in paths:
-        allowed = AllowedTools(mode.live_tools, live_tools_option(["test", shown_path(path)], command))
-        kept = KeptProgram(path, home, None, mode.accept, allowed, caller.masks, caller.volatile)
+        allowed = AllowedTools(mode.live_tools, live_tools_option(["test", shown_path(path)], program.command))
+        kept = KeptProgram(path, caller.home, None, mode.accept, allowed, caller.masks, caller.volatile)
         with verdict_on(path) as verdict:
             verdicts.append(verdict)
-            if why := _why_skipped(read(path).runs, command if len(paths) > 1 else None):
+            if why := why_not_of(program, runs := read(path).runs, is_named_alone=len(paths) == 1):
                 verdict.outcome, verdict.message = "skipped", why
                 continue
-            kept.run(Program(command, stdin="", quiet=True))
+            if not runs:
+                raise CassetteError(f"{path} holds no run.")
+            world = wait_for(deps.make(shared_tags(runs)))
+            kept.run(program.asked_again(turns_up_to(answering_run(runs), caller.home), world))
             kept.save()
             verdict.untried = kept.is_untried
             if kept.divergence:
@@ -132,9 +138,10 @@ def check_programs(
     return verdicts
 
 
-def _why_skipped(runs: Sequence[Recording], command: list[str] | None) -> str | None:
+def why_not_of(program: ProgramAgent, runs: Sequence[Recording], *, is_named_alone: bool) -> str | None:
+    """Among several cassettes, a command takes those that were recorded with its arguments."""
     if not all(run.started.foreign and "requests" not in run.started.lacks for run in runs):
         return "It is no recording of a program."
-    if command and (recorded := Invocation.of(runs).command)[1:] != command[1:]:
+    if not (is_named_alone or program.may_have_been(recorded := Invocation.of(runs).command)):
         return f"It was recorded from {shlex.join(map(str, recorded)) or 'another command'}. Name it alone to run it."
     return None

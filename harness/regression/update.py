@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from harness.cassette.locate import captured_with
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of
@@ -15,6 +17,7 @@ from harness.evals.scoring import Scorer
 from harness.events import RunResumed
 from harness.regression.behaviour import behaviour_change
 from harness.regression.live_model import LiveTest, TaskRetried, retry_tasks
+from harness.regression.programs import check_programs
 from harness.regression.suite import agent_for, check, why_skipped
 from harness.runtime.keep import store
 from harness.runtime.protection import masks_for_new_text
@@ -32,7 +35,11 @@ class Update:
 
 async def update_cassettes(test: LiveTest, paths: Sequence[Path], scorers: Sequence[Scorer]) -> AsyncIterator[Update]:
     """Each is replaced as soon as it passes, so the same command goes on with the rest after an interruption."""
-    verdicts = [await check(path, test.agents, test.deps, ReplayMode(test.live_tools), test.caller) for path in paths]
+    mode = ReplayMode(test.live_tools)
+    if test.program:
+        verdicts = await asyncio.to_thread(check_programs, paths, test.program, test.deps, mode, test.caller)
+    else:
+        verdicts = [await check(path, test.agents, test.deps, mode, test.caller) for path in paths]
     if damaged := next((each for each in verdicts if each.outcome == "unreadable"), None):
         raise CassetteError(damaged.message)
     if all(each.outcome == "skipped" for each in verdicts):
@@ -61,7 +68,8 @@ async def _update(test: LiveTest, path: Path, scorers: Sequence[Scorer]) -> Upda
     tasks = await retry_tasks(test, [path], scorers)
     if objection := _objection(tasks, before, test.repeat):
         return Update(str(path), "not_updated", objection, tasks)
-    store(path, [recording_of(task.after[0].run_id) for task in tasks], test.caller.masks)
+    after = [recording_of(task.after[0].run_id) for task in tasks]
+    store(path, captured_with(after[0]) if test.program else after, test.caller.masks)
     change = behaviour_change(before, read(path).runs)
     if any(task.before.tools != task.after[0].tools for task in tasks):
         change += "\nIt makes other calls now, so edit any test that asserts them."
@@ -70,7 +78,7 @@ async def _update(test: LiveTest, path: Path, scorers: Sequence[Scorer]) -> Upda
 
 def _why_not_playable(runs: Sequence[Recording], test: LiveTest) -> str | None:
     """Only the test's own code can bring some runs about."""
-    for run in runs:
+    for run in () if test.program else runs:
         if skipped := why_skipped(run, test.agents):
             return f"One of its runs cannot be made again. {skipped}"
         if run.status != "completed" or run.all(RunResumed) or run.started.outer_run_id:
@@ -84,7 +92,7 @@ def _why_not_playable(runs: Sequence[Recording], test: LiveTest) -> str | None:
 def _objection(tasks: Sequence[TaskRetried], before: Sequence[Recording], repeat: int) -> str | None:
     """No live run may regress, and each conversation must end with a score that passed, and none that failed."""
     if bad := next((run for task in tasks for run in task.after if run.verdict != "passed"), None):
-        return f"Run {bad.run_id} is {str(bad.verdict).replace('_', ' ')}. {bad.why}"
+        return f"Run {bad.run_id}: {str(bad.verdict).replace('_', ' ')}. {bad.why}"
     if any(len(task.after) < repeat for task in tasks):
         return "The budget ran out."
     continued = {run.started.after_run_id for run in before}

@@ -30,7 +30,8 @@ _SAID = {True: "passed", False: "failed", None: "went unscored"}
 def command(
     run: RunArgument,
     scorer: Annotated[str, typer.Option(metavar="SCORER", help="file.py:name, or equals, contains or calls.")],
-    agent: Annotated[str, typer.Option(metavar="AGENT", help="The agent that made the run, unchanged.")],
+    program: agents.TrialProgramArgument = None,
+    agent: Annotated[str | None, typer.Option(metavar="AGENT", help="The agent that made the run, unchanged.")] = None,
     expected: Annotated[str | None, typer.Option(metavar="VALUE", help="What the scorer's case expects.")] = None,
     live_tools: agents.LiveToolsOption = None,
     deps: agents.DepsOption = None,
@@ -49,7 +50,7 @@ def command(
         raise SetupError(f"A budget must be more than 0 dollars, not {budget!r}.")
     bisector = Bisector(
         recording,
-        agents.load_agent(agent, model, base_url),
+        agents.load_trial_agent(agent, program, model, base_url),
         load_scorer(scorer),
         SharedBudget(budget),
         DepsFactory(deps).make if deps else None,

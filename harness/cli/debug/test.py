@@ -25,8 +25,6 @@ from harness.runtime.agent import Agent
 from harness.runtime.replay import ReplayMode
 from harness.runtime.wiring import Caller
 
-_RECORD_AGAIN = "To go live from a step: harness fork NAME --at N -- COMMAND, and then harness keep last NAME --force"
-
 
 def _live_option(*names: str, **settings: Any) -> Any:
     return typer.Option(*names, **settings, rich_help_panel="With a live model")
@@ -73,7 +71,7 @@ def command(
     folder, program = use_home(home), after_dashes(context)
     paths = (paths or [])[: -len(program) or None]
     cassettes = find_cassettes(paths, folder)
-    if program and (agent or deps or model or base_url or live_model):
+    if program and (agent or model or base_url or each_step):
         raise SetupError("With -- COMMAND the program drives itself, so it takes none of the loop's options.")
     loaded = [agents.load_agent(each, model, base_url) for each in agent or ()]
     factory, names = DepsFactory(deps), agents.live_tool_names(live_tools)
@@ -86,32 +84,37 @@ def command(
     if (accept or live_model or names) and not (loaded or each_step or program):
         raise SetupError("--accept, --live-tools and --live-model need --agent.")
     caller = Caller(masks=mask or (), volatile=volatile or (), under_test=True)
-    if program:
-        from harness.regression.programs import check_programs  # a replay of our own loop needs no proxy
-
-        verdicts = check_programs(cassettes, program, folder, ReplayMode(names, accept=accept), caller)
-        if junit:
-            write_junit(junit, "harness", [verdict.for_junit() for verdict in verdicts])
-        raise typer.Exit(_sum_up(verdicts, bool(names), _RECORD_AGAIN, style))
-    _require_tools(names, loaded)
+    if program and live_model and names is not True:
+        raise SetupError("With a live model, the program's tools really run. Allow it with --live-tools all.")
+    if not program:
+        _require_tools(names, loaded)
     if live_model:
         from harness.cli.debug import live_reports  # a replay needs none of its imports
+        from harness.evals.programs import ProgramAgent
         from harness.regression.live_model import LiveTest
 
         if accept or junit or not (budget and budget > 0):
             raise SetupError("--live-model needs a --budget above 0, and takes no --accept or --junit.")
-        test = LiveTest(loaded, caller, factory, repeat, SharedBudget(budget), names, update)
+        other = ProgramAgent(program) if program else None
+        test = LiveTest(loaded, caller, factory, repeat, SharedBudget(budget), names, update, other)
         if each_step:
             bare_model = Agent(model, base_url=base_url) if model else None
             raise typer.Exit(live_reports.report_steps(test, cassettes, bare_model, style))
         if update:
             raise typer.Exit(live_reports.report_updates(test, cassettes, scorer or [], style))
         raise typer.Exit(live_reports.report_tasks(test, cassettes, scorer or [], allow_unrecorded, style))
-    verdicts = asyncio.run(_check_all(cassettes, loaded, factory, ReplayMode(names, accept=accept), caller))
+    mode = ReplayMode(names, accept=accept)
+    if program:
+        from harness.evals.programs import ProgramAgent  # a replay of our own loop needs neither
+        from harness.regression.programs import check_programs
+
+        verdicts = check_programs(cassettes, ProgramAgent(program), factory, mode, caller)
+    else:
+        verdicts = asyncio.run(_check_all(cassettes, loaded, factory, mode, caller))
     if junit:
         write_junit(junit, "harness", [verdict.for_junit() for verdict in verdicts])
-    chosen = [*map(str, paths), *(word for each in agent or ["AGENT"] for word in ("--agent", each))]
-    advice = how_to_update(shlex.join(chosen + (["--deps", deps] if deps else [])))
+    chosen = [*map(str, paths), *(word for each in agent or ["AGENT"] * (not program) for word in ("--agent", each))]
+    advice = how_to_update(shlex.join(chosen + (["--deps", deps] if deps else [])), program)
     raise typer.Exit(_sum_up(verdicts, bool(names), advice, style))
 
 

@@ -42,7 +42,8 @@ BudgetOption = Annotated[
 
 def command(
     suite: Annotated[str, typer.Argument(metavar="SUITE", help=SUITE_HELP)],
-    agent: Annotated[str, typer.Option(metavar="AGENT", help="file.py:name, module:name, or a shipped example.")],
+    program: agents.TrialProgramArgument = None,
+    agent: agents.AgentOption = None,
     variant: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the model's name.")] = None,
     model: agents.ModelOption = None,
     base_url: agents.BaseUrlOption = None,
@@ -94,7 +95,7 @@ def command(
     }
     held_to: dict[str, Any] = {"baseline": baseline, "gate": gate or (), "minimum": _minimums(minimum), "keep": keep}
     tags = options.parse_pairs(tag) | {"eval.source": suite}
-    loaded, tried = load_suite(suite, scorer), agents.load_agent(agent, model, base_url)
+    loaded, tried = load_suite(suite, scorer), agents.load_trial_agent(agent, program, model, base_url)
     if deps:
         loaded = Eval(loaded.name, loaded.cases, loaded.scorers, deps=_of_each_case(deps), approve=loaded.approve)
     try:

@@ -85,8 +85,8 @@ def execution_scores(db: DuckDBPyConnection, execution: str, name: str) -> list[
 
 def last_matching_turns(db: DuckDBPyConnection, where: RunFilter) -> list[str]:
     """A run id for each conversation, the oldest first. Forks and judges' runs are left out."""
-    query = f"WITH matching AS ({where.sql()}\n)\n{_sql('last_matching_turns')}"
-    return [run_id for (run_id,) in db.execute(query, where.parameters()).fetchall()]
+    query = f", matching AS ({where.sql()}\n)\n{_sql('last_matching_turns')}"
+    return [run_id for (run_id,) in _over_attempts(db, query, where.parameters())]
 
 
 def executions(db: DuckDBPyConnection) -> list[Execution]:
@@ -101,4 +101,5 @@ def trial_runs(db: DuckDBPyConnection, execution: str) -> dict[tuple[str, str], 
 
 
 def _over_attempts(db: DuckDBPyConnection, query: str, parameters: dict[str, Any]) -> list[tuple[Any, ...]]:
-    return db.execute(f"WITH RECURSIVE attempts AS ({_sql('attempts')})\n{query}", parameters).fetchall()
+    shared = ", ".join(f"{name} AS ({_sql(name)})" for name in ("counted_runs", "attempts"))
+    return db.execute(f"WITH RECURSIVE {shared}\n{query}", parameters).fetchall()

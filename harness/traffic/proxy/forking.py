@@ -51,6 +51,7 @@ class ProxyFork(_ByPlace):
         unseal_in: Home | None = None,
     ) -> None:
         super().__init__(run, masks, volatile, live_tools, unseal_in=unseal_in)
+        self.run, self.at = run, at
         steps = {each.request.at: each.request.sequence for each in reversed(run.model_attempts)}
         if at in steps:
             self.before = set(takewhile(lambda call: not _is_from(call, run, at, steps[at]), self.calls))

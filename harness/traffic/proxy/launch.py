@@ -65,20 +65,33 @@ def fork_program(
     masks: Sequence[Mask] = (),
     volatile: Sequence[Mask] = (),
     allow_masked: bool = False,
-    budget: SharedBudget | None = None,
 ) -> ProgramResult:
     """The model calls and tool calls before step `at` of `run` are played back, and the rest are live."""
     masks = masks_for_new_text(run, masks, home, "its fork")
     fork = ProxyFork(run, at, masks, volatile, live_tools, unseal_in=home)
+    if not allow_masked:
+        fork.require_originals(home)
+    return run_fork(program, fork, home, shared_tags(fork.runs) | dict(tags or {}), masks=masks)
+
+
+def run_fork(
+    program: Program,
+    fork: ProxyFork,
+    home: Home,
+    tags: Mapping[str, str],
+    *,
+    masks: Sequence[Mask] = (),
+    budget: SharedBudget | None = None,
+) -> ProgramResult:
+    run = fork.run
     if any(call.request.thread_link.conversation_id for call in fork.calls):
         raise SetupError(
             f"The provider holds the conversation of {run.id}, so a fork would see its later steps and add to them. "
             "Record a new run:\n  harness record -- COMMAND"
         )
-    if not allow_masked:
-        fork.require_originals(home)
-    tags = shared_tags(fork.runs) | dict(tags or {})
-    started = RunStarted(run.started.agent, "", tags=tags, origin="proxy", parent_run_id=run.id, forked_at=at)
+    started = RunStarted(
+        run.started.agent, "", tags=dict(tags), origin="proxy", parent_run_id=run.id, forked_at=fork.at
+    )
     return capture_program(program, Proxy(fork, Upstreams.from_environment(), budget=budget), home, started, masks)
 
 

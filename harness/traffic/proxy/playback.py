@@ -39,7 +39,7 @@ class ProxyPlayback:
         unseal_in: Home | None = None,
     ) -> None:
         """Plays back all the runs that were captured with `run`. With `goes_live`, a tool call that they lack runs."""
-        self.runs, self.masker = captured_with(run), Masker(masks)
+        self.runs, self.masker = self._runs_with(run), Masker(masks)
         self._whole = whole = Recording(run.started, [event for each in self.runs for event in each.events])
         if unseal_in:
             self.runs = [with_originals(each, (), masks, unseal_in) for each in self.runs]
@@ -133,6 +133,9 @@ class ProxyPlayback:
         if tool := self.tools.not_made(call for call in self.calls if call not in self.unused):
             said = f"The program did not call {tool.name} through its wrapper. If it ran another way, it really ran."
             raise Divergence(address.step_of(tool.at), "calls", tool.name, None, said)
+
+    def _runs_with(self, run: Recording) -> list[Recording]:
+        return captured_with(run)
 
     def _is_new_code(self, name: str) -> bool:
         """Whether a function that the recording lacks may run, as one that was added for a fork may."""

@@ -30,6 +30,7 @@ class Program:
     env: Mapping[str, str] = field(default_factory=dict)  # beyond ours
     stdin: str | None = None  # None leaves it ours
     quiet: bool = False  # what it prints is returned, and not shown
+    must_stop: threading.Event = field(default_factory=threading.Event, compare=False)  # for another thread to set
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def run_program(program: Program, variables: Mapping[str, str], must_stop: Calla
                 )
             except OSError as error:
                 raise SetupError(f"Cannot run {program.command[0]!r}: {error.strerror}.") from None
-            while not (must_stop() or _ends(process, within=0.05)):
+            while not (must_stop() or program.must_stop.is_set() or _ends(process, within=0.05)):
                 while caught:
                     process.send_signal(caught.pop(0))
             for stop in (process.terminate, process.kill):

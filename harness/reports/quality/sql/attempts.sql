@@ -10,7 +10,6 @@ SELECT
     bool_or(run_id IN (SELECT run_id FROM scores WHERE scored_by = 'eval'))
         AND NOT bool_or(run_id IN (SELECT run_id FROM run_scores WHERE value IS NULL)) AS is_finished,
     row_number() OVER (PARTITION BY execution, case_hash, number ORDER BY began DESC) > 1 AS is_superseded
-FROM runs
+FROM counted_runs
 WHERE tags['eval.execution'] IS NOT NULL
 GROUP BY conversation_id
-HAVING count(parent_run_id) FILTER (parent_run_id IS DISTINCT FROM runs.tags['eval.from']) = 0  -- no fork, unless it is an eval's trial

@@ -16,11 +16,10 @@
         coalesce(bool_and(is_binary), true) AS is_binary,
         coalesce(bool_or(model_labelled), false) AS model_labelled,
         max(unscored) AS why_unscored
-    FROM runs LEFT JOIN noted s USING (run_id)
+    FROM counted_runs LEFT JOIN noted s USING (run_id)
     GROUP BY conversation_id
-    HAVING count(parent_run_id) FILTER (parent_run_id IS DISTINCT FROM tags['eval.from']) = 0  -- no fork, unless it is an eval's trial
 ), paid_for(conversation_id, run_id, cost_usd, unpriced_calls) AS (
-    SELECT conversation_id, run_id, cost_usd, unpriced_calls FROM runs
+    SELECT conversation_id, run_id, cost_usd, unpriced_calls FROM counted_runs
     UNION  -- with the runs that its tools started
     SELECT p.conversation_id, r.run_id, r.cost_usd, r.unpriced_calls
     FROM runs r JOIN paid_for p ON r.outer_run_id = p.run_id
@@ -28,7 +27,7 @@
     SELECT conversation_id, sum(cost_usd) AS usd, sum(unpriced_calls) AS unpriced FROM paid_for GROUP BY ALL
 ), judges_spend AS (
     SELECT judged.conversation_id, sum(judge.cost_usd) AS usd, sum(judge.unpriced_calls) AS unpriced
-    FROM runs judge JOIN runs judged ON judge.tags['eval.judged'] = judged.run_id
+    FROM runs judge JOIN counted_runs judged ON judge.tags['eval.judged'] = judged.run_id
     WHERE judge.tags['eval.judge'] = $name AND judge.parent_run_id IS NULL
     GROUP BY ALL
 ), candidates AS (
@@ -77,7 +76,7 @@ LEFT JOIN judges_spend USING (conversation_id)
 LEFT JOIN attempts USING (conversation_id)
 LEFT JOIN (
     SELECT conversation_id, list(DISTINCT tool) AS names
-    FROM tool_calls JOIN runs USING (run_id) WHERE $by = 'tool' GROUP BY ALL
+    FROM tool_calls JOIN counted_runs USING (run_id) WHERE $by = 'tool' GROUP BY ALL
 ) tools USING (conversation_id)
 WHERE run_id IN (SELECT run_id FROM matching)
     AND (is_noted OR is_expected AND outer_run_id IS NULL AND c.tags['eval.judge'] IS NULL)
