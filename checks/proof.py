@@ -1,6 +1,6 @@
 """How often `bisect` names the planted step, and how often a verdict is wrong. Seeded, through the real runner.
 
-python -m benchmarks.proof [ROUNDS]
+python -m checks.proof [ROUNDS]
 """
 
 import os
