@@ -144,7 +144,8 @@ class Bisector:
                 bisection.add(point.at, passed)
             yield point.at, passed
         bisection.notes += [limit] if bisection.outcome == "open" and limit else []
-        bisection.notes += caveats([last], trials, self.agent, bool(self.deps))
+        tried = [replace(last, at=step.step) for step in bisection.steps if step.trials]
+        bisection.notes += caveats(tried, trials, self.agent, bool(self.deps))
 
     async def _require_failure(self, recorded: Trial) -> None:
         """A scorer that needs the recorded run's world cannot say, and is taken at its word."""
