@@ -147,6 +147,11 @@ class Bisector:
         tried = [replace(last, at=step.step) for step in bisection.steps if step.trials]
         bisection.notes += caveats(tried, trials, self.agent, bool(self.deps))
 
+    async def finish(self, bisection: Bisection) -> Bisection:
+        async for _ in self.forks(bisection):
+            pass
+        return bisection
+
     async def _require_failure(self, recorded: Trial) -> None:
         """A scorer that needs the recorded run's world cannot say, and is taken at its word."""
         with entering(shared=self.budget):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from harness.cassette.locate import turns_up_to
 from harness.cassette.mask.masker import Mask
 from harness.cassette.recording import Recording
 from harness.cassette.scores import ScoreRecord
@@ -12,6 +13,7 @@ from harness.cassette.scores_file import scores_of
 from harness.core.errors import SetupError
 from harness.core.home import Home
 from harness.evals.conversation import FromCase
+from harness.evals.programs import ProgramAgent, loop_of
 from harness.evals.recorded import typed_run
 from harness.evals.runner import SuiteFault
 from harness.evals.scoring import SCORED_BY, Scorer, apply_scorers, ran_to_its_end
@@ -59,11 +61,13 @@ class FromCassette(FromCase):
             return trial if await self._settle(trial) else None
 
     def _as_stored(self) -> Trial:
+        agent = loop_of(self.agent)
+        turns = self.turns if agent else turns_up_to(self.turns[-1], self.caller.home)  # a program may hold others too
         runs = [
-            Run(turn, turn.output) if turn.ended and turn.ended.masked else typed_run(turn, self.agent)
-            for turn in self.turns
+            typed_run(turn, agent) if agent and not (turn.ended and turn.ended.masked) else Run(turn, turn.output)
+            for turn in turns
         ]
-        trial = Trial(self.case, runs, GONE if self.deps else None, self.number, self.caller.masks_for(self.agent))
+        trial = Trial(self.case, runs, GONE if self.deps else None, self.number, self.caller.masks_for(agent))
         if point := self.plan.fork_points.get(self.case.name):
             point.add_earlier_turns(trial)
         for name, score in scores_of(self.turns[-1]).items():
@@ -77,6 +81,7 @@ class FromCassette(FromCase):
         if not missing:
             return True
         was_scored, is_whole = bool(scores_of(self.turns[-1])), ran_to_its_end(trial, self.case)
+        is_whole &= was_scored or not isinstance(self.agent, ProgramAgent)  # Ctrl-C may look like a program's failure
         if is_whole and not trial.is_masked and not await apply_scorers(trial, missing):
             return True
         if self.plan.rerun or not (self._has_acted() or (is_whole and self.deps)):
@@ -96,6 +101,8 @@ class FromCassette(FromCase):
 
     async def _finish(self, trial: Trial) -> bool:
         """Resumes its last run, which repeats no tool call, and goes on with its turns. False if it cannot."""
+        if isinstance(self.agent, ProgramAgent):
+            return False
         with noting_outages() as trial.outages:
             try:
                 if trial.run.status != "completed":

@@ -27,6 +27,8 @@ def test_it_replays_real_runs_offline_and_says_what_they_are(cli, monkeypatch):
         "Why: The model answered after its only tool call failed",
         "frugal is worse than calculator on correct: -66.7 points",
         "tag eval.variant=frugal",
+        "a script plays one here",
+        "The run was lost at step 2",
     ):
         assert told in result.stdout
 

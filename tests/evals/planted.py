@@ -39,13 +39,7 @@ def bisected(bad_step, chance, seed, steps=20):
     """Records a run that took the bad decision, and bisects it with an agent that takes it by chance."""
     lost = walker(bad_step, 1, random.Random(), steps).run("Go")._recording
     bisector = Bisector(lost, walker(bad_step, chance, random.Random(seed), steps), *as_scorers([arrived]))
-
-    async def finish(bisection):
-        async for _ in bisector.forks(bisection):
-            pass
-        return bisection
-
-    return asyncio.run(finish(Bisection.of(lost)))
+    return asyncio.run(bisector.finish(Bisection.of(lost)))
 
 
 def retried(seed, cases=10, repeat=2, chance_after=0.4):

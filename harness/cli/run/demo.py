@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import shlex
 import shutil
 import sys
 import sysconfig
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from rich.text import Text
 
@@ -15,12 +19,17 @@ from harness.analysis.timeline import overview
 from harness.cassette.locate import locate
 from harness.cassette.recording import Recording
 from harness.cli.agents import load_agent
+from harness.cli.debug.bisect import show_bisection
 from harness.cli.debug.patterns import show_patterns
 from harness.cli.judge.quality_views import show_groups, show_verdicts
 from harness.cli.options import HomeOption, use_home
 from harness.cli.output import out, print_rows, text
 from harness.cli.views import span_tree
+from harness.core.background import wait_for
 from harness.core.home import Home
+from harness.evals.bisect import Bisection, Bisector
+from harness.evals.scoring import as_scorers
+from harness.examples import refunds
 from harness.examples._demo import PRICED_AS, RECORDED_MODEL, fill
 from harness.reports.patterns.report import patterns
 from harness.reports.quality.report import quality
@@ -53,6 +62,7 @@ def command(home: HomeOption = None) -> None:
         _show(recording_of(replayed))
     _show_eval(demo)
     _show_patterns(demo)
+    _show_bisection()
     _show_cost(demo)
     _show_next(demo)
 
@@ -81,6 +91,20 @@ def _show_patterns(demo: Home) -> None:
     _say(text("harness patterns correct", "cyan"))
     with connect(demo) as database:
         show_patterns(patterns(database, "correct", RunFilter()))
+
+
+def _show_bisection() -> None:
+    """In a home that is thrown away, so that no scripted run is counted among the real ones."""
+    _heading("A bisection: at which step was a run lost?")
+    _say(text("Forks need a live model, so a script plays one here. It looks up the wrong account 1 time in 3.", "dim"))
+    with TemporaryDirectory() as folder, ExitStack() as afterwards:
+        afterwards.callback(use_home, Home.find().root)
+        use_home(Path(folder))
+        agent = replace(refunds.agent, model=refunds.scripted_model())
+        runs = (agent.run(refunds.PROMPT) for _ in itertools.count())
+        lost = recording_of(next(run for run in runs if run.tool_calls[-1].name != "refund"))
+        bisector = Bisector(lost, agent, as_scorers([refunds.resolved])[0], live_tools=True)
+        show_bisection(wait_for(bisector.finish(Bisection.of(lost))), lost)
 
 
 def _show_cost(demo: Home) -> None:
