@@ -1,6 +1,6 @@
 """How many spans a second `harness collect` makes queryable, beside Arize Phoenix on the same OTLP requests.
 
-    python benchmarks/collector.py [--phoenix PYTHON] [--traces 50] [--rounds 3]
+    python benchmarks/collector.py [--phoenix PYTHON] [--traces 200] [--rounds 1]
 
 PYTHON has arize-phoenix installed. Phoenix listens for gRPC on every interface, whatever it is told. So this script
 starts itself again in a network namespace that has only loopback, and leaves Phoenix out where it cannot make one.
@@ -108,8 +108,14 @@ def running(command: list[str], variables: dict[str, str]) -> Iterator[psutil.Po
     try:
         yield server
     finally:
-        server.kill()
+        for process in (*server.children(recursive=True), server):
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         server.wait()
+
+
+def memory(server: psutil.Popen) -> int:
+    return sum(process.memory_info().rss for process in (server, *server.children(recursive=True)))
 
 
 def measure(
@@ -119,12 +125,12 @@ def measure(
     began, peak = time.perf_counter(), 0
     for body in bodies:
         post(f"{url}/v1/traces", body)
-        peak = max(peak, server.memory_info().rss)
+        peak = max(peak, memory(server))
     while queryable() < sent:
         if time.perf_counter() - began > 1800:
             sys.exit(f"Only {queryable():,} of {sent:,} spans became queryable.")
         time.sleep(1)
-    return Measured(sent / (time.perf_counter() - began), max(peak, server.memory_info().rss) / 2**20)
+    return Measured(sent / (time.perf_counter() - began), max(peak, memory(server)) / 2**20)
 
 
 def harness(bodies: list[bytes], sent: int) -> Measured:
@@ -167,8 +173,8 @@ def has_only_loopback() -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--phoenix", metavar="PYTHON")
-    parser.add_argument("--traces", type=int, default=50, help=f"of {SPANS} spans each")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--traces", type=int, default=200, help=f"of {SPANS} spans each")
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.phoenix and not options.isolated:
@@ -188,8 +194,8 @@ def main() -> None:
         print(line, flush=True)
     if ratios:
         print(f"harness makes {statistics.median(ratios):.1f} times as many queryable (goal: at least 10)")
-    large, usual = harness(requests(10 * options.traces), 10 * sent), statistics.median(m.per_second for m in ours)
-    print(f"Ten times the spans take {10 * usual / large.per_second:.1f} times as long, in {large.peak_mib:.0f} MiB")
+    large, usual = harness(requests(5 * options.traces), 5 * sent), statistics.median(m.per_second for m in ours)
+    print(f"Five times the spans take {5 * usual / large.per_second:.1f} times as long, in {large.peak_mib:.0f} MiB")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""An OTLP/HTTP server for traces and logs. It acknowledges what is in the inbox, and builds runs behind that."""
+"""An OTLP/HTTP server for traces and logs. It acknowledges what is in the inbox."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import asyncio
 import hmac
 import socket
 import sqlite3
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,7 +22,6 @@ from harness.core.errors import HarnessError, SetupError
 from harness.events import RunStarted
 from harness.providers.table import is_on_loopback
 from harness.traffic.otlp import decoding
-from harness.traffic.otlp.assembly import catch_up
 from harness.traffic.otlp.decoding import MAX_REQUEST_BYTES, ExportRequest, TooLarge
 from harness.traffic.otlp.inbox import Inbox
 from harness.traffic.otlp.intake import NO_IDS, Arrival, receive
@@ -37,7 +35,6 @@ _SIGNALS: dict[str, type[ExportRequest]] = {
     "/v1/logs": logs.ExportLogsServiceRequest,
 }
 _READ_SECONDS = 60
-_PAUSE_SECONDS = (0.5, 10.0)  # between builds: as long as the last one took, within these bounds
 
 
 class Refusal(Exception):
@@ -71,21 +68,9 @@ class Collector:
         runner = web.ServerRunner(web.Server(self._handle, access_log=None, auto_decompress=False), shutdown_timeout=10)
         await runner.setup()
         await web.SockSite(runner, listener, backlog=1024).start()
-        while not stop.is_set():
-            began = time.monotonic()
-            await asyncio.to_thread(self._build)
-            shortest, longest = _PAUSE_SECONDS
-            with suppress(TimeoutError):
-                await asyncio.wait_for(stop.wait(), min(max(shortest, time.monotonic() - began), longest))
+        await stop.wait()
         await runner.cleanup()
         self._writer.shutdown()
-        await asyncio.to_thread(self._build)
-
-    def _build(self) -> None:
-        try:
-            catch_up(self._inbox.home)
-        except HarnessError as error:
-            self._warn(str(error))
 
     async def _handle(self, request: web.BaseRequest) -> web.Response:
         try:

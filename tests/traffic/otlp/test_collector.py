@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -21,7 +22,7 @@ from harness.core.home import Home
 from harness.events import RunStarted
 from harness.testing import call
 from harness.traffic.otlp import collector
-from harness.traffic.otlp.assembly import import_traces
+from harness.traffic.otlp.assembly import catch_up, import_traces
 from harness.traffic.otlp.collector import JSON, PROTOBUF, Collector, listen
 from harness.traffic.otlp.decoding import MAX_REQUEST_BYTES, from_json
 from harness.traffic.otlp.inbox import open_inbox
@@ -47,6 +48,7 @@ def collecting(home, token=""):
             loop.call_soon_threadsafe(stop.set)
             thread.join()
             loop.close()
+    catch_up(home)
 
 
 @pytest.mark.parametrize("compression", [Compression.NoCompression, Compression.Gzip])
@@ -145,14 +147,20 @@ def test_another_address_is_refused_without_a_token_before_anything_listens(cli,
 def test_what_was_acknowledged_outlasts_a_kill_while_another_process_imports(home, sql, saved):
     command = [sys.executable, "-m", "harness", "collect", "--port", "0"]
     spans = [each for first in range(1, 20, 2) for each in parcel_chat(first=first, parcel=f"P{first}")]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = server.stdout.readline().strip()
             with httpx2.Client(trust_env=False, timeout=60) as client, ThreadPoolExecutor(4) as pool:
+                client.post(f"{url}/v1/traces", json=request(spans[0]))
+                give_up = time.monotonic() + 120
+                while not any(home.runs.glob("*.jsonl")):  # it is built with no query to ask for it
+                    assert time.monotonic() < give_up
+                    time.sleep(0.05)
                 sent = pool.map(lambda each: client.post(f"{url}/v1/traces", json=request(each)), spans[::2])
                 import_traces(home, saved(*spans[1::2]), "", {})
                 assert {answer.status_code for answer in sent} == {200}
                 assert client.post(f"{url}/v1/traces", json=request(span(1, chat(), trace=99))).status_code == 200
         finally:
             server.kill()
+        assert "Traceback" not in server.communicate(timeout=120)[1]  # which ends when its child has gone too
     assert sql("SELECT count(DISTINCT conversation_id), count(*), sum(model_calls)::INT FROM runs") == [(11, 21, 31)]
