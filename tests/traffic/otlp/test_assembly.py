@@ -1,7 +1,9 @@
+import json
 import random
 
 import pytest
 
+import harness
 from harness.core.errors import MaskedText
 from harness.core.home import Home
 from harness.runtime.protection import read_by_the_model, require_originals
@@ -195,3 +197,17 @@ def test_prune_erases_the_spans_of_a_run_and_no_others(arrive, home, cli):
     assert [turns[0].started.tags["user"] for turns in conversations(home)] == ["bob", "bob"]
     assert cli("prune", "--older-than", "1d").exit_code == 0
     assert in_inbox(home) == conversations(home) == []
+
+
+def test_a_trace_is_billed_by_customer_forks_and_becomes_a_case(arrive, home, cli, tmp_path):
+    arrive(*parcel_chat({"user.id": "ann", "metadata": '{"plan": "gold"}'}))
+    [[first, _]] = arrive(*parcel_chat({"user.id": "bob"}, "P8", first=3)).conversations
+    for by, names in (("tag:user", {"ann", "bob"}), ("tag:plan", {"gold", ""})):
+        _, *rows = cli("cost", "--by", by, "--format", "csv").stdout.splitlines()
+        assert {row.split(",")[0] for row in rows} == names
+    assert cli("cases", tmp_path / "cases.jsonl", "--tag", "user=bob").exit_code == 0
+    assert json.loads((tmp_path / "cases.jsonl").read_text())["turns"] == ["Where is parcel P8?", "Thanks."]
+    forked = cli("fork", first, "--at", "2", "--system", "Be brief.", "--model", "test", "--recorded-tools")
+    assert forked.exit_code == 0, forked.stderr
+    fork = harness.load("last")
+    assert ([call.output for call in fork.tool_calls], fork.tags["user"]) == (["In Leeds"], "bob")
