@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from harness.cassette.locate import turns_up_to
 from harness.cassette.recording import Recording
 from harness.cassette.scores_file import scores_of, tags_of
 from harness.core.errors import SetupError
+from harness.core.formatting import count
 from harness.core.home import Home
 from harness.evals.cases import Case
 from harness.reports.quality.queries import last_matching_turns
@@ -19,6 +21,8 @@ from harness.runtime.run import Run, RunLike, recording_of
 from harness.runtime.task import Prompt
 from harness.store.database import connect
 from harness.store.filters import RunFilter
+
+_NO_CONTENT = "from a trace with no messages in it. Have your instrumentation capture message content."
 
 
 def recorded_cases(
@@ -33,7 +37,13 @@ def recorded_cases(
     """A case for each conversation that matches, up to its last turn that does. `scores` is like `["ok=false"]`."""
     chosen: dict[str, Any] = {"agent": agent, "tags": dict(tags or {}), "finding": finding}
     where = RunFilter.parse(scores=scores, since=since, until=until, **chosen)
-    return [case_of(turns) for turns in conversations(matching_runs(where))]
+    found = conversations(matching_runs(where))
+    cases = [case_of(turns) for turns in found if not any("content" in turn.started.lacks for turn in turns)]
+    if not cases:
+        raise SetupError(f"Every run that matches is {_NO_CONTENT}")
+    if left_out := len(found) - len(cases):
+        logging.getLogger("harness").warning(f"Left out {count(left_out, 'conversation')} {_NO_CONTENT}")
+    return cases
 
 
 def matching_runs(where: RunFilter) -> list[str]:

@@ -88,13 +88,14 @@ def parcel_chat(who=None, parcel="P7", first=1):
     ]
     agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "tracker", "gen_ai.usage.input_tokens": 999}
     tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "track", "gen_ai.tool.call.id": call_id}
+    tools = {"gen_ai.tool.definitions": '[{"name": "track", "parameters": {"type": "object"}}]'}
     return [
-        span(3, chat(history[:1], history[1], response=f"r{first}a"), parent=2, **trace),
+        span(3, chat(history[:1], history[1], response=f"r{first}a", more=tools), parent=2, **trace),
         span(4, tool | {"gen_ai.tool.call.result": "In Leeds"}, parent=2, lasts=0.25, **trace),
-        span(5, chat(history[:3], history[3], response=f"r{first}b"), parent=2, **trace),
+        span(5, chat(history[:3], history[3], response=f"r{first}b", more=tools), parent=2, **trace),
         span(2, {"note": f"looking for {parcel}"}, parent=1, lasts=4, name="step", **trace),
         span(1, agent | (who or {}), lasts=6, name="invoke_agent", **trace),
-        span(11, chat(history[:5], history[5], response=f"r{first}c"), parent=10, trace=first + 1),
+        span(11, chat(history[:5], history[5], response=f"r{first}c", more=tools), parent=10, trace=first + 1),
         span(10, agent | (who or {}), lasts=2, name="invoke_agent", trace=first + 1),
     ]
 

@@ -4,8 +4,9 @@ import random
 import pytest
 
 import harness
-from harness.core.errors import MaskedText
+from harness.core.errors import MaskedText, SetupError
 from harness.core.home import Home
+from harness.evals import recorded_cases
 from harness.runtime.protection import read_by_the_model, require_originals
 from harness.shipping.shipper import flush
 from harness.store.fetch import fetch
@@ -210,4 +211,13 @@ def test_a_trace_is_billed_by_customer_forks_and_becomes_a_case(arrive, home, cl
     forked = cli("fork", first, "--at", "2", "--system", "Be brief.", "--model", "test", "--recorded-tools")
     assert forked.exit_code == 0, forked.stderr
     fork = harness.load("last")
-    assert ([call.output for call in fork.tool_calls], fork.tags["user"]) == (["In Leeds"], "bob")
+    results = [message["content"] for message in fork.messages if message["role"] == "tool"]
+    assert (fork.status, results[:1], fork.tags["user"]) == ("completed", ["In Leeds"], "bob")
+
+
+def test_a_trace_without_messages_makes_no_case(arrive, caplog):
+    arrive(span(1, chat()))
+    with pytest.raises(SetupError, match="capture message content"):
+        recorded_cases()
+    arrive(span(2, chat(*HI), trace=2))
+    assert ([case.prompt for case in recorded_cases()], "Left out 1 conversation" in caplog.text) == (["Hi"], True)
