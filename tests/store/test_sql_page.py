@@ -14,19 +14,16 @@ PAGE = (Path(__file__).parents[2] / "docs" / "sql.md").read_text(encoding="utf-8
 
 def test_the_page_and_the_database_have_the_same_tables_and_columns(home):
     documented = {
-        table: re.findall(r"^\| `(\w+)` \| (.+?) \| (.+) \|$", section, re.MULTILINE)
-        for table, section in re.findall(r"^### `(\w+)`$(.*?)(?=^##)", PAGE, re.MULTILINE | re.DOTALL)
+        table: re.findall(r"\w+", columns)
+        for table, columns in re.findall(r"^\| `(\w+)` \| .+ \| (.+) \|$", PAGE, re.MULTILINE)
     }
     with connect(home) as db:
         real = db.sql("""
-            SELECT table_name, list((column_name, data_type, comment) ORDER BY column_index) FROM duckdb_columns()
+            SELECT table_name, list(column_name ORDER BY column_index) FILTER (comment <> '') FROM duckdb_columns()
             WHERE schema_name = 'main' AND NOT internal GROUP BY ALL
         """).fetchall()
-        assert dict(real) == {
-            table: [(name, str(db.sqltype(kind)), meaning.replace("`", "")) for name, kind, meaning in columns]
-            for table, columns in documented.items()
-        }
-    assert documented.keys() == schema.tables_and_views().keys()
+    assert dict(real) == documented
+    assert documented == {table: [name for name, *_ in columns] for table, columns in schema.tables_and_views().items()}
 
 
 def test_the_page_and_the_database_have_the_same_macros(home):

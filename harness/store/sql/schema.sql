@@ -1,4 +1,4 @@
--- The tables that hold runs. The comments of the public ones go into the database, and docs/sql.md repeats them.
+-- The tables that hold runs. The comments of the public ones go into the database, and `harness sql` prints them.
 
 CREATE TABLE runs (
     run_id VARCHAR,             -- The run's id. Ids of live runs sort by time.
