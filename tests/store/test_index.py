@@ -212,6 +212,7 @@ def test_a_providers_own_tools_and_a_programs_later_turns_can_be_found(cli, home
     events[2].message = {"role": "assistant", "content": [search]}
     events[2].message["content"].append({"type": "web_search_tool_result", "tool_use_id": "s1", "content": failure})
     events[5].history = events[5].history.extend([{"role": "user", "content": "And to Bergen?"}])
+    events[5].url = "https://api.anthropic.com/v1/messages"  # as every request of another program has
     events[6].charges = [structs.replace(events[6].charges[0], stated_usd=CALL_USD)]
     save(home.cassette("a"), events)
     assert ask(home, "SELECT tool, input->>'query', is_error FROM server_tool_calls") == [
