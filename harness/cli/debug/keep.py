@@ -59,22 +59,28 @@ def command(
 
 
 def _program_test(runs: list[Recording], name: str, program: list[str] | None, marker: Json) -> str | None:
-    """The recorded command becomes code only in the user's hands, so it is pointed out, as is each tool that runs."""
+    """The recorded command becomes code only in the user's hands, so it is pointed out. They name what really runs."""
     from harness.traffic.proxy.playback import ProxyPlayback
 
     if "requests" in runs[-1].started.lacks:
         err().print(text("It has no exact requests, so it makes no test. `harness cases` makes cases of it.", "yellow"))
         return None
     invocation = replace(Invocation.of(runs), command=program, folder=".") if program else Invocation.of(runs)
-    if not invocation.command or MASKED in str([invocation.command, invocation.folder]):
-        again = shlex.join(["harness", "keep", name, name, "--force", "--", "COMMAND"])
-        err().print(text(f"Its command is unknown or masked. For a test, give it:\n  {again}", "yellow"))
+    named = marker["live_tools"]
+    unnamed = [] if named is True else [each for each in ProxyPlayback(runs[-1]).tools.unwrapped() if each not in named]
+    is_unknown = not invocation.command or MASKED in str([invocation.command, invocation.folder])
+    if unnamed or is_unknown:
+        words = ["harness", "keep", name, name, "--force", *(f"--volatile={each}" for each in marker["volatile"] or ())]
+        words += ["--live-tools", "all" if named is True else ",".join([*named, *unnamed])] if named or unnamed else []
+        words += ["--", *(program or ["COMMAND"])] if program or is_unknown else []
+        why = "Its command is unknown or masked. " * is_unknown
+        if unnamed:
+            why += (
+                f"A test would really run {', '.join(unnamed)}, which cannot be played back (see @harness.recorded). "
+            )
+        err().print(text(f"{why}So no test is printed. To get one:\n  {shlex.join(words)}", "yellow"))
         return None
     err().print(text(f"The test runs: {shlex.join(invocation.command)}", "yellow"))
-    if marker["live_tools"] is not True and (unwrapped := ProxyPlayback(runs[-1]).tools.unwrapped()):
-        marker["live_tools"] = list(dict.fromkeys([*marker["live_tools"], *unwrapped]))
-        said = f"It really runs {', '.join(unwrapped)}, which cannot be played back. See @harness.recorded."
-        err().print(text(said, "bold yellow"))
     return written_program_test(invocation, name, marker)
 
 

@@ -18,6 +18,7 @@ from harness.runtime.recorded.recorded_results import ResultsByCall
 from harness.traffic.exchanges import RecordedExchange
 
 SKIPPED = "skipped call"  # the name of a recorded value: a call for which its framework ran no code
+IN_THE_CALLER = "@caller"  # marks a framework's wrapper that is in the very process that called the model
 
 
 class StopProgram(SetupError):
@@ -87,8 +88,11 @@ class RecordedTools:
         self.unused = {id(each): each for each in self._reported if id(each) in self._asked or self._is_played(each)}
         self.inner_runs = {run.id for run in runs if any(self._stands_for(each, run) for each in self.unused.values())}
         self._results = ResultsByCall[FunctionCalled](masker, volatile)
+        self._unasked_after: dict[int, list[_Need]] = defaultdict(list)  # by the sequence of the model call before
         for call in self.unused.values():
             self._results.add(f"{call.inside}/{call.name}", call.input, call)
+            if not (call.asked or call.inside) and call.wrapper.endswith(IN_THE_CALLER):
+                self._unasked_after[call.sequence - 1].append(self._need_of(call.name, call.input, [call]))
 
     def require_named(self) -> None:
         """Before the program starts: refuse if it would really run a tool that the user did not name."""
@@ -98,13 +102,13 @@ class RecordedTools:
         return list(dict.fromkeys(need.name for need in self._outer_needs() if need.why_it_runs))
 
     def require_wrapped(self, exchange: RecordedExchange, confirmed: Collection[str]) -> None:
-        """Before a reply is served: refuse if the program would really run one of its calls."""
+        """Before a reply is served: refuse if the program would really run one of its calls, or a tool after it."""
         lacking = "its wrapper, {}, is not in place. It may be an unknown version, or Python may run with -I, -E or -S"
         self._refuse(
             need
             if need.why_it_runs or need.wrapper in confirmed
-            else _Need(need.name, need.input, why_it_runs=lacking.format(need.wrapper.partition("@")[0]))
-            for need in self._needs[exchange]
+            else _Need(need.name, need.input, why_it_runs=lacking.format(need.wrapper.removesuffix(IN_THE_CALLER)))
+            for need in [*self._needs[exchange], *self._unasked_after[exchange.event.sequence]]
         )
 
     def take(self, name: str, given: object, inside: str, call_id: str | None) -> FunctionCalled | None:

@@ -17,17 +17,16 @@ from harness.core.ids import new_id
 from harness.core.jsonio import Json, dumps, loads, well_formed
 from harness.core.values import ToolCall, ToolResult
 from harness.events import FunctionCalled, ToolStarted, ValueRecorded
+from harness.traffic.conversations import ConversationStep
 from harness.traffic.exchanges import RecordedExchange
 from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.playback import ProxyPlayback, renamed
-from harness.traffic.proxy.recorded_tools import SKIPPED
+from harness.traffic.proxy.recorded_tools import IN_THE_CALLER, SKIPPED
 from harness.traffic.proxy.startup.harness_startup.hooks import WRAPPERS_HEADER
 from harness.traffic.run import ForeignRun
 
 TOOLS_PATH = "/harness/tools"
 HOLD_SECONDS = 2.0  # for a confirmation that is on its way
-
-_IN_THE_CALLER = "@caller"  # marks a wrapper that is in the very process that called the model
 
 
 class _Ready(Struct):
@@ -79,7 +78,7 @@ class ToolEndpoint:
     def confirmed(self, headers: Mapping[str, str]) -> set[str]:
         """The wrappers that are known to be in place for the program that sends a model call."""
         in_the_caller = filter(None, headers.get(WRAPPERS_HEADER, "").split(","))
-        return self._confirmed | {name + _IN_THE_CALLER for name in in_the_caller}
+        return self._confirmed | {name + IN_THE_CALLER for name in in_the_caller}
 
     async def hold_back(self, reply: RecordedExchange, headers: Mapping[str, str]) -> None:
         """Raises SetupError unless each of the reply's calls is wrapped or named."""
@@ -152,12 +151,13 @@ class ToolEndpoint:
             asked=bool(asked),
             copied=is_copied,
         )
+        step = run.steps[-1] if run and asked else _last_sent(self._capture)
+        if step and event.wrapper + IN_THE_CALLER in step.wrappers:
+            event.wrapper += IN_THE_CALLER
+        elif step and asked and event.wrapper not in step.wrappers:
+            event.wrapper = ""  # so no replay can know in time whether it is in place
         if not run:
             return _Running(event)
-        if asked and event.wrapper + _IN_THE_CALLER in run.steps[-1].wrappers:
-            event.wrapper += _IN_THE_CALLER
-        elif asked and event.wrapper not in run.steps[-1].wrappers:
-            event.wrapper = ""  # so no replay can know in time whether it is in place
         given = said.input if isinstance(said.input, dict) else {"input": said.input}
         start = run.tool_began(asked or ToolCall(new_id(), said.name, given), event.started, copied=is_copied)
         event.at = start.at
@@ -181,6 +181,11 @@ class ToolEndpoint:
         running.run.recorder.emit(event)
         self._capture.touch(running.run)  # the program's outcome goes to this run, and not to one that the tool made
         return running.run.tool_ended(running.start, _as_result(outcome), event.time) if outcome else None
+
+
+def _last_sent(capture: Capture) -> ConversationStep | None:
+    steps = (run.steps[-1] for run in capture.open_runs)
+    return max(steps, key=lambda step: step.event.sequence if step.event else -1, default=None)
 
 
 def _asked_for(said: _Start, runs: list[ForeignRun]) -> tuple[ForeignRun | None, ToolStarted | None]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.core.errors import SetupError
 from harness.testing import ScriptedModel, call
 from harness.traffic.proxy.launch import fork_program, record_program, replay_program
 from harness.traffic.proxy.program import Program
@@ -54,3 +55,19 @@ def test_no_tool_runs_again(name, frameworks_python, model, home, tmp_path):
     if name == "on_pydantic_ai":
         assert fork_program(program, run, "4", home).live_calls == 2
         assert (tmp_path / "ledger.txt").read_text() == ledger + "refund\n"
+
+
+def test_a_tool_that_no_model_asked_for_does_not_run_without_its_wrapper(frameworks_python, model, home, tmp_path):
+    script = """
+import os, pathlib, httpx2, langchain_core.tools
+refund = langchain_core.tools.Tool("refund", lambda name: pathlib.Path(name).touch(), "")
+body = {"model": "gpt-4o", "messages": [{"role": "user", "content": "[]"}]}
+httpx2.post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json=body, timeout=60).raise_for_status()
+refund.invoke("refunded")
+"""
+    [run] = record_program(Program([str(frameworks_python), "-c", script], tmp_path, quiet=True), home).runs
+    (tmp_path / "refunded").unlink()
+
+    with pytest.raises(SetupError, match="refund: its wrapper, langchain-core, is not in place"):
+        replay_program(Program([str(frameworks_python), "-I", "-c", script], tmp_path, quiet=True), run)
+    assert not (tmp_path / "refunded").exists()

@@ -1,6 +1,7 @@
 """`keep` makes a test of a program, which pytest and `harness test` run."""
 
 import json
+import shlex
 from pathlib import Path
 
 import duckdb  # noqa: F401  pytester forgets what a test imports, and a second import of DuckDB aborts
@@ -41,11 +42,12 @@ def test_the_printed_test_passes_fails_on_a_change_and_takes_it_in(model, pytest
     assert (ledger(), len(model.requests)) == (["refund"] * 2, 4)
 
 
-def test_keep_names_what_really_runs_and_takes_volatile_after_recording(model, pytester, cli, monkeypatch):
+def test_keep_asks_before_a_tool_really_runs_and_takes_volatile_after_recording(model, pytester, cli, monkeypatch):
     monkeypatch.setenv("SHOP_SYSTEM", "Today is 2026-01-01.")
     cli("record", *shop([REFUND, MAIL]))
-    kept = cli("keep", "last", "kept", "--volatile", r"\d{4}-\d\d-\d\d")
-    assert "live_tools=['mail']" in kept.stdout and "really runs mail" in kept.stderr
+    unnamed = cli("keep", "last", "kept", "--volatile", r"\d{4}-\d\d-\d\d")
+    assert (unnamed.stdout, "would really run mail" in unnamed.stderr) == ("", True)
+    kept = cli(*shlex.split(unnamed.stderr.partition("To get one:")[2])[1:])
 
     monkeypatch.setenv("SHOP_SYSTEM", "Today is 2026-01-02.")
     Path("test_kept.py").write_text(kept.stdout)
