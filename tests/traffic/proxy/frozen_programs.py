@@ -1,8 +1,12 @@
 """The programs that made tests/cassette/frozen/traffic. Each takes the proxy's URL and returns what it was told."""
 
+import os
+from datetime import date
+from unittest.mock import patch
+
 import httpx2
 
-from harness import Agent
+from harness import Agent, recorded
 
 SETTINGS = {"model": "claude-sonnet-4-5", "max_tokens": 100}
 KEY = "0f0f0f0f-only-in-a-header-0f0f0f0f"
@@ -84,6 +88,21 @@ def gemini(url):
     contents += [first["content"], {"role": "user", "parts": [result]}]
     stream = httpx2.post(f"{model}:streamGenerateContent?alt=sse&key={KEY}", json={"contents": contents})
     return "sunny in Oslo." in stream.text
+
+
+def recorded_tools(url, due=None):
+    """It was recorded with `due={7: date(2026, 1, 2)}`, so its tool would fail if it ran again."""
+    with patch.dict(os.environ, HARNESS_TOOLS_URL=f"{url}/harness/tools"):
+        find, outcomes = recorded(lambda order: (order, due[order]), name="find"), []
+        for use in (uses := say(url, user("When?"))["content"]):
+            try:
+                outcomes.append(find(**use["input"]))
+            except KeyError as error:
+                outcomes.append(error.args)
+    pairs = zip(uses, outcomes, strict=True)
+    results = [{"type": "tool_result", "tool_use_id": use["id"], "content": str(outcome)} for use, outcome in pairs]
+    say(url, user("When?"), {"role": "assistant", "content": uses}, user(results))
+    return outcomes == [(7, date(2026, 1, 2)), (8,)]
 
 
 harness_agent_counted_once = harness_agent

@@ -26,6 +26,7 @@ CASSETTES = {
     "responses-conversation": ("0f4f81b1ed84", True, 2, 0.0007, 0),
     "gemini": ("f708219df7be", True, 2, 0.00011, 0),
     "harness-agent-counted-once": ("a0cdec5fc33c", "Hello.", 1, 0.0, 0),
+    "recorded-tools": ("84ae0c0ec257", True, 2, 0.000969, 0),
 }
 
 

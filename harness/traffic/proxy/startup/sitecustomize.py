@@ -17,6 +17,7 @@ def _run_the_programs_own() -> None:
 
 if __name__ == "sitecustomize":
     try:
-        import_module("harness_startup.hooks").install()
+        if sys.hexversion >= 0x030900F0:  # an older Python is left unwrapped
+            import_module("harness_startup.hooks").install()
     finally:
         _run_the_programs_own()
