@@ -64,6 +64,13 @@ def test_anything_else_is_refused(value):
         Codec().encode(value)
 
 
+def test_types_of_one_name_stay_apart_and_a_type_may_move():
+    ours, theirs, moved = (type("Order", (Exception,), {"__module__": name}) for name in ("shop", "mcp", "models"))
+    data = Codec([ours, theirs]).encode([ours(), theirs()])
+    assert [type(each) for each in Codec([theirs, ours]).decode(data)] == [ours, theirs]
+    assert type(Codec([moved]).decode(data[0])) is moved
+
+
 def test_a_cassette_cannot_name_a_type_of_its_own():
     with pytest.raises(TypeError, match="Popen is not a known type"):
         Codec().decode({"$type": "Popen", "value": ["true"]})

@@ -35,7 +35,9 @@ _STANDARD = [*_AS_TEXT, *_COLLECTIONS, dict, *_ERRORS, SystemExit, json.JSONDeco
 class Codec:
     def __init__(self, annotations: Iterable[Any] = ()) -> None:
         """It knows the standard types, those in `annotations`, and those of their fields."""
-        self._types = {kind.__qualname__: kind for kind in [*_types_in(annotations), *_STANDARD]}
+        self._types: dict[str, dict[str | None, type]] = {}  # by name, and then by module
+        for kind in [*_types_in(annotations), *_STANDARD]:
+            self._types.setdefault(kind.__qualname__, {})[_module_of(kind)] = kind
 
     def encode(self, value: Any) -> Any:
         """Raises an exception unless `decode` gives the value back."""
@@ -53,9 +55,11 @@ class Codec:
             return data
         if _TYPE not in data:
             return {key: self.decode(item) for key, item in data.items()}
-        if data[_TYPE] not in self._types:
+        named = self._types.get(data[_TYPE], {})  # if its module is not among them, it has moved
+        kinds = [named[data.get("module")]] if data.get("module") in named else list(named.values())
+        if len(kinds) != 1:
             raise TypeError(f"{data[_TYPE]} is not a known type")
-        return _from_parts(self._types[data[_TYPE]], self.decode(data["value"]))
+        return _from_parts(kinds[0], self.decode(data["value"]))
 
     def _encode(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -67,9 +71,10 @@ class Codec:
             return [self._encode(item, depth + 1) for item in value]
         if kind is dict and _TYPE not in value and all(type(key) is str for key in value):
             return {key: self._encode(item, depth + 1) for key, item in value.items()}
-        if self._types.get(kind.__qualname__) is not kind:
+        if kind not in self._types.get(kind.__qualname__, {}).values():
             raise TypeError(f"{kind.__qualname__} is not a known type")
-        return {_TYPE: kind.__qualname__, "value": self._encode(_parts(value), depth + 1)}
+        data = {_TYPE: kind.__qualname__, "value": self._encode(_parts(value), depth + 1)}
+        return {**data, "module": module} if (module := _module_of(kind)) else data
 
 
 def described(value: Any, depth: int = 0) -> Any:
@@ -85,6 +90,11 @@ def described(value: Any, depth: int = 0) -> Any:
         if type(value) in _AS_TEXT or isinstance(value, Enum) or _field_names(type(value)):
             return described(_parts(value), depth + 1)
     return str(value) if isinstance(value, (str, int, float)) else f"<{type(value).__qualname__}>"
+
+
+def _module_of(kind: type) -> str | None:
+    """It only tells apart known types of one name, such as MCP's and Pydantic AI's TextContent."""
+    return None if kind in _STANDARD else kind.__module__
 
 
 def _is_scalar(value: Any) -> bool:
