@@ -4,6 +4,8 @@ import json
 
 from aiohttp import web
 
+from harness.traffic.proxy.recorded_tools import AllowedTools
+
 
 def next_move(last_message):
     """The city to ask the weather for, and the answer once that is known."""
@@ -95,3 +97,6 @@ def _events(response):
             events.append({"type": f"response.output_item.{stage}", "output_index": index, "item": item})
     events.append({"type": "response.completed", "response": response})
     return [event | {"sequence_number": number} for number, event in enumerate(events)]
+
+
+UNWRAPPED = AllowedTools(all_unwrapped=True)  # for a test that plays the program itself, and so has no wrappers

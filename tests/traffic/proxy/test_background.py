@@ -13,6 +13,7 @@ from harness.traffic.proxy.forking import ProxyFork
 from harness.traffic.proxy.playback import ProxyPlayback
 from harness.traffic.proxy.server import Proxy
 from harness.traffic.vcrpy.writing import write_vcr
+from tests.traffic.proxy.stand_ins import UNWRAPPED
 
 CALL = 0.00035
 
@@ -53,13 +54,13 @@ def test_a_call_counts_once_with_the_usage_that_its_poll_brings(ask, recording, 
     assert (run.cost_usd, run.unpriced_calls) == (2 * CALL, 0)
     assert [tool.finish.result.output for tool in run.tool_attempts] == ["Sunny in Oslo"]
 
-    with recording(playback=ProxyFork(run, "2")) as url:
+    with recording(playback=ProxyFork(run, "2", live_tools=UNWRAPPED)) as url:
         assert converse(f"{url}/v1", ask) == "It is sunny in Oslo."
     assert (last_run().steps, last_run().cost_usd) == (2, CALL)
 
     upstream.stop()
     for recorded in (run, last_run()):
-        with Proxy(playback := ProxyPlayback(recorded)).serving() as url:
+        with Proxy(playback := ProxyPlayback(recorded, live_tools=UNWRAPPED)).serving() as url:
             assert converse(f"{url}/v1", ask) == "It is sunny in Oslo."
         playback.require_all_used()
 

@@ -10,6 +10,7 @@ from harness.events import Unknown
 from harness.traffic.proxy.playback import ProxyPlayback
 from harness.traffic.proxy.server import Proxy
 from tests.traffic.proxy import frozen_programs
+from tests.traffic.proxy.stand_ins import UNWRAPPED
 
 FROZEN = Path(__file__).parents[2] / "cassette" / "frozen" / "traffic"
 
@@ -38,7 +39,7 @@ def test_it_opens_whole_and_replays_to_the_program_that_made_it(name, home, upst
     assert [run.steps, run.cost_usd, run.unpriced_calls] == facts
     assert not run.all(Unknown)
 
-    with Proxy(playback := ProxyPlayback(run)).serving() as url:
+    with Proxy(playback := ProxyPlayback(run, live_tools=UNWRAPPED)).serving() as url:
         assert getattr(frozen_programs, name.replace("-", "_"))(url) == told
     playback.require_all_used()
     assert upstream.seen == []

@@ -23,6 +23,7 @@ from harness.traffic.proxy.server import Proxy
 from harness.traffic.proxy.upstreams import Upstreams
 from harness.traffic.requests import Request
 from tests.traffic.proxy import frozen_programs
+from tests.traffic.proxy.stand_ins import UNWRAPPED
 
 SETTINGS = {"model": "claude-sonnet-4-5", "max_tokens": 100}
 HELLO = SETTINGS | {"messages": [{"role": "user", "content": "Hello in Oslo"}]}
@@ -62,7 +63,7 @@ def test_interleaved_conversations_are_told_apart_and_replay_in_any_order(record
     for [tool] in (each.tool_attempts for each in runs):
         assert tool.finish.result.output == f"Sunny in {tool.start.call.input['city']}"
     upstream.stop()
-    with Proxy(playback := ProxyPlayback(run)).serving() as url:
+    with Proxy(playback := ProxyPlayback(run, live_tools=UNWRAPPED)).serving() as url:
         assert interleave(url, cities[::-1]) == [f"It is sunny in {city}." for city in cities[::-1]]
     playback.require_all_used()
 
@@ -156,7 +157,7 @@ def test_a_stream_that_breaks_upstream_breaks_for_the_program_and_again_in_repla
     with recording() as url:
         read_stream(url)
     assert last_run().model_attempts[0].failed.failure.kind == "connection"
-    with Proxy(ProxyPlayback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run(), live_tools=UNWRAPPED)).serving() as url:
         read_stream(url)
 
 
@@ -181,7 +182,7 @@ def test_errors_and_rate_limits_pass_through_and_a_retry_is_an_attempt(recording
     assert [(a.request.at, a.request.attempt, a.cost_usd) for a in run.spent] == [("1", 1, 0), ("1", 2, 0.00045)]
     assert "private" not in run.path.read_text()
     assert "cookie" not in upstream.seen[1][0].headers
-    with Proxy(ProxyPlayback(run)).serving() as url:
+    with Proxy(ProxyPlayback(run, live_tools=UNWRAPPED)).serving() as url:
         call_twice(url)
 
 
@@ -204,7 +205,7 @@ def test_credentials_are_forwarded_and_never_stored_and_their_masks_replay(recor
     assert upstream.seen[0][0].query["api_key"] == "in-the-query"
     written = b"".join(path.read_bytes() for path in home.root.rglob("*") if path.is_file())
     assert key.encode() not in written and b"in-the-query" not in written
-    with Proxy(ProxyPlayback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run(), live_tools=UNWRAPPED)).serving() as url:
         assert ask(url) == "It is sunny in Oslo with «masked»."
 
 
@@ -230,7 +231,7 @@ def test_a_masked_place_matches_only_what_the_replays_own_masks_hide(recording, 
         return web.json_response(upstream.message("Hello."))
 
     def replay(system, *masks):
-        with Proxy(ProxyPlayback(last_run(), masks)).serving() as url:
+        with Proxy(ProxyPlayback(last_run(), masks, live_tools=UNWRAPPED)).serving() as url:
             return "content" in frozen_programs.say(url, frozen_programs.user("Hi"), system=system)
 
     upstream.handler, mask = greet, frozen_programs.DATE_MASK
@@ -250,7 +251,7 @@ def test_a_gemini_stream_without_server_sent_events_is_a_json_array_in_the_repla
 
     with recording() as url:
         assert ask(url) == "It is sunny in Oslo."
-    with Proxy(ProxyPlayback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run(), live_tools=UNWRAPPED)).serving() as url:
         assert ask(url) == last_run().output == "It is sunny in Oslo."
 
 
@@ -272,7 +273,7 @@ def test_only_call_ids_that_the_program_made_up_may_differ(given, recorded, now,
     upstream.handler = call_a_tool
     with recording() as url:
         program(url, *recorded)
-    with Proxy(ProxyPlayback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run(), live_tools=UNWRAPPED)).serving() as url:
         assert ("content" in program(url, *now)) == passes
 
 
@@ -287,16 +288,16 @@ def test_equal_lookups_replay_in_order_and_a_fork_that_is_live_reads_conversatio
 
     with recording() as url:
         assert program(url) == ["conv_1", "conv_2", "conv_3"]
-    with Proxy(ProxyPlayback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run(), live_tools=UNWRAPPED)).serving() as url:
         assert program(url) == ["conv_1", "conv_2", "conv_3"]
-    with recording(playback=ProxyFork(last_run(), "1")) as url:
+    with recording(playback=ProxyFork(last_run(), "1", live_tools=UNWRAPPED)) as url:
         assert program(url) == ["conv_1", "conv_2", "conv_4"]
 
 
 def test_a_divergence_is_not_retried(recording, last_run):
     with recording() as url:
         client(url).messages.create(**HELLO)
-    proxy, sent = Proxy(ProxyPlayback(last_run())), []
+    proxy, sent = Proxy(ProxyPlayback(last_run(), live_tools=UNWRAPPED)), []
     with proxy.serving() as url, pytest.raises(anthropic.BadRequestError, match="step 1 in max_tokens"):
         counting = anthropic.DefaultHttpxClient(event_hooks={"request": [sent.append]})
         client(url, http_client=counting).messages.create(**HELLO | {"max_tokens": 99})
@@ -316,7 +317,7 @@ def test_other_endpoints_pass_through_and_only_lookups_replay(recording, upstrea
         answer = httpx2.put(f"{url}/openai/files/a%2Fb?x=%20", content=b"\x00\xff" * 2**20)
     assert (answer.status_code, answer.headers["x-path"]) == (307, "/v1/files/a%2Fb?x=%20")
     assert answer.content == b"\xff\x00" * 2**20
-    with Proxy(ProxyPlayback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run(), live_tools=UNWRAPPED)).serving() as url:
         assert client(url).messages.count_tokens(model="m", messages=HELLO["messages"]).input_tokens == 7
         assert "no answer to GET /v1/files" in httpx2.get(f"{url}/v1/files").text
 
@@ -371,7 +372,9 @@ def test_a_fork_of_interleaved_conversations_goes_live_in_the_recorded_order(rec
         interleave(url, cities)
     first_with_a_second_step = recorded_exchanges(captured_with(last_run()))[3].run
     capture = Capture(home, RunStarted("fork", ""), id)
-    with Proxy(ProxyFork(first_with_a_second_step, "2"), Upstreams.from_environment(), capture).serving() as url:
+    with Proxy(
+        ProxyFork(first_with_a_second_step, "2", live_tools=UNWRAPPED), Upstreams.from_environment(), capture
+    ).serving() as url:
         assert [converse(client(url), city) for city in cities[::-1]] == [f"It is sunny in {c}." for c in cities[::-1]]
     capture.close()
     assert [attempt.request.copied for attempt in attempts(last_run())] == [True, False] * 3
@@ -387,7 +390,9 @@ def test_a_fork_sends_a_call_that_was_added_live_and_still_answers_the_loop(reco
     with recording() as url:
         ask(url, "Weather in Oslo?", tools=tools)
     capture = Capture(home, RunStarted("fork", ""), id)
-    with Proxy(ProxyFork(last_run(), "2"), Upstreams.from_environment(), capture).serving() as url:
+    with Proxy(
+        ProxyFork(last_run(), "2", live_tools=UNWRAPPED), Upstreams.from_environment(), capture
+    ).serving() as url:
         ask(url, "Is this safe?")
         ask(url, "Weather in Oslo?", tools=tools)
     capture.close()
