@@ -211,8 +211,8 @@ def test_a_trace_is_billed_by_customer_forks_and_becomes_a_case(arrive, home, cl
     forked = cli("fork", first, "--at", "2", "--system", "Be brief.", "--model", "test", "--recorded-tools")
     assert forked.exit_code == 0, forked.stderr
     fork = harness.load("last")
-    results = [message["content"] for message in fork.messages if message["role"] == "tool"]
-    assert (fork.status, results[:1], fork.tags["user"]) == ("completed", ["In Leeds"], "bob")
+    _, _, answered, *_ = fork.messages  # in the new model's format
+    assert (fork.status, answered["content"][0]["content"], fork.tags["user"]) == ("completed", "In Leeds", "bob")
 
 
 def test_a_trace_without_messages_makes_no_case(arrive, caplog):
