@@ -7,7 +7,7 @@ FRAMEWORKS := tests/traffic/proxy/frameworks
 # The tests start hundreds of processes, and each would compile the SDKs anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench fleet-check traces-check lock
+.PHONY: demo test lint bench install-check fleet-check traces-check lock
 
 demo: .venv/core
 	@$(BIN)/harness demo
@@ -34,6 +34,10 @@ bench: .venv/bench .venv/phoenix/ready
 	$(BIN)/python benchmarks/collector.py --phoenix .venv/phoenix/bin/python
 	$(BIN)/python benchmarks/scale.py
 
+install-check: .venv/dev .venv/oldest/ready
+	$(BIN)/pytest -q checks/installs
+	.venv/oldest/bin/pytest -q @checks/installs/quick_tests.txt
+
 fleet-check: .venv/fleet
 	command -v weed >/dev/null || test -x .venv/seaweedfs/bin/weed || \
 		micromamba create --yes --quiet --prefix $(CURDIR)/.venv/seaweedfs --channel conda-forge seaweedfs
@@ -48,6 +52,8 @@ lock: $(BIN)/uv
 		--no-header --no-annotate pyproject.toml --output-file requirements.lock
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		$(FRAMEWORKS)/requirements.in --output-file $(FRAMEWORKS)/requirements.lock
+	$(BIN)/uv pip compile --quiet --all-extras --group oldest --resolution lowest-direct --python-version 3.11 \
+		--no-header --no-annotate pyproject.toml --output-file checks/installs/oldest.lock
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -75,6 +81,12 @@ $(BIN)/uv:
 
 .venv/fleet: .venv/dev
 	$(INSTALL) --group fleet
+	@touch $@
+
+# The oldest versions have no wheels for a newer Python.
+.venv/oldest/ready: pyproject.toml checks/installs/oldest.lock | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python 3.11 $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirements checks/installs/oldest.lock --editable .
 	@touch $@
 
 # These need other versions of our dependencies, so each has an environment of its own.

@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 EXTRAS = PROJECT["optional-dependencies"]
 
-FRAMEWORKS = {  # each with the extras that cannot go beside it, which docs/installing.md lists
+FRAMEWORKS = {  # each with the extras that cannot go beside it, which docs/other-programs.md lists
     "arize-phoenix==20.26.1": [],
     "crewai==1.15.44": ["mcp"],
     "google-adk==2.17.1": [],

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import httpx2
 
 _NO_KEY = "no-key"  # the SDKs insist on one, and local servers do not
-_ANTHROPIC_VERSION = "2026-10-21"  # what cloud clients, which have no such header, put in the body
+_ANTHROPIC_VERSION = "2026-10-21"  # what cloud clients, which have no such header, put in the body since anthropic 2
 _SECRET_ATTRIBUTES = ("api_key", "auth_token", "aws_secret_key", "aws_session_token", "access_token")
 
 
@@ -42,7 +42,8 @@ class SdkClient:
         self.base_url = str(client.base_url).rstrip("/")
         self.location: str | None = getattr(client, "region", None)
         headers = {name.lower(): value for name, value in client.default_headers.items()}
-        self.api_version = str(headers.get("anthropic-version", _ANTHROPIC_VERSION))
+        in_the_body = "2023-06-01" if self._sdk.__version__.startswith("1.") else _ANTHROPIC_VERSION
+        self.api_version = str(headers.get("anthropic-version", in_the_body))
         held = [*(getattr(client, name, None) for name in _SECRET_ATTRIBUTES), client.base_url.password]
         self.secrets = [secret for secret in held if isinstance(secret, str)]
 
