@@ -85,10 +85,14 @@ def test_thumbs_down_runs_become_a_suite_and_old_runs_get_new_scores(evaluate, c
     harness.score(wrong, "thumbs", False, comment="Vague.")
     agent.run("Bye.", after=wrong)
 
-    assert cli("cases", "bad.jsonl", "--score", "thumbs=false", "--since", "7d").exit_code == 0
+    printed = cli("cases", "bad.jsonl", "--score", "thumbs=false", "--since", "7d", "--format", "json").stdout
     metadata = {"run_id": wrong.id, "tags": {"customer": "acme"}, "feedback": {"thumbs": "Vague."}}
     case = {"name": wrong.id, "expected": None, "turns": ["Hello.", "Really?"], "metadata": metadata}
     assert json.loads((tmp_path / "bad.jsonl").read_text()) == case
+    assert json.loads(printed) == {
+        "path": "bad.jsonl",
+        "cases": [{"name": wrong.id, "run": None, "at": None} | metadata],
+    }
     assert "exists" in cli("cases", "bad.jsonl").stderr
 
     rescored = cli("rescore", "--scorer", "project.py:brief", "--score", "thumbs", "--format", "json")

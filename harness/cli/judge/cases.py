@@ -13,7 +13,7 @@ import typer
 from harness.cassette.mask.masker import MASKED
 from harness.cassette.reader import read
 from harness.cli import options
-from harness.cli.output import err, text
+from harness.cli.output import err, print_json, text
 from harness.core.errors import SetupError
 from harness.core.formatting import count
 from harness.core.jsonio import dumps
@@ -41,6 +41,7 @@ def command(
         bool, typer.Option("--keep", help="With --at, copy the conversations to cassettes/evals/, to commit.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace the file.")] = False,
+    style: options.FormatOption = "table",
     home: options.HomeOption = None,
 ) -> None:
     """Write a case for each recorded conversation that matches, up to its last turn that does."""
@@ -53,21 +54,27 @@ def command(
         raise SetupError("--keep goes with --at. A case that starts from its prompt needs no recording.")
     tags = options.parse_pairs(tag)
     cases = recorded_cases(scores=score or (), since=since, until=until, agent=agent, tags=tags, finding=finding)
-    if at:
-        _write_midway(path, cases, at, keep)
-        return
+    written = _write_midway(path, cases, at, keep) if at else _write_from_prompts(path, cases)
+    if style == "json":
+        listed = [{"name": case.name, "run": case.run, "at": case.at, **case.metadata} for case in written]
+        print_json({"path": str(path), "cases": listed})
+
+
+def _write_from_prompts(path: Path, cases: list[Case]) -> list[Case]:
     write_cases(path, cases)
     err().print(text(f"Wrote {count(len(cases), 'case')}. Fill in what is expected, or use a judge, and then:"))
     err().print(text(f"harness eval {shlex.quote(str(path))} --agent AGENT --scorer contains", "cyan"))
     if hidden := sum(MASKED in dumps([case.prompts, case.history]) for case in cases):
         err().print(text(f"{hidden:,} of them have {MASKED} in a prompt. Put test data in its place.", "yellow"))
+    return cases
 
 
-def _write_midway(path: Path, recorded: list[Case], place: str, keep: bool) -> None:
+def _write_midway(path: Path, recorded: list[Case], place: str, keep: bool) -> list[Case]:
     cases = list(starting_at(recorded, place))
     if not cases:
         raise SetupError(f"No conversation that matches has {place!r} to start at. --at takes trouble, or a tool.")
-    write_cases(path, [_kept(case, path.stem) for case in cases] if keep else cases)
+    cases = [_kept(case, path.stem) for case in cases] if keep else cases
+    write_cases(path, cases)
     err().print(text(f"Wrote {count(len(cases), 'case')} for {count(len(recorded), 'conversation')}."))
     for why, times in Counter(case.metadata["chosen_by"] for case in cases).most_common():
         err().print(text(f"  {times:,} chosen by {why}"))
@@ -76,6 +83,7 @@ def _write_midway(path: Path, recorded: list[Case], place: str, keep: bool) -> N
     err().print("Run the unchanged agent, and then the fix against it:")
     for words in ("AGENT --variant main", "FIXED --variant fix --baseline main"):
         err().print(text(f"harness eval {shlex.quote(str(path))} --scorer SCORER --repeat 4 --agent {words}", "cyan"))
+    return cases
 
 
 def _kept(case: Case, suite: str) -> Case:
