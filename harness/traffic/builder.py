@@ -60,6 +60,7 @@ class RunBuilder:
             before.followed_by(step, time)
         run = self.run_of.get(step) or (None if step.opens_a_turn else before)
         if run is None or run.has_ended:
+            started = structs.replace(started, tags=step.request.tags | started.tags)
             run = self._begin(step.conversation, started, run or before)
         self.run_of[step], request = run, step.request
         sent = ModelRequested(

@@ -15,18 +15,23 @@ from msgspec import structs
 
 from harness.cassette import scores_file
 from harness.cassette.branches import receive, receive_scores
+from harness.cassette.locate import cassette_of
 from harness.cassette.mask.masker import Masker
 from harness.cassette.reader import parse, read
 from harness.cassette.recording import Recording
+from harness.cassette.scores import ScoreRecord
 from harness.core.errors import CassetteError
 from harness.core.home import Home
 from harness.core.jsonio import check_values, well_formed
 from harness.events import RunStarted
 from harness.providers.prices import Prices
+from harness.runtime.protection import masks_for_new_text
+from harness.shipping.shipper import ship
 from harness.traffic.builder import MARK_LENGTH
 from harness.traffic.otlp.assembly import import_traces
 from harness.traffic.otlp.decoding import is_otlp
-from harness.traffic.transcripts import holds_transcripts, read_transcripts, scores_in
+from harness.traffic.storing import store_conversations
+from harness.traffic.transcripts import Transcript, holds_transcripts, read_transcripts, scores_in
 from harness.traffic.unrecorded_requests import UnrecordedRequests
 from harness.traffic.vcrpy.file import VcrpyFile
 from harness.traffic.vcrpy.reading import MAX_BYTES, NotACassette, decompress
@@ -116,22 +121,51 @@ class Importer:
             if not each.replies:
                 imported.conversations["with no reply"] += 1
                 continue
-            is_new = each.mark not in self._by_mark
-            if is_new:
-                started = structs.replace(template, tags=each.tags(but=self._scores) | self._tags)
-                runs = each.runs(started, self._home, self._prices)
-                receive(self._home, runs)
-                self._by_mark[each.mark], imported.is_new = runs[0].id, True
-            else:
-                runs = [run for run in read(self._home.cassette(self._by_mark[each.mark])).runs if run.started.foreign]
-                self._require_tags(runs, "was imported before")
-            place = {"run_id": runs[-1].id, "time": runs[-1].started.time}  # by which a score too is added only once
-            imported.scores += receive_scores(self._home, [structs.replace(s, **place) for s in scores[each.mark]])
-            imported.conversations["new" if is_new else "already here"] += 1
+            outcome, runs = self._add_transcript(each, template)
+            imported.scores += self._add_scores(runs[-1], scores[each.identity])
+            imported.conversations[outcome] += 1
             imported.run_ids.append(runs[0].id)
-            imported.model_calls += len(each.replies) * is_new
+            if outcome != "already here":
+                imported.is_new = True
+                imported.model_calls += len(each.replies)
             template.time += len(each.replies) / 1e6
         return imported
+
+    def _add_transcript(self, transcript: Transcript, template: RunStarted) -> tuple[str, list[Recording]]:
+        """What became of it, and its turns. One that has gone on since it was imported is built anew, in place."""
+        tags, first_id = transcript.tags(but=self._scores) | self._tags, self._by_mark.get(transcript.mark)
+        started = structs.replace(template, tags=tags, time=transcript.time or template.time)
+        if first_id:
+            held = [run for run in read(self._home.cassette(first_id)).runs if run.started.foreign]
+            self._require_tags(held, "was imported before")
+            for number, run in enumerate(held, 1):
+                if any(attempt.request.id == transcript.call_ids[-1] for attempt in run.model_attempts):
+                    return "already here", held[:number]
+            masks_for_new_text(held[0], (), self._home, "its later messages")
+            first = held[0].started
+            started = structs.replace(started, agent=first.agent, time=first.time, tags=first.tags | tags)
+        runs = transcript.runs(started, self._home, self._prices)
+        if not store_conversations(self._home, [runs]):
+            return "already here", runs
+        self._by_mark[transcript.mark] = runs[0].id
+        self._ship(runs[0])
+        return "longer" if first_id else "new", runs
+
+    def _add_scores(self, run: Recording, scores: list[ScoreRecord]) -> int:
+        """A value is added once, so importing again does not undo a later score."""
+        if not (scores and (path := cassette_of(run.id, self._home))):
+            return 0
+        held = [structs.replace(each, time=0) for each in scores_file.records_beside(path).get(run.id, ())]
+        new = [each for score in scores if (each := structs.replace(score, run_id=run.id)) not in held]
+        for each in new:
+            scores_file.append(path, each)
+            ship(self._home, scores_file.scores_path(path))
+        return len(new)
+
+    def _ship(self, run: Recording) -> None:
+        if path := cassette_of(run.id, self._home):
+            for file in filter(Path.exists, (path, scores_file.scores_path(path))):
+                ship(self._home, file)
 
     def _template(self, source: Path) -> RunStarted:
         name = self._name or Path(source.name.removesuffix(".gz")).stem
@@ -146,6 +180,7 @@ class Importer:
             if (mark := file.mark) not in self._by_mark:
                 runs = file.runs(self._template(source), self._home, self._prices)
                 receive(self._home, runs)
+                self._ship(runs[0])
                 self._by_mark[mark], imported.is_new = runs[0].id, True
             elif self._tags:
                 self._require_tags(read(self._home.cassette(self._by_mark[mark])).runs, "was imported before")
@@ -153,10 +188,10 @@ class Importer:
         return imported
 
     def _require_tags(self, runs: list[Recording], why: str) -> None:
-        """A run's tags are set when it is first stored, and cost by tag would silently miss it."""
+        """--tag applies only as a run is first stored, and cost by tag would silently miss the others."""
         wanted = Masker(home=self._home).value(RunStarted("", "", tags=self._tags)).tags
-        if any(not wanted.items() <= run.started.tags.items() for run in runs):
-            raise ValueError(f"it {why}, and its runs have other tags, which cannot change. Leave --tag out")
+        if any(not wanted.items() <= scores_file.tags_of(run).items() for run in runs):
+            raise ValueError(f"it {why}, and its runs have other tags. Leave --tag out, and use `harness tag`")
 
     def _add_ours(self, data: bytes, source: Path) -> Imported:
         """Runs keep their ids, by which those already here are known. A conversation or capture is one file."""

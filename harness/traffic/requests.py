@@ -12,13 +12,15 @@ from dataclasses import dataclass, field
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from harness.core.history import EMPTY, History, Shared
-from harness.core.jsonio import Json, canonical, fingerprint
+from harness.core.jsonio import Json, canonical, dumps, fingerprint
 from harness.core.values import Api
 from harness.events import ModelRequested
 from harness.formats import FORMATS
-from harness.formats.base import Part
+from harness.formats.base import Part, as_object
 from harness.formats.caching import CacheMark, lift_marks, with_marks
 from harness.formats.request import Quirks, Settings, ThreadLink, parse_raw
+
+MAX_TAG_CHARS = 100
 
 _MAX_REMEMBERED_BYTES = 128 * 2**20
 _CREDENTIAL = re.compile(r"auth|key|token|secret|password|sig|credential|cookie|^code\Z", re.IGNORECASE)
@@ -43,6 +45,14 @@ class Request:
     @property
     def settings(self) -> Settings:
         return FORMATS[self.api].settings(self.params.value)
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """The user and the metadata that it names to its provider."""
+        params = self.params.value
+        metadata = as_object(params.get("labels")) | as_object(params.get("metadata"))
+        user = params.get("user") or params.get("safety_identifier") or metadata.pop("user_id", None)
+        return short_fields({"user": user} | metadata)
 
     @property
     def thread_link(self) -> ThreadLink:
@@ -120,6 +130,13 @@ class RequestReader:
         self._size += len(key[1])
         self._seen[key] = _KnownMessage(History(before.history, message), prefix, marks)
         return self._seen[key]
+
+
+def short_fields(fields: Json) -> dict[str, str]:
+    """Those that can serve as tags, as text."""
+    plain = {name: value for name, value in fields.items() if name and isinstance(value, str | int | float)}
+    texts = {name: value if isinstance(value, str) else dumps(value) for name, value in plain.items()}
+    return {name: text for name, text in texts.items() if 0 < len(text) <= MAX_TAG_CHARS}
 
 
 def without_credentials(url: str) -> str:

@@ -6,8 +6,11 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cached_property, partial
+from typing import Any
 
 from msgspec import structs
 
@@ -19,24 +22,24 @@ from harness.core.errors import SetupError
 from harness.core.formatting import shorten
 from harness.core.history import History, Shared
 from harness.core.home import Home
-from harness.core.jsonio import Json, canonical, check_values, dumps, loads, well_formed
+from harness.core.jsonio import Json, canonical, check_values, loads, well_formed
 from harness.core.values import AgentSpec, ToolSpec
 from harness.events import ModelReplied, RunStarted
 from harness.formats import FORMATS
 from harness.formats.base import Receipt, as_object, as_string, as_text, without
 from harness.formats.interface import Format
 from harness.providers.prices import Prices
-from harness.traffic.builder import RunBuilder, imported_run_id
+from harness.traffic.builder import RunBuilder, imported_run_id, mark_of
 from harness.traffic.conversations import Conversation, Conversations, ConversationStep
-from harness.traffic.requests import Request
+from harness.traffic.requests import Request, short_fields
 from harness.traffic.run import derived_id
-
-MAX_TAG_CHARS = 100
 
 _HISTORY_KEYS = tuple(dict.fromkeys(wire.history_key for wire in FORMATS.values()))
 _SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instruction")
 _ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")
 _NESTED = ("metadata", "tags")  # objects whose fields count as the line's own
+_ID_FIELDS = ("conversation_id", "session_id", "thread_id")  # a plain "id" may number a task that several files try
+_TIME_FIELDS = ("started_at", "created_at", "created", "timestamp")
 _HOLDS_MESSAGES = re.compile(rf'"(?:{"|".join(_HISTORY_KEYS)})"\s*:\s*\[')
 
 
@@ -47,7 +50,7 @@ class Transcript:
     messages: list[Json]  # without the system prompt
     spec: AgentSpec
     fields: Json  # all else that its line says
-    mark: str  # the end of its first run's id, by which one that was imported before is known
+    identity: str = ""  # the same in every file that holds this conversation
 
     @cached_property
     def replies(self) -> list[int]:
@@ -56,21 +59,39 @@ class Transcript:
         first = roles.index("user") if "user" in roles else 0
         return [position for position, role in enumerate(roles) if role == "assistant" and position >= first]
 
+    @cached_property
+    def histories(self) -> list[History]:
+        """By length."""
+        return [History.of([]), *History.of(self.messages).nodes()]
+
+    @cached_property
+    def call_ids(self) -> list[str]:
+        """Of its replies. A conversation that has gone on keeps those that it had."""
+        return [derived_id(self.identity, self.histories[position + 1].digest.hex()) for position in self.replies]
+
+    @property
+    def mark(self) -> str:
+        """The end of its first run's id, by which one that was imported before is known."""
+        return mark_of(self.call_ids[0])
+
+    @property
+    def time(self) -> float | None:
+        """When it began, if a field says so."""
+        return next(filter(None, (_as_time(self.fields.get(name)) for name in _TIME_FIELDS)), None)
+
     def tags(self, but: Sequence[str]) -> dict[str, str]:
-        plain = {name: value for name, value in self.fields.items() if isinstance(value, str | int | float)}
-        texts = {name: value if isinstance(value, str) else dumps(value) for name, value in plain.items()}
-        return {name: text for name, text in texts.items() if name not in but and 0 < len(text) <= MAX_TAG_CHARS}
+        return short_fields(without(self.fields, *but))
 
     def runs(self, started: RunStarted, home: Home, prices: Prices) -> list[Recording]:
         """`started` is the template. No call has a time of its own, so each is a microsecond after the one before."""
         builder = RunBuilder(Conversations(), prices, partial(Masker, home=home))
         params = Shared(without(self.wire.params(self.spec, 0), "stream", "stream_options", "max_tokens"))
-        histories, conversation, step = [History.of([]), *History.of(self.messages).nodes()], Conversation(None), None
-        for number, position in enumerate(self.replies):
+        histories, conversation, step = self.histories, Conversation(None), None
+        for number, (position, call_id) in enumerate(zip(self.replies, self.call_ids, strict=True)):
             request, before = Request(self.wire.api, params, histories[position]), step
             step = ConversationStep(conversation, request, before, before.request.history.length if before else 0)
-            time, call_id = round(started.time + number / 1e6, 6), derived_id(self.mark, str(number))
-            run_id = imported_run_id(time, call_id if number else self.mark)
+            time = round(started.time + number / 1e6, 6)
+            run_id = imported_run_id(time, mark_of(call_id))
             start = structs.replace(started, run_id=run_id, time=time, lacks=["requests", "usage", "times"])
             run = builder.requested(step, start, call_id, "", time=time)
             run.answered(step, self._reply(self.messages[position]), {}, time=time)
@@ -109,19 +130,22 @@ def read_transcripts(data: bytes) -> list[Transcript]:
     transcripts, seen = [], Counter[str]()
     for where, line in _lines(_decoded(data)):
         try:
-            content = derived_id(canonical(line).decode())
-            seen[content] += 1
-            transcripts.append(_transcript(where, line, derived_id(content, str(seen[content]))))
+            transcript = _transcript(where, line)
         except ValueError as error:
             raise ValueError(f"{where}: {error}") from None
+        ids = [transcript.fields.get(name) for name in _ID_FIELDS]
+        key = derived_id(canonical(ids if any(ids) else line).decode())
+        seen[key] += 1
+        transcript.identity = derived_id(key, str(seen[key]))
+        transcripts.append(transcript)
     return transcripts
 
 
 def scores_in(transcripts: Sequence[Transcript], names: Sequence[str]) -> dict[str, list[ScoreRecord]]:
-    """The named fields as scores, by transcript's mark. A field that is only ever 0 or 1 is pass or fail."""
-    records: dict[str, list[ScoreRecord]] = {each.mark: [] for each in transcripts}
+    """The named fields as scores, by transcript's identity. A field that is only ever 0 or 1 is pass or fail."""
+    records: dict[str, list[ScoreRecord]] = {each.identity: [] for each in transcripts}
     for name in dict.fromkeys(names):
-        given = [(each, each.fields[name]) for each in transcripts if each.fields.get(name) is not None]
+        given = [(each, value) for each in transcripts if (value := _unquoted(each.fields.get(name))) is not None]
         if not given:
             known = ", ".join(dict.fromkeys(field for each in transcripts for field in each.fields)) or "none"
             raise ValueError(f"no conversation has a value for --score {name!r}. Their fields: {shorten(known, 300)}")
@@ -131,8 +155,27 @@ def scores_in(transcripts: Sequence[Transcript], names: Sequence[str]) -> dict[s
                 number, passed = value_and_verdict(name, bool(value) if is_verdict else value)
             except SetupError as error:
                 raise ValueError(f"{each.where}: {str(error).rstrip('.')}") from None
-            records[each.mark].append(ScoreRecord(name=name, value=number, passed=passed))
+            records[each.identity].append(ScoreRecord(name=name, value=number, passed=passed))
     return records
+
+
+def _unquoted(value: Any) -> Any:
+    """Metadata is often all text, as in "0.5" or "True"."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            return loads(value.lower()) if value.strip() else None
+    return value
+
+
+def _as_time(value: object) -> float | None:
+    """From ISO 8601, which is in UTC unless it names a zone, or from seconds or milliseconds since 1970."""
+    if isinstance(value, str):
+        with suppress(ValueError, OverflowError):
+            moment = datetime.fromisoformat(value)
+            value = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if not isinstance(value, int | float):
+        return None
+    return next((value / unit for unit in (1, 1000) if 10**9 * unit < value < 4 * 10**9 * unit), None)
 
 
 def _decoded(data: bytes, errors: str = "strict") -> str:
@@ -163,7 +206,7 @@ def _parsed(text: str, where: str) -> object:
         raise ValueError(f"{where} is not JSON: {error}") from None
 
 
-def _transcript(where: str, line: object, mark: str) -> Transcript:
+def _transcript(where: str, line: object) -> Transcript:
     given = as_object(line)
     key = next((key for key in _HISTORY_KEYS if isinstance(given.get(key), list)), None)
     if key is None:
@@ -177,7 +220,7 @@ def _transcript(where: str, line: object, mark: str) -> Transcript:
     spec = AgentSpec(as_string(given.get("model")), wire.api, system=system, tools=_tools(given))
     nested = {name: value for each in _NESTED for name, value in as_object(given.get(each)).items()}
     fields = nested | without(given, key, "model", "tools", *_SYSTEM_KEYS)
-    return Transcript(where, wire, messages[first:], spec, fields, mark)
+    return Transcript(where, wire, messages[first:], spec, fields)
 
 
 def _format_of(line: Json, key: str) -> Format:

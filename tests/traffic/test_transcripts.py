@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import harness
-from harness import Agent, tool
+from harness import Agent, shipping, tool
 from harness.analysis.loading import load_turns
 from harness.core.errors import SetupError
 from harness.core.values import AgentSpec, ToolCall, ToolResult, ToolSpec
@@ -66,7 +66,7 @@ def test_a_line_in_any_format_is_a_conversation_of_turns(add, cli, home, api):
 
 
 def test_importing_again_adds_only_new_lines_and_new_scores(add):
-    same, other = chat(reward=1, stars=4.5), chat(reward=0.0, stars=1)
+    same, other = chat(reward=1, stars="4.5"), chat(reward="False", stars=1)
     assert "Conversations: 2 new." in add([same, same], "--score", "reward").stderr
     said = add([other, same, same, {"messages": []}], "--score", "reward", "--score", "stars").stderr
     assert "Conversations: 1 new, 2 already here, 1 with no reply." in said and "Added 4 scores." in said
@@ -75,6 +75,41 @@ def test_importing_again_adds_only_new_lines_and_new_scores(add):
         ("reward", [False, True, True]),
         ("stars", [None] * 3),
     ]
+
+
+def test_a_line_with_an_id_may_gain_messages_and_scores(add, cli):
+    whole = chat(session_id="s1")
+    add([whole | {"messages": whole["messages"][:3]}], "--name", "desk", "--tag", "env=live")
+    cli("score", "last", "polite", "true")
+    assert "Conversations: 1 new, 1 longer." in add([chat(session_id="s2"), whole]).stderr
+    for reward, added in ((0, True), (0, False), (1, True)):
+        said = add([whole | {"reward": reward}], "--score", "reward").stderr
+        assert ("1 already here" in said, "Added 1 score" in said) == (True, added)
+    query = "SELECT agent, tags['env'], steps, name, passed FROM runs JOIN run_scores USING (run_id) ORDER BY run_id"
+    assert rows(query) == [("desk", "live", 1, "polite", True), ("desk", "live", 2, "reward", True)]
+    assert rows("SELECT count(*) FROM model_calls") == [(6,)]
+
+
+def test_a_line_with_an_id_that_went_another_way_loses_nothing(add):
+    other = chat(session_id="s1")
+    other["messages"][3]["content"] = "Refund order 8."
+    for line in (chat(session_id="s1"), other, other):
+        add([line])
+    assert rows("SELECT prompt FROM runs ORDER BY prompt") == [("Hi",), ("Refund order 7.",), ("Refund order 8.",)]
+
+
+def test_a_line_is_dated_by_its_own_time(add):
+    times = ["2026-03-01T10:00:00Z", "2026-03-01 12:00:00+02:00", "2026-03-01T10:00", 1772359200, 1772359200000]
+    add([chat(created_at=each) for each in [*times, "yesterday", 0, 10**400]])
+    assert rows("SELECT count(*), count_if(epoch(started_at) = 1772359200) FROM runs WHERE prompt = 'Hi'") == [(8, 5)]
+
+
+def test_what_is_imported_is_shipped_with_its_scores(add, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("HARNESS_SHIP_TO", str(bucket := tmp_path / "bucket"))
+    add([chat(reward=1)], "--score", "reward")
+    assert shipping.flush()
+    said = cli("import", bucket.as_uri(), "--home", tmp_path / "other").stderr
+    assert "Fetched 1 cassette" in said and "Added 1 score" in said
 
 
 @pytest.mark.parametrize(
@@ -96,11 +131,14 @@ def test_a_bad_line_is_named_and_nothing_is_imported(add, home, second, options,
 def test_masks_apply_before_anything_is_written(add, home, tmp_path, monkeypatch):
     (tmp_path / "chat_masks.py").write_text('HIDE = "order 7|acme"')
     monkeypatch.setenv("HARNESS_MASK", f"{tmp_path / 'chat_masks.py'}:HIDE")
-    add([chat(customer="acme")])
-    [stored] = [path.read_text() for path in home.runs.glob("*.jsonl")]
-    assert "order 7" not in stored and "acme" not in stored
+    add([line := chat(customer="acme", session_id="s1")])
     with pytest.raises(SetupError, match="masked"):
         Agent(ScriptedModel(["Yes."])).run("Sure?", after="last")
+    monkeypatch.delenv("HARNESS_MASK")
+    line["messages"].append({"role": "assistant", "content": "Bye."})
+    assert "HARNESS_MASK" in add([line]).stderr
+    [stored] = [path.read_text() for path in home.runs.glob("*.jsonl")]
+    assert "order 7" not in stored and "acme" not in stored
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 import harness
+from harness import shipping
 from harness.cassette.locate import captured_with, locate
 from harness.cassette.reader import read
 from harness.core.home import Home
@@ -15,10 +16,11 @@ from harness.testing import ScriptedModel
 PROGRAM = """
 import json, os, sys, urllib.request
 
-def say(messages, text):
+def say(messages, text, user):
     messages.append({"role": "user", "content": text})
     while True:
-        body = json.dumps({"model": "claude-sonnet-4-5", "system": sys.argv[1], "messages": messages}).encode()
+        params = {"model": "claude-sonnet-4-5", "system": sys.argv[1], "metadata": {"user_id": user}}
+        body = json.dumps(params | {"messages": messages}).encode()
         reply = json.load(urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", body))
         messages.append({"role": "assistant", "content": reply["content"]})
         if (use := reply["content"][0])["type"] != "tool_use":
@@ -27,9 +29,9 @@ def say(messages, text):
         messages.append({"role": "user", "content": [result]})
 
 ann, bo = [], []
-say(ann, "Weather in Oslo?")
-say(bo, "Weather in Lima?")
-say(ann, "Weather in Pune?")
+say(ann, "Weather in Oslo?", "ann")
+say(bo, "Weather in Lima?", "bo")
+say(ann, "Weather in Pune?", "ann")
 sys.exit(3)
 """
 
@@ -54,6 +56,23 @@ def test_each_turn_is_a_run_and_the_last_has_the_exit_status(runs):
         (oslo.id, oslo.id, 2, "failed"),
     ]
     assert [run.started.prompt for run in runs] == [f"Weather in {city}?" for city in ("Oslo", "Lima", "Pune")]
+
+
+def test_cost_by_the_user_that_requests_name_outlasts_vcrpy_and_shipping(runs, cli, tmp_path, monkeypatch):
+    def calls_by_user(*options):
+        found = cli("sql", "SELECT key, calls FROM cost_by('tag:user') ORDER BY key", "--format", "csv", *options)
+        return found.stdout.split()[1:]
+
+    cli("export", "last", "--vcr", tmp_path / "all.yaml")
+    monkeypatch.setenv("HARNESS_SHIP_TO", str(bucket := tmp_path / "bucket"))
+    cli("import", tmp_path / "all.yaml", "--home", tmp_path / "near")
+    assert shipping.flush()
+    cli("import", bucket.as_uri(), "--home", tmp_path / "far")
+    assert (
+        calls_by_user("--home", tmp_path / "far")
+        == calls_by_user("--home", runs[0].path.parents[2])
+        == ["ann,4", "bo,2"]
+    )
 
 
 def test_any_id_replays_keeps_and_exports_them_all(runs, cli, home, tmp_path):
