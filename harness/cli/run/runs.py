@@ -88,7 +88,7 @@ def _line(row: Row) -> Row:
         "scores": Text(", ").join(score_text(**score) for score in row["scores"]) or None,
         "turns": row.get("turns"),
         "steps": row["steps"],
-        "time": duration(row["duration_ms"]),
+        "time": None if row["duration_ms"] is None else duration(row["duration_ms"]),
         "cost": dollars(row["cost_usd"], row["unpriced_calls"]),
         "prompt": shorten(row["prompt"], 40),
     }

@@ -11,7 +11,7 @@ WITH RECURSIVE owned AS (
     UNION SELECT run_id, tags['program.run'] FROM runs WHERE tags['program.run'] IS NOT NULL AND $tags IS NOT NULL
 ), chosen AS (
     SELECT run_id, NULL::VARCHAR AS owner FROM ({matching_runs})
-    WHERE $cutoff IS NULL OR started_at + to_microseconds((duration_ms * 1000)::BIGINT) < $cutoff
+    WHERE $cutoff IS NULL OR started_at + to_microseconds((coalesce(duration_ms, 0) * 1000)::BIGINT) < $cutoff
     UNION
     SELECT owned.run_id, owned.owner FROM owned JOIN chosen ON chosen.run_id = owned.owner
 )
