@@ -70,7 +70,7 @@ def test_importing_again_adds_only_new_lines_and_new_scores(add):
     assert "Conversations: 2 new." in add([same, same], "--score", "reward").stderr
     said = add([other, same, same, {"messages": []}], "--score", "reward", "--score", "stars").stderr
     assert "Conversations: 1 new, 2 already here, 1 with no reply." in said and "Added 4 scores." in said
-    assert rows("SELECT count(*), count(cost_usd) FROM model_calls") == [(9, 0)]
+    assert rows("SELECT count(*), count(cost_usd), count(duration_ms) FROM model_calls") == [(9, 0, 0)]
     assert rows("SELECT name, list(passed ORDER BY value) FROM run_scores GROUP BY name ORDER BY name") == [
         ("reward", [False, True, True]),
         ("stars", [None] * 3),
@@ -98,10 +98,13 @@ def test_a_line_with_an_id_that_went_another_way_loses_nothing(add):
     assert rows("SELECT prompt FROM runs ORDER BY prompt") == [("Hi",), ("Refund order 7.",), ("Refund order 8.",)]
 
 
-def test_a_line_is_dated_by_its_own_time(add):
+def test_a_line_is_dated_by_its_own_time_and_has_no_duration(add, cli):
     times = ["2026-03-01T10:00:00Z", "2026-03-01 12:00:00+02:00", "2026-03-01T10:00", 1772359200, 1772359200000]
     add([chat(created_at=each) for each in [*times, "yesterday", 0, 10**400]])
     assert rows("SELECT count(*), count_if(epoch(started_at) = 1772359200) FROM runs WHERE prompt = 'Hi'") == [(8, 5)]
+    assert rows("SELECT count(duration_ms) FROM runs") == [(0,)]
+    assert "unfinished" not in cli("runs").stdout + cli("dashboard", "latency").stdout
+    assert len(json.loads(cli("prune", "--older-than", "2026-03-02", "--format", "json").stdout)["removed"]) == 10
 
 
 def test_what_is_imported_is_shipped_with_its_scores(add, cli, tmp_path, monkeypatch):

@@ -29,7 +29,7 @@ _NAMING_FIELDS = ("limit", "cause", "kind", "name")
 
 def tabulate(run: Recording, earlier: Recording | None) -> Rows:
     """`earlier` is the turn that the run continues."""
-    return {
+    tables: Rows = {
         "runs": _runs(run),
         "model_calls": model_calls(run),
         "tool_calls": tool_calls(run),
@@ -41,6 +41,10 @@ def tabulate(run: Recording, earlier: Recording | None) -> Rows:
         "internal.message_parts": message_parts(run),
         **_analyses(run, earlier),
     }
+    if "times" in run.started.lacks:  # its events' times only put them in order
+        for name in ("runs", "model_calls", "tool_calls", "spans"):
+            tables[name] = (row | {"duration_ms": None} for row in tables[name])
+    return tables
 
 
 def _runs(run: Recording) -> Iterator[Row]:
