@@ -201,3 +201,13 @@ def test_many_files_are_summed_up(cli, tmp_path):
         (folder / f"{number}.json").write_text(json.dumps(chat(number=number), indent=2))
     done = cli("import", folder)
     assert (done.stdout, "Imported 11 files with 33 model calls." in done.stderr) == ("", True)
+
+
+def test_a_frozen_import_opens_whole_and_is_known_again(add, cli):
+    """Never edit the frozen files."""
+    cli("import", Path(__file__).parents[1] / "cassette" / "frozen" / "transcripts" / "chat.jsonl")
+    run = harness.load("last")
+    assert (run.output, run.steps, len(run.tool_calls), run.scores) == ("Nein.", 2, 1, {"reward": 1})
+    call = {"id": "c1", "type": "function", "function": {"name": "price", "arguments": '{"n": 1}'}}
+    said = [{"role": "user", "content": "Café – 5 €?"}, {"role": "assistant", "content": None, "tool_calls": [call]}]
+    assert "1 already here" in add([{"session_id": "s1", "messages": said}]).stderr
