@@ -43,7 +43,9 @@ def case_of(run: Recording) -> tuple[str | None, str] | None:
 def scored_trials(db: DuckDBPyConnection, case: tuple[str | None, str] | None = None) -> list[ScoredTrial]:
     """Of one case or of all, the latest first."""
     suite, name = case or (None, None)
-    rows = db.execute(sql_of(__package__, "scored_trials"), {"suite": suite, "case": name}).fetchall()
+    counted = sql_of(f"{__package__}.quality", "counted_runs")
+    query = f"WITH counted_runs AS ({counted})\n{sql_of(__package__, 'scored_trials')}"
+    rows = db.execute(query, {"suite": suite, "case": name}).fetchall()
     return [ScoredTrial((suite, name), *rest) for suite, name, *rest in rows]
 
 

@@ -108,6 +108,12 @@ def test_a_trial_ends_with_its_turn_unless_a_user_goes_on(cli):
     assert Eval("s", cases, [paid]).score([report.trials[0].run])[0].scores["paid"].passed
 
 
+def test_why_compares_a_failed_trial_with_one_that_passed_from_the_same_start(cli):
+    suite = Eval("s", [Case("a", run=conversation(7)[1], at=2)], [paid], deps=lambda case: [])
+    _, failed = (suite.run(desk(amount), live_tools=True).trials[0] for amount in (5, 7))
+    assert "unlike_passing" in cli("why", failed.run.id).stdout
+
+
 def test_what_could_act_unasked_or_judge_the_wrong_world_is_refused_before_any_call():
     turn, agent = conversation(7)[1], desk(5)
     masked = harness.keep(turn, "masked", mask=["Ann"])
@@ -161,9 +167,9 @@ def test_run_and_at_in_a_file_are_a_start_only_without_a_prompt(tmp_path):
     assert read_cases(tmp_path / "b.jsonl")[0].metadata == {"run": 7, "at": "noon"}
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_an_unchanged_agent_beats_its_recordings_and_is_not_called_better(seed):
-    report = retried(seed)
+def test_an_unchanged_agent_beats_its_recordings_and_is_not_called_better():
+    """checks/proof.py counts how often it is, over many seeds."""
+    report = retried(seed=0)
 
     assert sum(each.now["arrived"] - each.recorded["arrived"] for each in report.retried) > 3
     assert report.comparisons[0].verdict == "cannot tell"

@@ -139,6 +139,18 @@ def test_an_outage_or_the_budget_fails_no_trial_and_a_resume_repeats_no_tool_una
     assert Path("ledger.txt").read_text().split() == ["1"] * 3
 
 
+def test_a_mask_holds_for_a_program_and_changes_no_start(cli, app, monkeypatch, home):
+    app.mask = "Ann"
+    monkeypatch.setenv("HARNESS_MASK", "app:mask")
+    Path("a.jsonl").write_text('{"name": "a", "prompt": "Pay Ann."}')
+    [first] = evaluate(cli, "a.jsonl", "--scorer", "app:modest")["trials"]
+    Path("b.jsonl").write_text(json.dumps({"run": first["run_ids"][0], "at": 2}))
+    [second] = evaluate(cli, "b.jsonl", "--scorer", "app:modest", "--live-tools", "all")["trials"]
+
+    assert first["scores"] == second["scores"] == {"modest": 1}
+    assert not any("Ann" in path.read_text() for path in home.runs.iterdir())
+
+
 def test_ctrl_c_stops_the_program(cli, app):
     def interrupt(body):
         signal.raise_signal(signal.SIGINT)
@@ -158,6 +170,7 @@ def test_bisect_forks_a_program(cli, app, lost):
     app.script = seldom_pays_2
     result = cli("bisect", lost, "--scorer", "app:modest", "--live-tools", "all", "--format", "json", *TILL)
     assert json.loads(result.stdout)["step"] == "1"
+    assert "Wrote 2 cases" in cli("cases", "all.jsonl").stderr, "the recorded conversation and its title, and no fork's"
 
 
 def test_a_changed_program_is_tried_live_and_its_cassette_replaced_only_if_it_passes(cli, monkeypatch):

@@ -4,7 +4,7 @@ SELECT
     coalesce(tags['eval.hash'], tags['eval.case']) AS case_key,
     conversation_id,
     arg_max(cassette, started_at),
-    conversation_id IN (SELECT conversation_id FROM runs WHERE parent_run_id IS NOT NULL),
+    bool_or(run_id NOT IN (SELECT run_id FROM counted_runs)),
     coalesce(list(name) FILTER (passed), []),
     coalesce(list(name) FILTER (NOT passed), [])
 FROM runs JOIN run_scores USING (run_id)

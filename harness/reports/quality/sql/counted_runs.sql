@@ -14,3 +14,4 @@ SELECT
     min(conversation_id) OVER (PARTITION BY coalesce(tags['eval.launch'], conversation_id)) AS conversation_id,
     started_at, tags, cost_usd, unpriced_calls
 FROM runs ANTI JOIN forks USING (conversation_id)
+WHERE tags['eval.bisected'] IS NULL  -- what else a program does in a bisection's fork
