@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 import pytest
 
 import harness
+from harness.cassette.reader import read
 from harness.testing import Reply, call
 
 AGENT = """
@@ -202,6 +203,9 @@ def test_keep_masks_warns_and_prints_a_test_that_passes(cli, agent, tmp_path, ho
     assert subprocess.run([sys.executable, "-m", "pytest", "test_kept.py"]).returncode == 0
     for name, message in [("finds", "--force"), ("../out", "cannot name"), ("runs/x", "cannot name")]:
         assert message in cli("keep", "last", name).stderr
+    printed = json.loads(cli("keep", "finds", "finds", "--agent", agent, "--force", "--format", "json").stdout)
+    path = home.kept / "finds.jsonl"
+    assert printed == {"name": "finds", "path": str(path), "run_ids": [read(path).runs[0].id], "test": kept.stdout}
 
 
 @pytest.fixture

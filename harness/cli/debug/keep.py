@@ -14,8 +14,8 @@ from harness.cassette.mask.masker import MASKED
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cli import agents
-from harness.cli.options import HomeOption, RunArgument, use_home
-from harness.cli.output import err, text
+from harness.cli.options import FormatOption, HomeOption, RunArgument, use_home
+from harness.cli.output import err, print_json, text
 from harness.core.errors import SetupError
 from harness.core.jsonio import Json
 from harness.regression.written_test import written_program_test, written_test
@@ -35,6 +35,7 @@ def command(
     volatile: agents.VolatileOption = None,
     mask: Annotated[list[str] | None, typer.Option(metavar="REGEX", help="Hide this. May be repeated.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a cassette of that name.")] = False,
+    style: FormatOption = "table",
     home: HomeOption = None,
 ) -> None:
     """Keep a run and its earlier turns as a cassette, and print a test of them. With --agent, its masks apply too."""
@@ -52,9 +53,15 @@ def command(
             text(f"The conversation went on. To keep all its turns, give {recordings[-1].path} as RUN.", "yellow")
         )
     name, marker = name.removesuffix(".jsonl"), {"live_tools": agents.live_tool_names(live_tools), "volatile": volatile}
-    if not runs[-1].started.foreign:
-        print(written_test(runs, name, _import_of(agent), loaded, marker))
-    elif test := _program_test(runs, name, program, marker):
+    if runs[-1].started.foreign:
+        test = _program_test(runs, name, program, marker)
+    else:
+        test = written_test(runs, name, _import_of(agent), loaded, marker)
+    if style == "json":
+        print_json(
+            {"name": name, "path": str(path), "run_ids": [each.id for each in runs], "test": test and test + "\n"}
+        )
+    elif test:
         print(test)
 
 
