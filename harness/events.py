@@ -177,6 +177,11 @@ class ModelFinished(Event, kw_only=True):
         return Tokens.sum(self.charges)
 
     @property
+    def cost_is_stated(self) -> bool:
+        """The cost is the provider's own figure."""
+        return any(charge.stated_usd is not None for charge in self.charges)
+
+    @property
     def usage_incomplete(self) -> bool:
         """The stream ended before its final count, so `tokens` and `cost_usd` are only what is known to be spent."""
         return isinstance(self, ModelFailed) and self.streamed and self.failure.billed

@@ -179,7 +179,7 @@ def is_incomplete(attempt: ModelAttempt) -> bool:
 
 def is_stated(attempt: ModelAttempt) -> bool:
     """Whether the attempt's cost is the provider's own figure."""
-    return bool(attempt.result and any(charge.stated_usd is not None for charge in attempt.result.charges))
+    return bool(attempt.result and attempt.result.cost_is_stated)
 
 
 def reply_parts(attempt: ModelAttempt) -> list[Part]:

@@ -141,7 +141,7 @@ def of_response(request: ModelRequested, result: ModelFinished) -> Json:
             "gen_ai.usage.output_tokens": tokens.output,
             "gen_ai.usage.reasoning.output_tokens": receipt.thinking_tokens,
             "harness.cost_usd": result.cost_usd,
-            "harness.cost_is_stated": any(charge.stated_usd is not None for charge in result.charges) or None,
+            "harness.cost_is_stated": result.cost_is_stated or None,
             USAGE_INCOMPLETE: result.usage_incomplete or None,
         }
     return _known(attributes)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from harness.analysis.tool_errors import is_text_error
+from harness.analysis.transcript import is_incomplete, is_stated
 from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.values import Charge
@@ -42,8 +43,8 @@ def model_calls(run: Recording) -> Iterator[Row]:
             "cache_write_1h_tokens": sum(charge.cache_write_1h for charge in charges) if charges else None,
             "searches": sum(charge.searches for charge in charges) if charges else None,
             **_costs(attempt.cost_usd, charges),
-            "usage_incomplete": bool(attempt.result and attempt.result.usage_incomplete),
-            "cost_stated": any(charge.stated_usd is not None for charge in charges),
+            "usage_incomplete": is_incomplete(attempt),
+            "cost_stated": is_stated(attempt),
             "in_flight": run.is_in_flight(attempt),
             "unpriced": attempt.is_unpriced and not run.is_in_flight(attempt),
         }

@@ -14,7 +14,7 @@ CREATE TABLE runs (
     reason VARCHAR,             -- Why it has that status, in a word. It is killed if the process died.
     detail VARCHAR,             -- The same in a sentence.
     started_at TIMESTAMPTZ,     -- When it began.
-    duration_ms DOUBLE,         -- From its first event to its last, with any wait before a resume.
+    duration_ms DOUBLE,         -- From its first event to its last, with any wait before a resume. NULL for a transcript.
     steps INTEGER,              -- The agent's own steps, those that a fork copied too.
     model_calls INTEGER,        -- Its rows in model_calls.
     tool_calls INTEGER,         -- Its rows in tool_calls.
