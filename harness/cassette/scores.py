@@ -30,6 +30,7 @@ class ScoreRecord(Struct, frozen=True, kw_only=True, omit_defaults=True, tag="sc
     at_run_id: RunId = ""  # the earlier turn that `at` is in, for a score of a whole conversation
     label: str = ""  # the kind of failure, in a few words
     judge_run_id: str | None = None  # the run of the model that gave this score
+    withdrawn: bool = False  # the scorer takes back their earlier record, and gives none in its place
     time: Time = 0.0
 
 
@@ -72,8 +73,9 @@ def combine(records: Iterable[ScoreRecord]) -> dict[str, RunScore]:
     for record in sorted(records, key=lambda record: record.time):
         by_scorer = latest.setdefault(record.name, {})
         by_scorer.pop(record.who, None)
-        by_scorer[record.who] = record
-    return {name: _result(name, list(latest[name].values())) for name in sorted(latest)}
+        if not record.withdrawn:
+            by_scorer[record.who] = record
+    return {name: _result(name, list(latest[name].values())) for name in sorted(latest) if latest[name]}
 
 
 def _result(name: str, latest: list[ScoreRecord]) -> RunScore:

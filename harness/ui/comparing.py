@@ -12,6 +12,7 @@ from harness.analysis.wrong_calls import wrong_calls
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore
 from harness.cassette.scores_file import scores_of
+from harness.core.errors import CassetteError, SetupError
 from harness.ui.page_request import PageRequest, load, names_of
 
 
@@ -24,9 +25,14 @@ class Side:
 
 def compare(request: PageRequest) -> web.Response:
     typed = [name.strip() for name in request.url.query.getall("run", []) if name.strip()]
-    if len(typed) != 2:
-        return request.render("compare", typed=typed, diff=None)
-    whole, runs = bool(request.get("whole")), [load(request.home, name) for name in typed]
+    whole, runs, mistakes = bool(request.get("whole")), [], {}
+    for name in typed[:2]:
+        try:
+            runs.append(load(request.home, name))
+        except (CassetteError, SetupError) as error:
+            mistakes[name] = str(error)
+    if len(typed) != 2 or mistakes:
+        return request.render("compare", code=404 if mistakes else 200, typed=typed, mistakes=mistakes, diff=None)
     a, b = (load_turns(run, request.home) if whole else [run] for run in runs)
     diff = diff_turns(a, b) if a[1:] or b[1:] else diff_runs(*runs)
     sides = _side(a, b, request.get("score")), _side(b, a, request.get("score"))

@@ -59,7 +59,7 @@ class RowNotes:
 
 
 def runs(request: PageRequest) -> web.Response:
-    choice, token = ListChoice.parse(request.given), change_token(request.home)
+    (choice, mistakes), token = _usable_choice(request.given), change_token(request.home)
     find = list_conversations if choice.whole else list_runs
     with connect(request.home) as db:
         offset = (request.page_number() - 1) * PAGE_SIZE
@@ -72,11 +72,13 @@ def runs(request: PageRequest) -> web.Response:
         choices, unreadable = _choices(db), problems(db)
     return request.render(
         "runs",
+        code=400 if mistakes else 200,
+        mistakes=mistakes,
         rows=listing.rows,
         notes=notes,
         pager=pager,
         choice=choice,
-        is_filtered=choice.where != RunFilter(),
+        is_filtered=choice.where != RunFilter() or mistakes,
         choices=choices,
         unreadable=unreadable,
         version=token,
@@ -87,6 +89,18 @@ def version(request: PageRequest) -> web.Response:
     """An open list asks for this, and is brought up to date when it changes."""
     ticks = f" {time.time() // 3}" if request.get("running") else ""  # the token misses a run's death
     return web.Response(text=change_token(request.home) + ticks)
+
+
+def _usable_choice(query: Mapping[str, str]) -> tuple[ListChoice, dict[str, str]]:
+    """The list without the fields that make no sense, and what is wrong with each of those."""
+    usable, mistakes, choice = dict[str, str](), {}, ListChoice.parse({})
+    for field, value in query.items():
+        try:
+            choice = ListChoice.parse(usable | {field: value})
+            usable[field] = value
+        except SetupError as error:
+            mistakes[field] = str(error)
+    return choice, mistakes
 
 
 def _choices(db: DuckDBPyConnection) -> dict[str, dict[str, str]]:

@@ -8,8 +8,12 @@ from dataclasses import replace
 from aiohttp import web
 from yarl import URL
 
+from harness.cassette.identity import known_suffix
+from harness.cassette.recording import Recording
 from harness.cassette.scores import ScoreRecord
-from harness.core.errors import SetupError
+from harness.cassette.scores_file import scores_of
+from harness.core.errors import MaskedText, SetupError
+from harness.core.home import Home
 from harness.runtime.score import add_score
 from harness.store.database import connect
 from harness.store.queries import find_runs
@@ -23,17 +27,24 @@ SCORE_NAME = "review"
 def save(request: PageRequest) -> web.Response:
     if request.read_only:
         return request.render("problem", code=403, problem="This viewer runs with --read-only, so it takes no scores.")
-    if request.get("verdict") not in ("good", "bad"):
-        raise SetupError("Choose good or bad, and then save.")
-    passed = request.get("verdict") == "good"
-    record = ScoreRecord(
-        name=SCORE_NAME, value=float(passed), passed=passed, comment=request.get("comment"), who=_user()
-    )
-    add_score(load(request.home, request.get("run")), record, request.home)
+    record = _record(request)
+    try:
+        add_score(load(request.home, request.get("run")), record, request.home)
+    except MaskedText:
+        if record.comment:  # without one, all that was held back is the reader's name
+            raise
     if "next" in request.given:
         query = {field: request.get(field) for field in ("list", "whole")}
         raise web.HTTPSeeOther(URL(f"{run_link(request.get('run'))}/next").with_query(query))
     raise web.HTTPSeeOther((conversation_link if request.get("whole") else run_link)(request.get("run")))
+
+
+def own_review(run: Recording, home: Home) -> ScoreRecord | None:
+    """The reader's current verdict. On a masked run, their name may be stored as a digest."""
+    score, user = scores_of(run).get(SCORE_NAME), _user()
+    digest = user and known_suffix(user, home)
+    records = reversed(score.records if score else [])
+    return next((each for each in records if each.who == user or (digest and str(each.who).endswith(digest))), None)
 
 
 def next_unscored(request: PageRequest) -> web.Response:
@@ -52,6 +63,15 @@ def next_unscored(request: PageRequest) -> web.Response:
         if run_id in matching and unscored.get(run_id) not in (None, run.conversation_id if whole else run.id):
             raise web.HTTPFound((conversation_link if whole else run_link)(unscored[run_id]))
     return request.render("reviewed", listed=listed)
+
+
+def _record(request: PageRequest) -> ScoreRecord:
+    if "take_back" in request.given:
+        return ScoreRecord(name=SCORE_NAME, who=_user(), withdrawn=True)
+    if request.get("verdict") not in ("good", "bad"):
+        raise SetupError("Choose good or bad, and then save.")
+    passed = request.get("verdict") == "good"
+    return ScoreRecord(name=SCORE_NAME, value=float(passed), passed=passed, comment=request.get("comment"), who=_user())
 
 
 def _user() -> str | None:

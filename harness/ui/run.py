@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,14 +11,16 @@ from aiohttp import web
 from msgspec.structs import astuple
 
 from harness.analysis.changes import request_change, requests_before, unrecorded_start
-from harness.analysis.cost.run import run_cost
+from harness.analysis.cost.run import run_cost, subtotals
 from harness.analysis.diagnosis.commands import Commands
+from harness.analysis.diagnosis.facts import Finding
 from harness.analysis.loading import load_turns, turn_number
 from harness.analysis.timeline import overview, timeline
 from harness.analysis.transcript import Step, step_at, steps
 from harness.cassette.locate import turn_before, turns_up_to
 from harness.cassette.recording import Recording
 from harness.core import address
+from harness.core.errors import SetupError
 from harness.core.formatting import printable
 from harness.core.jsonio import dumps
 from harness.core.values import Tokens, sum_known
@@ -29,6 +32,7 @@ from harness.store.database import connect
 from harness.traffic.requests import Request
 from harness.ui.page_request import PageRequest, names_of, of_run, version_shown
 from harness.ui.rendering import run_link, sql
+from harness.ui.reviewing import own_review
 
 STEPS_PER_PAGE = 50
 ITEMS_PER_PAGE = 25
@@ -38,12 +42,10 @@ MAX_BARS = 100
 
 @of_run
 def trace(request: PageRequest, run: Recording) -> web.Response:
-    frame, known = _frame(request, run), steps(run)
-    findings = (each for each in frame["diagnosis"].findings if each.severity != "note" and each.run_id == run.id)
-    blamed = (each.step for each in findings if each.step in known)
-    at = request.get("step") or next(blamed, next(iter(known), ""))
-    inspected = _inspection(request, run, _step_for(run, at)) if at else {"step": None}
-    return request.render("trace", **frame | inspected, spans=timeline(run))
+    frame, (asked, mistake) = _frame(request, run), _asked_step(request, run)
+    step = asked or _opening_step(run, frame["diagnosis"].findings, request.get("finding"))
+    inspected = _inspection(request, run, step) if step else {"step": None}
+    return request.render("trace", **frame | inspected | mistake, spans=timeline(run))
 
 
 @of_run
@@ -60,15 +62,15 @@ def request_body(request: PageRequest, run: Recording) -> web.Response:
 
 @of_run
 def transcript(request: PageRequest, run: Recording) -> web.Response:
-    known = steps(run)
-    wanted = _step_for(run, request.get("step")).at if request.get("step") else None
+    known, (asked, mistake) = steps(run), _asked_step(request, run)
+    wanted = asked.at if asked else None
     pager = request.pager(len(known), STEPS_PER_PAGE, holding=list(known).index(wanted) if wanted else 0)
     if (last := request.get("through")) in known:  # an open page loses no step when sub-agents add earlier ones
         pager = replace(pager, extra=max(0, list(known).index(last) + 1 - pager.end))
     shown = pager.of(list(known.values()))
     systems = {step.at: _settings(step).system_text for step in shown if not step.previous}
     return request.render(
-        "transcript", **_frame(request, run), steps=shown, wanted=wanted, systems=systems, pager=pager
+        "transcript", **_frame(request, run) | mistake, steps=shown, wanted=wanted, systems=systems, pager=pager
     )
 
 
@@ -82,7 +84,9 @@ def cost(request: PageRequest, run: Recording) -> web.Response:
         by_step=_by_step([step for step in steps(run).values() if not step.copied]),
         items=pager.of(analysis.items),
         link_to_step=lambda _, row, index: None if index else run_link(request.get("run"), row[0]),
-        misses=analysis.cache_misses,
+        kinds=subtotals(analysis.items, lambda item: (item.kind, item.name)),
+        misses=next(iter(subtotals(analysis.cache_misses)), None),
+        causes=subtotals(analysis.cache_misses, lambda miss: (miss.cause, str(miss.field).partition("[")[0])),
         pager=pager,
     )
 
@@ -92,9 +96,9 @@ def conversation(request: PageRequest, run: Recording) -> web.Response:
     """Any turn's id names it. A conversation's own id is that of its first turn."""
     turns = load_turns(run, request.home)
     report = conversation_report(turns, request.home)
-    asked = request.get("turn")
+    asked = request.get("turn") or (run.id != turns[0].id and str(turn_number(run, turns)))
     wanted = next((each.number for each in report.turns if str(each.number) == asked), None)
-    pager = request.pager(len(turns), TURNS_PER_PAGE, holding=(wanted or turn_number(run, turns)) - 1)
+    pager = request.pager(len(turns), TURNS_PER_PAGE, holding=(wanted or 1) - 1)
     with connect(request.home) as db:
         shown = {"conversation_id": run.conversation_id, "shown": [turn.id for turn in turns]}
         branches = db.execute(sql("other_branches"), shown).fetchall()
@@ -107,6 +111,7 @@ def conversation(request: PageRequest, run: Recording) -> web.Response:
         names=names_of(turns, request.home, request.get("run")),
         numbers={turn.id: number for number, turn in enumerate(turns, 1)},
         last=turns[-1],
+        own_review=own_review(turns[-1], request.home),
         branches=branches,
         wanted=wanted,
         pager=pager,
@@ -131,6 +136,24 @@ def _by_step(spent: list[Step]) -> tuple[PanelData, PanelData]:
         ),
         PanelData(Panel("Tokens by step", "bar", note), ["step", *Tokens.__struct_fields__], tokens),
     )
+
+
+def _asked_step(request: PageRequest, run: Recording) -> tuple[Step | None, dict[str, Any]]:
+    """The step that the address names, or else what the page needs in order to say that there is no such step."""
+    try:
+        return _step_for(run, request.get("step")) if request.get("step") else None, {}
+    except SetupError as error:
+        return None, {"wrong_step": str(error), "code": 400}
+
+
+def _opening_step(run: Recording, findings: list[Finding], cause: str) -> Step | None:
+    """That of the finding which the reader looked for, else that of the first on the page, else the run's first."""
+    placed = [each for each in findings if each.step and each.run_id == run.id]
+    blamed = [each for each in placed if each.cause == cause] or placed
+    first = next(iter(steps(run).values()), None)
+    with suppress(SetupError):
+        return _step_for(run, blamed[0].step) if blamed else first
+    return first
 
 
 def _step_for(run: Recording, at: str) -> Step:
@@ -160,6 +183,8 @@ def _frame(request: PageRequest, run: Recording) -> dict[str, Any]:
         "turn": turn_number(run, turns),
         "names": names_of(turns, request.home, request.get("run")),
         "version": version_shown(run),
+        "own_review": own_review(run, request.home),
+        "wrong_step": None,
     }
 
 

@@ -26,6 +26,11 @@ def test_the_frozen_file_reads_whole():
     assert (scores["grounded"].unscored, scores["polite"].model_labelled) == ("The judge was down.", True)
 
 
+def test_a_frozen_withdrawal_takes_back_only_its_own_scorers_verdict():
+    scores = scores_of(recording_of(FROZEN.with_name("withdrawn") / "withdrawn.jsonl"))
+    assert {name: [record.who for record in score.records] for name, score in scores.items()} == {"review": ["user-2"]}
+
+
 def test_a_frozen_label_still_points_into_the_earlier_turn():
     run = recording_of(FROZEN.with_name("labels") / "labelled.jsonl")
     [record] = scores_of(run)["audit"].records

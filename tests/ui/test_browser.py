@@ -9,7 +9,9 @@ from yarl import URL
 
 import harness.cost
 from harness import Limits, Price
+from harness.core.formatting import dollars
 from harness.testing import Fault, Reply, call
+from tests.analysis.cost.simulated import record
 from tests.analysis.sample import AUSTIN, NOWHERE, TAIPEI, agent, billed, planner_run, reading_run, run
 from tests.ui.conftest import expect_step
 
@@ -320,6 +322,18 @@ def test_the_cost_page_knows_the_turns_before(page):
     [miss] = harness.cost.of_run(later.id).cache_misses
     page.goto(f"/runs/{later.id}/cost")
     expect(page.locator(".panel", has_text="Cache misses")).to_contain_text(miss.detail)
+
+
+def test_the_cost_page_totals_its_cache_misses_and_its_items(page, home):
+    costly = record(home, [40] * 30, change=lambda step: {"system": f"At {step}. " + "word " * 2000})
+    cost = harness.cost.of_run(costly.id)
+    missed = dollars(sum(miss.cost_usd for miss in cost.cache_misses))
+    results = dollars(sum(item.cost_usd for item in cost.items if item.kind == "tool result"))
+    page.goto(f"/runs/{costly.id}/cost")
+    misses, kinds = (page.locator(".panel", has_text=title) for title in ("Cache misses", "Cost by kind"))
+    expect(misses).to_contain_text(f"30 in all. Their extra cost is {missed}, of the run's {dollars(cost.cost_usd)}.")
+    expect(misses.get_by_role("link")).to_have_text(["31"])
+    expect(kinds.locator("tr", has_text="tool result lookup")).to_contain_text(results)
 
 
 def test_pages_follow_the_colour_scheme_and_fit_the_window(page):

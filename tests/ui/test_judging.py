@@ -8,10 +8,12 @@ from playwright.sync_api import expect
 
 import harness
 from harness import tool
+from harness.cassette.scores_file import scores_of, scores_path
+from harness.runtime.run import recording_of
 from harness.testing import call
 from harness.ui.server import serving
 from tests.analysis.sample import AUSTIN, NOWHERE, agent, billed, run
-from tests.ui.conftest import TOKENS, on_a_thread
+from tests.ui.conftest import TOKENS, expect_step, on_a_thread
 
 
 def chat(stylist, *prompts, tags=None):
@@ -71,10 +73,99 @@ def test_runs_are_judged_one_after_another_by_keyboard(page):
     page.locator("[data-row]").click()
     expect(page.get_by_label("Scores")).to_contain_text("Too short, <b>")
 
-    page.goto("/?score=resolved%3Dtrue")  # here every run has a score, and it is the reader's own that is missing
-    page.goto(f"/runs/{newest.id}")
+    page.goto("/?score=%3Dtrue")  # here every run has a score, and it is the reader's own that is missing
+    page.get_by_role("link", name="Run 4").click()
+    expect(page.locator(".queue")).to_have_text("in score: =true")
     page.keyboard.press("n")
     expect(page.locator("h1")).to_have_text("Run 2")
+    page.goto(f"/runs/{newest.id}")  # not from that list, so it no longer counts
+    expect(page.locator(".queue")).to_have_text("of all runs")
+    page.keyboard.press("n")
+    expect(page.locator("h1")).to_have_text("Run 1")
+
+
+def review_of(judged):
+    score = scores_of(recording_of(judged.id)).get("review")
+    return score and (score.passed, score.comment)
+
+
+def test_keys_that_are_typed_ahead_go_to_the_next_run_and_a_slip_of_the_verdict_is_no_comment(page):
+    runs = [run("Hi", prompt=f"Run {number}") for number in range(5)]
+    page.goto(f"/runs/{runs[-1].id}")
+    page.keyboard.type("gbwrong sum\n" + "bgave up\n" + "n" + "bg\n" + "ggood, no jokes\n" + "bLast\n")
+    expect(page.locator("h1")).to_have_text("Nothing is left to score")
+    assert [review_of(each) for each in reversed(runs)] == [
+        (False, "wrong sum"), (False, "gave up"), (False, "Last"), (True, ""), (True, "good, no jokes")
+    ]  # fmt: skip
+    page.go_back()
+    expect(page.get_by_label("Scores")).to_contain_text("Last")
+
+
+def test_a_verdict_is_changed_without_losing_its_comment_and_is_taken_back(page):
+    judged = run(AUSTIN, "A hat.")
+    harness.score(judged, "polite", True)
+    page.goto(f"/runs/{judged.id}/transcript")
+    for keys, chip in (("bToo short.", "✗ review"), ("g", "✓ review")):
+        page.keyboard.type(keys)
+        page.get_by_role("button", name="Save", exact=True).click()
+        expect(page.locator(".score").last).to_have_text(chip)
+    assert review_of(judged) == (True, "Too short.")
+    expect(page).to_have_url(f"/runs/{judged.id}/transcript")
+    page.keyboard.press("u")
+    expect(page.locator(".score")).to_have_text(["✓ polite"])
+    assert harness.load(judged.id).scores == {"polite": 1}
+    page.goto("/?score=review%3Dnone")
+    expect(page.locator(".score")).to_have_text(["✓ polite"])
+
+
+def test_a_draft_outlasts_leaving_the_page_and_a_failed_save(page):
+    judged = run("Hi")
+    page.goto(f"/runs/{judged.id}")
+    page.keyboard.type("bToo short.")
+    page.get_by_role("link", name="SQL").click()
+    page.go_back()
+    expect(page.get_by_label("Comment")).to_have_value("Too short.")
+    in_the_way = scores_path(judged.cassette)
+    in_the_way.symlink_to("nowhere/scores")
+    page.get_by_label("Comment").press("Enter")
+    expect(page.get_by_label("Review").get_by_role("alert")).to_contain_text("Cannot write")
+    in_the_way.unlink()
+    page.reload()
+    page.get_by_label("Comment").press("Enter")
+    expect(page.locator("h1")).to_have_text("Nothing is left to score")
+    assert review_of(judged) == (False, "Too short.")
+
+
+def test_a_conversation_is_filtered_by_the_scores_of_all_its_turns(page):
+    _, mixed, passed = (chat(agent("Hello.", "Bye."), prompt, "Thanks") for prompt in ("New", "Mixed", "Passed"))
+    for turn, verdict in ((mixed[0], False), (mixed[1], True), (passed[1], True)):
+        harness.score(turn, "review", verdict)
+    for word, prompt in (("none", "New"), ("false", "Mixed"), ("true", "Passed")):
+        page.goto(f"/?whole=1&score=review%3D{word}")
+        expect(page.locator("[data-row]")).to_have_text([prompt])
+
+
+def test_a_conversation_opens_at_the_turn_that_was_named_and_j_goes_on_from_a_click(page):
+    chat(agent(*["Line.\n\n" * 8] * 10), *(f"Question {number}" for number in range(1, 11)))
+    page.goto("/")
+    page.get_by_role("link", name="Turn 8 of 10").click()
+    expect(page.locator("#turn-8")).to_be_in_viewport()
+    moves = ((None, "j", 9), ("#turn-5 .prose >> nth=0", "j", 6), (".outline a >> nth=2", "k", 2))
+    for clicked, key, turn in moves:
+        if clicked:
+            page.locator(clicked).click()
+        page.wait_for_load_state()
+        page.keyboard.press(key)
+        expect(page.get_by_role("link", name=f"Turn {turn}", exact=True)).to_be_focused()
+
+
+def test_a_run_opens_at_its_finding(page):
+    judged = run(AUSTIN, NOWHERE, AUSTIN, "A hat.")
+    harness.score(judged, "right", False, at="3.1")
+    for query, step in (("", "3"), ("finding=tool_error", "2")):
+        page.goto(f"/?{query}")
+        page.locator("[data-row]").click()
+        expect_step(page, step)
 
 
 def test_only_the_viewers_own_pages_can_score_and_only_if_it_is_not_read_only(browser, viewer, home):

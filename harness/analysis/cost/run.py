@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from harness.analysis.cost.cache import CacheMiss, Policy, cache_misses, policy_savings, reuses
 from harness.analysis.cost.items import CostItem, cost_items
@@ -13,7 +14,9 @@ from harness.analysis.transcript import is_incomplete, is_stated
 from harness.cassette.locate import captured_before
 from harness.cassette.recording import Recording
 from harness.core import address
-from harness.core.values import Tokens
+from harness.core.values import Tokens, sum_known
+
+Part = TypeVar("Part", CostItem, CacheMiss)
 
 
 @dataclass(slots=True)
@@ -69,6 +72,25 @@ class ConversationCost(RunCost):
 
     conversation_id: str
     turns: list[TurnCost]
+
+
+@dataclass(frozen=True, slots=True)
+class Subtotal(Generic[Part]):
+    parts: list[Part]  # the dearest first
+    cost_usd: float | None
+    unpriced: int  # the parts that have no cost
+
+
+def subtotals(parts: Iterable[Part], key: Callable[[Part], object] = lambda _: None) -> list[Subtotal[Part]]:
+    """One for each key, with the dearest first."""
+    groups: dict[object, list[Part]] = {}
+    for part in sorted(parts, key=lambda part: -(part.cost_usd or 0)):
+        groups.setdefault(key(part), []).append(part)
+    totals = [
+        Subtotal(group, sum_known(part.cost_usd for part in group), sum(part.cost_usd is None for part in group))
+        for group in groups.values()
+    ]
+    return sorted(totals, key=lambda total: -(total.cost_usd or 0))
 
 
 def run_cost(run: Recording, earlier: Recording | None) -> RunCost:

@@ -18,18 +18,21 @@ WHERE ($status IS NULL OR status = $status OR ($status = 'waiting' AND run_id IN
   AND ($search IS NULL OR run_id IN (
       SELECT run_id FROM runs
       WHERE regexp_matches(prompt, $search, 'il') OR regexp_matches(output, $search, 'il')
-         OR regexp_matches(concat_ws(chr(10), run_id, trace_id, array_to_string(map_values(tags), chr(10))), $search, 'il')
+         OR regexp_matches(concat_ws(chr(10), run_id, trace_id, agent, detail, array_to_string(map_values(tags), chr(10))), $search, 'il')
       UNION ALL
       SELECT run_id FROM tool_calls WHERE regexp_matches(tool, $search, 'il') OR regexp_matches(output, $search, 'il')
+      UNION ALL
+      SELECT run_id FROM model_calls WHERE regexp_matches(concat_ws(chr(10), agent, error, error_message), $search, 'il')
       UNION ALL
       SELECT run_id FROM server_tool_calls WHERE regexp_matches(tool, $search, 'il')
       UNION ALL
       SELECT run_id FROM internal.message_parts WHERE kind = 'text' AND regexp_matches(text, $search, 'il')
   ))
-  AND ($scores IS NULL OR run_id IN (
+  AND ($scores IS NULL OR if($whole, conversation_id, run_id) IN (
       WITH wanted AS (SELECT unnest($scores::STRUCT(name VARCHAR, test VARCHAR, number DOUBLE)[], recursive := true)),
+      subjects AS (SELECT run_id, if($whole, conversation_id, run_id) AS subject FROM runs),
       checked AS (
-          SELECT run_id, CASE test
+          SELECT subject, CASE test
               WHEN 'scored' THEN count(value) > 0
               WHEN 'unscored' THEN count(value) = 0
               WHEN 'passed' THEN bool_and(passed)
@@ -44,8 +47,8 @@ WHERE ($status IS NULL OR status = $status OR ($status = 'waiting' AND run_id IN
               SELECT run_id, wanted.*, value, passed FROM run_scores JOIN wanted ON wanted.name IN ('', run_scores.name)
               UNION ALL
               SELECT run_id, wanted.*, NULL, NULL FROM runs, wanted  -- so that a run with no score is checked too
-          )
-          GROUP BY run_id, name, test, number
+          ) JOIN subjects USING (run_id)
+          GROUP BY subject, name, test, number
       )
-      SELECT run_id FROM checked GROUP BY run_id HAVING bool_and(holds IS TRUE)
+      SELECT subject FROM checked GROUP BY subject HAVING bool_and(holds IS TRUE)
   ))

@@ -2,13 +2,12 @@
 
 import { fetchPage, patch } from "./live.js";
 
-const waterfall = document.querySelector("#waterfall");
-const inspector = document.querySelector("#inspector");
+let waterfall, inspector;
 const rows = (selector = "") => [...waterfall.querySelectorAll(`.span[data-step]${selector}`)];
 const currentRow = () => rows(".model[aria-current]")[0];
 let loading = new AbortController();
 
-export const isTrace = Boolean(waterfall);
+export let isTrace;
 
 // A page that was opened at no step in particular stays at the one that it showed first.
 export function address() {
@@ -37,6 +36,8 @@ export function goTo(at, view = new URL(location).searchParams.get("view")) {
     each.ariaCurrent = isCurrent ? "step" : null;
     each.tabIndex = isCurrent ? 0 : -1;
   }
+  document.querySelector("#wrong-step")?.remove();
+  document.querySelector("#go-to input").ariaInvalid = null;
   reveal(row);
   if (!inspector.contains(document.activeElement)) row.focus({ preventScroll: true });
   const url = new URL(location);
@@ -74,7 +75,12 @@ export function follow(link) {
   return wanted.pathname === location.pathname && goTo(wanted.searchParams.get("step"));
 }
 
-if (isTrace) {
+// For a page that has just been loaded or replaced.
+export function start() {
+  loading.abort();
+  [waterfall, inspector] = ["#waterfall", "#inspector"].map((selector) => document.querySelector(selector));
+  isTrace = Boolean(waterfall);
+  if (!isTrace) return;
   reveal(currentRow());
   revealCall();
 }

@@ -1,14 +1,31 @@
 // Every page works without script. It adds keys, copying, stepping without a page load, and live updates.
 
 import { watch } from "./live.js";
+import "./review.js";
 import * as trace from "./trace.js";
 
 const one = (selector) => document.querySelector(selector);
 const hasModifier = (event) => event.ctrlKey || event.metaKey || event.altKey;
 
+let place; // what the reader last clicked, focused or was led to
+
+function isInView(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > 0 && top < innerHeight;
+}
+
+// From the reader's place if that is in view, and else to the first row that is.
 function moveInList(by) {
   const rows = [...document.querySelectorAll("[data-row]")];
-  rows[Math.max(rows.indexOf(document.activeElement) + by, 0)]?.focus();
+  const boxes = rows.map((row) => row.closest(".turn, tr"));
+  const at = rows.includes(place) ? rows.indexOf(place) : boxes.findIndex((box) => box.contains(place));
+  rows[at >= 0 && isInView(boxes[at]) ? at + by : Math.max(boxes.findIndex(isInView), 0)]?.focus();
+}
+
+function start() {
+  trace.start();
+  place = one(".transcript [aria-current], :target");
+  place?.scrollIntoView();
 }
 
 // An element names its key in data-key. A field gets the focus, and anything else a click.
@@ -41,9 +58,13 @@ document.addEventListener("click", (event) => {
   const { target } = event;
   const link = target.closest("a[data-inspect][href]");
   if (target.matches("[data-copy]")) copy(target);
-  if (target.matches("#review [type=radio]")) target.form.comment.focus();
   if (link && trace.isTrace && !hasModifier(event) && !event.shiftKey && trace.follow(link)) event.preventDefault();
 });
+
+for (const type of ["pointerdown", "focusin"]) {
+  document.addEventListener(type, ({ target }) => target.closest?.(".turn, tr") && (place = target));
+}
+addEventListener("hashchange", () => (place = one(":target")));
 
 document.addEventListener("change", ({ target }) => target.matches("[data-submit]") && target.form.submit());
 
@@ -59,12 +80,9 @@ document.addEventListener("submit", (event) => {
 
 // After Back, a browser would show what was typed last beside the result of what was sent before.
 addEventListener("pageshow", (event) => {
-  if (event.persisted) for (const form of document.querySelectorAll("form[autocomplete=off]")) form.reset();
+  if (event.persisted) for (const form of document.querySelectorAll("form[autocomplete=off]:not(#review)")) form.reset();
 });
 
-// A review goes through the list that the reader last had open in this tab.
-if (one("#news")) sessionStorage.list = location.search;
-one("#review")?.addEventListener("formdata", ({ formData }) => formData.set("list", sessionStorage.list ?? ""));
-
-one(".transcript [aria-current]")?.scrollIntoView();
+addEventListener("pagereplaced", start);
+start();
 watch(trace.address);
