@@ -106,7 +106,10 @@ class Recording:
         if ended.length or not (self.started.foreign and own) or "content" in self.started.lacks:
             return ended
         request, reply, wire = own[-1].request, own[-1].reply, FORMATS[own[-1].request.api]
-        turn = reply and wire.turn(reply.message, reply.envelope, f"call_{request.at}")
+        whole: Json = {}
+        for each in own:
+            whole = wire.continued(whole, each.request.params.value, each.reply.message) if each.reply else whole
+        turn = reply and wire.interpreted_turn(whole, reply.envelope, f"call_{request.at}")
         if not (turn and turn.message):
             return request.history
         finishes = (self.final_result(address.child(request.at, n)) for n in range(1, len(turn.calls) + 1))

@@ -137,6 +137,9 @@ def test_an_import_of_a_continuation_is_one_run_with_the_whole_answer(cli, tmp_p
     run = imported(cli, tmp_path, ({}, first), ({"continuationToken": "ab-_"}, rest))
     assert (run.status, run.steps, run.output) == ("completed", 2, "One, two.")
 
+    (agent := scripted("Three.", api="gemini")).run("More.", after=run.id)
+    assert requests(agent)[0]["contents"][1] == {"role": "model", "parts": [{"text": "One, two."}]}
+
 
 def test_a_stopped_run_has_the_providers_message():
     run = replayed(scripted({"refusal": "I cannot help with that."}, api="openai"))
