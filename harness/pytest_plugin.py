@@ -76,6 +76,7 @@ def cassette_program(request: pytest.FixtureRequest) -> Iterator[Callable[..., E
             raise pytest.fail.Exception(str(error), pytrace=False) from None
 
     yield run
+    item.user_properties += [("harness.program", True)] * bool(kept.divergence or kept.is_untried)
     if item.stash.get(_PASSED, False):
         kept.save()
         item.user_properties += [("harness.untried", True)] * kept.is_untried
@@ -137,7 +138,8 @@ def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
     lines = grouped(told("cause"))
     if untried := names.count("harness.untried"):
         lines.append(f"{count(untried, 'cassette')} {UNTRIED}")
-    lines += [how_to_update()] if lines else []
+    if lines:
+        lines.append(how_to_update("", ["COMMAND"]) if "harness.program" in names else how_to_update())
     if told("cause"):
         lines.append("--harness-record=diverged goes live too. --harness-accept takes the change in, untried.")
     absent = sorted({*told("absent_tool")} - {*told("live_tool")})

@@ -31,7 +31,8 @@ def test_the_printed_test_passes_fails_on_a_change_and_takes_it_in(model, pytest
     run_pytest(pytester).assert_outcomes(passed=1)
 
     monkeypatch.setenv("SHOP_SYSTEM", "Be kind.")
-    run_pytest(pytester).stdout.fnmatch_lines(["1 cassette differs only in the system prompt", "*1 failed*"])
+    summary = ["1 cassette differs only in the system prompt", "*--update -- COMMAND", "*1 failed*"]
+    run_pytest(pytester).stdout.fnmatch_lines(summary)
     run_pytest(pytester, "--harness-accept").stdout.fnmatch_lines(["*no live model has seen*", "+*Be kind.*"])
     run_pytest(pytester).assert_outcomes(passed=1)
     assert (ledger(), len(model.requests)) == (["refund"], 2)

@@ -12,6 +12,7 @@ from harness.traffic.importing import Importer
 from harness.traffic.proxy.forking import ProxyFork
 from harness.traffic.proxy.playback import ProxyPlayback
 from harness.traffic.proxy.server import Proxy
+from tests.traffic.proxy.stand_ins import UNWRAPPED
 
 CALL = 0.00045
 
@@ -41,10 +42,10 @@ def test_under_record_its_own_run_has_the_spend_and_a_replay_or_fork_adds_only_w
     with connect(home) as db:
         assert db.sql("SELECT agent, tool FROM tool_calls").fetchall() == [("own", "get_weather")]
 
-    with Proxy(playback := ProxyPlayback(proxied)).serving() as url:
+    with Proxy(playback := ProxyPlayback(proxied, live_tools=UNWRAPPED)).serving() as url:
         assert ask(url).output == "It is sunny in Oslo."
     playback.require_all_used()
-    with recording(playback=ProxyFork(proxied, "2")) as url:
+    with recording(playback=ProxyFork(proxied, "2", live_tools=UNWRAPPED)) as url:
         ask(url)
     assert (spend(home), spent_today(home)) == ([("own", 3, 3 * CALL)], pytest.approx(3 * CALL))
 
@@ -52,7 +53,7 @@ def test_under_record_its_own_run_has_the_spend_and_a_replay_or_fork_adds_only_w
 def test_its_limits_decide_in_a_replay_as_they_did(recording, last_run):
     with recording() as url:
         assert ask(url, limits=Limits(tokens=50)).status == "stopped"
-    with Proxy(ProxyPlayback(last_run())).serving() as url:
+    with Proxy(ProxyPlayback(last_run(), live_tools=UNWRAPPED)).serving() as url:
         assert ask(url, limits=Limits(tokens=50)).status == "stopped"
 
 
