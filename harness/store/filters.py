@@ -94,7 +94,6 @@ class RunFilter:
     until: datetime | None = None
     search: str | None = None  # in its id, tags, agents, messages, errors, and tools' names and results, in any case
     scores: tuple[ScoreCondition, ...] = ()
-    whole: bool = False  # the conditions on scores are about all the turns of its conversation
     finding: str | None = None  # a cause, of any rank
     tool_errors: bool = False  # a tool failed, whether or not its result was flagged
     forks: Literal["only", "none"] | None = None

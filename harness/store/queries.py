@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from duckdb import DuckDBPyConnection
@@ -48,7 +48,6 @@ def list_conversations(
     db: DuckDBPyConnection, where: RunFilter, order: Order = "newest", limit: int | None = None, offset: int = 0
 ) -> Listing:
     """A row for each conversation that has a matching turn, with the totals of all its turns."""
-    where = replace(where, whole=True)
     db.execute(schema.sql("matching_conversations").format(matching_runs=where.sql()), where.parameters())
     return _page(db, "listed_conversations", order, limit, offset)
 

@@ -42,6 +42,7 @@ def three_runs(home):
         ("--score =true", "a"),
         ("--finding no_such_cause", ""),
         ("--whole --score ok=true", "c"),
+        ("--whole --score tone=none", "b"),
         ("--sort cost --limit 0", "acb"),
     ],
 )

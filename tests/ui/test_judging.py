@@ -136,13 +136,16 @@ def test_a_draft_outlasts_leaving_the_page_and_a_failed_save(page):
     assert review_of(judged) == (False, "Too short.")
 
 
-def test_a_conversation_is_filtered_by_the_scores_of_all_its_turns(page):
-    _, mixed, passed = (chat(agent("Hello.", "Bye."), prompt, "Thanks") for prompt in ("New", "Mixed", "Passed"))
-    for turn, verdict in ((mixed[0], False), (mixed[1], True), (passed[1], True)):
-        harness.score(turn, "review", verdict)
-    for word, prompt in (("none", "New"), ("false", "Mixed"), ("true", "Passed")):
-        page.goto(f"/?whole=1&score=review%3D{word}")
-        expect(page.locator("[data-row]")).to_have_text([prompt])
+def test_a_queue_of_unscored_conversations_shrinks(page):
+    for prompt in ("Older", "Newer"):
+        chat(agent("Hello.", "Bye."), prompt, "Thanks")
+    page.goto("/?whole=1&score=%3Dnone")
+    page.get_by_role("link", name="Newer").click()
+    page.wait_for_load_state()
+    page.keyboard.type("g\n")
+    expect(page.locator("h1")).to_have_text("Older")
+    page.locator(".queue").click()
+    expect(page.locator("[data-row]")).to_have_text(["Older"])
 
 
 def test_a_conversation_opens_at_the_turn_that_was_named_and_j_goes_on_from_a_click(page):

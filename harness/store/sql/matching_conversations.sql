@@ -13,4 +13,9 @@ SELECT
     sum(tool_text_errors)::BIGINT AS tool_text_errors
 FROM runs
 WHERE conversation_id IN (SELECT conversation_id FROM ({matching_runs}))
+  AND conversation_id NOT IN (  -- a conversation lacks a score only if all its turns do
+      SELECT conversation_id
+      FROM runs JOIN run_scores USING (run_id), unnest($scores::STRUCT(name VARCHAR, test VARCHAR, number DOUBLE)[]) t(wanted)
+      WHERE wanted.test = 'unscored' AND wanted.name IN ('', run_scores.name) AND value IS NOT NULL
+  )
 GROUP BY conversation_id

@@ -28,11 +28,10 @@ WHERE ($status IS NULL OR status = $status OR ($status = 'waiting' AND run_id IN
       UNION ALL
       SELECT run_id FROM internal.message_parts WHERE kind = 'text' AND regexp_matches(text, $search, 'il')
   ))
-  AND ($scores IS NULL OR if($whole, conversation_id, run_id) IN (
+  AND ($scores IS NULL OR run_id IN (
       WITH wanted AS (SELECT unnest($scores::STRUCT(name VARCHAR, test VARCHAR, number DOUBLE)[], recursive := true)),
-      subjects AS (SELECT run_id, if($whole, conversation_id, run_id) AS subject FROM runs),
       checked AS (
-          SELECT subject, CASE test
+          SELECT run_id, CASE test
               WHEN 'scored' THEN count(value) > 0
               WHEN 'unscored' THEN count(value) = 0
               WHEN 'passed' THEN bool_and(passed)
@@ -47,8 +46,8 @@ WHERE ($status IS NULL OR status = $status OR ($status = 'waiting' AND run_id IN
               SELECT run_id, wanted.*, value, passed FROM run_scores JOIN wanted ON wanted.name IN ('', run_scores.name)
               UNION ALL
               SELECT run_id, wanted.*, NULL, NULL FROM runs, wanted  -- so that a run with no score is checked too
-          ) JOIN subjects USING (run_id)
-          GROUP BY subject, name, test, number
+          )
+          GROUP BY run_id, name, test, number
       )
-      SELECT subject FROM checked GROUP BY subject HAVING bool_and(holds IS TRUE)
+      SELECT run_id FROM checked GROUP BY run_id HAVING bool_and(holds IS TRUE)
   ))
