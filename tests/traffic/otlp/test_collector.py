@@ -14,7 +14,10 @@ import httpx2
 import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.http import Compression
+from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.logs import LoggerProvider
+from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
@@ -65,6 +68,18 @@ def test_the_python_exporter_is_understood(home, compression):
         provider.shutdown()
     [[run]] = conversations(home)
     assert (run.started.prompt, run.output, run.started.tags) == ("Grüß dich", "Servus.", {"user": "ann"})
+
+
+def test_the_python_log_exporter_gives_a_span_its_messages(home):
+    with collecting(home) as client:
+        spans, logs = TracerProvider(), LoggerProvider()
+        spans.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(str(client.base_url.join("/v1/traces")))))
+        logs.add_log_record_processor(SimpleLogRecordProcessor(OTLPLogExporter(str(client.base_url.join("/v1/logs")))))
+        with spans.get_tracer("test").start_as_current_span("chat", attributes=chat(response="r1")):
+            logs.get_logger("test").emit(event_name="gen_ai.user.message", body={"content": "Hi"})
+            logs.get_logger("test").emit(event_name="gen_ai.choice", body={"message": {"content": "Hello."}})
+        spans.shutdown(), logs.shutdown()
+    assert [(run.started.prompt, run.output) for [run] in conversations(home)] == [("Hi", "Hello.")]
 
 
 def test_logs_and_traces_come_as_json_or_protobuf(home):
