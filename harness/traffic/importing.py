@@ -30,7 +30,7 @@ from harness.shipping.shipper import ship
 from harness.traffic.builder import MARK_LENGTH
 from harness.traffic.otlp.assembly import import_traces
 from harness.traffic.otlp.decoding import is_otlp
-from harness.traffic.storing import store_conversations
+from harness.traffic.storing import receive_runs, store_conversations
 from harness.traffic.transcripts import Transcript, holds_transcripts, read_transcripts, scores_in
 from harness.traffic.unrecorded_requests import UnrecordedRequests
 from harness.traffic.vcrpy.file import VcrpyFile
@@ -165,7 +165,7 @@ class Importer:
     def _ship(self, run: Recording) -> None:
         if path := cassette_of(run.id, self._home):
             for file in filter(Path.exists, (path, scores_file.scores_path(path))):
-                ship(self._home, file)
+                ship(self._home, file, change="replaced")
 
     def _template(self, source: Path) -> RunStarted:
         name = self._name or Path(source.name.removesuffix(".gz")).stem
@@ -206,7 +206,7 @@ class Importer:
             first = by_id.get(run.conversation_id, run)
             conversations.setdefault(first.started.capture_id or run.conversation_id, []).append(run)
         for turns in conversations.values():
-            received = receive(self._home, turns)
+            received = receive_runs(self._home, turns)
             imported.is_new |= received.path is not None
             imported.warnings += received.warnings
         scores = scores_file.records_beside(source.with_name(source.name.removesuffix(".gz")))

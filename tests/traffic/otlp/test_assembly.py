@@ -10,6 +10,7 @@ from harness.evals import recorded_cases
 from harness.runtime.protection import read_by_the_model, require_originals
 from harness.shipping.shipper import flush
 from harness.store.fetch import fetch
+from harness.traffic.importing import Importer
 from harness.traffic.otlp.assembly import import_traces
 from harness.traffic.otlp.inbox import open_inbox
 from tests.scenes import scripted
@@ -86,15 +87,17 @@ def test_a_conversation_that_is_shipped_as_it_arrives_is_the_same_in_another_hom
     arrive, home, tmp_path, monkeypatch, order
 ):
     spans, url = parcel_chat({"user.id": "ann"}), (tmp_path / "bucket").as_uri()
-    follower, latecomer = Home(tmp_path / "follower"), Home(tmp_path / "latecomer")
+    follower, by_file, latecomer = (Home(tmp_path / name) for name in ("follower", "by-file", "latecomer"))
     monkeypatch.setenv("HARNESS_SHIP_TO", url)
     for number in order:
         arrive(spans[number])
         assert flush()
         assert fetch(follower, url).warnings == []
+        assert not any(Importer(by_file).add(path).warnings for path in home.runs.glob("*.jsonl"))
     fetch(latecomer, url)
-    here, *others = ([[run.events for run in turns] for turns in conversations(h)] for h in (home, follower, latecomer))
-    assert others == [here, here]
+    homes = home, follower, by_file, latecomer
+    here, *others = ([[run.events for run in turns] for turns in conversations(each)] for each in homes)
+    assert others == [here] * 3
 
 
 def test_users_who_open_alike_stay_apart_and_each_go_on(arrive, home):
