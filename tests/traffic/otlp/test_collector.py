@@ -14,10 +14,7 @@ import httpx2
 import pytest
 from google.rpc.status_pb2 import Status
 from opentelemetry.exporter.otlp.proto.http import Compression
-from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-from opentelemetry.sdk.logs import LoggerProvider
-from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
@@ -71,6 +68,11 @@ def test_the_python_exporter_is_understood(home, compression):
 
 
 def test_the_python_log_exporter_gives_a_span_its_messages(home):
+    # The oldest SDK that we allow, under which this file is imported too, has other names for these.
+    from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
+    from opentelemetry.sdk.logs import LoggerProvider
+    from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
+
     with collecting(home) as client:
         spans, logs = TracerProvider(), LoggerProvider()
         spans.add_span_processor(SimpleSpanProcessor(OTLPSpanExporter(str(client.base_url.join("/v1/traces")))))
