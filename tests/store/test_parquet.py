@@ -5,9 +5,12 @@ import duckdb
 import pytest
 
 import harness
+from harness.cassette.scores import ScoreRecord
 from harness.cassette.writer import Writer
 from harness.core.errors import HarnessError
 from harness.core.home import Home
+from harness.runtime.run import recording_of
+from harness.runtime.score import add_score
 from harness.shipping.destination import Bucket, DestinationError, Folder
 from harness.store.database import export_parquet
 from tests.store.made import NOON, ask, store
@@ -148,3 +151,7 @@ def test_scores_that_come_later_or_from_another_home_join_an_exported_run(home, 
     there.with_suffix(".scores").write_text(there.with_suffix(".scores").read_text().replace("bob", "cy"))
     export_parquet(other, str(lake))
     assert exported(lake, "scores", "scored_by, value") == [("ann", 1), ("bob", 0), ("cy", 0)]
+    add_score(recording_of(here), ScoreRecord(name="ok", who="ann", withdrawn=True), home)
+    export_parquet(home, str(lake))
+    assert exported(lake, "scores", "scored_by") == [("bob",), ("cy",)]
+    assert exported(lake, "run_scores", "value") == [(0,)]

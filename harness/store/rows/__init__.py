@@ -38,6 +38,7 @@ def tabulate(run: Recording, earlier: Recording | None) -> Rows:
         "events": _events(run),
         "scores": _scores(run),
         "run_scores": _run_scores(run),
+        "internal.withdrawn_scores": _withdrawn_scores(run),
         "internal.message_parts": message_parts(run),
         **_analyses(run, earlier),
     }
@@ -164,6 +165,12 @@ def _scores(run: Recording) -> Iterator[Row]:
             "path_run_id": record.at_run_id or None,
             "label": record.label or None,
         }
+
+
+def _withdrawn_scores(run: Recording) -> Iterator[Row]:
+    for record in records_of(run):
+        if isinstance(record, ScoreRecord) and record.withdrawn:
+            yield {"run_id": run.id, "name": record.name, "scored_by": record.who, "scored_at": moment(record.time)}
 
 
 def _run_scores(run: Recording) -> Iterator[Row]:

@@ -220,6 +220,13 @@ CREATE TABLE run_scores (
     unscored VARCHAR,           -- Why an eval could give no value, or NULL.
 );
 
+CREATE TABLE internal.withdrawn_scores (
+    run_id VARCHAR,             -- As in scores. An export needs these to take back what it wrote earlier.
+    name VARCHAR,               -- Likewise.
+    scored_by VARCHAR,          -- Likewise.
+    scored_at TIMESTAMPTZ,      -- When it was taken back.
+);
+
 CREATE TABLE internal.message_parts (
     run_id VARCHAR,             -- As in the view messages.
     seq INTEGER,                -- Likewise.
