@@ -9,12 +9,13 @@ from aiohttp import web
 from yarl import URL
 
 from harness.cassette.identity import known_suffix
+from harness.cassette.mask.masker import Masker
 from harness.cassette.recording import Recording
 from harness.cassette.scores import ScoreRecord
 from harness.cassette.scores_file import scores_of
 from harness.core.errors import MaskedText, SetupError
 from harness.core.home import Home
-from harness.runtime.score import add_score
+from harness.runtime.score import add_score, annotate
 from harness.store.database import connect
 from harness.store.queries import find_runs
 from harness.ui.listing import ListChoice
@@ -27,12 +28,12 @@ SCORE_NAME = "review"
 def save(request: PageRequest) -> web.Response:
     if request.read_only:
         return request.render("problem", code=403, problem="This viewer runs with --read-only, so it takes no scores.")
-    record = _record(request)
-    try:
-        add_score(load(request.home, request.get("run")), record, request.home)
-    except MaskedText:
-        if record.comment:  # without one, all that was held back is the reader's name
-            raise
+    run = load(request.home, request.get("run"))
+    if "take_back" not in request.given:
+        _give_verdict(run, request)
+    elif own := own_review(run, request.home):  # its `who` is stored already, so it needs none of the run's masks
+        withdrawal = ScoreRecord(name=SCORE_NAME, who=own.who, withdrawn=True)
+        annotate(run, withdrawal, Masker((), home=request.home), request.home)
     if "next" in request.given:
         query = {field: request.get(field) for field in ("list", "whole")}
         raise web.HTTPSeeOther(URL(f"{run_link(request.get('run'))}/next").with_query(query))
@@ -65,13 +66,16 @@ def next_unscored(request: PageRequest) -> web.Response:
     return request.render("reviewed", listed=listed)
 
 
-def _record(request: PageRequest) -> ScoreRecord:
-    if "take_back" in request.given:
-        return ScoreRecord(name=SCORE_NAME, who=_user(), withdrawn=True)
+def _give_verdict(run: Recording, request: PageRequest) -> None:
     if request.get("verdict") not in ("good", "bad"):
         raise SetupError("Choose good or bad, and then save.")
-    passed = request.get("verdict") == "good"
-    return ScoreRecord(name=SCORE_NAME, value=float(passed), passed=passed, comment=request.get("comment"), who=_user())
+    passed, comment = request.get("verdict") == "good", request.get("comment")
+    record = ScoreRecord(name=SCORE_NAME, value=float(passed), passed=passed, comment=comment, who=_user())
+    try:
+        add_score(run, record, request.home)
+    except MaskedText:
+        if comment:  # without one, all that was held back is the reader's name
+            raise
 
 
 def _user() -> str | None:

@@ -163,12 +163,13 @@ def test_a_conversation_opens_at_the_turn_that_was_named_and_j_goes_on_from_a_cl
 
 
 def test_a_run_opens_at_its_finding(page):
-    judged = run(AUSTIN, NOWHERE, AUSTIN, "A hat.")
+    judged = run(AUSTIN, ["Let me see. " * 600, NOWHERE], AUSTIN, "A hat.")
     harness.score(judged, "right", False, at="3.1")
     for query, step in (("", "3"), ("finding=tool_error", "2")):
         page.goto(f"/?{query}")
         page.locator("[data-row]").click()
         expect_step(page, step)
+    expect(page.locator(".message.failed")).to_be_in_viewport()
 
 
 def test_only_the_viewers_own_pages_can_score_and_only_if_it_is_not_read_only(browser, viewer, home):

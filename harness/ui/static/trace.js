@@ -22,8 +22,8 @@ function reveal(row) {
   if (top < 0 || top > waterfall.clientHeight - 60) waterfall.scrollTop = row.offsetTop - waterfall.clientHeight / 3;
 }
 
-function revealCall() {
-  const call = inspector.querySelector(".message[aria-current]");
+function revealCall(otherwise) {
+  const call = inspector.querySelector(".message[aria-current]") ?? otherwise;
   if (call) call.closest(".inspected").scrollTop = call.offsetTop - 12;
 }
 
@@ -82,5 +82,6 @@ export function start() {
   isTrace = Boolean(waterfall);
   if (!isTrace) return;
   reveal(currentRow());
-  revealCall();
+  const isAtFinding = !new URL(location).searchParams.get("step");
+  revealCall(isAtFinding && inspector.querySelector(".message.tool:is(.failed, .doubtful)"));
 }
