@@ -29,6 +29,7 @@ bench: .venv/bench .venv/phoenix/ready
 	$(BIN)/python benchmarks/proxy.py
 	$(BIN)/python benchmarks/cost_analysis.py
 	$(BIN)/python benchmarks/quality.py
+	$(BIN)/python benchmarks/patterns.py
 	$(BIN)/python benchmarks/memory.py
 	$(BIN)/python benchmarks/shipping.py
 	$(BIN)/python benchmarks/collector.py --phoenix .venv/phoenix/bin/python
