@@ -72,7 +72,7 @@ class Report:
     notes: list[str]
     model_labelled: list[str]  # the names of the scores that a judge gave
     kept: Path | None
-    retried: list[Retried]
+    retried: list[Retried] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
