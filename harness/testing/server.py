@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -91,7 +92,8 @@ def serve(respond: Responder) -> Iterator[str]:
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.is_open = False
-            server.shutdown()
+            if not sys.is_finalizing():  # its thread has gone by then, and would never answer
+                server.shutdown()
 
 
 class _Server(ThreadingHTTPServer):
