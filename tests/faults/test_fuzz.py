@@ -19,7 +19,7 @@ from harness.testing import Fault, Reply, call
 from harness.testing.server import render
 from harness.traffic.importing import Importer
 from harness.traffic.vcrpy.writing import write_vcr
-from harness.ui import conversation, listing, queries, run
+from harness.ui import listing, queries, run
 from harness.ui.page_request import PageRequest
 from tests.scenes import echo, scripted
 
@@ -29,7 +29,7 @@ JUNK = [None, True, 0, -1, 0.5, 1e308, 2**63, 10**400, "", "1.1", "x\0\x1b[2J<b>
 JUNK += [[[]], {"type": []}, [{"type": "text"}], [{"type": "tool_result"}], [{"type": "tool_use"}], {"$same": None}]
 SPLICES = [b"", b"\xff", b"\0", b"\n", b"\r", b"\n\n", b"{", b'"', b"\\ud800", b"data:", b"NaN", b"9" * 30]
 COMMANDS = ["show", "show --step 2", "why", "cost", "why --whole"]
-PAGES = [(run.trace, {}), (run.transcript, {}), (run.cost, {}), (conversation.conversation, {})]
+PAGES = [(run.trace, {}), (run.transcript, {}), (run.cost, {}), (run.conversation, {})]
 PAGES += [(run.trace, {"step": "2", "view": view}) for view in ("sent", "changes")]
 
 
