@@ -103,6 +103,11 @@ class RunBuilder:
         return self.runs[-1]
 
 
+def microseconds_after(time: float, count: int) -> float:
+    """Counted in whole microseconds, since adding a millionth to today's time can round back to the same one."""
+    return (round(time * 1e6) + count) / 1e6
+
+
 def imported_run_id(time: float, mark: str) -> str:
     """Sorts by time like any run's id. By the `mark` at its end, what was imported before is known."""
     return f"{round(time * 1e6):013x}{mark}"

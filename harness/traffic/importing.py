@@ -27,7 +27,7 @@ from harness.events import RunStarted
 from harness.providers.prices import Prices
 from harness.runtime.protection import masks_for_new_text
 from harness.shipping.shipper import ship
-from harness.traffic.builder import MARK_LENGTH
+from harness.traffic.builder import MARK_LENGTH, microseconds_after
 from harness.traffic.otlp.assembly import import_traces
 from harness.traffic.otlp.decoding import is_otlp
 from harness.traffic.storing import receive_runs, store_conversations
@@ -128,7 +128,7 @@ class Importer:
             if outcome != "already here":
                 imported.is_new = True
                 imported.model_calls += len(each.replies)
-            template.time += len(each.replies) / 1e6
+            template.time = microseconds_after(template.time, len(each.replies))
         return imported
 
     def _add_transcript(self, transcript: Transcript, template: RunStarted) -> tuple[str, list[Recording]]:

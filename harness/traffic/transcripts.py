@@ -29,7 +29,7 @@ from harness.formats import FORMATS
 from harness.formats.base import Receipt, as_object, as_string, as_text, without
 from harness.formats.interface import Format
 from harness.providers.prices import Prices
-from harness.traffic.builder import RunBuilder, imported_run_id, mark_of
+from harness.traffic.builder import RunBuilder, imported_run_id, mark_of, microseconds_after
 from harness.traffic.conversations import Conversation, Conversations, ConversationStep
 from harness.traffic.requests import Request, short_fields
 from harness.traffic.run import derived_id
@@ -90,7 +90,7 @@ class Transcript:
         for number, (position, call_id) in enumerate(zip(self.replies, self.call_ids, strict=True)):
             request, before = Request(self.wire.api, params, histories[position]), step
             step = ConversationStep(conversation, request, before, before.request.history.length if before else 0)
-            time = round(started.time + number / 1e6, 6)
+            time = microseconds_after(started.time, number)
             run_id = imported_run_id(time, mark_of(call_id))
             start = structs.replace(started, run_id=run_id, time=time, lacks=["requests", "usage", "times"])
             run = builder.requested(step, start, call_id, "", time=time)

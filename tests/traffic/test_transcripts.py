@@ -158,6 +158,12 @@ def refunds():
 
 
 @pytest.mark.parametrize("api", FORMATS)
+def test_turns_keep_their_order_whatever_fraction_of_a_microsecond_it_began_at(add):
+    times = [1_790_000_000 + number * 0.1000001 for number in range(60)]
+    add([chat(started_at=time, session_id=f"s{time}") for time in times])
+    assert rows("SELECT count(DISTINCT started_at), count(*) FILTER (run_id < after_run_id) FROM runs") == [(120, 0)]
+
+
 def test_an_agent_forks_it_and_no_copied_tool_runs(add, refunds, api):
     add([chat(api, customer="acme")])
     agent = Agent(ScriptedModel(["It is refunded."]), tools=[refunds[0]], system="Be brief.")

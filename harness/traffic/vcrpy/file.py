@@ -23,7 +23,7 @@ from harness.formats import FORMATS
 from harness.providers.prices import Prices
 from harness.providers.response import Response
 from harness.providers.table import ATTEMPT_HEADER, provider_at
-from harness.traffic.builder import MARK_LENGTH, RunBuilder, imported_run_id
+from harness.traffic.builder import MARK_LENGTH, RunBuilder, imported_run_id, microseconds_after
 from harness.traffic.conversations import Conversations
 from harness.traffic.requests import RequestReader, credentials, without_credentials
 from harness.traffic.run import derived_id
@@ -62,7 +62,7 @@ class VcrpyFile:
         for number, (each, (start, end)) in enumerate(times.items()):
             if each.api:
                 # Many calls share a second, so their number keeps the ids in order.
-                run_id = imported_run_id(start + number / 1e6, derived_id(mark, str(number)))
+                run_id = imported_run_id(microseconds_after(start, number), derived_id(mark, str(number)))
                 started = structs.replace(template, run_id=run_id if builder.runs else first_id, time=start)
                 step = conversations.place(reader.read(each.api, each.request.body, each.url))
                 run = builder.requested(
