@@ -154,22 +154,29 @@ def measures(diff: RunDiff) -> list[tuple[str, str, str, str]]:
     """For each total its name, A's, B's and the change. What a fork copied counts, to compare like with like."""
     a, b = diff.a, diff.b
     sides = [pair.a for pair in diff.steps if pair.a], [pair.b for pair in diff.steps if pair.b]
-    tokens = [Tokens.sum(step.tokens for step in side) for side in sides]
     costs = [sum_known(step.cost_usd for step in side) for side in sides]
     unpriced = [sum(step.unpriced_calls for step in side) for side in sides]
-    counted = {
-        "steps": [a.steps, b.steps],
-        "tool calls": [a.tool_calls, b.tool_calls],
-        "input tokens": [each.all_input for each in tokens],
-        "output tokens": [each.output or 0 for each in tokens],
-    }
+    counted = {"steps": [a.steps, b.steps], "tool calls": [a.tool_calls, b.tool_calls]}
+    inputs = [[None if step.tokens.input is None else step.tokens.all_input for step in side] for side in sides]
+    outputs = [[step.tokens.output for step in side] for side in sides]
     rows = [(name, f"{left:,}", f"{right:,}", _growth(left, right)) for name, (left, right) in counted.items()]
+    rows += [_token_row("input tokens", *inputs), _token_row("output tokens", *outputs)]
     dearer = "" if any(unpriced) else _growth(costs[0] or 0, costs[1] or 0)
     rows.append(("cost", dollars(costs[0], unpriced[0]), dollars(costs[1], unpriced[1]), dearer))
     if has_fork := bool(a.forked_at or b.forked_at):
         rows.append(("paid", dollars(a.cost_usd, a.unpriced_calls), dollars(b.cost_usd, b.unpriced_calls), ""))
     slower = "" if has_fork else _growth(a.duration_ms, b.duration_ms)  # copying takes no time
     return [*rows, ("time", duration(a.duration_ms), duration(b.duration_ms), slower)]
+
+
+def _token_row(name: str, a: list[int | None], b: list[int | None]) -> tuple[str, str, str, str]:
+    """Each side has a count for each step, or None where its usage is unknown."""
+    totals = [sum(each or 0 for each in side) for side in (a, b)]
+    left, right = (
+        f"{total:,}" if None not in side else f"at least {total:,}" if total else "unknown"
+        for side, total in zip((a, b), totals, strict=True)
+    )
+    return name, left, right, "" if None in a + b else _growth(*totals)
 
 
 def _growth(a: float, b: float) -> str:

@@ -43,6 +43,9 @@ DepsOption = Annotated[
 LiveToolsOption = Annotated[
     list[str] | None, typer.Option("--live-tools", metavar="NAME...", help="Run today's code of these tools, or 'all'.")
 ]
+ApproveOption = Annotated[
+    bool | None, typer.Option("--approve/--deny", help="Decides every call that needs approval.", show_default=False)
+]
 MaskOption = Annotated[
     list[str] | None, typer.Option("--mask", metavar="REGEX", help="What the run's masks hid. May be repeated.")
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +15,7 @@ from harness.cassette.recording import Recording
 from harness.core import address
 from harness.core.errors import SetupError
 from harness.core.files import sql_of
+from harness.core.formatting import count
 from harness.core.ids import new_run_id
 from harness.evals.hashing import by_file, stable_hash
 from harness.evals.midway import ForkPoint, caveats, require_no_world, require_permission, whole_conversation
@@ -23,6 +24,7 @@ from harness.evals.recorded import case_of
 from harness.evals.runner import Start, run_trials
 from harness.evals.scoring import Scorer, apply_scorers
 from harness.evals.trial import Score, Trial
+from harness.events import ApprovalAsked
 from harness.runtime.scope import entering
 from harness.runtime.wiring import Caller
 from harness.store.database import connect
@@ -112,12 +114,14 @@ class Bisector:
     expected: Any = None
     caller: Caller = field(default_factory=Caller)
     max_forks: int = MAX_FORKS
+    approve: bool | None = None  # the decision on every call that needs one
 
     @cached_property
     def setup(self) -> str:
         """Forks count together only if all of this is the same."""
         scorer = stable_hash(self.scorer.function, by_file)
-        return stable_hash([version_of(self.agent), self.scorer.name, scorer, self.expected, bool(self.deps)])
+        options = [self.expected, bool(self.deps), self.approve]
+        return stable_hash([version_of(self.agent), self.scorer.name, scorer, *options])
 
     def so_far(self) -> Bisection:
         return EarlierForks(self.setup).bisection_of(self.run)
@@ -128,7 +132,11 @@ class Bisector:
             raise SetupError(f"Run {self.run.id} took no step, so there is nothing to bisect.")
         last = ForkPoint(whole_conversation(self.run, self.caller.home), bisection.steps[-1].step)
         require_permission(self.agent, self.live_tools, self.run)
-        caller = last.checked(self.agent, self.caller, bool(self.deps))
+        self._require_decision(
+            tool.name for each in self.agent.family() for tool in each.own_tools if tool.spec.approval
+        )
+        approver = None if self.approve is None else lambda call: bool(self.approve)
+        caller = last.checked(self.agent, replace(self.caller, approve=approver), bool(self.deps))
         case = replace(case_of(last.turns), expected=self.expected)
         if not bisection.forks:
             await self._require_failure(last.recorded_trial(case, caller))
@@ -139,11 +147,16 @@ class Bisector:
             point = replace(last, at=most_telling(bisection.steps).step)
             start = FromStep(case, self.agent, caller, bisection.forks + 1, point, self.deps)
             trials += await run_trials([start], [replace(self.scorer, is_pass_or_fail=True)], self.budget)
+            self._require_decision(
+                each.call.name for turn in trials[-1].turns[-1:] for each in turn.all(ApprovalAsked) if not each.copied
+            )
             passed = self._verdict(trials[-1].scores.get(self.scorer.name))
             if passed is not None:
                 bisection.add(point.at, passed)
             yield point.at, passed
         bisection.notes += [limit] if bisection.outcome == "open" and limit else []
+        if unscored := [trial.unscored[self.scorer.name] for trial in trials if trial.unscored]:
+            bisection.notes.append(f"The rates leave out {count(len(unscored), 'unscored fork')}. {unscored[0]}")
         tried = [replace(last, at=step.step) for step in bisection.steps if step.trials]
         bisection.notes += caveats(tried, trials, self.agent, bool(self.deps))
 
@@ -151,6 +164,11 @@ class Bisector:
         async for _ in self.forks(bisection):
             pass
         return bisection
+
+    def _require_decision(self, tools: Iterable[str]) -> None:
+        """To leave out the forks that wait would count only those that never reach the tool, which may all fail."""
+        if self.approve is None and (name := min(tools, default=None)):
+            raise SetupError(f"{name} needs approval. Say what the forks' calls to it get: --approve or --deny.")
 
     async def _require_failure(self, recorded: Trial) -> None:
         """A scorer that needs the recorded run's world cannot say, and is taken at its word."""
@@ -173,7 +191,7 @@ class Bisector:
         if self.budget.is_spent:
             return "The budget ran out. The same command goes on from these forks."
         if len(unscored) == _MOST_UNSCORED:
-            return f"{_MOST_UNSCORED} forks in a row went unscored. {unscored[-1]}"
+            return f"{_MOST_UNSCORED} forks in a row went unscored."
         if bisection.forks + sum(bool(trial.unscored) for trial in trials) >= self.max_forks:
             return f"It stopped at {self.max_forks} forks. The same command with a higher --max-forks goes on."
         return None

@@ -18,7 +18,7 @@ from harness.evals.programs import ProgramAgent, TrialAgent, loop_of
 from harness.evals.scoring import Scorer, apply_scorers
 from harness.evals.trial import GONE, Trial, as_it_happened
 from harness.events import Event, Warned
-from harness.runtime.fork import fork, tools_to_rerun
+from harness.runtime.fork import fork, needing_approval, tools_to_rerun
 from harness.runtime.protection import hides_users_text, masks_for_new_text, read_by_the_model
 from harness.runtime.recorded.cut import cut
 from harness.runtime.recorded.foreign import require_forkable
@@ -72,7 +72,12 @@ class ForkPoint:
             agent.playback(self.run, self.at, masks, writes if has_deps else ())
         else:
             require_forkable(self.run, self.at)
-            tools_to_rerun(writes if has_deps else (), agent, self.run, recorded_tools=False)
+            rerun = tools_to_rerun(writes if has_deps else (), agent, self.run, recorded_tools=False)
+            if not caller.approve and (guarded := needing_approval(rerun, agent, self.run)):
+                raise SetupError(
+                    f"{guarded[0]} needs approval to run again in each trial's fresh world. "
+                    "Give --approve, or approve= in Python."
+                )
         return replace(caller, masks=masks)
 
     def recorded_trial(self, case: Case, caller: Caller) -> Trial:

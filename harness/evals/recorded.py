@@ -46,10 +46,13 @@ def recorded_cases(
     return cases
 
 
-def matching_runs(where: RunFilter) -> list[str]:
-    """The last that matches of each conversation, oldest first. Forks and judges' runs are left out."""
+def matching_runs(where: RunFilter, midway_trials: bool = False) -> list[str]:
+    """The last that matches of each conversation, oldest first. Forks and judges' runs are left out.
+
+    Trials that start inside a recorded conversation are forks too, and count only if they are asked for.
+    """
     with connect() as db:
-        run_ids = last_matching_turns(db, where)
+        run_ids = last_matching_turns(db, where, midway_trials)
     if not run_ids:
         raise SetupError("No run matches. `harness runs` lists them, and takes the same filters.")
     return run_ids

@@ -9,6 +9,7 @@ from os import PathLike
 from typing import Any, Unpack
 
 from harness.agent.spend import SharedBudget
+from harness.cassette.locate import by_whole_id
 from harness.cassette.mask.masker import Mask
 from harness.cassette.recording import Recording
 from harness.core.background import wait_for
@@ -19,7 +20,7 @@ from harness.evals.cases import Case, content_hashes
 from harness.evals.conversation import FromCase
 from harness.evals.hashing import as_in_9ccd37e, by_file, stable_hash
 from harness.evals.manifest import Manifest, Outcome, as_only_writer
-from harness.evals.midway import ForkPoint, caveats, require_no_world
+from harness.evals.midway import ForkPoint, caveats, require_no_world, whole_conversation
 from harness.evals.plan import EvalOptions, Plan, make_plan
 from harness.evals.programs import ProgramAgent, loop_of
 from harness.evals.recorded import case_of, conversations
@@ -155,6 +156,8 @@ class Eval:
         trial = Trial(case, [Run(turn, turn.output) for turn in turns], GONE, masks=masks)
         if case.run:
             ForkPoint.of(case).add_earlier_turns(trial)
+        elif at := turns[0].started.forked_at:
+            ForkPoint(whole_conversation(turns[0], Home.find()), at).add_earlier_turns(trial)
         trial.is_rescored = "eval.execution" in turns[-1].started.tags
         return trial
 
@@ -173,4 +176,6 @@ class Eval:
         case = self._case_tagged(tags)
         if case is None and tags.get("eval.suite") == self.name:
             return "Its case has since been edited or removed."
+        if case is None and "eval.from" in tags and not by_whole_id(tags["eval.from"], Home.find()):
+            return "The conversation that it starts in is not here. Name its suite."
         return None if ran_to_its_end(trial, case) else "It was cut off before its end."

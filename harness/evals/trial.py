@@ -141,7 +141,7 @@ class Trial:
         """What ended it early through no fault of the agent's. A sub-agent's outage counts too."""
         for turn in self.turns[self.copied_turns :]:
             if turn.status == "waiting" and turn is self.turns[-1]:
-                return f"{turn.detail} Give the Eval approve=, a function of the call."
+                return f"{turn.detail} Give --approve or --deny, or approve= in Python."
             if turn.status in ("interrupted", "running") and turn is self.turns[-1]:
                 return turn.detail or "It is still running."
             endings = {ended.at: ended for ended in turn.all(AgentEnded)}

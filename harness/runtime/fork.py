@@ -23,7 +23,9 @@ from harness.formats import FORMATS
 from harness.formats.translate import translate
 from harness.providers.models import DRY_RUN, Model, find_model
 from harness.providers.table import BY_PREFIX, prefix_for
+from harness.runtime.live.approval import Approver
 from harness.runtime.live.effects import Live
+from harness.runtime.live.execution import call
 from harness.runtime.overrides import given, to_go_on_live, with_changes, with_limits
 from harness.runtime.protection import read_by_the_model
 from harness.runtime.recorded.agent_from_cassette import agent_from_cassette
@@ -65,6 +67,8 @@ async def fork(
     agent = agent_for_fork(recording, agent, changes or {}, caller.earlier._model if caller.earlier else None)
     parent, copied = recording.started, cut(recording, at, results)
     rerun = tools_to_rerun(live_tools, agent, recording, recorded_tools)
+    if not _asks_again(caller) and (guarded := needing_approval(rerun, agent, recording)):
+        raise SetupError(f"{guarded[0]} needs approval, so a fork never runs it again.")
     answered = [each for each in recording.all(ToolFinished) if recorded_tools and each.at not in results]
     prompts = [member.system for member in agent.family()]
     caller.require_originals(stored, [prompts, read_by_the_model([*copied.events, *answered])])
@@ -83,9 +87,9 @@ async def fork(
         await run.live.recorder.emit_text(started)
         await run.live.recorder.mask_ahead(copied.events)
         run.live.go_on_from(copied, agent)
-        for call in results:
-            if address.next_step(address.parent(call)) != at:
-                run.live.stale[address.agent_of(call)] = "a tool result was edited"
+        for edited in results:
+            if address.next_step(address.parent(edited)) != at:
+                run.live.stale[address.agent_of(edited)] = "a tool result was edited"
         if rerun:
             await rebuild_state(recording, copied, rerun, agent, caller, run.live)
         playback = Playback(copied, partial(_copy, run.live.recorder), live=run.live, live_from=at)
@@ -141,12 +145,18 @@ def tools_to_rerun(
         raise SetupError("A fork runs only the tools that are named again, since each repeats its effects. Name them.")
     if recorded_tools:
         raise SetupError("To run tools again, a fork needs their code: give it --agent, and not --recorded-tools.")
-    names = known_names(wanted, agent, recording)
+    return known_names(wanted, agent, recording)
+
+
+def needing_approval(names: set[str], agent: AgentConfig, recording: Recording) -> list[str]:
     specs = [tool for spec in recording.specs.values() for tool in spec.tools]
     specs += [tool.spec for member in agent.family() for tool in member.own_tools]
-    if guarded := sorted({spec.name for spec in specs if spec.approval} & names):
-        raise SetupError(f"{guarded[0]} needs approval, so a fork never runs it again.")
-    return names
+    return sorted({spec.name for spec in specs if spec.approval} & names)
+
+
+def _asks_again(caller: Caller) -> Approver | None:
+    """Only a trial may repeat an approved call, since it does so in a world of its own."""
+    return caller.approve if caller.under_test else None
 
 
 async def rebuild_state(
@@ -161,9 +171,15 @@ async def rebuild_state(
     tools = LiveTools(names, masker, Checks(masker, parent, caller.volatile_for(agent)))
     tools.calls.connections = live.tools.connections  # an MCP server may keep the state itself
     context = Context(live.recorder.run_id, parent.started.tags | caller.text_tags, caller.deps)
-    sandbox = live.recorder.recording().started.sandbox
+    sandbox, approver = live.recorder.recording().started.sandbox, _asks_again(caller)
     for turn in turns:
         for job in _jobs(turn, agent, context):
+            if (recorded := turn.calls[job.at]).asked:
+                if not (approver and recorded.attempts):
+                    continue
+                if await call(partial(approver, job.call)) is not True:
+                    live.emit(Warned("state_differs", f"{job.call.name} at {job.at} was not approved to run again."))
+                    continue
             try:
                 with entering(sandbox=sandbox, masks=caller.masks_for(agent)):
                     warning = await tools.run(job, turn)
@@ -182,5 +198,5 @@ def _jobs(turn: Recording, agent: AgentConfig, context: Context[object]) -> Iter
         for toolset in owner.toolsets:
             listed = turn.find(ToolsListed, address.agent_of(at), toolset.name)
             offered |= {tool.name: toolset for tool in listed.tools} if listed else {}
-        if recorded.call.name in offered and not recorded.asked:
+        if recorded.call.name in offered:
             yield ToolJob(at, recorded.call, owner, offered, context, None, None)

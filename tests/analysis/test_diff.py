@@ -58,6 +58,16 @@ def test_a_fork_is_not_cheaper_for_what_it_copied():
     assert (rows["cost"], rows["paid"]) == (["$0.0090", "$0.0090", ""], ["$0.0090", "$0.0045", ""])
 
 
+def test_unknown_usage_is_not_zero_tokens():
+    known, silent = run(billed(AUSTIN), billed("A hat.")), run(Reply(AUSTIN, usage={}), Reply("A hat.", usage={}))
+    rows = {name: rest for name, *rest in measures(harness.diff(known, silent))}
+    assert rows["input tokens"][1:] == rows["output tokens"][1:] == ["unknown", ""]
+    partly = measures(harness.diff(known, run(billed(AUSTIN), Reply("A hat.", usage={}))))
+    assert [(b.startswith("at least "), change) for name, _, b, change in partly if "tokens" in name] == [
+        (True, "")
+    ] * 2
+
+
 def test_both_protocols_and_apis_compare_by_what_they_did():
     texts = '{"action": "get_weather", "args": {"city": "Austin"}}', '{"action": "final_answer", "answer": "A hat."}'
     assert harness.diff(run(AUSTIN, "A hat."), run(*texts, protocol="text", api="openai")).parting is None

@@ -4,11 +4,12 @@ import json
 import random
 import signal
 import sys
+from dataclasses import replace
 from types import ModuleType
 
 import pytest
 
-from harness import Agent
+from harness import Agent, tool
 from harness.evals import read_cases
 from harness.testing import Fault, ScriptedModel
 from tests.evals import test_midway as midway
@@ -106,3 +107,31 @@ def test_writes_need_permission_and_each_fork_gets_its_world(app, bisect):
     assert "--live-tools pay" in bisect(scorer="settled").stderr
     assert "--deps" in bisect("--live-tools", "pay", scorer="settled").stderr
     assert "lost at step 2" in bisect("--live-tools", "pay", "--deps", "builtins:list", scorer="settled").stdout
+
+
+def test_calls_that_need_approval_are_decided_for_all_forks_or_refused_beforehand(app, bisect, cli, tmp_path):
+    def desk(amount):
+        return replace(midway.desk(amount), tools=[midway.look, tool(approval=True)(midway.pay)])
+
+    asking = {"deps": [], "approve": lambda call: True}
+    app.lost = desk(7).run("Pay the rest.", after=desk(7).run("Pay 1.", **asking), **asking)
+    app.agent, app.settled, options = desk(5), midway.settled, ["--live-tools", "pay", "--deps", "builtins:list"]
+    refused = bisect(*options, scorer="settled")
+
+    assert (refused.exit_code, "--approve or --deny" in refused.stderr, app.agent.model.requests) == (2, True, [])
+    assert "lost at step 2" in bisect(*options, "--approve", scorer="settled").stdout
+    assert "was not approved" in bisect(*options, "--deny", "--max-forks", 1, scorer="settled").stdout
+
+    (tmp_path / "a.jsonl").write_text(json.dumps({"run": app.lost.id, "at": "2"}))
+    evaluate = ["eval", tmp_path / "a.jsonl", "--agent", "app:agent", "--scorer", "app:settled", *options]
+    assert "Give --approve" in cli(*evaluate).stderr
+    assert cli(*evaluate, "--approve", "--min", "settled=1").exit_code == 0
+
+
+def test_its_forks_are_neither_the_last_run_to_bisect_nor_failures_to_explain(app, cli):
+    command = ["bisect", "last", "--agent", "app:agent", "--scorer", "app:arrived", "--format", "json"]
+    cli(*command, "--max-forks", 4)
+    again = cli(*command)
+
+    assert "4 earlier forks" in again.stderr and json.loads(again.stdout)["run_id"] == app.lost.id
+    assert "failed_score" not in cli("why", "--all").stdout

@@ -9,7 +9,7 @@ import pytest
 
 import harness
 from harness import Agent, Context, SetupError, ToolError, tool
-from harness.evals import Case, Eval, read_cases
+from harness.evals import Case, Eval, read_cases, recorded_cases
 from harness.testing import Fault, ScriptedModel, call
 from tests.evals.planted import retried
 
@@ -68,6 +68,7 @@ def test_failures_become_cases_whose_fix_is_proven_against_a_live_control_in_a_f
 
     wrote = cli("cases", path, "--score", "settled=false", "--at", "trouble", "--keep").stderr
     assert "1 chosen by the finding tool_error" in wrote and "1 chosen by a guess: the first write" in wrote
+    assert "2 of them start before the last turn" in wrote
     cli("cases", path, "--force", "--at", "look", "--keep")
     control = evaluate("main", "--keep")
     assert "proves no fix" in control.stdout and "better than" not in control.stdout
@@ -77,7 +78,9 @@ def test_failures_become_cases_whose_fix_is_proven_against_a_live_control_in_a_f
     assert ([each["verdict"] for each in report["comparisons"]], report["notes"]) == (["better"], [])
     pair = report["retried"][0]
     assert (pair["run_id"], pair["recorded"], pair["now"]) == (troubled[1].id, {"settled": 0}, {"settled": 1})
-    assert cli("rescore", "--scorer", "app:paid", "--tag", "eval.variant=fix").exit_code == 0
+    rescore = ["--scorer", "app:paid", "--tag", "eval.variant=fix", "--format", "csv"]
+    assert "Name its suite" in cli("rescore", *rescore).stderr
+    assert "paid,6,0,1.0" in cli("rescore", path, *rescore).stdout
     assert json.loads(cli("runs", "--tag", "customer=acme", "--format", "json").stdout) == []
 
 
@@ -173,3 +176,15 @@ def test_an_unchanged_agent_beats_its_recordings_and_is_not_called_better():
 
     assert sum(each.now["arrived"] - each.recorded["arrived"] for each in report.retried) > 3
     assert report.comparisons[0].verdict == "cannot tell"
+
+
+def test_a_trial_is_rescored_with_its_earlier_turns_and_is_not_taken_for_a_recorded_conversation(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "app", app := ModuleType("app"))
+    app.paid, turns = paid, conversation(7)
+    Eval("s", [Case("a", run=turns[1], at=2)], [paid]).run(desk(5), live_tools=True)
+
+    def rescored(*options):
+        return cli("rescore", "--scorer", "app:paid", "--format", "csv", *options).stdout.split()[-1]
+
+    assert (rescored("--tag", "eval.suite=s"), rescored("--agent", "desk")) == ("paid,1,0,1.0", "paid,1,0,0.0")
+    assert [case.name for case in recorded_cases(agent="desk")] == [turns[-1].id]

@@ -34,6 +34,7 @@ def command(
     agent: Annotated[str | None, typer.Option(metavar="AGENT", help="The agent that made the run, unchanged.")] = None,
     expected: Annotated[str | None, typer.Option(metavar="VALUE", help="What the scorer's case expects.")] = None,
     live_tools: agents.LiveToolsOption = None,
+    approve: agents.ApproveOption = None,
     deps: agents.DepsOption = None,
     budget: Annotated[float | None, typer.Option(metavar="USD", help="For this command's forks and judges.")] = None,
     max_forks: Annotated[int, typer.Option(min=1, metavar="N", help="With those of earlier commands.")] = MAX_FORKS,
@@ -45,7 +46,9 @@ def command(
     home: HomeOption = None,
 ) -> None:
     """Find the last step from which a fork of a failed run still tends to pass. The same command goes on."""
-    recording = locate(run, use_home(home))
+    recording = locate(run, folder := use_home(home))
+    if run == "last" and (bisected := recording.started.tags.get("eval.bisected")):  # one of its forks is now the last
+        recording = locate(bisected, folder)
     if not (budget is None or budget > 0):
         raise SetupError(f"A budget must be more than 0 dollars, not {budget!r}.")
     bisector = Bisector(
@@ -58,6 +61,7 @@ def command(
         expected,
         Caller(masks=mask or ()),
         max_forks,
+        approve,
     )
     bisection = Bisection.of(recording) if restart else bisector.so_far()
     if bisection.forks:

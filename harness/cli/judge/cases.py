@@ -73,11 +73,17 @@ def _write_midway(path: Path, recorded: list[Case], place: str, keep: bool) -> l
     cases = list(starting_at(recorded, place))
     if not cases:
         raise SetupError(f"No conversation that matches has {place!r} to start at. --at takes trouble, or a tool.")
+    early = sum(case.run != case.metadata["run_id"] for case in cases)
     cases = [_kept(case, path.stem) for case in cases] if keep else cases
     write_cases(path, cases)
     err().print(text(f"Wrote {count(len(cases), 'case')} for {count(len(recorded), 'conversation')}."))
     for why, times in Counter(case.metadata["chosen_by"] for case in cases).most_common():
         err().print(text(f"  {times:,} chosen by {why}"))
+    if early:
+        told = (
+            f"{early:,} of them start before the last turn. A trial ends with its own turn, so score what it can reach."
+        )
+        err().print(text(told, "yellow"))
     if keep:
         err().print(text("cassettes/evals/ now holds their whole transcripts. Read them before you commit.", "yellow"))
     err().print("Run the unchanged agent, and then the fix against it:")

@@ -54,6 +54,7 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME...", help="Tools that may write, or 'all', for cases that start in a recorded run."),
     ] = None,
+    approve: agents.ApproveOption = None,
     repeat: Annotated[int | None, typer.Option(min=1, metavar="N", help="Trials of each case. Default: 1.")] = None,
     concurrency: ConcurrencyOption = CONCURRENCY,
     budget: BudgetOption = None,
@@ -98,6 +99,8 @@ def command(
     loaded, tried = load_suite(suite, scorer), agents.load_trial_agent(agent, program, model, base_url)
     if deps:
         loaded = Eval(loaded.name, loaded.cases, loaded.scorers, deps=_of_each_case(deps), approve=loaded.approve)
+    if approve is not None:
+        loaded = Eval(loaded.name, loaded.cases, loaded.scorers, deps=loaded.deps, approve=lambda call: approve)
     try:
         report = loaded.run(tried, concurrency=concurrency, budget_usd=budget, tags=tags, **chosen, **held_to)
     except KeyboardInterrupt:

@@ -52,7 +52,7 @@ def command(
     where = RunFilter.parse(scores=score, since=since, until=until, agent=agent, tags=options.parse_pairs(tag))
     if suite and where == RunFilter():
         where = RunFilter(tags={"eval.suite": loaded.name})
-    runs = matching_runs(where)
+    runs = matching_runs(where, midway_trials=bool(suite) or any(name.startswith("eval.") for name in where.tags))
     if sample:
         runs = _still_unscored(sorted(runs, key=lambda run_id: sha256(run_id.encode()).digest())[:sample], loaded)
     trials = loaded.score(runs, concurrency=concurrency, budget_usd=budget, mask=masks_given(mask, None))

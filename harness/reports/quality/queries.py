@@ -83,10 +83,10 @@ def execution_scores(db: DuckDBPyConnection, execution: str, name: str) -> list[
     return trial_scores(db, name, "total", RunFilter(tags={"eval.execution": execution}))
 
 
-def last_matching_turns(db: DuckDBPyConnection, where: RunFilter) -> list[str]:
+def last_matching_turns(db: DuckDBPyConnection, where: RunFilter, midway_trials: bool) -> list[str]:
     """A run id for each conversation, the oldest first. Forks and judges' runs are left out."""
     query = f", matching AS ({where.sql()}\n)\n{_sql('last_matching_turns')}"
-    return [run_id for (run_id,) in _over_attempts(db, query, where.parameters())]
+    return [run_id for (run_id,) in _over_attempts(db, query, where.parameters() | {"midway_trials": midway_trials})]
 
 
 def executions(db: DuckDBPyConnection) -> list[Execution]:

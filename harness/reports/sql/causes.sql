@@ -20,7 +20,8 @@ SELECT
 FROM findings
 JOIN runs USING (run_id)
 LEFT JOIN departed ON departed.conversation_id = runs.conversation_id AND findings.cause = 'failed_score'
-WHERE findings.rank = 1 AND findings.severity <> 'note' AND (
+-- A bisection's forks are meant to fail, and would count one failure many times.
+WHERE findings.rank = 1 AND findings.severity <> 'note' AND runs.tags['eval.bisected'] IS NULL AND (
     runs.status <> 'completed'
     OR runs.run_id IN (SELECT run_id FROM run_scores WHERE NOT passed)
     OR runs.conversation_id NOT IN (FROM ended_with_a_pass)
