@@ -9,6 +9,10 @@ from harness.cassette.recording import Recording
 from harness.core.jsonio import well_formed
 from harness.events import ValueRecorded
 
+# The program's OpenTelemetry resource gets this attribute, so that its spans are not billed again when they come in.
+# The value is the end of its cassette's id, or REPLAY.
+PROXY_ATTRIBUTE, REPLAY = "harness.proxy", "replay"
+
 
 @dataclass(frozen=True)
 class Invocation:

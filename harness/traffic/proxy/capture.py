@@ -80,6 +80,7 @@ class Capture:
     """Records all calls in one cassette, with a run for each turn. `started` is the template of their first events."""
 
     keeps_duplicates = True  # also record calls that their sender has recorded, since a replay needs them
+    id_ending = ""  # of its cassette's name, if that was promised to the program
 
     def __init__(
         self, home: Home, started: RunStarted, on_end: Callable[[list[Recording]], None], masks: Sequence[Mask] = ()
@@ -198,7 +199,7 @@ class Capture:
         return None
 
     def _begin(self) -> _OpenCassette:
-        capture_id, writer = new_run_id(), None
+        capture_id, writer = new_run_id(self.id_ending), None
         try:
             writer = new_cassette(self._home, capture_id)
             ship(self._home, writer.path, is_open=True)

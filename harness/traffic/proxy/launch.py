@@ -13,10 +13,11 @@ from harness.cassette.mask.masker import Mask, Masker
 from harness.cassette.recording import Recording
 from harness.core.errors import Divergence, HarnessError, SetupError
 from harness.core.home import Home
+from harness.core.ids import new_ending
 from harness.events import RunStarted
 from harness.providers.table import PROVIDERS
 from harness.runtime.protection import masks_for_new_text
-from harness.traffic.invocation import Invocation
+from harness.traffic.invocation import PROXY_ATTRIBUTE, REPLAY, Invocation
 from harness.traffic.proxy import startup
 from harness.traffic.proxy.capture import Capture
 from harness.traffic.proxy.forking import ProxyFork
@@ -30,6 +31,7 @@ from harness.traffic.run import Ending
 from harness.traffic.unrecorded_requests import UnrecordedRequests
 
 _STDERR_CHARS = 2800
+_RESOURCE_VARIABLE = "OTEL_RESOURCE_ATTRIBUTES"
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,7 @@ def capture_program(
     runs: list[Recording] = []
     started.time = round(time.time(), 6)
     proxy.capture = capture = Capture(home, started, runs.extend, masks)
+    capture.id_ending = new_ending()
     ended = _run_behind(proxy, program)
     folder = Path(program.cwd or Path.cwd()).resolve()
     folder = folder.relative_to(home.root.resolve()) if folder.is_relative_to(home.root.resolve()) else folder
@@ -150,6 +153,9 @@ def _run_behind(proxy: Proxy, program: Program) -> Exit:
     with proxy.serving() as url:
         path = [str(Path(startup.__file__).parent), program.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))]
         variables = proxy.variables(url) | {"PYTHONPATH": os.pathsep.join(filter(None, path)), REPLAY_VARIABLE: ""}
+        label = f"{PROXY_ATTRIBUTE}={proxy.capture.id_ending if proxy.capture and proxy.upstreams else REPLAY}"
+        own = program.env.get(_RESOURCE_VARIABLE, os.environ.get(_RESOURCE_VARIABLE))
+        variables[_RESOURCE_VARIABLE] = ",".join(filter(None, [own, label]))
         if not proxy.upstreams:
             variables[REPLAY_VARIABLE] = url
             # A call that still goes round the proxy cannot be paid for.
