@@ -14,7 +14,7 @@ from harness.core.formatting import count
 from harness.store import prune
 from harness.store.database import connect, refresh
 from harness.store.filters import parse_time
-from harness.traffic.otlp.assembly import prune_spans
+from harness.traffic.otlp.assembly import pruning_spans
 
 
 def command(
@@ -34,11 +34,10 @@ def command(
     with connect(folder) as db:
         plan = prune.plan(db, folder, cutoff, parse_pairs(tag), ship=not dry_run)
         if not dry_run:
-            prune.remove(db, plan, folder)
+            with pruning_spans(folder, cutoff, parse_pairs(tag)):
+                prune.remove(db, plan, folder)
     gone = [run for run in plan.runs.values() if not run.spared]
     if not dry_run:
-        if folder.spans.exists():
-            prune_spans(folder, [run.run_id for run in gone], cutoff, parse_pairs(tag))
         refresh(folder)
     spared = {run.run_id: run.spared for run in plan.runs.values() if run.spared}
     if style == "json":

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -84,16 +85,28 @@ def catch_up(home: Home) -> None:
                 log.warning(printable(built.problem))
 
 
-def prune_spans(home: Home, run_ids: Sequence[str], cutoff: datetime | None, tags: dict[str, str]) -> None:
-    """Erase the spans of these runs, and the traces that became no run but are as old and have these tags."""
+@contextmanager
+def pruning_spans(home: Home, cutoff: datetime | None, tags: dict[str, str]) -> Iterator[None]:
+    """Remove runs within this, where no late span can bring one back.
+
+    It then erases the spans of every run that is gone, also after an earlier prune that was cut off, and the traces
+    that became no run but are as old and have these tags.
+    """
+    if not home.spans.exists():
+        yield
+        return
     masked = Masker(home=home).value(SpanFacts(tags=tags)).tags
 
     def has_tags(trace: list[SpanFacts]) -> bool:
         return all(any(span.tags.get(tag) in (tags[tag], masked.get(tag, "")) for span in trace) for tag in tags)
 
-    with open_inbox(home) as inbox:
+    with open_inbox(home) as inbox, inbox.building():
+        # A build that was cut off may have left a run without its cassette, and must still find the spans.
+        awaited = {run_id for run_id in inbox.runs_to_rebuild() if not cassette_of(run_id, home)}
+        yield
+        gone = [run_id for run_id in inbox.runs() if run_id not in awaited and not cassette_of(run_id, home)]
         old = inbox.unowned(cutoff.timestamp() if cutoff else None)
-        inbox.erase(run_ids, [each for each in old if not tags or has_tags(inbox.spans([each]))])
+        inbox.erase(gone, [each for each in old if not tags or has_tags(inbox.spans([each]))])
 
 
 def build(inbox: Inbox) -> Iterator[Built]:

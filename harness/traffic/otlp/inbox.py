@@ -129,21 +129,27 @@ class Inbox:
             rows = [(trace_id, last) for trace_id in traces]
             self._db.executemany("DELETE FROM pending WHERE trace_id = ? AND ticket <= ?", rows)
 
+    def runs(self) -> list[str]:
+        """All that have spans here."""
+        return self._column("owning_runs")
+
+    def runs_to_rebuild(self) -> list[str]:
+        return self._column("runs_to_rebuild")
+
     def unowned(self, cutoff: float | None) -> list[str]:
         """The traces that no run has, such as those without a model call."""
         return self._column("unowned_traces", cutoff=cutoff)
 
     def erase(self, run_ids: Sequence[str], unowned: Sequence[str]) -> None:
-        """Leaves nothing of these runs and traces, in the file or in its write-ahead log."""
-        with self.building():
-            with self._db:
-                traces = [*self._column("traces_of_runs", runs=dumps(run_ids)), *unowned]
-                self._run("erase_owners", runs=dumps(run_ids))
-                for trace_id in traces:
-                    self._run("erase_spans", trace_id=trace_id)
-                    self._db.execute("DELETE FROM links WHERE trace_id = ?", [trace_id])
-            if self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
-                raise CassetteError(f"Another process is holding {self.home.spans} open. Prune again.")
+        """Leaves nothing of these runs and traces, in the file or in its write-ahead log. Call it while `building`."""
+        with self._db:
+            traces = [*self._column("traces_of_runs", runs=dumps(run_ids)), *unowned]
+            self._run("erase_owners", runs=dumps(run_ids))
+            for trace_id in traces:
+                self._run("erase_spans", trace_id=trace_id)
+                self._db.execute("DELETE FROM links WHERE trace_id = ?", [trace_id])
+        if self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
+            raise CassetteError(f"Another process is holding {self.home.spans} open. Prune again.")
 
     def _run(self, name: str, **parameters: Any) -> sqlite3.Cursor:
         return self._db.execute(_queries()[name], parameters)

@@ -203,6 +203,14 @@ def test_prune_erases_the_spans_of_a_run_and_no_others(arrive, home, cli):
     assert in_inbox(home) == conversations(home) == []
 
 
+def test_pruning_again_erases_the_spans_that_a_prune_left_when_it_was_cut_off(arrive, home, cli):
+    arrive(*parcel_chat({"user.id": "ann"}))
+    for path in list(home.runs.iterdir()):
+        path.unlink()
+    assert cli("prune", "--tag", "user=ann").exit_code == 0
+    assert in_inbox(home) == []
+
+
 def test_a_trace_is_billed_by_customer_forks_and_becomes_a_case(arrive, home, cli, tmp_path):
     arrive(*parcel_chat({"user.id": "ann", "metadata": '{"plan": "gold"}'}))
     [[first, _]] = arrive(*parcel_chat({"user.id": "bob"}, "P8", first=3)).conversations

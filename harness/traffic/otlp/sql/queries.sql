@@ -35,6 +35,12 @@ SELECT trace_id FROM links WHERE link = :link AND time >= :time ORDER BY time LI
 SELECT trace_id FROM spans WHERE trace_id NOT IN (SELECT trace_id FROM owners)
 GROUP BY trace_id HAVING :cutoff IS NULL OR max(ended) < :cutoff;
 
+-- name: owning_runs
+SELECT DISTINCT run_id FROM owners;
+
+-- name: runs_to_rebuild
+SELECT DISTINCT run_id FROM owners WHERE trace_id IN (SELECT trace_id FROM pending);
+
 -- name: traces_of_runs
 SELECT DISTINCT trace_id FROM owners WHERE run_id IN (SELECT value FROM json_each(:runs));
 
