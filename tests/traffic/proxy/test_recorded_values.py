@@ -12,6 +12,7 @@ from uuid import UUID
 import pytest
 from pydantic import BaseModel, Field
 
+import harness
 from harness.traffic.proxy.startup.harness_startup.values import Codec, described
 
 
@@ -84,3 +85,15 @@ def test_an_input_is_the_same_in_every_run():
         "order": {"lines": [], "at": None},
         "on": "2026-01-02",
     }
+
+
+def test_a_generator_is_refused_since_its_body_would_run_unrecorded():
+    def refunds():
+        yield 7
+
+    async def later_refunds():
+        yield 7
+
+    for function in (refunds, later_refunds):
+        with pytest.raises(TypeError, match="refunds is a generator"):
+            harness.recorded(function)

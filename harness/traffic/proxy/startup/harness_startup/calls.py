@@ -41,6 +41,8 @@ def recorded(function: Any = None, *, name: str | None = None, types: Iterable[t
         return partial(recorded, name=name, types=types)
     if not (name := name or getattr(function, "__name__", None)):
         raise TypeError(f"{function!r} has no name. Give one: harness.recorded(function, name=...).")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{name} is a generator, which runs only after its call has ended. Have it return a list.")
     codec = cache(lambda: Codec([*types, return_annotation(function)]))
     tell("ready", wrapper=name)
 
