@@ -165,6 +165,8 @@ def measures(diff: RunDiff) -> list[tuple[str, str, str, str]]:
     rows.append(("cost", dollars(costs[0], unpriced[0]), dollars(costs[1], unpriced[1]), dearer))
     if has_fork := bool(a.forked_at or b.forked_at):
         rows.append(("paid", dollars(a.cost_usd, a.unpriced_calls), dollars(b.cost_usd, b.unpriced_calls), ""))
+    if a.duration_ms is None or b.duration_ms is None:
+        return rows
     slower = "" if has_fork else _growth(a.duration_ms, b.duration_ms)  # copying takes no time
     return [*rows, ("time", duration(a.duration_ms), duration(b.duration_ms), slower)]
 

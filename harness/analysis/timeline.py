@@ -29,7 +29,7 @@ class Overview:
     prompt: str
     output: Any
     started_at: datetime
-    duration_ms: float
+    duration_ms: float | None  # None if its source gives no times
     steps: int
     tool_calls: int
     tokens: Tokens  # like the cost, without what a fork copied
@@ -83,7 +83,7 @@ def overview(*turns: Recording) -> Overview:
         prompt=as_text(first.started.prompt),
         output=last.output,
         started_at=datetime.fromtimestamp(first.started.time, UTC),
-        duration_ms=sum(map(_elapsed_ms, turns)),
+        duration_ms=sum(map(_elapsed_ms, turns)) if all(turn.is_timed for turn in turns) else None,
         steps=sum(turn.steps for turn in turns),
         tool_calls=sum(bool(call.attempts) for turn in turns for call in turn.calls.values()),
         tokens=Tokens.sum(turn.tokens for turn in turns),
@@ -127,7 +127,7 @@ def timeline(run: Recording) -> list[SpanRow]:
             status=span.status,
             outcome=_outcome(span),
             offset_ms=max(0.0, span.started - run.started.time) * 1e3,
-            duration_ms=span.duration_ms,
+            duration_ms=span.duration_ms if run.is_timed else None,
             tokens=span.tokens,
             cost_usd=span.cost_usd,
             unpriced_calls=span.unpriced_calls + sum(_is_within(request, span) for request in lost),

@@ -15,6 +15,7 @@ _CUT_SHORT = ("interrupted", "suspended")  # kinds of tool error that close an a
 class ModelAttempt:
     request: ev.ModelRequested
     result: ev.ModelFinished | None = None  # None while it is in flight, or if the process died
+    is_timed: bool = True
 
     @property
     def reply(self) -> ev.ModelReplied | None:
@@ -49,17 +50,18 @@ class ModelAttempt:
 
     @property
     def duration_ms(self) -> float | None:
-        return _milliseconds(self.request, self.result) if self.result else None
+        return _milliseconds(self.request, self.result) if self.result and self.is_timed else None
 
 
 @dataclass(slots=True)
 class ToolAttempt:
     start: ev.ToolStarted
     finish: ev.ToolFinished | None = None
+    is_timed: bool = True
 
     @property
     def duration_ms(self) -> float | None:
-        return _milliseconds(self.start, self.finish) if self.finish else None
+        return _milliseconds(self.start, self.finish) if self.finish and self.is_timed else None
 
 
 @dataclass(slots=True)

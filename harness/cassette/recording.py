@@ -117,6 +117,11 @@ class Recording:
         return request.history.extend([turn.message, *(wire.results(answered) if answered else ())])
 
     @property
+    def is_timed(self) -> bool:
+        """If not, as in a transcript, its events' times only put them in order."""
+        return "times" not in self.started.lacks
+
+    @property
     def duration_ms(self) -> float:
         return (max(event.time for event in self.events) - self.started.time) * 1e3
 
@@ -155,12 +160,12 @@ class Recording:
     @cached_property
     def model_attempts(self) -> list[ModelAttempt]:
         results = {event.id: event for event in self.all(ModelFinished)}
-        return [ModelAttempt(request, results.get(request.id)) for request in self.all(ModelRequested)]
+        return [ModelAttempt(each, results.get(each.id), self.is_timed) for each in self.all(ModelRequested)]
 
     @cached_property
     def tool_attempts(self) -> list[ToolAttempt]:
         finishes = {event.id: event for event in self.all(ToolFinished)}
-        return [ToolAttempt(start, finishes.get(start.id)) for start in self.all(ToolStarted)]
+        return [ToolAttempt(start, finishes.get(start.id), self.is_timed) for start in self.all(ToolStarted)]
 
     @cached_property
     def attempts_by_step(self) -> dict[str, list[ModelAttempt]]:

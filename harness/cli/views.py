@@ -24,6 +24,7 @@ from harness.formats.base import Part, as_text
 
 _KIND_STYLES = {"agent": "bold", "model": "blue", "tool": "magenta", "own": "dim"}
 _ROLE_STYLES = {"user": "green", "assistant": "blue"}
+_UNNAMED = "the model"
 _LACKS = {"requests": "exact requests", "content": "messages", "usage": "token counts"}
 _BESIDE_LABEL = 62  # the columns that the figures of a span take
 
@@ -95,7 +96,7 @@ def score_lines(scores: Iterable[RunScore]) -> Iterator[Text]:
 def totals(facts: Overview) -> str:
     cost = dollars(facts.cost_usd, facts.unpriced_calls)
     counts = [count(facts.steps, "step"), count(facts.tool_calls, "tool call"), usage(facts.tokens)]
-    return " · ".join(filter(None, [*counts, cost, duration(facts.duration_ms)]))
+    return " · ".join(filter(None, [*counts, cost, "" if facts.duration_ms is None else duration(facts.duration_ms)]))
 
 
 def usage(tokens: Tokens) -> str:
@@ -112,7 +113,7 @@ def span_tree(run: Recording, width: int = 120) -> Text:
         for row, branch in zip(rows, _branches(rows), strict=True)
     ]
     label_width = min(max(label.cell_len for label in labels), max(width - _BESIDE_LABEL, 34))
-    figures = [_figures(row) for row in rows]
+    figures = [_figures(row, run.is_timed) for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*figures, strict=True)]
     for row, label, cells in zip(rows, labels, figures, strict=True):
         label.truncate(label_width, overflow="ellipsis", pad=True)
@@ -129,7 +130,7 @@ def step_view(step: Step, *, whole: bool = True) -> Text:
     change = request_change(before, request)
     shown: list[Text | None] = [text(f"Step {step.at} of {step.agent}" + (", copied" if step.copied else ""), "bold")]
     shown += [text(note, "yellow") for note in step.notes]
-    shown.append(_heading(f"Sent to {request.model}"))
+    shown.append(_heading(f"Sent to {request.model or _UNNAMED}"))
     if before is None:
         shown += [_labelled(name, value, "dim") for name, value in settings(request).items() if name != "model"]
     for setting in change.settings:
@@ -177,10 +178,15 @@ def _approval(row: ApprovalRow) -> Text:
     return _labelled("Approval", " · ".join(filter(None, [f"{row.at} {signature(row.call)}", *remarks])))
 
 
-def _figures(row: SpanRow) -> tuple[str, str, str]:
+def _figures(row: SpanRow, is_timed: bool) -> tuple[str, str, str]:
     cost = dollars(row.cost_usd) + ("+" if row.unpriced_calls else "") if row.cost_usd is not None else ""
     unpriced = "no price" if row.unpriced_calls else ""
-    return duration(row.duration_ms), usage(row.tokens), "copied" if row.copied else cost or unpriced
+    took = duration(row.duration_ms) if is_timed else ""
+    return took, usage(row.tokens), "copied" if row.copied else cost or unpriced
+
+
+def _took(attempt: ModelAttempt | ToolAttempt) -> str:
+    return duration(attempt.duration_ms) if attempt.is_timed else ""
 
 
 def _answer(attempt: ModelAttempt) -> Iterator[Text]:
@@ -189,12 +195,12 @@ def _answer(attempt: ModelAttempt) -> Iterator[Text]:
         outcome = f"failed with {attempt.failed.failure.kind}"
     else:
         outcome = (attempt.reply.stop_reason or "") if attempt.reply else "none came"
-    figures = [outcome, usage(attempt.tokens), dollars(attempt.cost_usd), duration(attempt.duration_ms)]
+    figures = [outcome, usage(attempt.tokens), dollars(attempt.cost_usd), _took(attempt)]
     if is_stated(attempt):
         figures.append("priced by the provider")
     if is_incomplete(attempt):
         figures.append("the stream ended before its final count, so it cost more than this")
-    yield _heading(f"{what} from {attempt.model}", figures)
+    yield _heading(f"{what} from {attempt.model or _UNNAMED}", figures)
     yield from map(_part, reply_parts(attempt))
     if why := attempt.failed.failure.message if attempt.failed else stop_detail(attempt):
         yield text(why, "red")
@@ -202,9 +208,7 @@ def _answer(attempt: ModelAttempt) -> Iterator[Text]:
 
 def _tool(tool: ToolAttempt) -> Iterator[Text]:
     result = tool.finish.result if tool.finish else None
-    yield _heading(
-        f"Tool {tool.start.at} {tool.start.call.name}", [result.error if result else None, duration(tool.duration_ms)]
-    )
+    yield _heading(f"Tool {tool.start.at} {tool.start.call.name}", [result.error if result else None, _took(tool)])
     if result:
         yield text(as_text(result.output), "red" if result.error else "")
     if result and result.traceback:

@@ -219,7 +219,7 @@ def as_text(content: Any) -> str:
     """Content for a person to read. A block that is not text shows as its type."""
     if isinstance(content, str):
         return content
-    return "\n".join(str(b.get("text", f"[{b.get('type')}]")) for b in as_blocks(content))
+    return "\n".join(text_in(b, "text") if "text" in b else f"[{b.get('type')}]" for b in as_blocks(content))
 
 
 def as_object(value: Any) -> Json:
@@ -228,6 +228,11 @@ def as_object(value: Any) -> Json:
 
 def as_string(value: Any) -> str:
     return value if isinstance(value, str) else ""
+
+
+def text_in(holder: Json, key: str) -> str:
+    """Null counts as absent, and a number, as some servers give for an id, as its digits."""
+    return "" if (value := holder.get(key)) is None else str(value)
 
 
 def without(value: Json, *keys: str) -> Json:

@@ -30,7 +30,7 @@ from harness.shipping.shipper import ship
 from harness.traffic.builder import MARK_LENGTH, microseconds_after
 from harness.traffic.otlp.assembly import import_traces
 from harness.traffic.otlp.decoding import is_otlp
-from harness.traffic.storing import receive_runs, store_conversations
+from harness.traffic.storing import message_count, receive_runs, store_conversations
 from harness.traffic.transcripts import Transcript, holds_transcripts, read_transcripts, scores_in
 from harness.traffic.unrecorded_requests import UnrecordedRequests
 from harness.traffic.vcrpy.file import VcrpyFile
@@ -117,12 +117,12 @@ class Importer:
         scores, imported = scores_in(transcripts, self._scores), Imported(source)
         template = self._template(source)
         template.time = max(1.0, min(source.stat().st_mtime, time.time()))
-        for each in transcripts:
+        for each, its_scores in zip(transcripts, scores, strict=True):
             if not each.replies:
                 imported.conversations["with no reply"] += 1
                 continue
             outcome, runs = self._add_transcript(each, template)
-            imported.scores += self._add_scores(runs[-1], scores[each.identity])
+            imported.scores += self._add_scores(runs[-1], its_scores)
             imported.conversations[outcome] += 1
             imported.run_ids.append(runs[0].id)
             if outcome != "already here":
@@ -138,8 +138,9 @@ class Importer:
         if first_id:
             held = [run for run in read(self._home.cassette(first_id)).runs if run.started.foreign]
             self._require_tags(held, "was imported before")
+            has_grown = len(transcript.messages) > message_count(held)
             for number, run in enumerate(held, 1):
-                if any(attempt.request.id == transcript.call_ids[-1] for attempt in run.model_attempts):
+                if not has_grown and any(each.request.id == transcript.call_ids[-1] for each in run.model_attempts):
                     return "already here", held[:number]
             masks_for_new_text(held[0], (), self._home, "its later messages")
             first = held[0].started

@@ -14,7 +14,7 @@ from harness.cassette.locate import cassette_of, note_later_run
 from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer, save
 from harness.core.home import Home
-from harness.events import Event, RunStarted
+from harness.events import Event, RunEnded, RunStarted
 from harness.traffic.builder import imported_run_id, mark_of
 
 Turns = Sequence[Recording]
@@ -54,6 +54,12 @@ def store_conversations(home: Home, conversations: Sequence[Turns], replaces: Se
     return any(stored)
 
 
+def message_count(runs: Turns) -> int:
+    """Of their longest history, with what was said after the last reply."""
+    replies = (each.request.history.length + 1 for run in runs for each in run.model_attempts)
+    return max([0, *replies, *(end.history.length for run in runs for end in run.all(RunEnded))])
+
+
 def _replace(
     home: Home, paths: list[Path], held: Turns, conversations: Sequence[Turns], moved: Mapping[str, str]
 ) -> None:
@@ -91,6 +97,7 @@ def _going_on_from(live: Turns, moved: Mapping[str, str], conversation_id: str) 
 def _contents(runs: Sequence[Recording]) -> set[tuple[str, str]]:
     """What the runs were built from, whichever turn has it and whatever masks hid."""
     found = {("span", event.span_id) for run in runs for event in run.events[1:] if hasattr(event, "span_id")}
+    found |= {("message", str(number)) for number in range(message_count(runs))}
     for run in runs:
         found |= {("call", attempt.request.id) for attempt in run.model_attempts}
         found |= {("content", attempt.request.id) for attempt in run.model_attempts if attempt.request.history.length}

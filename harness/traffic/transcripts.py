@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -39,6 +39,7 @@ _SYSTEM_KEYS = ("system", "instructions", "systemInstruction", "system_instructi
 _ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")
 _NESTED = ("metadata", "tags")  # objects whose fields count as the line's own
 _ID_FIELDS = ("conversation_id", "session_id", "thread_id")  # a plain "id" may number a task that several files try
+_USER_FIELDS = ("user", "user_id")
 _TIME_FIELDS = ("started_at", "created_at", "created", "timestamp")
 _HOLDS_MESSAGES = re.compile(rf'"(?:{"|".join(_HISTORY_KEYS)})"\s*:\s*\[')
 
@@ -78,6 +79,11 @@ class Transcript:
     def time(self) -> float | None:
         """When it began, if a field says so."""
         return next(filter(None, (_as_time(self.fields.get(name)) for name in _TIME_FIELDS)), None)
+
+    def is_version_of(self, other: Transcript) -> bool:
+        """Whether one has all the messages of the other, and perhaps more."""
+        shared = min(len(self.messages), len(other.messages))
+        return self.histories[shared].digest == other.histories[shared].digest
 
     def tags(self, but: Sequence[str]) -> dict[str, str]:
         return short_fields(without(self.fields, *but))
@@ -126,36 +132,42 @@ def holds_transcripts(data: bytes) -> bool:
 
 
 def read_transcripts(data: bytes) -> list[Transcript]:
-    """Raises ValueError, which names the line. Lines that are alike are different conversations."""
-    transcripts, seen = [], Counter[str]()
+    """Raises ValueError, which names the line. Without an id, lines that are alike are separate conversations."""
+    transcripts: list[Transcript] = []
+    alike: dict[tuple[str, bytes], list[Transcript]] = defaultdict(list)  # in their key and up to their first reply
     for where, line in _lines(_decoded(data)):
         try:
             transcript = _transcript(where, line)
         except ValueError as error:
             raise ValueError(f"{where}: {error}") from None
         ids = [transcript.fields.get(name) for name in _ID_FIELDS]
-        key = derived_id(canonical(ids if any(ids) else line).decode())
-        seen[key] += 1
-        transcript.identity = derived_id(key, str(seen[key]))
+        users = [user for name in _USER_FIELDS if (user := transcript.fields.get(name))]
+        key = derived_id(canonical([*ids, *users] if any(ids) else line).decode())
+        others = alike[key, transcript.histories[transcript.replies[0] + 1 if transcript.replies else 0].digest]
+        versions = (number for number, other in enumerate(others) if any(ids) and transcript.is_version_of(other))
+        number = next(versions, len(others))
+        others[number : number + 1] = [max([transcript, *others[number : number + 1]], key=lambda t: len(t.messages))]
+        transcript.identity = derived_id(key, str(number + 1))
         transcripts.append(transcript)
     return transcripts
 
 
-def scores_in(transcripts: Sequence[Transcript], names: Sequence[str]) -> dict[str, list[ScoreRecord]]:
-    """The named fields as scores, by transcript's identity. A field that is only ever 0 or 1 is pass or fail."""
-    records: dict[str, list[ScoreRecord]] = {each.identity: [] for each in transcripts}
+def scores_in(transcripts: Sequence[Transcript], names: Sequence[str]) -> list[list[ScoreRecord]]:
+    """The named fields as scores, for each transcript. A field that is only ever 0 or 1 is pass or fail."""
+    records: list[list[ScoreRecord]] = [[] for _ in transcripts]
     for name in dict.fromkeys(names):
-        given = [(each, value) for each in transcripts if (value := _unquoted(each.fields.get(name))) is not None]
+        values = (_unquoted(each.fields.get(name)) for each in transcripts)
+        given = [(position, value) for position, value in enumerate(values) if value is not None]
         if not given:
             known = ", ".join(dict.fromkeys(field for each in transcripts for field in each.fields)) or "none"
             raise ValueError(f"no conversation has a value for --score {name!r}. Their fields: {shorten(known, 300)}")
         is_verdict = all(value in (0, 1) for _, value in given)
-        for each, value in given:
+        for position, value in given:
             try:
                 number, passed = value_and_verdict(name, bool(value) if is_verdict else value)
             except SetupError as error:
-                raise ValueError(f"{each.where}: {str(error).rstrip('.')}") from None
-            records[each.identity].append(ScoreRecord(name=name, value=number, passed=passed))
+                raise ValueError(f"{transcripts[position].where}: {str(error).rstrip('.')}") from None
+            records[position].append(ScoreRecord(name=name, value=number, passed=passed))
     return records
 
 

@@ -90,6 +90,24 @@ def test_a_line_with_an_id_may_gain_messages_and_scores(add, cli):
     assert rows("SELECT count(*) FROM model_calls") == [(6,)]
 
 
+def test_lines_with_one_id_are_one_conversation_only_if_they_continue_each_other(add):
+    whole, other = chat(session_id="s1"), chat(session_id="s1")
+    other["messages"][1]["content"] = "Good morning"
+    answered, begun = (whole | {"messages": whole["messages"][:length]} for length in (-1, 3))
+    assert "Conversations: 2 new, 1 longer." in add([begun, answered, other]).stderr
+    assert "Conversations: 2 already here." in add([other, begun]).stderr
+    assert "Conversations: 1 longer, 1 already here." in add([whole, answered]).stderr
+    assert rows("SELECT count(DISTINCT conversation_id), count_if(text = 'Bye') FROM messages") == [(2, 2)]
+    assert all("Conversations: 1 new." in add([whole | {"user": who}]).stderr for who in ("ann", "bob"))
+
+
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
+def test_a_null_name_or_text_is_not_the_word_none(add, api):
+    add(json.dumps(chat(api)).replace('"refund"', "null").replace('"text": "Done."', '"text": null'))
+    assert rows("SELECT tool FROM tool_calls") == [("",)]
+    assert rows("SELECT count(*) FROM messages WHERE text = 'None'") == [(0,)]
+
+
 def test_a_line_with_an_id_that_went_another_way_loses_nothing(add):
     other = chat(session_id="s1")
     other["messages"][3]["content"] = "Refund order 8."
@@ -104,6 +122,9 @@ def test_a_line_is_dated_by_its_own_time_and_has_no_duration(add, cli):
     assert rows("SELECT count(*), count_if(epoch(started_at) = 1772359200) FROM runs WHERE prompt = 'Hi'") == [(8, 5)]
     assert rows("SELECT count(duration_ms) FROM runs") == [(0,)]
     assert "unfinished" not in cli("runs").stdout + cli("dashboard", "latency").stdout
+    shown = cli("show", "last").stdout + cli("show", "last", "--step", "1").stdout
+    assert "refund" in shown and " ms" not in shown and "unfinished" not in shown
+    assert json.loads(cli("show", "last", "--format", "json").stdout)["duration_ms"] is None
     assert len(json.loads(cli("prune", "--older-than", "2026-03-02", "--format", "json").stdout)["removed"]) == 10
 
 
@@ -157,13 +178,13 @@ def refunds():
     return refund, made
 
 
-@pytest.mark.parametrize("api", FORMATS)
 def test_turns_keep_their_order_whatever_fraction_of_a_microsecond_it_began_at(add):
     times = [1_790_000_000 + number * 0.1000001 for number in range(60)]
     add([chat(started_at=time, session_id=f"s{time}") for time in times])
     assert rows("SELECT count(DISTINCT started_at), count(*) FILTER (run_id < after_run_id) FROM runs") == [(120, 0)]
 
 
+@pytest.mark.parametrize("api", FORMATS)
 def test_an_agent_forks_it_and_no_copied_tool_runs(add, refunds, api):
     add([chat(api, customer="acme")])
     agent = Agent(ScriptedModel(["It is refunded."]), tools=[refunds[0]], system="Be brief.")

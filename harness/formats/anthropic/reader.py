@@ -23,6 +23,7 @@ from harness.formats.base import (
     as_object,
     as_string,
     as_text,
+    text_in,
     without,
 )
 from harness.formats.interface import FieldRule, Reader, of_type
@@ -106,9 +107,9 @@ class AnthropicReader(Reader):
         if stop == "max_tokens" and blocks and blocks[-1].get("type") == "tool_use":
             cut_off.setdefault(str(len(blocks) - 1), dumps(blocks[-1].get("input")))  # however valid it looks
         calls = [_call(b, cut_off.get(str(index))) for index, b in enumerate(blocks) if b.get("type") == "tool_use"]
-        text = "".join(str(block.get("text", "")) for block in blocks if block.get("type") == "text")
+        text = "".join(text_in(block, "text") for block in blocks if block.get("type") == "text")
         # The API sends blank text blocks, but refuses to take them back.
-        kept = [block for block in blocks if block.get("type") != "text" or str(block.get("text", "")).strip()]
+        kept = [block for block in blocks if block.get("type") != "text" or text_in(block, "text").strip()]
         container = as_object(envelope.get("container")).get("id")
         sticky_params = {"container": container} if container else {}
         back = {"role": "assistant", "content": kept} if kept else None
@@ -143,7 +144,7 @@ def _offered(tool: Json) -> OfferedTool:
 def _part(role: Role, block: Json) -> Part:
     match block.get("type"):
         case "text":
-            text = str(block.get("text", ""))
+            text = text_in(block, "text")
             citations = [Citation(_source(cited), len(text)) for cited in as_blocks(block.get("citations"))]
             return Part(role, "text", text, block, citations=citations)
         case "thinking" | "redacted_thinking":
@@ -156,12 +157,12 @@ def _part(role: Role, block: Json) -> Part:
             content = block.get("content", "")
             output = content if isinstance(content, str) else as_blocks(content)
             result = ToolResult(output, "tool_error" if block.get("is_error") else None)
-            return Part(role, "result", as_text(output), block, call_id=str(block.get("tool_use_id")), result=result)
+            return Part(role, "result", as_text(output), block, call_id=text_in(block, "tool_use_id"), result=result)
     return Part(role, "other", f"[{block.get('type')}]", block, server=_server_tool_use(block))
 
 
 def _call(block: Json, cut_off: str | None = None) -> ToolCall:
-    call_id, name, arguments = str(block.get("id", "")), str(block.get("name", "")), block.get("input", {})
+    call_id, name, arguments = text_in(block, "id"), text_in(block, "name"), block.get("input", {})
     if cut_off is None and isinstance(arguments, dict):
         return ToolCall(call_id, name, arguments)
     return ToolCall(call_id, name, None, dumps(arguments) if cut_off is None else str(cut_off))

@@ -23,6 +23,7 @@ from harness.formats.base import (
     blocked_for,
     media_part,
     parse_call,
+    text_in,
     with_own_ids,
     without,
 )
@@ -86,7 +87,7 @@ class OpenAIReader(Reader):
     def parts(self, message: Json) -> list[Part]:
         role, content = self.role(message), message.get("content")
         if role == "tool":
-            text, call_id, name = as_text(content), str(message.get("tool_call_id", "")), as_string(message.get("name"))
+            text, call_id, name = as_text(content), text_in(message, "tool_call_id"), as_string(message.get("name"))
             return [Part(role, "result", text, message, call_id=call_id, call_name=name, result=ToolResult(text))]
         reasoning = message.get("reasoning_content") or message.get("reasoning")
         parts = [Part(role, "thinking", str(reasoning), {"reasoning": reasoning})] if reasoning else []
@@ -96,7 +97,7 @@ class OpenAIReader(Reader):
         if text_part := next((part for part in parts if part.kind == "text"), None):
             cited = (as_object(note.get("url_citation")) for note in as_blocks(message.get("annotations")))
             text_part.citations = [citation_of(each, text_part.text) for each in cited if each]
-        asked = ((raw, str(raw.get("id", ""))) for raw in raw_calls(message))
+        asked = ((raw, text_in(raw, "id")) for raw in raw_calls(message))
         return parts + [
             Part(role, "call", block=raw, call=custom_call(raw, id_) or _call(raw, id_)) for raw, id_ in asked
         ]
@@ -145,7 +146,7 @@ class OpenAIReader(Reader):
         calls = with_own_ids(
             [_call(raw, str(raw.get("id") or ""), cut_off=raw is last) for raw in asked], call_id_prefix
         )
-        text = "".join(str(b.get("text", "")) for b in as_blocks(message.get("content")) if b.get("type") == "text")
+        text = "".join(text_in(b, "text") for b in as_blocks(message.get("content")) if b.get("type") == "text")
         if not (calls or text.strip()):
             return Turn(text, calls, stop, None)
         back = {key: value for key, value in message.items() if value is not None and key not in _NOT_SENT_BACK}
@@ -192,14 +193,14 @@ def citation_of(note: Json, text: str) -> Citation:
 def _call(raw: Json, call_id: str, *, cut_off: bool = False) -> ToolCall:
     function = as_object(raw.get("function"))
     given: Any = function.get("arguments") or ""
-    name, arguments = str(function.get("name", "")), given if isinstance(given, str) else dumps(given)
+    name, arguments = text_in(function, "name"), given if isinstance(given, str) else dumps(given)
     return ToolCall(call_id, name, None, arguments) if cut_off else parse_call(call_id, name, arguments)
 
 
 def _part(role: Role, block: Json) -> Part:
     match block.get("type"):
         case "text":
-            return Part(role, "text", str(block.get("text", "")), block)
+            return Part(role, "text", text_in(block, "text"), block)
         case "thinking":
             return Part(role, "thinking", as_text(block.get("thinking")), block)
         case "image_url":

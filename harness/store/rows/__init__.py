@@ -42,8 +42,8 @@ def tabulate(run: Recording, earlier: Recording | None) -> Rows:
         "internal.message_parts": message_parts(run),
         **_analyses(run, earlier),
     }
-    if "times" in run.started.lacks:  # its events' times only put them in order
-        for name in ("runs", "model_calls", "tool_calls", "spans"):
+    if not run.is_timed:
+        for name in ("runs", "spans"):
             tables[name] = (row | {"duration_ms": None} for row in tables[name])
     return tables
 

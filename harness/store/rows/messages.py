@@ -32,6 +32,16 @@ def _rows(run: Recording) -> Iterator[Row]:
             yield from (_row(part, None) | {"step": None, "path": None, "agent": step.agent} for part in _given(step))
         where = place(step.at) | {"agent": step.agent}
         yield from (row | where for row in _of_step(step, tool_seqs))
+    if taken and run.started.foreign:
+        last = [*taken][-1]
+        yield from (_row(part, None) | {"step": None, "path": None, "agent": last.agent} for part in _unanswered(last))
+
+
+def _unanswered(last: Step) -> Iterator[Part]:
+    """What a transcript's user said after the last reply. Tool results have their rows already."""
+    request = last.attempt.request
+    after = (each for end in last.run.all(ev.RunEnded) for each in end.history.messages(request.history.length + 1))
+    return (part for each in after for part in FORMATS[request.api].readable_parts(each) if part.kind != "result")
 
 
 def _given(first: Step) -> Iterator[Part]:
