@@ -12,6 +12,7 @@ from typing import Any, Literal
 from harness.agent.spend import SharedBudget
 from harness.analysis.change_point import SURE, StepTrials, likeliest, most_telling
 from harness.cassette.recording import Recording
+from harness.cassette.scores_file import scores_of
 from harness.core import address
 from harness.core.errors import SetupError
 from harness.core.files import sql_of
@@ -155,6 +156,8 @@ class Bisector:
                 bisection.add(point.at, passed)
             yield point.at, passed
         bisection.notes += [limit] if bisection.outcome == "open" and limit else []
+        if self.deps and bisection.step and all(step.passes == step.trials for step in bisection.steps):
+            bisection.notes.append("No fork failed, even from the last step. The run itself may not have been lost.")
         if unscored := [trial.unscored[self.scorer.name] for trial in trials if trial.unscored]:
             bisection.notes.append(f"The rates leave out {count(len(unscored), 'unscored fork')}. {unscored[0]}")
         tried = [replace(last, at=step.step) for step in bisection.steps if step.trials]
@@ -171,12 +174,13 @@ class Bisector:
             raise SetupError(f"{name} needs approval. Say what the forks' calls to it get: --approve or --deny.")
 
     async def _require_failure(self, recorded: Trial) -> None:
-        """A scorer that needs the recorded run's world cannot say, and is taken at its word."""
+        """A scorer that needs the recorded run's world cannot say now, so its stored score counts."""
         with entering(shared=self.budget):
             await (apply_scorers if self.deps else require_no_world)(recorded, [self.scorer])
         if recorded.broken_scorers and not recorded.why_failed():
             raise SetupError(f"Run {self.run.id} cannot be scored. {recorded.unscored[self.scorer.name]}")
-        if self._verdict(recorded.scores.get(self.scorer.name)):
+        score, stored = recorded.scores.get(self.scorer.name), scores_of(self.run).get(self.scorer.name)
+        if self._verdict(score) if score else stored and stored.passed:
             raise SetupError(f"Run {self.run.id} passes {self.scorer.name}, so it was not lost at any step.")
 
     def _verdict(self, score: Score | None) -> bool | None:

@@ -41,7 +41,7 @@ def masks_for_new_text(run: Recording, given: Sequence[Mask], home: Home, what: 
     if not (given or has_all_its_own) and has_user_masks(run):
         raise MaskedText(
             f"Run {run.id} is stored through masks, and {what} would be stored without them. "
-            "Give them with mask=, with --agent FILE:NAME or with HARNESS_MASK=FILE:NAME."
+            "Give them with mask=, --mask REGEX or HARNESS_MASK=FILE:NAME, or with --agent where it takes FILE:NAME."
         )
     return list(dict.fromkeys([*given, *own]))
 

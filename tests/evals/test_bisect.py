@@ -9,8 +9,9 @@ from types import ModuleType
 
 import pytest
 
+import harness
 from harness import Agent, tool
-from harness.evals import read_cases
+from harness.evals import judge, read_cases
 from harness.testing import Fault, ScriptedModel
 from tests.evals import test_midway as midway
 from tests.evals.planted import arrived, bisected, walk, walker
@@ -135,3 +136,17 @@ def test_its_forks_are_neither_the_last_run_to_bisect_nor_failures_to_explain(ap
 
     assert "4 earlier forks" in again.stderr and json.loads(again.stdout)["run_id"] == app.lost.id
     assert "failed_score" not in cli("why", "--all").stdout
+
+    app.judged = judge("judged", "Is it right?", model=ScriptedModel(lambda body: '{"reason": "No.", "passed": false}'))
+    command[5] = "app:judged"
+    cli(*command, "--max-forks", 1)
+    assert json.loads(cli(*command, "--max-forks", 2).stdout)["run_id"] == app.lost.id
+
+
+def test_a_run_whose_world_is_gone_is_not_simply_taken_to_have_failed(app, bisect):
+    app.lost, app.agent, app.settled = midway.conversation(5)[1], midway.desk(5), midway.settled
+    options = ["--live-tools", "pay", "--deps", "builtins:list"]
+
+    assert "No fork failed" in bisect(*options, scorer="settled").stdout
+    harness.score(app.lost, "settled", True)
+    assert "was not lost" in bisect(*options, "--restart", scorer="settled").stderr

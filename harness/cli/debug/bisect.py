@@ -47,8 +47,9 @@ def command(
 ) -> None:
     """Find the last step from which a fork of a failed run still tends to pass. The same command goes on."""
     recording = locate(run, folder := use_home(home))
-    if run == "last" and (bisected := recording.started.tags.get("eval.bisected")):  # one of its forks is now the last
-        recording = locate(bisected, folder)
+    for tag in ("eval.judged", "eval.bisected"):  # once it has begun, the last run is a fork or that fork's judge
+        if run == "last" and tag in recording.started.tags:
+            recording = locate(recording.started.tags[tag], folder)
     if not (budget is None or budget > 0):
         raise SetupError(f"A budget must be more than 0 dollars, not {budget!r}.")
     bisector = Bisector(
