@@ -62,3 +62,8 @@ def copy_that_settled(run: Recording, at: str, home: Home) -> Path | None:
     if claim.rival(has_decision=True) is None:
         return None
     return home.root / claim.path.read_text(encoding="utf-8").splitlines()[0].partition(" ")[2]
+
+
+def is_settled_in_copies(run: Recording, home: Home) -> bool:
+    """Whether each of its waiting calls was settled in another cassette. The run itself still says that it waits."""
+    return bool(run.held_calls) and all(copy_that_settled(run, call.at, home) for call in run.held_calls)

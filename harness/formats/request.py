@@ -58,6 +58,7 @@ class Settings:
     cache_seconds: int = 0  # the longest life that a cache marker on the system prompt or a tool asks for
     auto_cache_seconds: int = 0  # likewise for a marker on the whole request, which the provider places itself
     leading: int = 0  # how many messages come before the history, to hold the system prompt
+    stored_context: str = ""  # the name under which the provider holds more of the prompt, which the request leaves out
 
     @property
     def system_text(self) -> str:

@@ -13,6 +13,7 @@ from harness.analysis.loading import load_turns
 from harness.analysis.timeline import Overview, overview
 from harness.analysis.transcript import Step, steps
 from harness.analysis.wrong_calls import WrongCall, wrong_calls
+from harness.cassette.claims import copy_that_settled, is_settled_in_copies
 from harness.cassette.reader import read
 from harness.cassette.recording import Recording
 from harness.cassette.scores import RunScore
@@ -47,7 +48,7 @@ def explain(
         facts[turn.id] = RunFacts(turn, commands, number, facts)
     last = facts[turns[-1].id]
     chosen = list(facts.values()) if whole else [facts[run.id]]
-    found = [finding for turn in chosen for finding in check(turn, last)]
+    found = [_if_settled(each, turn.run, home) for turn in chosen for each in check(turn, last)]
     scores = [score for turn in chosen for score in turn.scores]
     has_failed = any(score.passed is False for score in scores)
 
@@ -60,6 +61,16 @@ def explain(
         found.append(unlike_passing(_turn_of(alike[0], facts), alike, others, "error" if has_failed else "warning"))
     comparison = _why_no_difference(run, len(passing)) if (has_failed or against) and not wrong else None
     return replace(diagnosis_of(chosen[-1].run, found, scores), comparison=comparison)
+
+
+def _if_settled(finding: Finding, run: Recording, home: Home) -> Finding:
+    """A run's own cassette goes on saying that it waits after a fork or a kept copy has settled its calls."""
+    if finding.cause != "approval" or not is_settled_in_copies(run, home):
+        return finding
+    copies = {copy_that_settled(run, call.at, home) for call in run.held_calls}
+    evidence = [*finding.evidence, *sorted(f"The decision is in {copy}." for copy in copies)]
+    summary = "The run no longer waits for approval. That was settled in a fork or a copy of it."
+    return replace(finding, severity="warning", summary=summary, evidence=evidence, suggestions=[])
 
 
 def _passing(run: Recording, turns: list[Recording], home: Home) -> list[list[Recording]]:
@@ -90,7 +101,7 @@ def _why_no_difference(run: Recording, passing: int) -> str:
         )
     reason = "no other trial of its case has passed" if case_of(run) else "it has no tag eval.case"
     return (
-        f"It was not compared with a passing trial, since {reason}. Name a run that was right with --against, "
+        f"It was not compared with a passing trial, since {reason}.\nName a run that was right with --against, "
         "or see what failures have in common with `harness patterns`."
     )
 

@@ -106,10 +106,9 @@ class Run:
     @property
     def messages(self) -> list[Json]:
         """The history as plain JSON, which `history=` takes back."""
-        ended = self._recording.ended
-        history = self._history or (ended and ended.history)
+        history = self._history or self._recording.history
         spec = self._recording.specs.get("")
-        messages = history.messages() if history else []
+        messages = history.messages()
         return copy.deepcopy(FORMATS[spec.api].unfold(messages) if spec else messages)
 
     @property

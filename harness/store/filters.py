@@ -97,6 +97,7 @@ class RunFilter:
     finding: str | None = None  # a cause, of any rank
     tool_errors: bool = False  # a tool failed, whether or not its result was flagged
     forks: Literal["only", "none"] | None = None
+    except_ids: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.finding == "unlike_passing":

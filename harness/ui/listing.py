@@ -15,7 +15,7 @@ from harness.core.values import Status
 from harness.store.database import connect
 from harness.store.filters import RunFilter
 from harness.store.folder import change_token
-from harness.store.queries import Order, list_conversations, list_runs, problems
+from harness.store.queries import Order, list_conversations, list_runs, problems, settled_elsewhere, without_settled
 from harness.ui.page_request import PageRequest
 from harness.ui.rendering import sql
 
@@ -63,10 +63,11 @@ def runs(request: PageRequest) -> web.Response:
     find = list_conversations if choice.whole else list_runs
     with connect(request.home) as db:
         offset = (request.page_number() - 1) * PAGE_SIZE
-        listing = find(db, choice.where, choice.order, PAGE_SIZE, offset)
+        where = without_settled(db, choice.where, request.home)
+        listing = find(db, where, choice.order, PAGE_SIZE, offset)
         pager = request.pager(listing.total, PAGE_SIZE)
         if pager.offset != offset:  # the page lies beyond the last
-            listing = find(db, choice.where, choice.order, PAGE_SIZE, pager.offset)
+            listing = find(db, where, choice.order, PAGE_SIZE, pager.offset)
         of_page = {"run_ids": [row["run_id"] for row in listing.rows], "whole": choice.whole}
         notes = {run_id: RowNotes(*rest) for run_id, *rest in db.execute(sql("row_notes"), of_page).fetchall()}
         choices, unreadable = _choices(db), problems(db)
@@ -76,6 +77,7 @@ def runs(request: PageRequest) -> web.Response:
         mistakes=mistakes,
         rows=listing.rows,
         notes=notes,
+        settled=settled_elsewhere((row["run_id"] for row in listing.rows if row["status"] == "waiting"), request.home),
         pager=pager,
         choice=choice,
         is_filtered=choice.where != RunFilter() or mistakes,

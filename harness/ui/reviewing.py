@@ -17,7 +17,7 @@ from harness.core.errors import MaskedText, SetupError
 from harness.core.home import Home
 from harness.runtime.score import add_score, annotate
 from harness.store.database import connect
-from harness.store.queries import find_runs
+from harness.store.queries import find_runs, without_settled
 from harness.ui.listing import ListChoice
 from harness.ui.page_request import PageRequest, load
 from harness.ui.rendering import conversation_link, run_link, sql
@@ -57,8 +57,9 @@ def next_unscored(request: PageRequest) -> web.Response:
     name = SCORE_NAME if choice.where.scores else None
     with connect(request.home) as db:
         unscored = dict(db.execute(sql("unscored"), {"whole": whole, "name": name}).fetchall())
-        ordered = find_runs(db, replace(choice.where, scores=()), choice.order)  # a score may take a run off the list
-        matching = set(find_runs(db, choice.where) if name else ordered)
+        where = without_settled(db, choice.where, request.home)
+        ordered = find_runs(db, replace(where, scores=()), choice.order)  # a score may take a run off the list
+        matching = set(find_runs(db, where) if name else ordered)
     here = ordered.index(run.id) if run.id in ordered else 0
     for run_id in ordered[here:] + ordered[:here]:
         if run_id in matching and unscored.get(run_id) not in (None, run.conversation_id if whole else run.id):

@@ -92,13 +92,25 @@ def review_of(judged):
 def test_keys_that_are_typed_ahead_go_to_the_next_run_and_a_slip_of_the_verdict_is_no_comment(page):
     runs = [run("Hi", prompt=f"Run {number}") for number in range(5)]
     page.goto(f"/runs/{runs[-1].id}")
-    page.keyboard.type("gbwrong sum\n" + "bgave up\n" + "n" + "bg\n" + "ggood, no jokes\n" + "bLast\n")
+    page.keyboard.type("gb")
+    expect(page.get_by_label("Review")).to_contain_text("This is still good.")
+    page.keyboard.press("Escape")
+    page.keyboard.type("bwrong sum\n" + "bgave up\n" + "n" + "bg\n" + "ggood, no jokes\n" + "bLast\n")
     expect(page.locator("h1")).to_have_text("Nothing is left to score")
     assert [review_of(each) for each in reversed(runs)] == [
         (False, "wrong sum"), (False, "gave up"), (False, "Last"), (True, ""), (True, "good, no jokes")
     ]  # fmt: skip
     page.go_back()
     expect(page.get_by_label("Scores")).to_contain_text("Last")
+
+
+def test_a_comment_never_changes_the_verdict_however_slowly_it_is_typed(page):
+    runs = [run("Hi") for _ in range(3)]
+    page.goto(f"/runs/{runs[-1].id}")
+    page.keyboard.type("gb", delay=600)
+    page.keyboard.type("ad date\n" + "bgRPC failed\n" + "gb is right\n")
+    expect(page.locator("h1")).to_have_text("Nothing is left to score")
+    assert [review_of(each) for each in runs] == [(True, "b is right"), (False, "gRPC failed"), (True, "bad date")]
 
 
 def test_a_verdict_is_changed_without_losing_its_comment_and_is_taken_back(page):
@@ -109,6 +121,7 @@ def test_a_verdict_is_changed_without_losing_its_comment_and_is_taken_back(page)
         page.keyboard.type(keys)
         page.get_by_role("button", name="Save", exact=True).click()
         expect(page.locator(".score").last).to_have_text(chip)
+        expect(page.locator("main")).not_to_contain_text("--against")
     assert review_of(judged) == (True, "Too short.")
     expect(page).to_have_url(f"/runs/{judged.id}/transcript")
     page.keyboard.press("u")

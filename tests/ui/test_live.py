@@ -123,6 +123,21 @@ def test_a_run_that_is_asking_for_approval_says_for_which_call(page, gate):
     expect(page.get_by_role("status")).to_have_count(0)
 
 
+def test_a_run_whose_call_was_settled_in_a_fork_no_longer_waits(page, cli):
+    clerk = agent(call("refund", amount=5), "Done.", call("refund", amount=7), tools=[refund])
+    settled = clerk.run("First")
+    clerk.resume(clerk.fork(settled, 2), approve={"1.1": True})
+    clerk.run("Second")
+    page.goto("/?status=waiting")
+    expect(page.locator("[data-row]")).to_have_text(["Second"])
+    assert settled.id not in cli("runs", "--status", "waiting", "--format", "csv").stdout
+    page.goto("/")
+    expect(page.locator("tbody .status")).to_have_text(["waiting · approval", "completed", "settled"])
+    page.goto(f"/runs/{settled.id}")
+    expect(page.get_by_label("Findings")).to_contain_text("no longer waits")
+    expect(page.get_by_label("Findings")).not_to_contain_text("--approve")
+
+
 def test_a_page_follows_a_resume_and_shows_the_approval_once(page):
     clerk = agent(call("refund", amount=5), "Done.", tools=[refund])
     waiting = clerk.run("Hi")

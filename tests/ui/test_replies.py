@@ -89,6 +89,29 @@ def test_sent_says_when_the_provider_held_more_than_was_recorded(viewer, recorde
         assert re.search(rf"{held}\w+ .*The model also had .* What was recorded: \d+ message", sent(name))
 
 
+def test_sent_says_that_gemini_held_cached_content(viewer, home, traffic, tmp_path):
+    [path] = traffic.parent.glob(f"traffic*/cassettes/**/{UNSAFE}.yaml")
+    cached = tmp_path / "cached.yaml"
+    cached.write_text(re.sub(r"(?m)^( +)contents:", r"\1cachedContent: cachedContents/c1\n\g<0>", path.read_text()))
+    Importer(home).add(cached)
+    assert re.search(
+        "cachedContents/c1 .*The model also had .* What was recorded", words(viewer, "/runs/last?view=sent")
+    )
+
+
+def test_an_imported_run_has_its_messages(recorded):
+    imported = harness.load(recorded("test_url_prompt")[0].id)
+    assert [message["role"] for message in imported.messages] == ["user", "assistant"]
+
+
+def test_oldest_is_the_reverse_of_newest_when_runs_began_together(viewer, recorded):
+    recorded("test_tool_search_eval-anthropic")
+    newest, oldest = (
+        re.findall(r'<tr data-id="(\w+)', fetch(viewer, f"/?sort={by}").text) for by in ("newest", "oldest")
+    )
+    assert oldest == newest[::-1]
+
+
 def test_changes_at_a_turns_first_step_are_since_the_turn_before(viewer):
     second = agent("Bye.").run("Thanks", after=run(AUSTIN, "A hat."))
     shown = words(viewer, f"/runs/{second.id}?step=1&view=changes")

@@ -14,7 +14,7 @@ from harness.core.jsonio import dumps
 from harness.core.values import Status
 from harness.store.database import connect
 from harness.store.filters import RunFilter
-from harness.store.queries import Listing, Order, list_conversations, list_runs
+from harness.store.queries import Listing, Order, list_conversations, list_runs, without_settled
 from harness.store.rows.cells import Row
 
 
@@ -54,7 +54,9 @@ def command(
     )
     folder = options.use_home(home)
     with connect(folder) as db:
-        listing = (list_conversations if whole else list_runs)(db, where, sort, limit or None)
+        listing = (list_conversations if whole else list_runs)(
+            db, without_settled(db, where, folder), sort, limit or None
+        )
     if style != "table":
         rows = (row | {"scores": dumps(row["scores"])} if style == "csv" else row for row in listing.rows)
         print_rows(listing.columns, [list(row.values()) for row in rows], style)

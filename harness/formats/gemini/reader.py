@@ -94,6 +94,7 @@ class GeminiReader(Reader):
             other=without(params, *RESERVED, AS_ARRAY),
             sampling=numbers(generation, **only(GENERATION, "max_tokens", "temperature", "top_p", "top_k", "seed")),
             in_cache_key=only(given, "toolConfig", "cachedContent"),
+            stored_context=as_string(given.get("cachedContent")),
         )
 
     def role(self, message: Json) -> Role:

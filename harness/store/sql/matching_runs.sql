@@ -2,6 +2,7 @@
 SELECT *
 FROM runs
 WHERE ($status IS NULL OR status = $status OR ($status = 'waiting' AND run_id IN (SELECT run_id FROM internal.asking)))
+  AND ($except_ids IS NULL OR NOT list_contains($except_ids::VARCHAR[], run_id))
   AND ($agent IS NULL OR agent = $agent)
   AND ($model IS NULL OR len(list_filter(models, lambda used: starts_with(used, $model))) > 0)
   AND ($origin IS NULL OR origin = $origin)

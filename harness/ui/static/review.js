@@ -1,15 +1,11 @@
 // The review form. It keeps drafts, and brings the next run in without a page load, during which keys would be lost.
 
-const SAME_WORD_MS = 500;
-const GOES_ON_A_WORD = /^[aehilnoruy]$/; // after g or b, as in "gave up" and "but slow"
-
 const form = () => document.querySelector("#review");
 const draftKey = () => `draft ${form().dataset.subject}`;
 const isPlain = (event) => !(event.ctrlKey || event.metaKey || event.altKey);
 
 let shownPath = location.pathname;
 let typedAhead = null; // while a request is under way, the keys for the page that it will bring
-let choosing = null; // from a verdict until the comment is edited: the last key that changed it, if any
 
 // "Next" goes through the list that the reader came from, and the form names that list.
 function rememberList() {
@@ -40,27 +36,26 @@ function type(field, text) {
   field.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
-// Before the comment begins, g and b still change the verdict, unless they turn out to start a word.
-function changeVerdict(event) {
-  const { key, target } = event;
-  const time = event.typedAt ?? event.timeStamp;
-  const radio = [...form().verdict].find((each) => each.dataset.key === key);
-  if (radio) {
-    choosing = { key, time, verdictBefore: form().verdict.value };
-    radio.checked = true;
-    keepDraft();
-    event.preventDefault();
-  } else if (GOES_ON_A_WORD.test(key) && time - choosing.time < SAME_WORD_MS) {
-    form().verdict.value = choosing.verdictBefore;
-    type(target, choosing.key);
-  }
+// All that is typed after a verdict is the comment. Only g or b with nothing else can have been meant as a verdict.
+function takeLoneKey() {
+  const { comment, verdict } = form();
+  const radio = [...verdict].find((each) => each.dataset.key === comment.value);
+  if (radio) comment.value = "";
+  return radio;
+}
+
+// The reader may have meant the comment's first letter as a correction, so say that it was not taken as one.
+function showHint() {
+  const { comment, verdict } = form();
+  const other = [...verdict].find((each) => !each.checked && each.dataset.key === comment.value[0]);
+  const text = other && `This is still ${verdict.value}. For ${other.value}, press Esc and then ${other.dataset.key}.`;
+  Object.assign(form().querySelector(".hint"), { textContent: text, hidden: !other });
 }
 
 // A key that a script sends again reaches our handlers, but the browser does not type it.
-function pressAgain({ key, typedAt, timeStamp }) {
+function pressAgain({ key }) {
   const field = document.activeElement;
   const again = new KeyboardEvent("keydown", { key, bubbles: true, cancelable: true });
-  again.typedAt = typedAt ?? timeStamp;
   if (!field.dispatchEvent(again) || !field.matches("input:not([type=radio])")) return;
   if (key === "Enter") field.form.requestSubmit(field.form.querySelector("button"));
   else if (key === "Backspace") document.execCommand("delete");
@@ -103,7 +98,7 @@ async function submit(button) {
   const keys = (typedAhead = []);
   form().ariaBusy = "true";
   const { response, page } = await send(button).catch(() => ({}));
-  typedAhead = choosing = form().ariaBusy = null;
+  typedAhead = form().ariaBusy = null;
   // After a failure the keys are dropped, since they were meant for another run.
   if (!response) return complain("The viewer does not answer. What you typed is kept here.");
   if (!response.ok) return complain((page.querySelector("[role=alert] p") ?? page.body).textContent);
@@ -127,27 +122,29 @@ if (form()) {
       if (!event.repeat) typedAhead.push(event);
       event.preventDefault();
       event.stopPropagation();
-    } else if (choosing && event.target === form()?.comment) changeVerdict(event);
+    }
   };
   addEventListener("keydown", onKey, { capture: true });
 
   addEventListener("click", ({ target }) => {
     if (!target.matches("#review [type=radio]")) return;
     const { comment } = form();
+    takeLoneKey();
     comment.focus();
     comment.selectionStart = comment.value.length;
-    choosing = {};
   });
 
   addEventListener("input", ({ target }) => {
     if (target.form?.id !== "review") return;
-    if (target.name === "comment") choosing = null;
     keepDraft();
+    showHint();
   });
 
   addEventListener("submit", (event) => {
     if (event.target !== form()) return;
     event.preventDefault();
-    if (!typedAhead) submit(event.submitter);
+    if (typedAhead) return;
+    takeLoneKey()?.click();
+    submit(event.submitter);
   });
 }
