@@ -22,7 +22,7 @@ from harness.core.history import EMPTY, History, Shared
 from harness.core.home import Home
 from harness.core.jsonio import Json
 from harness.core.values import Content, ToolCall
-from harness.events import Event, SpanRecorded
+from harness.events import Event, FunctionCalled, SpanRecorded
 from harness.formats import field_kind
 
 __all__ = ["MASKED", "Mask", "Masker", "allowed_headers", "is_masked"]
@@ -40,7 +40,7 @@ _MADE_BY_US = frozenset({
 })  # fmt: skip
 _IDENTIFIERS = frozenset({
     "id", "dropped", "name", "agent", "model", "provider", "kind", "error", "reason", "stop_reason", "release",
-    "defined_at", "daily_per",
+    "defined_at", "daily_per", "wrapper", "inside", "call_id",
 })  # fmt: skip
 _FREE_FORM = frozenset({"input", "value", "output", "attributes"})
 _IDENTIFIERS_IN_A_SETUP = frozenset({"api", "protocol", "cache", "daily_per"})
@@ -163,6 +163,13 @@ class Masker(TextMasker):
                 return self.label(value)
             case "tags":
                 return dict(map(self._tag, value, value.values()))
+            case "value" if isinstance(owner, FunctionCalled) and owner.call_id:  # a framework's result repeats that id
+                masked = self.value(value, free_form=True)
+                return (
+                    _put_back(owner.call_id, value, masked)
+                    if self.identifier(owner.call_id) == owner.call_id
+                    else masked
+                )
             case "line":  # of an event from a later release
                 ours = (key for key in value if key in _MADE_BY_US or key in ("type", "id"))
                 hidden = {self.identifier(key): self.value(item) for key, item in value.items()}
@@ -192,6 +199,15 @@ class Masker(TextMasker):
             unchanged = message is node.message and masked == node.parent
             masked = self._histories[node] = node if unchanged else History(masked, message)
         return history if masked == history else masked
+
+
+def _put_back(text: str, original: Any, masked: Any) -> Any:
+    """`masked`, with `text` wherever `original` has just that."""
+    if isinstance(original, dict):
+        return {key: _put_back(text, original.get(key), item) for key, item in masked.items()}
+    if isinstance(original, list):
+        return [_put_back(text, *pair) for pair in zip(original, masked, strict=True)]
+    return text if original == text else masked
 
 
 @cache

@@ -18,7 +18,9 @@ from harness.runtime.recorded.recorded_results import ResultsByCall
 from harness.traffic.exchanges import RecordedExchange
 
 SKIPPED = "skipped call"  # the name of a recorded value: a call for which its framework ran no code
-IN_THE_CALLER = "@caller"  # marks a framework's wrapper that is in the very process that called the model
+# Marks a framework's wrapper that is in the very process that called the model. With it, the name is still one
+# that masks leave alone.
+IN_THE_CALLER = ":caller"
 
 
 class StopProgram(SetupError):

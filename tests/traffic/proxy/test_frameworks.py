@@ -57,6 +57,17 @@ def test_no_tool_runs_again(name, frameworks_python, model, home, tmp_path):
         assert (tmp_path / "ledger.txt").read_text() == ledger + "refund\n"
 
 
+def test_masks_leave_the_wrapper_and_the_call_ids_that_a_replay_needs(frameworks_python, model, home, tmp_path):
+    masks = [r"[\w.+-]+@[\w.-]+", r"_\d+"]  # the second is in each of the model's call ids
+    script = Path(__file__).parent / "frameworks" / "on_langgraph.py"
+    steps = [[REFUND], [["escalate", {}]], TYPED_ANSWER]
+    program = Program([str(frameworks_python), str(script), json.dumps(steps)], tmp_path, quiet=True)
+    [run] = record_program(program, home, masks=masks).runs
+    ledger = (tmp_path / "ledger.txt").read_text()
+    assert replay_program(program, run, masks=masks).status == 0
+    assert (tmp_path / "ledger.txt").read_text() == ledger
+
+
 def test_a_tool_that_no_model_asked_for_does_not_run_without_its_wrapper(frameworks_python, model, home, tmp_path):
     script = """
 import os, pathlib, httpx2, langchain_core.tools
