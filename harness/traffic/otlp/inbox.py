@@ -143,10 +143,11 @@ class Inbox:
     def erase(self, run_ids: Sequence[str], unowned: Sequence[str]) -> None:
         """Leaves nothing of these runs and traces, in the file or in its write-ahead log. Call it while `building`."""
         with self._db:
-            traces = [*self._column("traces_of_runs", runs=dumps(run_ids)), *unowned]
-            self._run("erase_owners", runs=dumps(run_ids))
-            for trace_id in traces:
-                self._run("erase_spans", trace_id=trace_id)
+            owned = self._run("erase_owners", runs=dumps(run_ids)).fetchall()
+            for trace_id, span_id in owned:
+                self._run("erase_span", trace_id=trace_id, span_id=span_id)
+            for trace_id in {*unowned, *(trace_id for trace_id, _ in owned)}:
+                self._run("erase_unowned_spans", trace_id=trace_id)
                 self._db.execute("DELETE FROM links WHERE trace_id = ?", [trace_id])
         if self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()[0][0]:
             raise CassetteError(f"Another process is holding {self.home.spans} open. Prune again.")

@@ -7,12 +7,15 @@ import harness
 from harness.core.errors import MaskedText, SetupError
 from harness.core.home import Home
 from harness.evals import recorded_cases
+from harness.events import RunStarted
 from harness.runtime.protection import read_by_the_model, require_originals
 from harness.shipping.shipper import flush
 from harness.store.fetch import fetch
 from harness.traffic.importing import Importer
-from harness.traffic.otlp.assembly import import_traces
+from harness.traffic.otlp.assembly import import_traces, pruning_spans
+from harness.traffic.otlp.decoding import requests_in
 from harness.traffic.otlp.inbox import open_inbox
+from harness.traffic.otlp.intake import receive
 from tests.scenes import scripted
 from tests.traffic.otlp.samples import attempts, chat, conversations, log, parcel_chat, said, span
 
@@ -201,6 +204,18 @@ def test_prune_erases_the_spans_of_a_run_and_no_others(arrive, home, cli):
     assert [turns[0].started.tags["user"] for turns in conversations(home)] == ["bob", "bob"]
     assert cli("prune", "--older-than", "1d").exit_code == 0
     assert in_inbox(home) == conversations(home) == []
+
+
+def test_calls_that_arrive_during_a_prune_still_count(arrive, home, saved, sql):
+    ann = {"user.id": "ann"}
+    arrive(span(1, chat([said("user", "OLD")], HI[1], more=ann), trace=7))
+    late = [span(2, chat(*HI, more=ann), trace=7), span(3, chat(*HI, more=ann), trace=8)]
+    with pruning_spans(home, None, {"user": "ann"}), open_inbox(home) as inbox:
+        receive(inbox, requests_in(saved(*late)), RunStarted("", ""))
+        for path in list(home.runs.iterdir()):
+            path.unlink()
+    assert sql("SELECT count(*) FROM model_calls") == [(2,)]
+    assert "OLD" not in repr(in_inbox(home))
 
 
 def test_pruning_again_erases_the_spans_that_a_prune_left_when_it_was_cut_off(arrive, home, cli):

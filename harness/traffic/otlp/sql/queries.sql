@@ -32,7 +32,7 @@ SELECT trace_id FROM links WHERE link = :link AND time <= :time ORDER BY time DE
 SELECT trace_id FROM links WHERE link = :link AND time >= :time ORDER BY time LIMIT :most;
 
 -- name: unowned_traces
-SELECT trace_id FROM spans WHERE trace_id NOT IN (SELECT trace_id FROM owners)
+SELECT trace_id FROM spans WHERE trace_id NOT IN (SELECT trace_id FROM owners UNION SELECT trace_id FROM pending)
 GROUP BY trace_id HAVING :cutoff IS NULL OR max(ended) < :cutoff;
 
 -- name: owning_runs
@@ -41,13 +41,14 @@ SELECT DISTINCT run_id FROM owners;
 -- name: runs_to_rebuild
 SELECT DISTINCT run_id FROM owners WHERE trace_id IN (SELECT trace_id FROM pending);
 
--- name: traces_of_runs
-SELECT DISTINCT trace_id FROM owners WHERE run_id IN (SELECT value FROM json_each(:runs));
-
 -- name: erase_owners
-DELETE FROM owners WHERE run_id IN (SELECT value FROM json_each(:runs));
+DELETE FROM owners WHERE run_id IN (SELECT value FROM json_each(:runs)) RETURNING trace_id, span_id;
 
--- name: erase_spans
--- All of a trace but what a conversation that stays was built from. A log record's key starts with its span's id.
-DELETE FROM spans WHERE trace_id = :trace_id
+-- name: erase_span
+-- A log record's key starts with its span's id.
+DELETE FROM spans WHERE trace_id = :trace_id AND key BETWEEN :span_id AND :span_id || char(1114111);
+
+-- name: erase_unowned_spans
+-- Not those that have just arrived, since their calls are in no total yet.
+DELETE FROM spans WHERE trace_id = :trace_id AND trace_id NOT IN (SELECT trace_id FROM pending)
 AND substr(key, 1, 16) NOT IN (SELECT span_id FROM owners WHERE trace_id = :trace_id);
