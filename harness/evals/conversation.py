@@ -39,8 +39,11 @@ class FromCase(Start):
         case = self.case
         name = trial.name if case.is_named_by_prompt else case.name
         own = {"eval.case": name, "eval.hash": self.plan.hashes[case.name], "eval.trial": self.number}
+        point = self.plan.fork_points.get(case.name)
+        if recording := point.run.id if point else case.metadata.get("run_id"):
+            own["eval.recording"] = str(recording)  # so that erasing a customer's runs erases this copy of their words
         tags = {**case.tags, **self.plan.tags, **own}
-        if (point := self.plan.fork_points.get(case.name)) and not trial.runs:
+        if point and not trial.runs:
             # Without the run's own tags, which would put the trial on a real customer's bill.
             caller = replace(self.caller, tags=tags | {"eval.from": point.run.id})
             await point.without_tags().play(trial, self.agent, caller, self.deps is not None)

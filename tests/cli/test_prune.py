@@ -6,6 +6,7 @@ from pathlib import Path
 from harness import Agent, tool
 from harness.cassette.locate import note_later_run
 from harness.cassette.writer import Writer, save
+from harness.evals import Case, Eval, contains, recorded_cases
 from harness.shipping import outbox
 from harness.store import prune
 from harness.store.database import connect
@@ -67,6 +68,15 @@ def test_a_run_that_is_continued_meanwhile_stays(home):
         save(home.cassette("a"), events_of("a") + events_of("a2"))
         prune.remove(db, plan, home)
     assert (plan.runs["a"].spared, remaining(home)) == ("in use", ["a", "a2"])
+
+
+def test_a_customers_runs_take_the_trials_that_were_made_of_them_along(cli, home):
+    agent = Agent(ScriptedModel(lambda body: "Hello."))
+    ann, _ = (agent.run(f"I am {name}.", tags={"customer": name}) for name in ("ann", "bob"))
+    cases = [*recorded_cases(), Case("midway", run=ann.id, at=1)]
+    assert len(Eval("greeting", cases, [contains("Hello")]).run(agent).trials) == 3
+    assert cli("prune", "--tag", "customer=ann").stdout == "Removed 3 runs.\n"
+    assert ask(home, "SELECT prompt FROM runs") == [("I am bob.",)] * 2
 
 
 def test_it_never_removes_everything_by_default(cli, home):

@@ -3,6 +3,7 @@ WITH RECURSIVE owned AS (
     SELECT outer_run_id AS owner, run_id FROM runs WHERE outer_run_id IS NOT NULL
     UNION SELECT run_id, judge_run_id FROM scores WHERE judge_run_id IS NOT NULL
     UNION SELECT tags['eval.judged'], run_id FROM runs WHERE tags['eval.judged'] IS NOT NULL
+    UNION SELECT tags['eval.recording'], run_id FROM runs WHERE tags['eval.recording'] IS NOT NULL AND $tags IS NOT NULL
     -- What one program or file gave is one cassette, so a customer's runs go only if the others go with them.
     UNION SELECT unnest([run_id, first_id]), unnest([first_id, run_id]) FROM (
         SELECT run_id, min(run_id) OVER (PARTITION BY cassette) AS first_id FROM runs WHERE origin IN ('proxy', 'import')
