@@ -103,6 +103,12 @@ def test_a_site_wide_mask_does_not_stand_in_for_a_runs_own(home, tmp_path, monke
         harness.score(own, "polite", True, comment=f"Told {ADDRESS}")
 
 
+def test_the_variable_may_name_a_list_of_masks(tmp_path, monkeypatch):
+    (tmp_path / "listed_masks.py").write_text("ALL = ['555-1', 'Ann Lee']")
+    monkeypatch.setenv("HARNESS_MASK", f"{tmp_path / 'listed_masks.py'}:ALL")
+    assert "Call «masked» on «masked»" in scripted("Done.").run("Call Ann Lee on 555-1").cassette.read_text()
+
+
 @pytest.mark.parametrize("is_approved_first", [True, False])
 def test_a_call_is_not_both_approved_in_a_copy_and_passed_over(is_approved_first):
     paid = []

@@ -25,8 +25,8 @@ class TextMasker:
     """Each method returns the very object that it was given if there is nothing to hide."""
 
     def __init__(self, masks: Iterable[Mask], secrets: Iterable[str | None]) -> None:
-        named = os.environ.get("HARNESS_MASK")
-        self.masks: list[Mask] = [*masks, *([load_object(named)] if named else [])]
+        named = load_object(reference) if (reference := os.environ.get("HARNESS_MASK")) else []
+        self.masks: list[Mask] = [*masks, *(named if isinstance(named, list | tuple) else [named])]
         self._user_masks = [UserMask(mask) for mask in self.masks]
         self._secrets = Secrets()
         self._secrets.add(secrets)
