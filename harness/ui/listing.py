@@ -59,7 +59,7 @@ class RowNotes:
 
 
 def runs(request: PageRequest) -> web.Response:
-    (choice, mistakes), token = _usable_choice(request.given), change_token(request.home)
+    (choice, mistakes), token = usable_choice(request.given), change_token(request.home)
     find = list_conversations if choice.whole else list_runs
     with connect(request.home) as db:
         offset = (request.page_number() - 1) * PAGE_SIZE
@@ -93,7 +93,7 @@ def version(request: PageRequest) -> web.Response:
     return web.Response(text=change_token(request.home) + ticks)
 
 
-def _usable_choice(query: Mapping[str, str]) -> tuple[ListChoice, dict[str, str]]:
+def usable_choice(query: Mapping[str, str]) -> tuple[ListChoice, dict[str, str]]:
     """The list without the fields that make no sense, and what is wrong with each of those."""
     usable, mistakes, choice = dict[str, str](), {}, ListChoice.parse({})
     for field, value in query.items():

@@ -205,5 +205,5 @@ def _inspection(request: PageRequest, run: Recording, step: Step) -> dict[str, A
         "before": before,
         "unrecorded": unrecorded_start(step, earlier_turns) if view != "step" else None,
         "formats": FORMATS,
-        "suggestions": [commands.fork(step.at, "Go live from this step"), commands.keep()],
+        "suggestions": commands.at_step(step.at),
     }

@@ -5,7 +5,7 @@ from datetime import date
 from playwright.sync_api import expect
 
 from harness.testing import Fault
-from tests.analysis.sample import AUSTIN, planner_run, run
+from tests.analysis.sample import AUSTIN, NOWHERE, planner_run, run
 from tests.ui.conftest import expect_step
 
 
@@ -23,6 +23,15 @@ def test_a_wrong_date_keeps_the_search_and_one_day_is_a_period(page):
     page.keyboard.press("Enter")
     expect(page.get_by_role("alert")).to_have_count(0)
     expect(page.locator("[data-row]")).to_have_text(["Boots?"])
+
+
+def test_a_wrong_date_keeps_the_patterns_page(page):
+    run(NOWHERE, "No idea.")
+    page.goto("/patterns?agent=stylist&since=yestrday")
+    expect(page.get_by_role("alert")).to_contain_text("Since is ignored.")
+    expect(page.get_by_label("Agent")).to_have_value("stylist")
+    page.locator("[data-row]").first.click()
+    expect(page.locator("[data-row]")).to_have_count(1)
 
 
 def test_search_finds_errors_and_agents(page):

@@ -169,3 +169,30 @@ def test_a_failed_conversation_says_so_at_its_top_and_links_to_the_comparison(pa
     expect(page.locator(".summary .failure")).to_have_text("✗ right")
     page.get_by_role("link", name="Compare with a passing trial").click()
     expect(page.locator(".compared h2 .id")).to_have_text([failing.id, passing.id])
+
+
+def test_turns_that_began_together_keep_their_order(viewer, recorded):
+    first, second = recorded("test_anthropic_mcp_servers")
+    assert re.findall(r"Turn (\d) of 2", words(viewer, "/?sort=oldest")) == ["1", "2"]
+    listed = fetch(viewer, "/?whole=1").text
+    assert f'name="run" value="{second.id}"' in listed
+    assert first.started.prompt[:30] in listed
+    assert " 0 ms" not in words(viewer, f"/runs/{first.id}")
+
+
+def test_a_trace_without_messages_is_timed_and_is_no_empty_answer(viewer, traffic, home):
+    Importer(home).add(traffic.parent / "frameworks" / "otlp" / "openai-otel-no-content-5.jsonl.gz")
+    shown = words(viewer, "/runs/last")
+    assert "source left out the messages" in shown
+    assert not re.search("empty|harness fork", shown + words(viewer, "/"))
+    assert "gpt-4o" in words(viewer, "/dashboards/latency")
+
+
+def test_a_transcript_offers_one_fork_and_blames_no_price_for_its_unknown_cost(viewer, home, tmp_path):
+    path = tmp_path / "chat.jsonl"
+    path.write_text('{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]}')
+    Importer(home).add(path)
+    assert words(viewer, "/runs/last").count("harness fork") == 1
+    shown = words(viewer, "/runs/last/cost")
+    assert "gives no token counts" in shown
+    assert "prices.toml" not in shown

@@ -80,11 +80,14 @@ class Commands:
     def cost(self) -> Suggestion:
         return self._suggest("See what each result cost over the run", "cost")
 
-    def keep(self) -> Suggestion:
-        if self._has_no_program:
-            return self.fork("1", "Try it on your agent")
+    def at_step(self, at: str) -> list[Suggestion]:
+        """What a reader can do at any step. A fork needs the run's messages, and a test its exact requests."""
+        if "content" in self._run.started.lacks:
+            return []
         agent = re.sub(r"[^a-z0-9]+", "-", self._run.started.agent.lower())[:40].strip("-") or "run"
-        return self._suggest("Keep it as a regression test", "keep", f"{agent}-{self._run.id[-6:].lower()}")
+        keep = self._suggest("Keep it as a regression test", "keep", f"{agent}-{self._run.id[-6:].lower()}")
+        fork = self.fork(at, "Go live from this step")
+        return [fork] if self._has_no_program else [fork, keep]
 
     def diff(self, other: str, purpose: str) -> Suggestion:
         return self._suggest(purpose, "diff", other, "--whole")

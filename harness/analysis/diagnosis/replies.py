@@ -96,6 +96,8 @@ def empty_answer(facts: RunFacts) -> Iterator[Finding]:
     last = next((step for step in facts.steps if step.at == facts.last_step), None)
     if not (facts.run.status == "completed" and last and last.turn and last.turn.stop == "end_turn"):
         return
+    if "content" in facts.run.started.lacks:
+        return
     has_more = any(part.server or part.kind == "media" for part in reply_parts(last.attempt))
     if not (last.turn.message or has_more or _text(last).strip()):
         summary = "The model ended its turn without a word, so the answer is empty."

@@ -1,7 +1,7 @@
 -- A conversation has the prompt of its first turn, and the id, status, answer and tags of its last.
 WITH page AS (FROM listed ORDER BY {order} LIMIT $limit OFFSET $offset),
 turns AS (FROM runs SEMI JOIN page USING (conversation_id)),
-opening AS (SELECT conversation_id, arg_min(prompt, started_at) AS prompt FROM turns GROUP BY ALL),
+opening AS (SELECT conversation_id, arg_min(prompt, (started_at, run_id)) AS prompt FROM turns GROUP BY ALL),
 ending AS (SELECT run_id, agent, model, status, reason, output, tags, origin FROM turns),
 by_name AS (
     SELECT conversation_id, name, avg(value) AS value, bool_and(passed) AS passed, bool_or(model_labelled) AS model_labelled

@@ -1,7 +1,7 @@
 CREATE OR REPLACE TEMP TABLE listed AS
 SELECT
     conversation_id,
-    arg_max(run_id, started_at) AS run_id,
+    arg_max(run_id, (started_at, run_id)) AS run_id,
     count(*) AS turns,
     min(started_at) AS started_at,
     max(started_at) AS last_turn_at,

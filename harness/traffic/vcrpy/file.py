@@ -56,7 +56,8 @@ class VcrpyFile:
         times = self._times()
         secrets = [secret for each in self._traffic for secret in credentials(each.url, each.request.headers)]
         first_id = imported_run_id(min(times[call][0] for call in self.model_calls), self.mark)
-        template = structs.replace(template, capture_id=first_id)
+        is_timed = any(map(_seconds, self.model_calls))
+        template = structs.replace(template, capture_id=first_id, lacks=[] if is_timed else ["times"])
         conversations, reader, mark = Conversations(), RequestReader(), self.mark
         builder = RunBuilder(conversations, prices, partial(Masker, secrets=secrets, home=home))
         for number, (each, (start, end)) in enumerate(times.items()):

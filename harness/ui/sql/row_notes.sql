@@ -8,7 +8,7 @@ turns AS (
     SELECT page.run_id, turn.run_id AS turn_id, turn.started_at FROM page JOIN runs turn USING (conversation_id)
 ),
 numbered AS (
-    SELECT run_id, list_position(list(turn_id ORDER BY started_at), run_id) AS turn, count(*) AS turns
+    SELECT run_id, list_position(list(turn_id ORDER BY started_at, turn_id), run_id) AS turn, count(*) AS turns
     FROM turns GROUP BY run_id
 ),
 worst AS (
