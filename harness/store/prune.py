@@ -10,8 +10,6 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection
 
-from harness.cassette.claims import copy_that_settled
-from harness.cassette.locate import by_whole_id
 from harness.cassette.reader import read
 from harness.cassette.scores_file import scores_path
 from harness.core.errors import CassetteError
@@ -22,6 +20,7 @@ from harness.shipping.shipper import not_shipped
 from harness.store import folder, pruned_spend, schema
 from harness.store.filters import RunFilter
 from harness.store.progress import counted
+from harness.store.queries import settled_elsewhere
 
 
 @dataclass
@@ -50,7 +49,7 @@ def plan(db: DuckDBPyConnection, home: Home, cutoff: datetime | None, tags: dict
     kept, unsent = set(_kept_ids(home)), {scores_path(Path(name)) for name in not_shipped(home, names, send=ship)}
     unshipped = {run_id for name, _, run_ids in files if scores_path(Path(name)) in unsent for run_id in run_ids}
     for run in runs.values():
-        still_waits = run.is_waiting and not _is_settled_in_copies(run.run_id, home)
+        still_waits = run.is_waiting and not settled_elsewhere([run.run_id], home)
         reasons = {"running": run.status == "running", "waiting": still_waits, "kept": run.run_id in kept}
         reasons["not yet shipped"] = run.run_id in unshipped
         run.spared = next((reason for reason, holds in reasons.items() if holds), None)
@@ -105,14 +104,6 @@ def _remove_cassette(home: Home, name: str, stamp: int, run_ids: list[str]) -> N
             scores_path(path).unlink(missing_ok=True)
         path.unlink()
         outbox.forget(home, [name, scores_path(path).name])
-
-
-def _is_settled_in_copies(run_id: str, home: Home) -> bool:
-    """Whether each of its waiting calls was settled in another cassette. The run itself still says that it waits."""
-    run = by_whole_id(run_id, home)
-    if run is None or not run.held_calls:
-        return False
-    return all(copy_that_settled(run, call.at, home) for call in run.held_calls)
 
 
 def _kept_ids(home: Home) -> Iterator[str]:

@@ -336,4 +336,4 @@ def test_commands_repeat_what_the_run_was_started_with_but_no_strangers_url(home
         f"harness resume {recording.id} --home {home.root} --agent shop.agents:clerk --deps DEPS"
         f" --model small --base-url {shown}"
     )
-    assert suggest.keep().command.endswith(f" stylist-{recording.id[-6:]}")
+    assert suggest.at_step("1")[-1].command.endswith(f" stylist-{recording.id[-6:]}")
