@@ -1,5 +1,5 @@
 -- title: Spend
--- What the runs cost, and where it went. A call with no known price or usage is counted as unpriced, so the dollars are a lower bound.
+-- What the runs cost, and where it went. A call with no known price or usage is counted as unpriced, so the dollars are a lower bound. An eval's kept baseline was paid for where it ran, and is left out.
 
 -- panel: All runs
 -- chart: stats
@@ -10,7 +10,7 @@ SELECT
     median(cost_usd) AS median_run_usd,
     quantile_cont(cost_usd, 0.95) AS p95_run_usd,
     sum(cost_usd) / nullif(count(*) FILTER (status = 'completed' AND cost_usd IS NOT NULL), 0) AS per_completed_run_usd
-FROM runs;
+FROM internal.runs_among(NULL);
 
 -- panel: By agent
 -- The figures of "harness cost --by agent". A sub-agent's calls are its own, so a run may count in several rows.
@@ -26,7 +26,7 @@ ORDER BY is_total DESC, cost_usd DESC NULLS LAST, agent;
 -- chart: bar
 -- The last 60 days with calls.
 SELECT started_at::DATE AS day, agent, sum(cost_usd) AS cost_usd, count(*) FILTER (unpriced) AS unpriced_calls
-FROM model_calls
+FROM model_calls SEMI JOIN internal.runs_among(NULL) USING (run_id)
 GROUP BY day, agent
 QUALIFY dense_rank() OVER (ORDER BY day DESC) <= 60
 ORDER BY day, agent;
@@ -36,13 +36,13 @@ ORDER BY day, agent;
 SELECT * FROM (
     SELECT started_at::DATE AS day, median(cost_usd) AS median_usd, quantile_cont(cost_usd, 0.95) AS p95_usd,
         sum(unpriced_calls) AS unpriced_calls
-    FROM runs GROUP BY day ORDER BY day DESC LIMIT 60
+    FROM internal.runs_among(NULL) GROUP BY day ORDER BY day DESC LIMIT 60
 ) ORDER BY day;
 
 -- panel: By model
 -- chart: hbar
 SELECT model, sum(cost_usd) AS cost_usd, count(*) FILTER (unpriced) AS unpriced_calls
-FROM model_calls
+FROM model_calls SEMI JOIN internal.runs_among(NULL) USING (run_id)
 GROUP BY model
 ORDER BY cost_usd DESC NULLS LAST;
 
@@ -50,13 +50,13 @@ ORDER BY cost_usd DESC NULLS LAST;
 -- chart: hbar
 -- Each counts in every priced request that carried it.
 SELECT kind, sum(cost_usd) AS cost_usd
-FROM cost_items
+FROM cost_items SEMI JOIN internal.runs_among(NULL) USING (run_id)
 GROUP BY kind
 ORDER BY cost_usd DESC NULLS LAST;
 
 -- panel: Dearest runs
 SELECT run_id, agent, status, started_at, steps, cost_usd, unpriced_calls
-FROM runs
+FROM internal.runs_among(NULL)
 WHERE cost_usd > 0
 ORDER BY cost_usd DESC
 LIMIT 10;

@@ -50,7 +50,8 @@ def test_a_kept_baseline_is_not_on_a_fresh_checkouts_bill(home, cli):
 
     suite.run(parrot(), baseline="main", repeat=2)
 
-    assert "$6.00" in cli("cost").stdout and "$12" not in cli("cost").stdout
+    for report in (cli("cost"), cli("dashboard", "spend")):
+        assert "$6.00" in report.stdout and "$12" not in report.stdout
 
 
 @pytest.mark.parametrize("needs_deps", [False, True])
