@@ -104,7 +104,17 @@ def test_keys_that_are_typed_ahead_go_to_the_next_run_and_a_slip_of_the_verdict_
     expect(page.get_by_label("Scores")).to_contain_text("Last")
 
 
-def test_a_comment_never_changes_the_verdict_however_slowly_it_is_typed(page):
+def test_the_other_key_before_a_comment_corrects_the_verdict(page):
+    runs = [run("Hi") for _ in range(4)]
+    page.goto(f"/runs/{runs[-1].id}")
+    page.keyboard.type("gbwrong sum\n" + "gbIt lied\n" + "bggood\n" + "bgpt-4 lied\n")
+    expect(page.locator("h1")).to_have_text("Nothing is left to score")
+    assert [review_of(each) for each in reversed(runs)] == [
+        (False, "wrong sum"), (False, "It lied"), (True, "good"), (False, "gpt-4 lied")
+    ]  # fmt: skip
+
+
+def test_a_word_never_changes_the_verdict_however_slowly_it_is_typed(page):
     runs = [run("Hi") for _ in range(3)]
     page.goto(f"/runs/{runs[-1].id}")
     page.keyboard.type("gb", delay=600)

@@ -36,12 +36,14 @@ function type(field, text) {
   field.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
-// All that is typed after a verdict is the comment. Only g or b with nothing else can have been meant as a verdict.
-function takeLoneKey() {
+// What is typed after a verdict is the comment, unless it is g or b alone, or before letters that make no word with it.
+const STRAY_KEY = /^(?:[gb]$|[gb](?=[A-Z][a-z ])|b(?!tw)(?=[bcdfgjkmnpqstvwxz])|g(?=[bcdfgjkqstvwxz]))/;
+
+function takeStrayKey() {
   const { comment, verdict } = form();
-  const radio = [...verdict].find((each) => each.dataset.key === comment.value);
-  if (radio) comment.value = "";
-  return radio;
+  const [key] = comment.value.match(STRAY_KEY) ?? [];
+  if (key) comment.value = comment.value.slice(1);
+  return [...verdict].find((each) => each.dataset.key === key);
 }
 
 // The reader may have meant the comment's first letter as a correction, so say that it was not taken as one.
@@ -129,13 +131,15 @@ if (form()) {
   addEventListener("click", ({ target }) => {
     if (!target.matches("#review [type=radio]")) return;
     const { comment } = form();
-    takeLoneKey();
+    if (comment.value.length === 1) takeStrayKey();
     comment.focus();
     comment.selectionStart = comment.value.length;
   });
 
   addEventListener("input", ({ target }) => {
     if (target.form?.id !== "review") return;
+    const corrected = [2, 3].includes(form().comment.value.length) && takeStrayKey();
+    if (corrected) corrected.checked = true;
     keepDraft();
     showHint();
   });
@@ -144,7 +148,7 @@ if (form()) {
     if (event.target !== form()) return;
     event.preventDefault();
     if (typedAhead) return;
-    takeLoneKey()?.click();
+    if (form().comment.value.length === 1) takeStrayKey()?.click();
     submit(event.submitter);
   });
 }
