@@ -62,10 +62,10 @@ class Recording:
     def hidden(self) -> list[str]:
         """Which masks hid each masked text, also in the earlier turns that this file holds."""
         entries, turn = list[str](), cast("Recording | None", self)
-        while turn:
+        while turn and "hidden" not in vars(turn):  # or each turn of a conversation would read all those before it
             entries += [entry for event in turn.events for entry in event.hidden]
             turn = turn.earlier
-        return entries
+        return entries + (turn.hidden if turn else [])
 
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
