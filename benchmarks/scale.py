@@ -1,18 +1,14 @@
 """How fast runs are indexed, and how a home with 100,000 runs and 2 million spans answers.
 
-    python benchmarks/scale.py                              # about ten minutes and 4 GB of disk
-    python benchmarks/scale.py --runs 5000 --scores 5000    # a quick look
-    python benchmarks/scale.py --home DIR                   # keep the data, and reuse it the next time
-
-`--phoenix PYTHON SCRIPT` compares indexing with Arize Phoenix: PYTHON has Phoenix installed, and SCRIPT is
-phoenix_ingest.py. Phoenix listens on every interface, so it runs in a network namespace that has only loopback.
+python benchmarks/scale.py                              # about ten minutes and 4 GB of disk
+python benchmarks/scale.py --runs 5000 --scores 5000    # a quick look
+python benchmarks/scale.py --home DIR                   # keep the data, and reuse it the next time
 """
 
 from __future__ import annotations
 
 import argparse
 import http.client
-import json
 import os
 import shutil
 import socket
@@ -100,20 +96,6 @@ def against_a_small_home(large: Home, scratch: Path) -> None:
         (large.runs / path.name).unlink()
 
 
-def against_phoenix(scratch: Path, python: str, script: str) -> None:
-    """Both get traces of 100 spans with 2 KB tool results. Phoenix's start is not timed, and ours is."""
-    isolated = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    command = [*isolated, python, str(Path(script).resolve()), "--traces", "50"]
-    printed = subprocess.run(command, cwd=scratch, stdout=subprocess.PIPE, check=True).stdout
-    theirs = json.loads(printed.splitlines()[-1])
-    note = f"{theirs['spans_per_s']:,.0f} spans a second"
-    report(f"Phoenix, {theirs['queryable']:,} spans", theirs["queryable_wall_s"], theirs["final_rss_mib"], note)
-    home = Home(scratch / "traces-of-100")
-    spans = fill(home, runs=2000, steps=50, result_chars=2000)
-    ours = statistics.median(index(home, f"harness, {spans:,} spans", spans) for _ in range(REPEATS))
-    print(f"{ours / theirs['spans_per_s']:.0f} times Phoenix\n")
-
-
 def commands(home: Home) -> None:
     wanted = {
         "python -c 'import duckdb'": [sys.executable, "-c", "import duckdb"],
@@ -168,11 +150,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=100_000, help="20 spans each; 0 skips this part")
     parser.add_argument("--scores", type=int, default=100_000, help="two for each run; 0 skips this part")
     parser.add_argument("--home", type=Path)
-    parser.add_argument("--phoenix", nargs=2, metavar=("PYTHON", "SCRIPT"))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        if args.phoenix:
-            against_phoenix(Path(scratch), *args.phoenix)
         if args.scores:
             scores(Path(scratch), args.scores)
         if args.runs:
