@@ -44,7 +44,7 @@ def test_text_for_a_masked_run_takes_its_living_agents_masks_or_is_refused(home)
     del agent
     gc.collect()
     another = scripted(mask=[r"\w+@example\.org"])
-    with pytest.raises(SetupError, match=r"mask=.*--agent.*HARNESS_MASK"):
+    with pytest.raises(SetupError, match=r"mask=.*HARNESS_MASK.*--agent"):
         harness.score(run_id, "right", False, comment=f"Told {ADDRESS}")
     harness.score(run_id, "fast", True, comment=f"For {ADDRESS}", mask=[MASK, *another.mask])
 
