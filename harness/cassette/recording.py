@@ -67,6 +67,10 @@ class Recording:
             turn = turn.earlier
         return entries + (turn.hidden if turn else [])
 
+    def has_address(self, at: str) -> bool:
+        """Whether it has this step or call."""
+        return any(address.is_within(event.at, at) for event in self.events)
+
     def all(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
 

@@ -11,7 +11,6 @@ from typing import Any
 
 from harness.cassette.scores import ScoreRecord, value_and_verdict
 from harness.cassette.scores_file import scores_of
-from harness.core import address
 from harness.core.errors import HarnessError, RunError, SetupError
 from harness.core.home import Home
 from harness.core.loading import load_object
@@ -136,7 +135,7 @@ def _earlier_turn(trial: Trial, score: Score) -> str:
     if not score.at or score.turn in (None, len(trial.turns)):
         return ""
     turn = dict(enumerate(trial.turns, 1)).get(score.turn or 0)
-    if not (turn and any(address.is_within(event.at, str(score.at)) for event in turn.events)):
+    if not (turn and turn.has_address(str(score.at))):
         raise SetupError(f"The trial has no step or call {score.at!r:.60} in turn {score.turn!r:.60}.")
     return turn.id
 

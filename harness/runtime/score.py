@@ -14,7 +14,6 @@ from harness.cassette.locate import cassette_of
 from harness.cassette.mask.masker import MASKED, Mask, Masker
 from harness.cassette.recording import Recording
 from harness.cassette.scores import Annotation, ScoreRecord, TagRecord, value_and_verdict
-from harness.core import address
 from harness.core.errors import CassetteError, MaskedText, SetupError
 from harness.core.home import Home
 from harness.core.jsonio import well_formed
@@ -116,7 +115,7 @@ def _check(record: ScoreRecord, run: Recording) -> None:
     for field, limit in limits.items():
         if len(getattr(record, field) or "") > limit:
             raise SetupError(f"A score's {field} may have at most {limit:,} characters.")
-    if record.at and not record.at_run_id and not any(address.is_within(event.at, record.at) for event in run.events):
+    if record.at and not record.at_run_id and not run.has_address(record.at):
         raise SetupError(f"Run {run.id} has no step or call {record.at!r:.60}. `harness show {run.id}` lists them.")
 
 

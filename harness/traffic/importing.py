@@ -30,7 +30,7 @@ from harness.shipping.shipper import ship
 from harness.traffic.builder import MARK_LENGTH, microseconds_after
 from harness.traffic.otlp.assembly import import_traces
 from harness.traffic.otlp.decoding import is_otlp
-from harness.traffic.storing import message_count, receive_runs, store_conversations
+from harness.traffic.storing import message_count, receive_runs, ship_rebuilt, store_conversations
 from harness.traffic.transcripts import Transcript, holds_transcripts, read_transcripts, scores_in
 from harness.traffic.unrecorded_requests import UnrecordedRequests
 from harness.traffic.vcrpy.file import VcrpyFile
@@ -165,8 +165,7 @@ class Importer:
 
     def _ship(self, run: Recording) -> None:
         if path := cassette_of(run.id, self._home):
-            for file in filter(Path.exists, (path, scores_file.scores_path(path))):
-                ship(self._home, file, change="replaced")
+            ship_rebuilt(self._home, path)
 
     def _template(self, source: Path) -> RunStarted:
         name = self._name or Path(source.name.removesuffix(".gz")).stem

@@ -132,11 +132,11 @@ class RequestReader:
         return self._seen[key]
 
 
-def short_fields(fields: Json) -> dict[str, str]:
+def short_fields(fields: Json, max_chars: int = MAX_TAG_CHARS) -> dict[str, str]:
     """Those that can serve as tags, as text."""
     plain = {name: value for name, value in fields.items() if name and isinstance(value, str | int | float)}
     texts = {name: value if isinstance(value, str) else dumps(value) for name, value in plain.items()}
-    return {name: text for name, text in texts.items() if 0 < len(text) <= MAX_TAG_CHARS}
+    return {name: text for name, text in texts.items() if 0 < len(text) <= max_chars}
 
 
 def without_credentials(url: str) -> str:

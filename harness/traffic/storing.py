@@ -15,6 +15,7 @@ from harness.cassette.recording import Recording
 from harness.cassette.writer import Writer, save
 from harness.core.home import Home
 from harness.events import Event, RunEnded, RunStarted
+from harness.shipping.shipper import ship
 from harness.traffic.builder import imported_run_id, mark_of
 
 Turns = Sequence[Recording]
@@ -52,6 +53,12 @@ def store_conversations(home: Home, conversations: Sequence[Turns], replaces: Se
             return True
     stored = [receive(home, turns).path for turns in conversations]  # each has calls of its own, so both stay
     return any(stored)
+
+
+def ship_rebuilt(home: Home, cassette: Path) -> None:
+    """Sends it and its scores whole, since what the destination has of an earlier build is no start of them."""
+    for file in filter(Path.exists, (cassette, scores_file.scores_path(cassette))):
+        ship(home, file, change="replaced")
 
 
 def message_count(runs: Turns) -> int:

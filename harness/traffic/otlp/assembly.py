@@ -31,7 +31,7 @@ from harness.traffic.otlp.decoding import requests_in
 from harness.traffic.otlp.facts import ANSWERS, QUOTES, SpanFacts, SpanKey
 from harness.traffic.otlp.inbox import Inbox, open_inbox
 from harness.traffic.otlp.intake import receive
-from harness.traffic.storing import store_conversations
+from harness.traffic.storing import ship_rebuilt, store_conversations
 
 _ENOUGH_TRACES = 500  # at once, where only their words tie them together
 
@@ -177,8 +177,7 @@ def _build(inbox: Inbox, built: Built) -> None:
             built.changed = True
             for path in filter(None, (cassette_of(run_id, home) for run_id in new)):
                 sync(path)
-                for file in filter(Path.exists, (path, scores_path(path))):
-                    ship(home, file, change="replaced")
+                ship_rebuilt(home, path)
             for path in (path for path in map(home.cassette, earlier) if not path.exists()):
                 for file in (path, scores_path(path)):
                     ship(home, file, change="withdrawn")

@@ -16,6 +16,7 @@ from harness.traffic.otlp import dialects
 from harness.traffic.otlp.decoding import OtlpEvent, OtlpSpan
 from harness.traffic.otlp.facts import SpanFacts, combined
 from harness.traffic.otlp.messages import decoded, first, first_text, text_of
+from harness.traffic.requests import short_fields
 
 SESSION, USER = "session", "user"  # the names of the tags
 MAX_TAG_LENGTH = 200
@@ -166,9 +167,8 @@ def _metadata(attributes: Json) -> Json:
 
 
 def _tags(attributes: Json, metadata: Json) -> dict[str, str]:
-    scalars = {name: value for name, value in metadata.items() if isinstance(value, str | int | float)}
-    named = {name: text_of(value) for name, value in scalars.items() if not name.startswith(_NOT_TAGS)}
-    tags = {name: value for name, value in named.items() if name and 0 < len(value) <= MAX_TAG_LENGTH}
+    own = {name: value for name, value in metadata.items() if not name.startswith(_NOT_TAGS)}
+    tags = short_fields(own, MAX_TAG_LENGTH)
     for tag, (keys, metadata_keys) in _IDENTITIES.items():
         if value := text_of(first(attributes, *keys)) or text_of(first(metadata, *metadata_keys)):
             tags[tag] = value
