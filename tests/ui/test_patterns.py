@@ -12,6 +12,7 @@ def test_a_pattern_opens_its_conversations_where_it_happened(page):
     failing = refunds_fail()
     page.goto("/")
     page.get_by_role("link", name="Patterns").click()
+    page.wait_for_load_state()  # the script that submits the form comes after the form
     page.get_by_label("Score").select_option("resolved")
     expect(page.locator("tbody tr")).to_contain_text(["tag desk=<b>"])
     page.get_by_role("link", name="called refund").click()
