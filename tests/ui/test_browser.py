@@ -244,6 +244,7 @@ def test_runs_are_found_by_what_went_wrong_on_the_way(page):
     page.get_by_label("A tool failed").check()
     page.get_by_role("button", name="Filter").click()
     expect(rows).to_have_text(["In text", "Recovered"])
+    page.wait_for_load_state()
     page.get_by_label("Finding").select_option("tool_error")
     page.get_by_role("button", name="Filter").click()
     expect(rows).to_have_text(["Recovered"])

@@ -67,6 +67,7 @@ def test_runs_are_judged_one_after_another_by_keyboard(page):
 
     page.get_by_role("link", name="Back to the list").click()
     expect(page.locator(".score")).to_have_text(["✓ review", "✗ review", "✓ resolved", "✓ review"])
+    page.wait_for_load_state()
     page.get_by_label("Score").select_option(label="review failed")
     page.get_by_role("button", name="Filter").click()
     expect(page.locator("[data-row]")).to_have_text(["Run 3"])
